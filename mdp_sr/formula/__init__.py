@@ -1,0 +1,7 @@
+"""The one expression type, with its reader, printer and evaluation."""
+
+from mdp_sr.formula.expression import Formula, call, name, number
+from mdp_sr.formula.operators import OPERATORS
+from mdp_sr.formula.reader import parse
+
+__all__ = ["OPERATORS", "Formula", "call", "name", "number", "parse"]

@@ -1,0 +1,46 @@
+"""Formulas as text in Python's syntax. Reading the text back gives the same tree."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mdp_sr.formula.operators import ATOM, OPERATORS, PRECEDENCE
+
+if TYPE_CHECKING:
+    from mdp_sr.formula.expression import Formula
+
+
+def number_text(value: float) -> str:
+    """The shortest text that reads back as exactly `value`."""
+    return repr(value).removesuffix(".0")
+
+
+def precedence(formula: Formula) -> int:
+    if formula.op == "number" and number_text(formula.value).startswith("-"):
+        return PRECEDENCE["neg"]
+    return PRECEDENCE.get(formula.op, ATOM)
+
+
+def to_text(formula: Formula) -> str:
+    if formula.op == "number":
+        return number_text(formula.value)
+    if formula.op == "name":
+        return formula.name
+    symbol = OPERATORS[formula.op].symbol
+    if not symbol:
+        return f"{formula.op}({', '.join(map(to_text, formula.args))})"
+    level = PRECEDENCE[formula.op]
+    if formula.op == "neg":
+        (operand,) = formula.args
+        # A bare "-2" would read back as one number.
+        return "-" + _operand(operand, ATOM + 1 if operand.op == "number" else level + 1)
+    left, right = formula.args
+    if formula.op == "pow":
+        return f"{_operand(left, ATOM)}**{_operand(right, ATOM)}"
+    gap = " " if level == PRECEDENCE["add"] else ""
+    return f"{_operand(left, level)}{gap}{symbol}{gap}{_operand(right, level + 1)}"
+
+
+def _operand(formula: Formula, least_precedence: int) -> str:
+    text = to_text(formula)
+    return text if precedence(formula) >= least_precedence else f"({text})"
