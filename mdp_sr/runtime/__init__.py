@@ -1,5 +1,27 @@
 """Errors, atomic files, the cache, parallel work and progress."""
 
+from mdp_sr.runtime.cache import Cache
 from mdp_sr.runtime.errors import ConvergenceWarning, InputError, MdpSrWarning, match_name, require
+from mdp_sr.runtime.files import atomic_path, read_json, read_text, write_json, write_text
+from mdp_sr.runtime.parallel import cluster, parallel_map
+from mdp_sr.runtime.reporting import progress
+from mdp_sr.runtime.user_code import fingerprint, load_class
 
-__all__ = ["ConvergenceWarning", "InputError", "MdpSrWarning", "match_name", "require"]
+__all__ = [
+    "Cache",
+    "ConvergenceWarning",
+    "InputError",
+    "MdpSrWarning",
+    "atomic_path",
+    "cluster",
+    "fingerprint",
+    "load_class",
+    "match_name",
+    "parallel_map",
+    "progress",
+    "read_json",
+    "read_text",
+    "require",
+    "write_json",
+    "write_text",
+]

@@ -1,0 +1,126 @@
+"""Arrays kept between runs, in one SQLite file per namespace."""
+
+import hashlib
+import json
+import math
+import os
+import re
+import sqlite3
+import warnings
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from platformdirs import user_cache_path
+
+from mdp_sr.runtime.errors import MdpSrWarning
+from mdp_sr.runtime.files import plain
+
+if TYPE_CHECKING:
+    import numpy as np
+
+FORMAT = 1
+LOCK_WAIT_SECONDS = 30
+
+
+def cache_folder() -> Path:
+    """The folder named by MDP_SR_CACHE, or else the user's cache folder."""
+    return Path(os.environ.get("MDP_SR_CACHE") or user_cache_path("mdp-sr", appauthor=False)).absolute()
+
+
+class Cache:
+    """A map from JSON-able keys to named arrays, which several runs can share.
+
+    The cache only ever saves time: if it cannot be read or written, it warns once and acts as if empty.
+    Every call is one transaction, so prefer `get_many` and `put_many` for many small entries.
+    """
+
+    def __init__(self, namespace: str) -> None:
+        self.path = cache_folder() / f"{re.sub(r'[^A-Za-z0-9_-]', '_', namespace)}.v{FORMAT}.sqlite"
+        self._namespace = namespace
+        self._warned = False
+
+    def get(self, key: Any) -> "dict[str, np.ndarray] | None":
+        """The arrays stored under `key`, or None."""
+        return self.get_many([key])[0]
+
+    def put(self, key: Any, arrays: Mapping[str, Any]) -> None:
+        """Store arrays of numbers, booleans or text under `key`."""
+        self.put_many([(key, arrays)])
+
+    def get_many(self, keys: Iterable[Any]) -> "list[dict[str, np.ndarray] | None]":
+        """One entry or None for each key, in order."""
+        digests = [self._digest(key) for key in keys]
+        try:
+            if not self.path.exists():
+                return [None] * len(digests)
+            with self._transaction() as database:
+                query = "SELECT value FROM entries WHERE key = ?"
+                rows = [database.execute(query, (digest,)).fetchone() for digest in digests]
+        except (OSError, sqlite3.Error) as error:
+            self._warn("read", error)
+            return [None] * len(digests)
+        return [_unpack(row[0]) if row else None for row in rows]
+
+    def put_many(self, entries: Iterable[tuple[Any, Mapping[str, Any]]]) -> None:
+        """Store (key, arrays) pairs, all or none."""
+        rows = [(self._digest(key), _pack(arrays)) for key, arrays in entries]
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self._transaction() as database:
+                database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", rows)
+        except (OSError, sqlite3.Error) as error:
+            self._warn("written", error)
+
+    def _digest(self, key: Any) -> bytes:
+        text = json.dumps([self._namespace, key], sort_keys=True, default=plain)
+        return hashlib.sha256(text.encode()).digest()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        # No connection outlives a call, so a Cache can be sent to a worker.
+        with closing(sqlite3.connect(self.path, timeout=LOCK_WAIT_SECONDS)) as database:
+            # The journal protects against a killed process; a checksum, against damage from a power cut.
+            database.execute("PRAGMA synchronous = OFF")
+            database.execute("CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB)")
+            with database:
+                database.execute("BEGIN")
+                yield database
+
+    def _warn(self, action: str, error: Exception) -> None:
+        if not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"the cache {self.path} cannot be {action} ({error}), so a rerun will repeat this work; "
+                "delete that file, free some space, or set MDP_SR_CACHE to another folder",
+                MdpSrWarning,
+                stacklevel=3,
+            )
+
+
+def _pack(arrays: Mapping[str, Any]) -> bytes:
+    """One line of JSON with each array's name, type and shape, then their bytes; compressed."""
+    import numpy as np
+
+    values = {name: np.asarray(array) for name, array in arrays.items()}
+    for name, value in values.items():
+        if value.dtype.kind not in "biufcUS":
+            raise TypeError(f"cannot cache {name!r} of type {value.dtype}: use numbers, booleans or text")
+    header = json.dumps([[name, value.dtype.str, value.shape] for name, value in values.items()])
+    return zlib.compress(b"".join([header.encode(), b"\n", *(v.tobytes() for v in values.values())]), 1)
+
+
+def _unpack(blob: bytes) -> "dict[str, np.ndarray] | None":
+    import numpy as np
+
+    try:
+        header, _, data = zlib.decompress(blob).partition(b"\n")
+        arrays, offset = {}, 0
+        for name, dtype, shape in json.loads(header):
+            arrays[name] = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape).copy()
+            offset += arrays[name].nbytes
+    except (zlib.error, ValueError, TypeError):
+        return None  # A damaged entry is computed again.
+    return arrays

@@ -1,0 +1,156 @@
+"""Independent tasks on local cores or on a Dask cluster, through joblib."""
+
+import os
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial
+from numbers import Integral
+from typing import Any, TypeVar
+
+from mdp_sr.runtime.errors import InputError, require
+from mdp_sr.runtime.reporting import muted
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CONNECT_SECONDS = 10
+
+_client: ContextVar[Any] = ContextVar("client", default=None)
+_in_worker: ContextVar[bool] = ContextVar("in_worker", default=False)
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None = None
+) -> Iterator[Result]:
+    """Yield `function(item)` for each item, in order, as soon as it is ready.
+
+    `jobs` is the number of local processes: None or -1 for all cores, 1 for this process. Inside
+    `cluster(address)` the cluster's workers are used instead. Every task gets one BLAS thread, so that
+    its result does not depend on where it ran. Warnings and exceptions reach the caller.
+    """
+    if jobs is not None and (not isinstance(jobs, Integral) or (jobs < 1 and jobs != -1)):
+        raise InputError(f"jobs must be a whole number from 1, got {jobs!r}; leave it out to use all cores")
+    tasks = list(items)
+    if not tasks or _in_worker.get() or (_client.get() is None and (jobs == 1 or len(tasks) == 1)):
+        return _map_here(function, tasks)
+    return _map_on_workers(function, tasks, jobs)
+
+
+def _map_here(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    for item in items:
+        with _thread_pools().limit(limits=1):
+            result = function(item)
+        yield result
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (the controller sees only libraries that are already loaded)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _map_on_workers(function: Callable[[Item], Result], items: list[Item], jobs: int | None) -> Iterator[Any]:
+    import cloudpickle
+    import joblib
+
+    local = _client.get() is None
+    if local:
+        jobs = joblib.cpu_count() if jobs in (None, -1) else jobs
+        settings: dict[str, Any] = {"backend": "loky", "n_jobs": jobs, "inner_max_num_threads": 1}
+    else:
+        settings = {"backend": "dask", "n_jobs": -1, "client": _client.get()}
+    if jobs == 1 and local:
+        yield from _map_here(function, items)
+        return
+    # The payload hides in a partial: joblib would scatter a large argument to one Dask worker, and it
+    # would be lost with that worker.
+    task = partial(_run_task, os.getpid() if local else None, cloudpickle.dumps(function))
+    calls = (joblib.delayed(partial(task, cloudpickle.dumps(item)))() for item in items)
+    with joblib.parallel_config(**settings):
+        outcomes = joblib.Parallel(return_as="generator")(calls)
+    try:
+        for outcome in outcomes:
+            result, raised = cloudpickle.loads(outcome)
+            for category, message in raised:
+                warnings.warn(message, category, stacklevel=2)
+            yield result
+    except BrokenExecutor as error:
+        raise InputError(
+            "a worker process was killed, perhaps for lack of memory; run again with fewer --jobs to resume"
+        ) from error
+    finally:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # joblib remarks on the tasks that an interrupt cancels.
+            outcomes.close()
+
+
+def _run_task(parent: int | None, function: bytes, item: bytes) -> bytes:
+    import cloudpickle
+
+    if parent is not None and parent != os.getpid():
+        _exit_with(parent)
+    quiet, inside = muted.set(True), _in_worker.set(True)
+    try:
+        with warnings.catch_warnings(record=True) as caught, _thread_pools().limit(limits=1):
+            warnings.simplefilter("default", UserWarning)
+            result = cloudpickle.loads(function)(cloudpickle.loads(item))
+    finally:
+        muted.reset(quiet)
+        _in_worker.reset(inside)
+    return cloudpickle.dumps((result, [(warning.category, str(warning.message)) for warning in caught]))
+
+
+@cache
+def _exit_with(parent: int) -> None:
+    """End this local worker when the run that started it is killed."""
+    if os.getppid() != parent:
+        return
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    """Send every `parallel_map` in the block to the Dask scheduler at `address`; None means local cores."""
+    if address is None:
+        yield
+        return
+    distributed = require("distributed", "dask")
+    with _connect(distributed, address) as client:
+        token = _client.set(client)
+        try:
+            yield
+        except distributed.KilledWorker as error:
+            raise InputError(
+                f"a task killed several workers of {address}; give them more memory and run again to resume"
+            ) from error
+        finally:
+            _client.reset(token)
+
+
+def _connect(distributed: Any, address: str) -> Any:
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {address!r}; start one with `dask scheduler` and give its "
+            "address, such as tcp://127.0.0.1:8786"
+        ) from error
+    try:
+        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+    except TimeoutError as error:
+        client.close()
+        raise InputError(f"the scheduler has no workers; start some with `dask worker {address}`") from error
+    return client
