@@ -1,0 +1,23 @@
+"""How a model is described, and the built-in models."""
+
+from mdp_sr.models.declarations import units_of
+from mdp_sr.models.model import Model, Rule, States
+from mdp_sr.models.parts import Action, Argument, Event, Mode, Parameter, State, Threshold
+from mdp_sr.models.registry import BUILT_IN, load_model, stored_model
+
+__all__ = [
+    "BUILT_IN",
+    "Action",
+    "Argument",
+    "Event",
+    "Mode",
+    "Model",
+    "Parameter",
+    "Rule",
+    "State",
+    "States",
+    "Threshold",
+    "load_model",
+    "stored_model",
+    "units_of",
+]

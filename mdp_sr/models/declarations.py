@@ -1,0 +1,63 @@
+"""Checks on what a model class declares, made before anything is solved."""
+
+import functools
+import keyword
+
+from mdp_sr.formula import parse
+from mdp_sr.formula.operators import FUNCTIONS
+from mdp_sr.formula.units import Unit, parse_unit, unit_of
+from mdp_sr.models.model import Model
+from mdp_sr.models.parts import Mode, Threshold
+from mdp_sr.runtime import InputError
+
+
+@functools.cache
+def check_declarations(model: type[Model]) -> None:
+    try:
+        _check_names(model)
+        units_of(model)
+        for key, threshold in model.thresholds.items():
+            if isinstance(threshold, Threshold):
+                _check_threshold(model, key, threshold)
+    except InputError as error:
+        raise InputError(f"{model.name}: {error}") from None
+
+
+def units_of(model: type[Model]) -> dict[str, Unit]:
+    """The unit of each parameter, state variable and feature."""
+    units = {key: parse_unit(parameter.unit) for key, parameter in model.parameters.items()}
+    units |= {key: {} for key in model.variables}
+    for key, text in model.features.items():
+        formula = parse(text)
+        if unknown := [used for used in formula.names if used not in units]:
+            raise InputError(f"feature {key} uses {unknown[0]!r}: use one of {', '.join(units)}")
+        try:
+            units[key] = unit_of(formula, units)
+        except InputError as error:
+            raise InputError(f"feature {key}: {error}") from None
+    return units
+
+
+def _check_names(model: type[Model]) -> None:
+    if not model.variables:
+        raise InputError("there is no state variable: declare one, such as n = State(0, None)")
+    if not model.thresholds:
+        raise InputError('there is no threshold: declare one, such as {"T": Threshold("reject", on="n")}')
+    inputs = [*model.parameters, *model.variables, *model.features]
+    for key in [*inputs, *model.thresholds]:
+        if not key.isidentifier() or keyword.iskeyword(key) or key in FUNCTIONS:
+            raise InputError(f"{key!r} cannot be a name in a formula: use letters, digits and underscores")
+        if inputs.count(key) > 1:
+            raise InputError(f"{key!r} names both a feature and a parameter or state variable: rename one")
+
+
+def _check_threshold(model: type[Model], key: str, threshold: Threshold) -> None:
+    if threshold.direction not in ("above", "below"):
+        raise InputError(f"threshold {key} has direction {threshold.direction!r}: use 'above' or 'below'")
+    for variable in (threshold.on, *threshold.at):
+        if variable not in model.variables:
+            raise InputError(
+                f"threshold {key} refers to {variable!r}: use one of {', '.join(model.variables)}"
+            )
+    if isinstance(model.variables[threshold.on], Mode) or threshold.on in threshold.at:
+        raise InputError(f"threshold {key} is on {threshold.on!r}: use a State that `at` does not fix")

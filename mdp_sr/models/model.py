@@ -1,0 +1,163 @@
+"""The base class of every model, built-in or not."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mdp_sr.formula import Formula, parse
+from mdp_sr.models.parts import Action, Argument, Event, Mode, Parameter, State, Threshold
+from mdp_sr.runtime import InputError, match_name
+
+DESIGNS = Path(__file__).parent / "designs"
+
+Rule = str | Formula | Mapping[str, str | Formula]
+"""A formula for each threshold, by name; a model with one threshold needs no name."""
+
+
+class States(SimpleNamespace):
+    """All states at once: one read-only array for each state variable."""
+
+
+class Model:
+    """A controlled system. The class describes it; an instance, `MyModel(lam=1, mu=2)`, fixes its parameters.
+
+    Declare `Parameter`, `State` and `Mode` attributes and `thresholds`, and write `events`, and as needed
+    `cost_rate` or `reward_rate`, `actions` and `measures`. Each of these methods receives all states at once.
+    In a state the controller first takes one of `actions`; time then passes in the state that results,
+    until one of `events` happens. The long-run average cost is minimised, unless a discount is declared.
+    """
+
+    thresholds: ClassVar[Mapping[str, Threshold | Argument]] = {}
+    features: ClassVar[Mapping[str, str]] = {}
+    """Formula text by name. Fitted formulas may use these names."""
+    baselines: ClassVar[Mapping[str, Rule | Callable[[Any], Iterable[Rule]]]] = {}
+    """Rules to compare with. A function yields rules for an instance, and the best of them counts."""
+    weights: ClassVar[Mapping[str, str]] = {}
+    """Row weights for the published presets, as formula text under the names "load" and "room"."""
+    discount_factor: ClassVar[str | float | None] = None
+    """Per period, for events with probabilities."""
+    discount_rate: ClassVar[str | float | None] = None
+    """Per unit of time, for events with rates."""
+    design: ClassVar[Path | Mapping[str, Any] | None] = None
+    """The default design, if the parameters' own ranges do not describe it."""
+
+    name: ClassVar[str] = ""
+    parameters: ClassVar[dict[str, Parameter]] = {}
+    variables: ClassVar[dict[str, State | Mode]] = {}
+    values: dict[str, float]
+
+    def __init_subclass__(cls) -> None:
+        members = {key: value for base in reversed(cls.__mro__) for key, value in vars(base).items()}
+        cls.parameters = {key: value for key, value in members.items() if isinstance(value, Parameter)}
+        cls.variables = {key: value for key, value in members.items() if isinstance(value, State | Mode)}
+        for key in cls.parameters | cls.variables:
+            if hasattr(Model, key) or key == "values":
+                raise InputError(f"{cls.__name__}.{key}: every model already uses this name, choose another")
+        if not cls.__module__.startswith(f"{__package__}."):
+            # Stored files name their model, and must never take a user's model for a built-in one.
+            cls.name = f"user:{cls.__name__}"
+        cls.thresholds = {key: cls._with_curve_variables(key) for key in cls.thresholds}
+
+    def __init__(self, /, **values: Any) -> None:
+        given: dict[str, Any] = {}
+        for key, value in values.items():
+            spelled = "lam" if key.lower() == "lambda" else key
+            known = match_name(spelled, self.parameters, "parameter")
+            if known in given:
+                raise InputError(f"{known} is given twice: give it once")
+            given[known] = value
+        if missing := [key for key, p in self.parameters.items() if key not in given and p.default is None]:
+            raise InputError(f"{self.name} needs {', '.join(missing)}: add {missing[0]}=VALUE")
+        self.values = {key: p.checked(key, given.get(key, p.default)) for key, p in self.parameters.items()}
+        vars(self).update(self.values)
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{key}={value:.6g}' for key, value in self.values.items())})"
+
+    def events(self, s: States) -> Iterable[Event]:
+        """What can happen while time passes."""
+        raise InputError(f"{self.name} has no events: give it a method events(self, s) that yields them")
+
+    def actions(self, s: States) -> Iterable[Action]:
+        """The decision in a state, if there is one. Decisions at an event go in `Event(choose=...)`."""
+        return ()
+
+    def cost_rate(self, s: States) -> ArrayLike:
+        """Cost per unit of time, or per period."""
+        return 0.0
+
+    def reward_rate(self, s: States) -> ArrayLike:
+        """Reward per unit of time, or per period. Rewards count as negative costs."""
+        return 0.0
+
+    def measures(self, s: States, taken: Callable[[str], np.ndarray]) -> Mapping[str, ArrayLike]:
+        """Quantities to average over time. `taken(action)` marks the states where the policy takes it."""
+        return {}
+
+    @classmethod
+    def default_design(cls) -> Path | Mapping[str, Any]:
+        """`design` if it is declared, and otherwise a sample over the parameters' ranges."""
+        if cls.design is not None:
+            return cls.design
+        vary = {}
+        for key, parameter in cls.parameters.items():
+            if parameter.range:
+                vary[key] = {"low": parameter.range[0], "high": parameter.range[1], "log": parameter.log}
+            elif parameter.default is None:
+                raise InputError(
+                    f"{cls.name} has no design: give {key} a range=(low, high), or pass --design"
+                )
+        if not vary:
+            raise InputError(
+                f"{cls.name} has no design: give a parameter a range=(low, high), or pass --design"
+            )
+        return {"vary": vary}
+
+    @classmethod
+    def expand(cls, formula: str | float | Formula) -> Formula:
+        """Read a formula and write its features out, leaving parameters and state variables."""
+        expanded = parse(formula if isinstance(formula, Formula) else str(formula))
+        expanded = expanded.with_names_from([*cls.parameters, *cls.variables, *cls.features])
+        for key in reversed(list(cls.features)):  # A feature may use those declared before it.
+            expanded = expanded.substitute({key: parse(cls.features[key])})
+        return expanded
+
+    def value_of(self, formula: str | float) -> float:
+        """The value at this instance of a number, or of formula text in the parameters."""
+        if not isinstance(formula, str):
+            return formula
+        return (
+            self.values[formula]
+            if formula in self.values
+            else float(self.expand(formula).evaluate(self.values))
+        )
+
+    @classmethod
+    def _with_curve_variables(cls, key: str) -> Threshold | Argument:
+        declared = cls.thresholds[key]
+        if not isinstance(declared, Threshold | Argument):
+            raise InputError(f"thresholds[{key!r}] must be a Threshold or an Argument, got {declared!r:.60}")
+        owner = cls.thresholds[cls.owner_of(key)]
+        assert isinstance(owner, Threshold)
+        resolved = copy.copy(declared)
+        over = tuple(
+            variable for variable in cls.variables if variable != owner.on and variable not in owner.at
+        )
+        object.__setattr__(resolved, "over", over)
+        return resolved
+
+    @classmethod
+    def owner_of(cls, key: str) -> str:
+        """The name of the threshold that decides when the action of `thresholds[key]` is taken."""
+        if isinstance(cls.thresholds[key], Threshold):
+            return key
+        action = cls.thresholds[key].action
+        for other, declared in cls.thresholds.items():
+            if isinstance(declared, Threshold) and declared.action == action:
+                return other
+        raise InputError(f"{key} is the argument of {action!r}: declare a Threshold for that action too")

@@ -1,0 +1,152 @@
+"""The words in which a model is written."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from numpy.typing import ArrayLike
+
+from mdp_sr.runtime import InputError
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A number that differs between instances. It must be positive unless `at_least` says otherwise.
+
+    `range` (with `log`) is its span in the default design. A `capacity` is a whole number that fixes
+    the size of the system; the search does not use it in formulas.
+    """
+
+    unit: str = ""
+    _: KW_ONLY
+    default: float | None = None
+    range: tuple[float, float] | None = None
+    log: bool = False
+    at_least: float | None = None
+    at_most: float = math.inf
+    below: float = math.inf
+    integer: bool = False
+    capacity: bool = False
+    label: str = ""
+
+    if TYPE_CHECKING:
+        # On an instance of a model, the name holds the parameter's value.
+        def __get__(self, instance: object, owner: type) -> float: ...
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "integer", self.integer or self.capacity)
+
+    def checked(self, name: str, given: Any) -> float:
+        """Return `given` as a number, or raise InputError if it is not a valid value."""
+        try:
+            value = float(given)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(f"{name} must be a number, got {given!r:.60}") from None
+        if not math.isfinite(value):
+            needed = "a finite number"
+        elif self.at_least is None and value <= 0:
+            needed = "positive"
+        elif self.at_least is not None and value < self.at_least:
+            needed = f"at least {self.at_least:g}"
+        elif value > self.at_most:
+            needed = f"at most {self.at_most:g}"
+        elif value >= self.below:
+            needed = f"below {self.below:g}"
+        elif self.integer and not value.is_integer():
+            needed = "a whole number"
+        else:
+            return int(value) if self.integer else value
+        raise InputError(f"{name} must be {needed}, got {value:.12g}")
+
+
+@dataclass(frozen=True)
+class State:
+    """A whole-number state variable from `low` to `high`: each a number, formula text, or None for unbounded.
+
+    The solver truncates an unbounded side and widens it as needed; `cap` is its first try. The system
+    starts at `start`, by default the value nearest to 0.
+    """
+
+    low: int | str | None = 0
+    high: int | str | None = None
+    _: KW_ONLY
+    start: int | None = None
+    cap: int | None = None
+    label: str = ""
+
+
+class Mode:
+    """A state variable with named values, such as Mode("off", "on"). The system starts in the first.
+
+    In formulas and tables a mode is its position: 0, 1, ...
+    """
+
+    def __init__(self, *names: str, label: str = "") -> None:
+        self.names = names
+        self.label = label
+        self.low, self.high, self.start, self.cap = 0, len(names) - 1, 0, None
+
+
+@dataclass(frozen=True)
+class Action:
+    """One side of a decision. It takes no time: it pays `cost` once and sets the variables in `to`.
+
+    `cost_rate` runs until the next event, and is for decisions in a state. Actions that differ only in
+    `argument` (a whole number, such as an order-up-to level) share a name.
+    """
+
+    name: str
+    _: KW_ONLY
+    allowed: ArrayLike = True
+    to: Mapping[str, ArrayLike] = field(default_factory=dict)
+    cost: ArrayLike = 0.0
+    reward: ArrayLike = 0.0
+    cost_rate: ArrayLike = 0.0
+    argument: int | None = None
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happens at a `rate` (continuous time) or with a `probability` (once a period).
+
+    It can happen only `when` a condition holds and, if `during` names actions, while one of them is in
+    force. It pays `cost` and sets the variables in `to`, or offers the actions in `choose`.
+    """
+
+    name: str
+    rate: ArrayLike | None = None
+    _: KW_ONLY
+    probability: ArrayLike | None = None
+    when: ArrayLike = True
+    during: str | tuple[str, ...] = ()
+    to: Mapping[str, ArrayLike] = field(default_factory=dict)
+    cost: ArrayLike = 0.0
+    reward: ArrayLike = 0.0
+    choose: Iterable[Action] = ()
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The rule "take `action` iff `on` >= T" (or <= T, with direction="below").
+
+    T is a curve over the other state variables, except those that `at` fixes. Where no threshold
+    applies, the first other allowed action is taken; where two do, the one declared last. `limits` are
+    the lowest and highest T that act differently, if the bounds of `on` do not already say so.
+    """
+
+    action: str
+    _: KW_ONLY
+    on: str
+    direction: Literal["above", "below"] = "above"
+    at: Mapping[str, int | str] = field(default_factory=dict)
+    limits: tuple[int | str | None, int | str | None] | None = None
+    over: tuple[str, ...] = field(default=(), init=False)
+
+
+@dataclass(frozen=True)
+class Argument:
+    """The argument with which a threshold's `action` is taken, such as the S of an (s, S) policy."""
+
+    action: str
+    over: tuple[str, ...] = field(default=(), init=False)

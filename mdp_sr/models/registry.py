@@ -1,0 +1,41 @@
+"""Finding a model by its name or its file."""
+
+from mdp_sr.models.admission import Admission
+from mdp_sr.models.base_stock import BaseStock
+from mdp_sr.models.declarations import check_declarations
+from mdp_sr.models.inventory import Inventory
+from mdp_sr.models.model import Model
+from mdp_sr.models.n_policy import NPolicy
+from mdp_sr.models.replacement import Replacement
+from mdp_sr.models.routing import Routing
+from mdp_sr.models.tandem import Tandem
+from mdp_sr.models.write_behind import WriteBehind
+from mdp_sr.runtime import InputError, load_class, match_name
+
+BUILT_IN: dict[str, type[Model]] = {
+    model.name: model
+    for model in (WriteBehind, Admission, NPolicy, BaseStock, Replacement, Routing, Tandem, Inventory)
+}
+
+
+def load_model(model: str | type[Model]) -> type[Model]:
+    """The class of a built-in name or of "path/to/file.py:Name". Naming a file runs it."""
+    found: object = model
+    if isinstance(model, str):
+        is_file = ":" in model or model.endswith(".py")
+        found = load_class(model) if is_file else BUILT_IN[match_name(model, BUILT_IN, "model")]
+    if not (isinstance(found, type) and issubclass(found, Model)):
+        raise InputError(f"{model} is not a model class: derive it from mdp_sr.Model")
+    check_declarations(found)
+    return found
+
+
+def stored_model(name: str, given: str | type[Model] | None = None) -> type[Model]:
+    """The model of a dataset or policy file. A stored name never runs code, so a user's model must be `given`."""
+    if given is not None:
+        return load_model(given)
+    if ":" in name:
+        raise InputError(
+            f"this was made with your own model: add --model path/to/file.py:{name.rpartition(':')[2]:.60}"
+        )
+    return BUILT_IN[match_name(name, BUILT_IN, "model")]
