@@ -1,0 +1,21 @@
+"""Designs, datasets and their splits; reading and writing tables."""
+
+from mdp_sr.dataset.dataset import Dataset, read_dataset
+from mdp_sr.dataset.design import Design
+from mdp_sr.dataset.design_reader import load_design
+from mdp_sr.dataset.splits import split_instances
+from mdp_sr.dataset.table_writer import write_table
+from mdp_sr.dataset.tables import read_table
+from mdp_sr.dataset.threshold_table import ThresholdTable, read_threshold_table
+
+__all__ = [
+    "Dataset",
+    "Design",
+    "ThresholdTable",
+    "load_design",
+    "read_dataset",
+    "read_table",
+    "read_threshold_table",
+    "split_instances",
+    "write_table",
+]

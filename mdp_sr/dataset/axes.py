@@ -1,0 +1,116 @@
+"""The pieces of a design: the values that one name takes, and the conditions that instances meet."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from mdp_sr.formula import Formula, parse
+from mdp_sr.runtime import InputError
+
+# A grid point that lies on the edge of a constraint must not be lost to rounding.
+_TOLERANCE = 1e-12
+_COMPARISON = re.compile(r"(<=|>=|==|!=|<|>)")
+
+
+@dataclass(frozen=True)
+class Range:
+    """Values from `low` to `high`, ends included, uniform on a linear or a logarithmic scale."""
+
+    low: float
+    high: float
+    log: bool = False
+    integer: bool = False
+    widen: bool = True
+    """False for a range that only sets a unit, where a value outside it is no extrapolation."""
+
+    def from_unit(self, unit: np.ndarray) -> np.ndarray:
+        # Each whole number owns the interval that rounds to it, so the ends are not half as likely.
+        margin = 0.5 if self.integer else 0.0
+        low, high = self.low - margin, self.high + margin
+        values = low * (high / low) ** unit if self.log else low + (high - low) * unit
+        return np.clip(np.rint(values) if self.integer else values, self.low, self.high)
+
+    def widened(self, factor: float) -> "Range":
+        """Positive ends move out by `factor`, and a range within (0, 1) stays there: its odds move."""
+        if self.low > 0 and self.high < 1:
+            odds = self.low / (1 - self.low) / factor, self.high / (1 - self.high) * factor
+            low, high = (value / (1 + value) for value in odds)
+        elif self.low >= 0:
+            low, high = self.low / factor, self.high * factor
+        elif self.high <= 0:
+            low, high = self.low * factor, self.high / factor
+        else:
+            low, high = self.low * factor, self.high * factor
+        if self.integer:
+            low, high = float(np.ceil(low)), float(np.ceil(high))
+        return Range(low, high, self.log, self.integer)
+
+    def to_json(self) -> Any:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Values:
+    """A list of equally likely values. A list of one fixes the name."""
+
+    values: tuple[float, ...]
+
+    @property
+    def low(self) -> float:
+        return min(self.values)
+
+    @property
+    def high(self) -> float:
+        return max(self.values)
+
+    def from_unit(self, unit: np.ndarray) -> np.ndarray:
+        count = len(self.values)
+        return np.sort(self.values)[np.minimum((unit * count).astype(int), count - 1)]
+
+    def to_json(self) -> Any:
+        return list(self.values) if len(self.values) > 1 else self.values[0]
+
+
+Axis = Range | Values
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A chain of comparisons, such as 0.1 <= rho <= 0.9."""
+
+    terms: tuple[Formula, ...]
+    signs: tuple[str, ...]
+
+    @classmethod
+    def read(cls, text: Any) -> "Constraint":
+        symbols = (
+            str(text).replace("\N{LESS-THAN OR EQUAL TO}", "<=").replace("\N{GREATER-THAN OR EQUAL TO}", ">=")
+        )
+        pieces = _COMPARISON.split(symbols)
+        if not 3 <= len(pieces) <= 21:
+            raise InputError(f"require needs a comparison such as 'lam < mu', got {text!r:.80}")
+        return cls(tuple(parse(piece.strip()) for piece in pieces[::2]), tuple(pieces[1::2]))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name for term in self.terms for name in term.names)
+
+    def holds(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """False where a term is undefined."""
+        terms = [term.evaluate(values) for term in self.terms]
+        result = np.array(True)
+        for left, sign, right in zip(terms, self.signs, terms[1:], strict=False):
+            equal = np.isclose(left, right, rtol=_TOLERANCE, atol=0.0)
+            below, above = (left < right) & ~equal, (left > right) & ~equal
+            if sign == "!=":
+                result = result & (below | above)
+            else:
+                result = result & (below & ("<" in sign) | above & (">" in sign) | equal & ("=" in sign))
+        return result
+
+    def __str__(self) -> str:
+        rest = (f" {sign} {term}" for sign, term in zip(self.signs, self.terms[1:], strict=True))
+        return str(self.terms[0]) + "".join(rest)

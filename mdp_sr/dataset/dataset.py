@@ -1,0 +1,169 @@
+"""A dataset: the optimal thresholds of many instances in one table, and its file."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.dataset.design_reader import load_design
+from mdp_sr.dataset.splits import SPLITS
+from mdp_sr.dataset.table_writer import write_table
+from mdp_sr.dataset.tables import numbers, read_table, words
+from mdp_sr.models import Model
+from mdp_sr.runtime import InputError, match_name
+
+FORMAT = 1
+KINDS = ("exact", "lower bound", "upper bound", "forced")
+OWN_COLUMNS = (
+    *("format", "model", "instance", "split", "extra", "time_scale"),
+    *("name", "threshold", "kind", "design"),
+)
+_OPTIONAL = {"extra": 0.0, "time_scale": 1.0, "design": np.nan}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """One row of `table` for each instance, threshold and value of the other state variables.
+
+    Make one with `build_dataset` or `read_dataset`. `failures` gives the cause for each instance that
+    could not be solved; those have no rows.
+    """
+
+    table: pd.DataFrame
+    failures: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def model(self) -> str:
+        """The model's name. A user's model is named, never located, so reading a dataset runs no code."""
+        return str(self.table["model"].iloc[0])
+
+    @property
+    def design(self) -> dict[str, Any] | None:
+        """The design as `Design.to_dict` gives it, or None if it was a table of instances."""
+        stored = self.table["design"].dropna()
+        return json.loads(stored.iloc[0]) if len(stored) else None
+
+    def rows(
+        self,
+        split: str | Iterable[str] | None = None,
+        threshold: str | None = None,
+        *,
+        extra: bool | None = False,
+        copies: bool = True,
+    ) -> pd.DataFrame:
+        """The rows of some splits and of one threshold; None takes all.
+
+        `extra` selects the design's own instances (False), its extra test instances (True) or both (None).
+        `copies` keeps the rows in other time units.
+        """
+        table = self.table
+        keep = np.ones(len(table), dtype=bool)
+        if split is not None:
+            wanted = [split] if isinstance(split, str) else split
+            keep &= table["split"].isin([match_name(name, SPLITS, "split") for name in wanted]).to_numpy()
+        if threshold is not None:
+            keep &= (table["name"] == match_name(threshold, table["name"].unique(), "threshold")).to_numpy()
+        if extra is not None:
+            keep &= table["extra"].to_numpy() == extra
+        if not copies:
+            keep &= table["time_scale"].to_numpy() == 1
+        return table[keep]
+
+    def instances(
+        self, model: type[Model], split: str | Iterable[str] | None = None, *, extra: bool | None = False
+    ) -> pd.DataFrame:
+        """The parameters of each instance as it was solved, indexed by its number."""
+        if missing := [name for name in model.parameters if name not in self.table]:
+            raise InputError(
+                f"the dataset, made with {self.model}, has no column {missing[0]}, which {model.name} needs; "
+                "make it again with mdp-sr dataset"
+            )
+        rows = self.rows(split, extra=extra, copies=False)
+        table = rows[["instance", *model.parameters]].drop_duplicates().set_index("instance").sort_index()
+        if table.index.has_duplicates:
+            number = table.index[table.index.duplicated()][0]
+            raise InputError(f"the rows of instance {number} differ in their parameters; number them apart")
+        for number, values in zip(table.index, table.to_dict("records"), strict=True):
+            try:
+                model(**values)
+            except InputError as error:
+                raise InputError(f"{error} (instance {number} of the dataset)") from error
+        return table.astype({name: np.int64 for name, p in model.parameters.items() if p.integer})
+
+    def write(self, path: str | Path) -> None:
+        """Save as CSV, Parquet or xlsx, by the suffix. Every float is read back exactly."""
+        # A spreadsheet would translate TRUE and FALSE into its user's language.
+        write_table(self.table.astype({"extra": np.int8}), path)
+
+    def __repr__(self) -> str:
+        count = self.table["instance"].nunique()
+        return f"<Dataset of {self.model}: {count:,} instances, {len(self.table):,} rows>"
+
+
+def read_dataset(path: str | Path) -> Dataset:
+    """Read and check a dataset that `Dataset.write` or `mdp-sr dataset` wrote."""
+    table, source = read_table(path), str(path)
+    folded = {
+        name: name.lower() for name in table if name.lower() in OWN_COLUMNS and name.lower() not in table
+    }
+    table = table.rename(columns=folded)
+    if "format" in table and (version := numbers(table, "format", source).max()) > FORMAT:
+        raise InputError(f"{path} has format {version:g}, and this release reads {FORMAT}; upgrade mdp-sr")
+    if missing := [name for name in OWN_COLUMNS if name not in table and name not in _OPTIONAL]:
+        raise InputError(
+            f"{path} is not a dataset: it has no column {missing[0]}; make one with mdp-sr dataset, "
+            "or fit a table of your own with --target COLUMN"
+        )
+    table = table.assign(**{name: value for name, value in _OPTIONAL.items() if name not in table})
+    table = with_types(pd.DataFrame(dict(_checked_columns(table, source))))
+    _check_consistent(table, source)
+    return Dataset(table.reset_index(drop=True))
+
+
+def with_types(table: pd.DataFrame) -> pd.DataFrame:
+    """The types of a dataset in memory. All other columns are floats."""
+    texts = dict.fromkeys(("model", "split", "name", "kind", "design"), "string")
+    return table.astype({"format": np.int64, "instance": np.int64, "extra": bool, **texts})
+
+
+def _checked_columns(table: pd.DataFrame, source: str) -> Iterable[tuple[str, pd.Series]]:
+    choices = {"split": SPLITS, "kind": KINDS, "model": None, "name": None}
+    for name, values in table.items():
+        if name in choices:
+            yield name, words(table, name, source, choices[name])
+        elif name in ("format", "instance", "extra"):
+            values = numbers(table, name, source)
+            if len(wrong := values[(values % 1 != 0) | (values.abs() > 2**53)]):
+                place = f"row {wrong.index[0]} of {source}"
+                raise InputError(f"{name} must be a whole number, got {wrong.iloc[0]:g} ({place})")
+            yield name, values
+        elif name == "design":
+            yield name, values
+        elif name in OWN_COLUMNS or name.startswith("weight_"):
+            yield name, numbers(table, name, source)
+        elif values.dtype == float or any(isinstance(cell, float) for cell in values.dropna().unique()):
+            # A state variable is empty on the rows of a threshold that does not range over it.
+            yield name, numbers(table, name, source, finite=False)
+
+
+def _check_consistent(table: pd.DataFrame, source: str) -> None:
+    if len(models := table["model"].unique()) > 1:
+        raise InputError(f"{source} mixes the models {models[0]!r:.40} and {models[1]!r:.40}; keep one")
+    sides = table.groupby("instance")["split"].nunique()
+    if (sides > 1).any():
+        raise InputError(f"instance {sides.idxmax()} of {source} is in several splits; keep its rows in one")
+    for name in table.columns[table.columns.str.startswith("weight_")]:
+        if table[name].min() < 0:
+            place = f"row {table[name].idxmin()} of {source}"
+            raise InputError(f"{name} must be at least 0, got {table[name].min():g} ({place})")
+    if len(stored := table["design"].dropna()):
+        try:
+            load_design(None, dict(json.loads(stored.iloc[0])))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(
+                f"the design in row {stored.index[0]} of {source} is damaged; empty that cell"
+            ) from error

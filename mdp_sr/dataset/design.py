@@ -1,0 +1,228 @@
+"""A design: the instances of a model on which a formula is fitted and tested."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.dataset.axes import Axis, Constraint, Range, Values
+from mdp_sr.formula import Formula
+from mdp_sr.models import Model
+from mdp_sr.runtime import InputError, MdpSrWarning
+
+FORMAT = 1
+MAX_INSTANCES = 1_000_000
+_MAX_DRAWS = 2**21
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """Instances given by a grid, by sampled ranges or by a table. Make one with `load_design`.
+
+    If any axis of `vary` is a range, `points` instances are sampled; otherwise the design holds every
+    combination of the values. `derive` is in the order of evaluation. A design needs no model once made.
+    """
+
+    parameters: tuple[str, ...]
+    integers: tuple[str, ...]
+    vary: Mapping[str, Axis]
+    derive: Mapping[str, Formula] = field(default_factory=dict)
+    require: tuple[Constraint, ...] = ()
+    points: int = 500
+    method: str = "sobol"
+    seed: int = 0
+    time_scales: tuple[float, ...] = ()
+    extra: tuple[Mapping[str, float], ...] = ()
+    listed: bool = False
+    """The axes are the columns of a table: instance i takes value i of each."""
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """The names that vary independently."""
+        return tuple(name for name, axis in self.vary.items() if axis.low < axis.high)
+
+    @property
+    def sampled(self) -> bool:
+        """Whether the instances are drawn from ranges."""
+        return any(isinstance(axis, Range) for axis in self.vary.values())
+
+    def instances(self) -> pd.DataFrame:
+        """One row for each instance and one column for each parameter, without the extra instances."""
+        return self._instances.copy()
+
+    def extra_instances(self) -> pd.DataFrame:
+        """The instances that are only ever tested on, numbered on from `instances`."""
+        table = self._frame({name: np.array([row[name] for row in self.extra]) for name in self.parameters})
+        return table.set_axis(table.index + len(self._instances))
+
+    def from_unit(self, unit: np.ndarray) -> pd.DataFrame:
+        """The instances at points of the unit cube, whose columns follow `factors`.
+
+        Uniform points give each factor its distribution in the design. The extra column `feasible` says
+        whether the design's constraints hold. The columns of a table are taken as independent.
+        """
+        values = self._at(unit)
+        return self._frame(values).assign(feasible=self._feasible(values))
+
+    def widened(self, factor: float = 2.0, *, model: type[Model] | None = None, points: int = 200) -> Design:
+        """A table of instances around this design but outside it, to see where a formula stops holding.
+
+        Each range grows by `factor` at both ends, and every instance has a factor beyond its original
+        range. The constraints still hold, and instances that `model` refuses are passed over.
+        """
+        if not 1 < factor <= 1000:
+            raise InputError(f"the factor to widen by must be above 1 and at most 1000, got {factor}")
+        if not 1 <= points <= MAX_INSTANCES:
+            raise InputError(f"points must be from 1 to {MAX_INSTANCES:,}, got {points}")
+        inner = {name: span for name in self.factors if (span := self._as_range(name)).widen}
+        if not inner:
+            raise InputError("this design has no range to widen; give one")
+        outer = {name: span.widened(factor) for name, span in inner.items()}
+        wide = replace(self, vary={**self.vary, **outer}, points=points, listed=False)
+        return self.with_instances(wide._sample(outside=inner, model=model))
+
+    def with_instances(self, table: pd.DataFrame) -> Design:
+        """The design that lists the rows of `table`, which has a column for each parameter."""
+        columns = {name: Values(tuple(table[name].astype(float))) for name in self.parameters}
+        return Design(self.parameters, self.integers, columns, listed=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON, which `load_design` reads back with or without the model."""
+        data: dict[str, Any] = {
+            "format": FORMAT,
+            "parameters": [*self.parameters],
+            "integers": [*self.integers],
+        }
+        if self.listed:
+            data["instances"] = self._instances.to_dict("list")
+        else:
+            data["vary"] = {name: axis.to_json() for name, axis in self.vary.items()}
+            data["derive"] = {name: str(formula) for name, formula in self.derive.items()}
+            data["require"] = [str(constraint) for constraint in self.require]
+        if self.sampled:
+            data |= {"points": self.points, "method": self.method, "seed": self.seed}
+        return data | {"time_scales": [*self.time_scales], "extra": [dict(row) for row in self.extra]}
+
+    def __repr__(self) -> str:
+        return f"<Design of {len(self._instances):,} instances over {', '.join(self.factors) or 'nothing'}>"
+
+    @cached_property
+    def _instances(self) -> pd.DataFrame:
+        if self.sampled:
+            return self._sample()
+        axes = {name: np.array(axis.values) for name, axis in self.vary.items() if isinstance(axis, Values)}
+        if self.listed:
+            return self._frame(axes)
+        shape = [len(axis) for axis in axes.values()]
+        if (count := math.prod(shape)) > MAX_INSTANCES:
+            raise InputError(
+                f"the grid has {count:,} points, and the limit is {MAX_INSTANCES:,}; "
+                "use fewer values, or ranges without a count"
+            )
+        values, stride = {}, count
+        for name, axis in axes.items():
+            stride //= len(axis)
+            values[name] = axis[np.arange(count) // stride % len(axis)]
+        values = self._derived(values)
+        return self._nonempty(self._frame(values, self._feasible(values)).drop_duplicates(ignore_index=True))
+
+    def _sample(
+        self, outside: Mapping[str, Range] | None = None, model: type[Model] | None = None
+    ) -> pd.DataFrame:
+        """The first `points` distinct draws that are feasible."""
+        table = pd.DataFrame()
+        for unit in self._draws():
+            values = self._at(unit)
+            keep = self._feasible(values)
+            if outside is not None:
+                keep &= np.any([(values[n] < r.low) | (values[n] > r.high) for n, r in outside.items()], 0)
+            found = self._frame(values, keep)
+            if model is not None:
+                found = found[accepted(model, found, enough=self.points)]
+            before = len(table)
+            table = pd.concat([table, found] if before else [found]).drop_duplicates(ignore_index=True)
+            if len(table) >= self.points:
+                return table.iloc[: self.points]
+            if len(table) == before and (len(found) > 20 * before > 0 or keep.sum() > 20_000):
+                return self._nonempty(table)  # Whole numbers are used up, or the model refuses them all.
+        if len(table):
+            message = f"the constraints leave only {len(table)} of {self.points} points; narrow the ranges"
+            warnings.warn(message, MdpSrWarning, stacklevel=2)
+        return self._nonempty(table)
+
+    def _draws(self) -> Iterator[np.ndarray]:
+        """Batches of unit points, each as large as all before it: Sobol points balance in powers of two."""
+        from scipy.stats import qmc
+
+        sobol = self.method == "sobol"
+        engine = (qmc.Sobol if sobol else qmc.LatinHypercube)(len(self.factors), rng=self.seed)
+        size, drawn = 2 ** math.ceil(math.log2(self.points)) if sobol else self.points, 0
+        while drawn < _MAX_DRAWS:
+            yield engine.random(size)
+            size = drawn = drawn + size
+
+    def _at(self, unit: np.ndarray) -> dict[str, np.ndarray]:
+        unit, factors = np.asarray(unit, dtype=float), self.factors
+        if unit.ndim != 2 or unit.shape[1] != len(factors) or not ((unit >= 0) & (unit <= 1)).all():
+            raise InputError(f"give points in [0, 1], with one column for each of {', '.join(factors)}")
+        values = {name: np.full(len(unit), axis.low) for name, axis in self.vary.items()}
+        values |= {
+            name: self.vary[name].from_unit(column) for name, column in zip(factors, unit.T, strict=True)
+        }
+        return self._derived(values)
+
+    def _derived(self, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        count = len(next(iter(values.values())))
+        for name, formula in self.derive.items():
+            result = np.broadcast_to(formula.evaluate(values), count)
+            values[name] = np.rint(result) if name in self.integers else result
+        return values
+
+    def _feasible(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        keep = np.ones(len(values[self.parameters[0]]), dtype=bool)
+        for constraint in self.require:
+            keep &= constraint.holds(values)
+        return keep
+
+    def _as_range(self, name: str) -> Range:
+        axis = self.vary[name]
+        if isinstance(axis, Range):
+            return axis
+        # A list is taken to be on the scale on which its median is nearer the middle.
+        low, high, median = axis.low, axis.high, float(np.median(axis.values))
+        log = low > 0 and abs(median - math.sqrt(low * high)) < abs(median - (low + high) / 2)
+        return Range(low, high, log, name in self.integers)
+
+    def _frame(
+        self, values: Mapping[str, np.ndarray], keep: np.ndarray | slice = slice(None)
+    ) -> pd.DataFrame:
+        table = pd.DataFrame({name: values[name][keep] for name in self.parameters})
+        whole = [n for n in self.integers if ((table[n] % 1 == 0) & (table[n].abs() < 2**53)).all()]
+        return table.astype(dict.fromkeys(whole, np.int64))
+
+    def _nonempty(self, table: pd.DataFrame) -> pd.DataFrame:
+        if table.empty:
+            conditions = " and ".join(map(str, self.require)) or "the model's conditions"
+            raise InputError(f"no instance meets {conditions}; change the ranges or the constraints")
+        return table
+
+
+def accepted(model: type[Model], instances: pd.DataFrame, enough: int) -> np.ndarray:
+    """Mark the first `enough` instances that the model accepts."""
+    marks, found = np.zeros(len(instances), dtype=bool), 0
+    for position, values in enumerate(instances.to_dict("records")):
+        try:
+            model(**values)
+        except InputError:
+            continue
+        marks[position], found = True, found + 1
+        if found == enough:
+            break
+    return marks

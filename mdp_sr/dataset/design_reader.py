@@ -1,0 +1,275 @@
+"""From a TOML file, a mapping or a table of instances to a design that fits its model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from mdp_sr.dataset import design_syntax as syntax
+from mdp_sr.dataset.axes import Axis, Constraint, Values
+from mdp_sr.dataset.design import FORMAT, MAX_INSTANCES, Design
+from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers
+from mdp_sr.formula import Formula, parse
+from mdp_sr.models import Model
+from mdp_sr.runtime import InputError, match_name
+
+DesignSource: TypeAlias = Design | str | Path | Mapping[str, Any] | pd.DataFrame | None
+
+_KEYS = (
+    *("vary", "derive", "require", "points", "method", "seed", "time_scales", "extra", "instances"),
+    *("format", "parameters", "integers"),
+)
+_METHODS = ("sobol", "latin")
+
+
+@dataclass(frozen=True)
+class _Signature:
+    """What a design needs to know of its model."""
+
+    parameters: tuple[str, ...]
+    integers: tuple[str, ...]
+    defaults: Mapping[str, float]
+    features: Mapping[str, str]
+
+    @classmethod
+    def of(cls, model: type[Model]) -> _Signature:
+        declared = model.parameters
+        integers = tuple(name for name, parameter in declared.items() if parameter.integer)
+        defaults = {name: float(p.default) for name, p in declared.items() if p.default is not None}
+        return cls(tuple(declared), integers, defaults, model.features)
+
+    @classmethod
+    def stored(cls, keys: Mapping[str, Any]) -> _Signature:
+        parameters, integers = (
+            tuple(syntax.as_list(keys.get(key, ()))) for key in ("parameters", "integers")
+        )
+        if not parameters or not all(isinstance(n, str) and n in parameters for n in parameters + integers):
+            raise InputError("this design does not list its parameters; give the model with it")
+        return cls(parameters, integers, {}, {})
+
+    def spell(self, names: Iterable[str]) -> list[str]:
+        """Each name as the parameter that it means, if any. An exact match takes its parameter first."""
+        given = list(names)
+        free = [parameter for parameter in self.parameters if parameter not in given]
+        spelled = []
+        for name in given:
+            folded = {"lambda": "lam", "λ": "lam", "μ": "mu"}.get(name.casefold(), name.casefold())
+            matches = [parameter for parameter in free if parameter.casefold() == folded]
+            spelled.append(matches[0] if len(matches) == 1 and name not in self.parameters else name)
+        if twice := next((name for name in spelled if spelled.count(name) > 1), None):
+            raise InputError(f"{twice} is given twice; delete one")
+        return spelled
+
+
+def load_design(model: type[Model] | None, source: DesignSource: TypeAlias = None) -> Design:
+    """Read a design, and check each of its instances against `model`.
+
+    `source` is a TOML file, a mapping of the same shape, a table with one instance a row (a DataFrame, or
+    a CSV, xlsx or Parquet file), or None for the model's default design. `model` may be None if `source`
+    came from `Design.to_dict`.
+    """
+    if isinstance(source, Design):
+        if model is not None and set(source.parameters) != set(model.parameters):
+            raise InputError(f"this design is for {', '.join(source.parameters)}, not for {model.name}")
+        return source
+    if isinstance(source, Mapping):
+        return _from_mapping(model, source, "the design")
+    if model is None:
+        raise InputError("give the model that the design is for")
+    if source is None:
+        return load_design(model, model.default_design())
+    if not isinstance(source, str | Path | pd.DataFrame):
+        raise InputError(f"a design is a file, a mapping or a DataFrame, got {source!r:.60}")
+    if not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() == ".toml":
+        return _from_mapping(model, syntax.read_toml(source), str(source))
+    table, label = as_table(source, max_rows=MAX_INSTANCES)
+    design = _from_table(_Signature.of(model), table, label)
+    _check(model, design.instances().set_axis(table.index), f"row {{}} of {_literal(label)}")
+    return design
+
+
+def _literal(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error} (in {place})") from error
+
+
+def _from_mapping(model: type[Model] | None, data: Mapping[str, Any], label: str) -> Design:
+    with _within(label):
+        given = syntax.section(data, "a design")
+        if (version := syntax.as_whole(given.get("format", FORMAT), "format", 1, 10**9)) > FORMAT:
+            raise InputError(f"format {version} is newer than this release reads ({FORMAT}); upgrade mdp-sr")
+        if model is not None and (loose := [k for k in given if k in model.parameters and k not in _KEYS]):
+            raise InputError(f"{loose[0]} stands outside any table; put it under [vary]")
+        keys = syntax.settings(given, _KEYS, "the design")
+        signature = _Signature.stored(keys) if model is None else _Signature.of(model)
+        design = _from_columns(signature, keys) if "instances" in keys else _from_ranges(signature, keys)
+        extra = [_extra(design, row) for row in syntax.as_list(keys.get("extra", []))]
+        design = replace(design, time_scales=_time_scales(keys), extra=tuple(extra))
+        instances = design.instances()
+    if model is not None:
+        _check(model, instances, f"instance {{}} of {_literal(label)}")
+        _check(model, design.extra_instances(), f"an [[extra]] instance of {_literal(label)}")
+    return design
+
+
+def _check(model: type[Model], instances: pd.DataFrame, place: str) -> None:
+    for row, values in zip(instances.index, instances.to_dict("records"), strict=True):
+        try:
+            model(**values)
+        except InputError as error:
+            raise InputError(f"{error} ({place.format(row)})") from error
+
+
+def _from_table(signature: _Signature, table: pd.DataFrame, label: str) -> Design:
+    with _within(label):
+        table = table.set_axis(signature.spell(table.columns), axis="columns")
+        features = {name.casefold() for name in signature.features}
+        for name, values in table.items():
+            # Labels and notes may stand beside the parameters, but a misspelt parameter must not pass.
+            # R calls row names X once it has read them back.
+            numeric = values.dtype == float and values.notna().any()
+            if numeric and name.casefold() not in ROW_LABELS | features and name != "X":
+                match_name(name, signature.parameters, "parameter")
+        _require_all(signature, table.columns, "add a column")
+    columns = {
+        name: numbers(table, name, label) if name in table else [signature.defaults[name]] * len(table)
+        for name in signature.parameters
+    }
+    axes = {name: Values(tuple(values)) for name, values in columns.items()}
+    return Design(signature.parameters, signature.integers, axes, listed=True)
+
+
+def _from_columns(signature: _Signature, keys: Mapping[str, Any]) -> Design:
+    if clash := [key for key in ("vary", "derive", "require", "points") if key in keys]:
+        raise InputError(f"a design that lists its instances cannot have {clash[0]} too; delete one")
+    columns = {
+        name: [syntax.as_number(value, name) for value in syntax.as_list(values)]
+        for name, values in syntax.section(keys["instances"], "instances").items()
+    }
+    if len({len(values) for values in columns.values()}) > 1:
+        raise InputError("the lists under instances differ in length; give every name one value an instance")
+    return _from_table(signature, as_table(pd.DataFrame(columns))[0], "instances")
+
+
+def _require_all(signature: _Signature, given: Iterable[str], fix: str) -> None:
+    known = {*given, *signature.defaults}
+    if missing := [name for name in signature.parameters if name not in known]:
+        raise InputError(f"no values for {', '.join(missing)}; {fix} for each")
+
+
+def _from_ranges(signature: _Signature, keys: Mapping[str, Any]) -> Design:
+    varied, derived = (syntax.section(keys.get(key, {}), key) for key in ("vary", "derive"))
+    names = signature.spell([*varied, *derived])
+    vary: dict[str, Axis] = {
+        name: syntax.read_axis(name, value, name in signature.integers)
+        for name, value in zip(names, varied.values(), strict=False)
+    }
+    vary |= {name: Values((value,)) for name, value in signature.defaults.items() if name not in names}
+    known = list(dict.fromkeys([*signature.parameters, *names, *signature.features]))
+    derive = {
+        name: parse(str(text)).with_names_from(known)
+        for name, text in zip(names[len(varied) :], derived.values(), strict=True)
+    }
+    require = tuple(_constraint(text, known) for text in syntax.as_list(keys.get("require", [])))
+    _check_helpers(signature, vary, derive, require)
+    _require_all(signature, names, "add a line under [vary] or [derive]")
+    if not vary:
+        raise InputError("the design has nothing under [vary]; move a number there")
+    design = Design(
+        signature.parameters, signature.integers, vary, _in_order(signature, vary, derive, require), require
+    )
+    return _with_sampling(design, keys)
+
+
+def _constraint(text: Any, known: list[str]) -> Constraint:
+    constraint = Constraint.read(text)
+    return replace(constraint, terms=tuple(term.with_names_from(known) for term in constraint.terms))
+
+
+def _check_helpers(
+    signature: _Signature,
+    vary: Mapping[str, Axis],
+    derive: Mapping[str, Formula],
+    require: tuple[Constraint, ...],
+) -> None:
+    """A name that is no parameter and leads to none is a slip, and would be ignored silently."""
+    derived_from = {name for formula in derive.values() for name in formula.names}
+    required = {name for constraint in require for name in constraint.names}
+    for name in (*vary, *derive):
+        is_limit = name in required and (name in derive or vary[name].low == vary[name].high)
+        if name not in signature.parameters and name not in derived_from and not is_limit:
+            try:
+                match_name(name, signature.parameters, "parameter")
+            except InputError as error:
+                raise InputError(f"{error}, or compute a parameter from it under [derive]") from error
+            raise InputError(f"{name} is given twice, in different letter case; delete one")
+
+
+def _in_order(
+    signature: _Signature,
+    vary: Mapping[str, Axis],
+    derive: Mapping[str, Formula],
+    require: tuple[Constraint, ...],
+) -> dict[str, Formula]:
+    """The derived names, and the model's features that the design uses, each after what it needs."""
+    formulas = dict(derive)
+    terms = [*derive.values(), *(term for constraint in require for term in constraint.terms)]
+    wanted = [name for term in terms for name in term.names]
+    for name in wanted:
+        if name not in vary and name not in formulas:
+            if name not in signature.features:
+                raise InputError(f"a design cannot use a feature that depends on the state variable {name}")
+            formulas[name] = parse(signature.features[name])
+            wanted.extend(formulas[name].names)
+    try:
+        order = TopologicalSorter({name: formula.names for name, formula in formulas.items()}).static_order()
+        return {name: formulas[name] for name in order if name in formulas}
+    except CycleError as error:
+        circle = " -> ".join(error.args[1])
+        raise InputError(f"these are derived from each other: {circle}; put one under [vary]") from error
+
+
+def _with_sampling(design: Design, keys: Mapping[str, Any]) -> Design:
+    return replace(
+        design,
+        points=syntax.as_whole(keys.get("points", design.points), "points", 1, MAX_INSTANCES),
+        method=match_name(str(keys.get("method", design.method)).strip(), _METHODS, "method"),
+        seed=syntax.as_whole(keys.get("seed", design.seed), "seed", 0, 2**53),
+    )
+
+
+def _time_scales(keys: Mapping[str, Any]) -> tuple[float, ...]:
+    scales = [syntax.as_number(scale, "time_scales") for scale in syntax.as_list(keys.get("time_scales", []))]
+    if len(scales) > 10 or not all(1e-12 <= scale <= 1e12 for scale in scales):
+        raise InputError(f"time_scales takes up to 10 factors from 1e-12 to 1e12, got {scales!r:.60}")
+    return tuple(scale for scale in dict.fromkeys(scales) if scale != 1)
+
+
+def _extra(design: Design, row: Any) -> dict[str, float]:
+    """The parameters of one extra instance. What it leaves out is fixed or derived as in the design."""
+    values = {name: axis.low for name, axis in design.vary.items() if name not in design.factors}
+    for name, value in syntax.section(row, "extra").items():
+        known = match_name(
+            "lam" if name == "lambda" else name, [*design.vary, *design.derive], "name in [[extra]]"
+        )
+        values[known] = syntax.as_number(value, name)
+    for name, formula in design.derive.items():
+        if name not in values and set(formula.names) <= set(values):
+            result = formula.evaluate(values)
+            values[name] = float(result.round() if name in design.integers else result)
+    if missing := [name for name in design.parameters if name not in values]:
+        raise InputError(f"an [[extra]] instance has no value for {', '.join(missing)}; add it")
+    return {name: values[name] for name in design.parameters}
