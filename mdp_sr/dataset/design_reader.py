@@ -67,7 +67,7 @@ class _Signature:
         return spelled
 
 
-def load_design(model: type[Model] | None, source: DesignSource: TypeAlias = None) -> Design:
+def load_design(model: type[Model] | None, source: DesignSource = None) -> Design:
     """Read a design, and check each of its instances against `model`.
 
     `source` is a TOML file, a mapping of the same shape, a table with one instance a row (a DataFrame, or
