@@ -180,7 +180,7 @@ def _from_ranges(signature: _Signature, keys: Mapping[str, Any]) -> Design:
     vary |= {name: Values((value,)) for name, value in signature.defaults.items() if name not in names}
     known = list(dict.fromkeys([*signature.parameters, *names, *signature.features]))
     derive = {
-        name: parse(str(text)).with_names_from(known)
+        name: _derivation(name, text, known)
         for name, text in zip(names[len(varied) :], derived.values(), strict=True)
     }
     require = tuple(_constraint(text, known) for text in syntax.as_list(keys.get("require", [])))
@@ -192,6 +192,13 @@ def _from_ranges(signature: _Signature, keys: Mapping[str, Any]) -> Design:
         signature.parameters, signature.integers, vary, _in_order(signature, vary, derive, require), require
     )
     return _with_sampling(design, keys)
+
+
+def _derivation(name: str, text: Any, known: list[str]) -> Formula:
+    try:
+        return parse(str(text)).with_names_from(known)
+    except InputError as error:
+        raise InputError(f"cannot derive {name}: {error}") from error
 
 
 def _constraint(text: Any, known: list[str]) -> Constraint:

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,8 @@ _LISTS = (list, tuple, range, np.ndarray, pd.Series)
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:
-    text = read_text(path, max_bytes=MAX_TOML_BYTES)
+    # Text copied from a web page brings no-break spaces, which nobody can see.
+    text = read_text(path, max_bytes=MAX_TOML_BYTES).replace("\N{NO-BREAK SPACE}", " ")
     try:
         data = tomllib.loads(text)
     except RecursionError as error:
@@ -62,7 +63,7 @@ def as_list(value: Any) -> list[Any]:
 
 def as_number(value: Any, what: str) -> float:
     number: Any = read_cell(value) if isinstance(value, str) else value
-    if isinstance(number, bool) or not (isinstance(number, Real) and -1e308 < number < 1e308):
+    if isinstance(number, bool) or not (isinstance(number, Real) and abs(cast(float, number)) < 1e308):
         hint = "; a formula belongs under [derive]" if isinstance(number, str) else ""
         raise InputError(f"{what} must be a finite number, got {value!r:.60}{hint}")
     return float(number)

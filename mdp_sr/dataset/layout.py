@@ -50,9 +50,9 @@ def _filled(cells: list[str]) -> list[str]:
 def _is_comment(cells: list[str]) -> bool:
     """A cell such as #N/A or #DIV/0! is a spreadsheet's error, and must not hide its row."""
     first = cells[0].lstrip()
-    return (first.startswith("#") and not re.fullmatch(r"#+|#\d+|#N/A|#[A-Z/0]+[!?]", first)) or (
-        first == "#" and not any(map(looks_numeric, cells))
-    )
+    if first == "#":
+        return not any(map(looks_numeric, cells))
+    return first.startswith("#") and not re.fullmatch(r"#+|#\d+|#N/A|#[A-Z/0]+[!?]", first)
 
 
 def find_header(head: list[Row]) -> tuple[int, list[str]] | None:
@@ -68,9 +68,7 @@ def find_header(head: list[Row]) -> tuple[int, list[str]] | None:
             comments = [(position, cells[1:]), (position, cells)]
         elif not any(numeric):
             candidates.append((position, cells))
-        elif (len(filled) > 1 and (numeric[0] or sum(numeric) > 1)) or (
-            all(numeric) and candidates + comments
-        ):
+        elif sum(numeric) > 1 or (numeric[0] and (len(filled) > 1 or candidates or comments)):
             break
     else:
         cells = []
@@ -117,7 +115,7 @@ def _data_rows(rows: Iterator[Row], names: list[str], source: str) -> Iterator[R
                 warnings.warn(message, MdpSrWarning, stacklevel=2)
                 continue
             if len(filled) == 1 < named and not looks_numeric(filled[0]):
-                notes.append((number, [*filled, *[""] * (width - 1)]))
+                notes.append((number, (cells + [""] * width)[:width]))
                 continue
         if len(cells) != width:
             if _filled(cells[width:]):
