@@ -1,0 +1,149 @@
+"""Where a search plays its episodes: cut into fixed pieces, spread over workers, and checkpointed.
+
+The cut depends on the work alone, so the result does not depend on the number of workers.
+"""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_sr.control.checkpoint import Checkpoint
+from mdp_sr.control.programs import Programs
+from mdp_sr.control.rollout import Outcome, by_index, draw_starts, lane_limit, play
+from mdp_sr.control.task import Task
+from mdp_sr.formula import Formula
+from mdp_sr.runtime import parallel_map
+from mdp_sr.runtime.reporting import Advance
+
+# Starting workers takes about this long, so with jobs=None a search that ends sooner starts none.
+SOLO_SECONDS = 2.0
+# The more policies share an episode, the less is simulated, so a piece may hold this many times the lanes.
+_SHARING = 8
+
+
+class Milestone(NamedTuple):
+    """The leading formula after so many episodes (plays) and simulator steps."""
+
+    plays: int
+    steps: int
+    formula: Formula
+
+
+class _Piece(NamedTuple):
+    programs: Programs
+    arm: np.ndarray
+    episode: np.ndarray
+    starts: np.ndarray
+    stream: tuple[int, ...]
+    horizon: int | None = None
+    rough: bool = False
+
+
+def _play_piece(task: Task, piece: _Piece) -> Outcome:
+    decide = by_index(task, piece.programs)
+    return play(
+        task,
+        decide,
+        piece.arm,
+        piece.episode,
+        piece.starts,
+        piece.stream,
+        horizon=piece.horizon,
+        rough=piece.rough,
+    )
+
+
+class Arena:
+    """Plays training episodes only. Every call gets fresh starts and fresh noise."""
+
+    def __init__(self, task: Task, seed: int, jobs: int | None, checkpoint: Checkpoint) -> None:
+        self.task, self.seed, self.jobs, self.checkpoint = task, seed, jobs, checkpoint
+        self.plays = self.steps = 0
+        self.milestones: list[Milestone] = []
+        self.leaders: list[Formula] = []
+        """The best formula of each length so far, best first."""
+        self.advance: Advance = lambda n=1, note="": None
+        self._calls = 0
+        self._solo_seconds = SOLO_SECONDS
+
+    def report(self, leaders: list[Formula]) -> None:
+        self.leaders = leaders
+        self.milestones.append(Milestone(self.plays, self.steps, leaders[0]))
+        self.advance(0, f"best so far: {leaders[0]}")
+
+    def play_all(
+        self,
+        programs: Programs,
+        count: int,
+        stream: tuple[int, ...],
+        *,
+        spread: bool = True,
+        horizon: int | None = None,
+        rough: bool = False,
+    ) -> np.ndarray:
+        """Returns as [program, episode], on `count` episodes that all programs have in common."""
+        starts = draw_starts(self.task, np.random.default_rng((self.seed, *stream)), count, spread=spread)
+        lanes = lane_limit(self.task)
+        most_arms = lanes * _SHARING if lanes > 1024 else lanes
+        groups = np.array_split(np.arange(len(programs)), -(-len(programs) // most_arms))
+        blocks = np.array_split(np.arange(count), -(-count // max(1, lanes // groups[0].size)))
+        pieces, places = [], []
+        for group in groups:
+            some = programs.take(group)
+            for number, block in enumerate(blocks, 1):
+                arm, episode = np.indices((group.size, block.size), np.int32).reshape(2, -1)
+                seed = (self.seed, *stream, number)
+                pieces.append(_Piece(some, arm, episode, starts[:, block], seed, horizon, rough))
+                places.append(np.ix_(group, block))
+        returns = np.empty((len(programs), count))
+        for place, outcome in zip(places, self._play(pieces), strict=True):
+            returns[place] = outcome.returns.reshape(place[0].size, -1)
+            self.plays += outcome.returns.size
+            self.steps += int(outcome.steps)
+        return returns
+
+    def play_each(
+        self, programs: Programs, arm: np.ndarray, stream: tuple[int, ...]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The return and duration of one independent episode per entry of `arm`. The caller counts them."""
+        pieces = []
+        for number, some in enumerate(np.array_split(arm, -(-arm.size // lane_limit(self.task))), 1):
+            rows, local = np.unique(some, return_inverse=True)
+            seed = (self.seed, *stream, number)
+            starts = draw_starts(self.task, np.random.default_rng(seed), some.size)
+            pieces.append(_Piece(programs.take(rows), local, np.arange(some.size), starts, seed))
+        returns, durations, _ = zip(*self._play(pieces), strict=True)
+        return np.concatenate(returns), np.concatenate(durations)
+
+    def fresh_stream(self, purpose: int) -> tuple[int, ...]:
+        self._calls += 1
+        return (purpose, self._calls)
+
+    def _play(self, pieces: list[_Piece]) -> Iterator[Outcome]:
+        keys = [
+            self.checkpoint.key(piece.programs.codes, piece.programs.operands, *piece[1:]) for piece in pieces
+        ]
+        known = self.checkpoint.get_many(keys)
+        fresh = self._map([piece for piece, entry in zip(pieces, known, strict=True) if entry is None])
+        for key, entry in zip(keys, known, strict=True):
+            outcome = next(fresh) if entry is None else Outcome(**entry)
+            if entry is None:
+                self.checkpoint.put(key, outcome._asdict())
+            self.advance(outcome.returns.size)
+            yield outcome
+        next(fresh, None)
+
+    def _map(self, pieces: list[_Piece]) -> Iterator[Outcome]:
+        work, done = partial(_play_piece, self.task), 0
+        if self.jobs is None and self._solo_seconds > 0:
+            deadline = time.monotonic() + self._solo_seconds
+            for outcome in parallel_map(work, pieces, 1):
+                done += 1
+                self._solo_seconds = deadline - time.monotonic()
+                yield outcome
+                if self._solo_seconds <= 0:
+                    break
+        yield from parallel_map(work, pieces[done:], self.jobs)

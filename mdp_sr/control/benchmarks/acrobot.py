@@ -1,0 +1,76 @@
+"""Acrobot, from Ernst, Geurts and Wehenkel (2005)."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from mdp_sr.control.task import Task, uniform_in
+
+_BLOCK = 128
+
+
+class Acrobot(Task):
+    """Swing two links, with angles th1 and th2 and a torque at the elbow, to rest upside down."""
+
+    name = "acrobot"
+    states = {"th1": (-2, 2), "dth1": (0, 0), "th2": (0, 0), "dth2": (0, 0)}
+    actions = {"u": (-5, 5)}
+    discount = 0.95
+    horizon = 100
+    deterministic = True
+    test_starts = [(tenths / 10, 0, 0, 0) for tenths in range(-20, 21)]
+    score_episodes = 20_000
+
+    def probes(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return uniform_in([(-math.pi, math.pi), (-10, 10)] * 2, rng, count)
+
+    def step(self, state: np.ndarray, action: np.ndarray, noise: Any) -> tuple[Any, Any, Any]:
+        distance = _advance(state, action[0])
+        return state, np.maximum(1 - distance, 0), distance < 1
+
+
+@njit(cache=True, inline="always")
+def _turn(sine: float, cosine: float, angle: float) -> tuple[float, float]:
+    """Add a small angle. The series err by under 1e-12 at 50 rad/s, and cost a ninth of sin and cos."""
+    square = angle * angle
+    s = angle + angle * square * (square * (1 / 120) - 1 / 6)
+    c = 1.0 + square * (square * (1 / 24 - square * (1 / 720)) - 0.5)
+    return sine * c + cosine * s, cosine * c - sine * s
+
+
+@njit(cache=True, error_model="numpy", fastmath={"contract"})
+def _advance(state: np.ndarray, torque: np.ndarray) -> np.ndarray:
+    """100 steps of 0.001 s. Returns the distance from the upright rest."""
+    distance = np.empty(torque.size)
+    th1, dth1, th2, dth2 = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
+    sin1, cos1, sin2, cos2 = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
+    u = np.empty(_BLOCK)
+    for first in range(0, torque.size, _BLOCK):
+        size = min(_BLOCK, torque.size - first)
+        for i in range(size):
+            j = first + i
+            th1[i], dth1[i], th2[i], dth2[i] = state[0, j], state[1, j], state[2, j], state[3, j]
+            sin1[i], cos1[i] = math.sin(th1[i]), math.cos(th1[i])
+            sin2[i], cos2[i], u[i] = math.sin(th2[i]), math.cos(th2[i]), torque[j]
+        for _ in range(100):
+            for i in range(size):
+                w1, w2, s1, c1, s2, c2 = dth1[i], dth2[i], sin1[i], cos1[i], sin2[i], cos2[i]
+                m11, m12, gravity = 3.0 + 2.0 * c2, 1.0 + c2, 9.81 * (s1 * c2 + c1 * s2)
+                f1 = -0.01 * w1 + w2 * (2.0 * w1 + w2) * s2 - 19.62 * s1 - gravity
+                f2 = u[i] - 0.01 * w2 - w1 * w1 * s2 - gravity
+                shoulder = (f1 - m12 * f2) / (m11 - m12 * m12)
+                th1[i] += 0.001 * w1
+                th2[i] += 0.001 * w2
+                sin1[i], cos1[i] = _turn(s1, c1, 0.001 * w1)
+                sin2[i], cos2[i] = _turn(s2, c2, 0.001 * w2)
+                dth1[i] = w1 + 0.001 * shoulder
+                dth2[i] = w2 + 0.001 * (f2 - m12 * shoulder)
+        for i in range(size):
+            j = first + i
+            a1 = th1[i] - 2 * math.pi * np.rint(th1[i] / (2 * math.pi))
+            a2 = th2[i] - 2 * math.pi * np.rint(th2[i] / (2 * math.pi))
+            state[0, j], state[1, j], state[2, j], state[3, j] = a1, dth1[i], a2, dth2[i]
+            distance[j] = math.sqrt((abs(a1) - math.pi) ** 2 + dth1[i] ** 2 + a2**2 + dth2[i] ** 2)
+    return distance

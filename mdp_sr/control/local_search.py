@@ -1,0 +1,2 @@
+def improve(*a):
+    raise NotImplementedError

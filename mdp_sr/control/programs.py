@@ -1,0 +1,147 @@
+"""Many formulas as one table of bytecode, and the kernel that picks each one's action."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from mdp_sr.formula import OPERATORS, Formula, call, name, number
+from mdp_sr.formula import operators as op
+from mdp_sr.formula.evaluation import apply_binary, apply_unary, to_bytecode
+
+END = -1
+_OPERATOR_OF = {operator.code: key for key, operator in OPERATORS.items()}
+# Values per pass, so that the stack stays in the processor's cache.
+_BLOCK = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Programs:
+    """One postfix program a row, padded with END. A name's operand is its place in `names`."""
+
+    codes: np.ndarray
+    operands: np.ndarray
+    names: tuple[str, ...]
+
+    @staticmethod
+    def of(formulas: Sequence[Formula], names: tuple[str, ...]) -> Programs:
+        programs = [to_bytecode(formula, names) for formula in formulas]
+        shape = (len(programs), max(program.codes.size for program in programs))
+        codes, operands = np.full(shape, END, np.int8), np.zeros(shape)
+        for row, program in enumerate(programs):
+            codes[row, : program.codes.size], operands[row, : program.codes.size] = program
+        return Programs(codes, operands, names)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: np.ndarray) -> Programs:
+        return Programs(self.codes[rows], self.operands[rows], self.names)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return (self.codes != END).sum(axis=1)
+
+    def uses_names_from(self, place: int) -> bool:
+        return bool((self.operands[self.codes == op.NAME] >= place).any())
+
+    def formula(self, row: int) -> Formula:
+        stack: list[Formula] = []
+        for code, operand in zip(self.codes[row].tolist(), self.operands[row].tolist(), strict=True):
+            if code == op.NUMBER:
+                stack.append(number(operand))
+            elif code == op.NAME:
+                stack.append(name(self.names[int(operand)]))
+            elif code == op.NEG and stack[-1].op == "number":
+                stack[-1] = number(-stack[-1].value)
+            elif code != END:
+                key = _OPERATOR_OF[code]
+                arity = OPERATORS[key].arity
+                stack[-arity:] = [call(key, *stack[-arity:])]
+        return stack[0]
+
+
+@njit(cache=True, error_model="numpy")
+def choose(
+    codes: np.ndarray,
+    operands: np.ndarray,
+    arm: np.ndarray,
+    node: np.ndarray,
+    state: np.ndarray,
+    choices: np.ndarray,
+    ahead: np.ndarray,
+    draw: np.ndarray,
+) -> np.ndarray:
+    """The action of program `arm[i]` at `node[i]`, for every lane i. Lanes of one arm should be adjacent.
+
+    The largest index wins. An index is invalid, and ranks last, if any part of it is not finite.
+    `draw[node]`, uniform on [0, 1), picks among exact ties.
+    """
+    states, (variables, count) = len(state), choices.shape
+    most = max(1, _BLOCK // count)
+    stack = np.empty((codes.shape[1] // 2 + 1, most * count))
+    index = np.empty(most * count)
+    chosen = np.empty(arm.size, np.int64)
+    first = 0
+    while first < arm.size:
+        row, lanes = arm[first], 1
+        while lanes < most and first + lanes < arm.size and arm[first + lanes] == row:
+            lanes += 1
+        size, top = lanes * count, -1
+        for i in range(size):
+            index[i] = 0.0
+        for step in range(codes.shape[1]):
+            code, operand = np.int64(codes[row, step]), operands[row, step]
+            if code == END:
+                break
+            if code == op.NUMBER:
+                top += 1
+                for i in range(size):
+                    stack[top, i] = operand
+            elif code == op.NAME:
+                top += 1
+                place = int(operand)
+                for lane in range(lanes):
+                    at = node[first + lane]
+                    for action in range(count):
+                        if place < states:
+                            value = state[place, at]
+                        elif place < states + variables:
+                            value = choices[place - states, action]
+                        else:
+                            value = ahead[place - states - variables, at * count + action]
+                        stack[top, lane * count + action] = value
+            else:
+                if code < op.NEG:
+                    top -= 1
+                    apply_binary(code, stack[top], stack[top + 1], stack[top, :size])
+                else:
+                    apply_unary(code, stack[top], stack[top, :size])
+                for i in range(size):
+                    index[i] += 0.0 * stack[top, i]  # Zero, or NaN from here on.
+        for i in range(size):
+            index[i] = stack[0, i] if index[i] == 0.0 else -np.inf
+        for lane in range(lanes):
+            chosen[first + lane] = best_action(index, lane * count, count, draw[node[first + lane]])
+        first += lanes
+    return chosen
+
+
+@njit(cache=True, inline="always")
+def best_action(index: np.ndarray, offset: int, count: int, draw: float) -> int:
+    """Where `index[offset:offset + count]` is largest; `draw` picks among ties."""
+    best, ties, winner = index[offset], 1, 0
+    for action in range(1, count):
+        value = index[offset + action]
+        if value > best:
+            best, ties, winner = value, 1, action
+        elif value == best:
+            ties += 1
+    skip = int(draw * ties)
+    while skip:
+        winner += 1
+        skip -= index[offset + winner] == best
+    return winner

@@ -1,0 +1,103 @@
+"""The score of a formula or a baseline: its mean return, always on the task's exact step."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_sr.control.catalog import TaskLike, load_task
+from mdp_sr.control.gym_task import GymTask
+from mdp_sr.control.planning import MAX_TREE, by_planning, tree_size
+from mdp_sr.control.programs import Programs
+from mdp_sr.control.rollout import SCORING, Decide, by_index, draw_starts, lane_limit, play
+from mdp_sr.control.task import Task, whole_number
+from mdp_sr.formula import Formula
+from mdp_sr.runtime import InputError, match_name, progress
+
+MAX_EPISODES = 100_000_000
+# A score stops after a sixteenth of its episodes if its relative standard error is already this small.
+EXACT = 1e-5
+# A plan is dear, so by default a planner gets about this many tree nodes per time step, over all episodes.
+_PLANNING_NODES = 2_000_000
+
+
+class Score(NamedTuple):
+    """A mean return, its standard error, and the number of episodes behind it."""
+
+    score: float
+    stderr: float
+    episodes: int
+
+
+def score(
+    task: TaskLike,
+    formula: Formula | str,
+    *,
+    starts: str = "test",
+    episodes: int | None = None,
+    seed: int = 0,
+) -> Score:
+    """The mean return of the policy that takes the action with the largest value of `formula`.
+
+    `starts` is "test" (each test start equally often, and at least twice) or "training" (fresh random
+    starts, which also serve a task that has no test starts). A formula that names `r` or a `_next`
+    variable looks one step ahead.
+    """
+    task = load_task(task)
+    return _score(task, index_rule(task, formula), lane_limit(task), starts, episodes, seed)
+
+
+def score_baseline(
+    task: TaskLike, baseline: str, *, starts: str = "test", episodes: int | None = None, seed: int = 0
+) -> Score:
+    """As `score`, for "rand" (uniformly random actions) or "la1", "la5", ... (planning to that depth)."""
+    if baseline.lower() == "rand":
+        return score(task, "1", starts=starts, episodes=episodes, seed=seed)
+    if not (match := re.fullmatch(r"la\(?([1-9]\d{0,5})\)?", baseline.lower())):
+        raise InputError(f"unknown baseline {baseline[:80]!r}: use rand, or la with a depth, such as la5")
+    task, depth = load_task(task), int(match[1])
+    size = tree_size(task, depth)
+    if episodes is None:
+        exact = task.deterministic and starts == "test" and task.test_starts is not None
+        episodes = 2 if exact else max(2, min(task.score_episodes, _PLANNING_NODES // size))
+    return _score(
+        task, by_planning(task, depth), min(lane_limit(task), MAX_TREE // size), starts, episodes, seed
+    )
+
+
+def index_rule(task: Task, formula: Formula | str) -> Decide:
+    variables = task._outline.variables
+    formula = variables.read(formula)
+    if variables.looks_ahead(formula) and isinstance(task, GymTask):
+        task.check_lookahead()
+    return by_index(task, Programs.of([formula], variables.names(lookahead=True)))
+
+
+def _score(task: Task, decide: Decide, lanes: int, starts: str, episodes: int | None, seed: int) -> Score:
+    tests = (
+        task._outline.test_starts if match_name(starts, ("test", "training"), "starts") == "test" else None
+    )
+    width = 1 if tests is None else tests.shape[1]
+    seed = whole_number(seed, "seed", 0)
+    wanted = task.score_episodes if episodes is None else whole_number(episodes, "episodes", 2, MAX_EPISODES)
+    stages = [wanted] if episodes is not None else [min(wanted, max(100, wanted // 16)), wanted]
+    stops = sorted({max(2, -(-stage // width)) * width for stage in stages})
+    returns, done = np.empty(stops[-1]), 0
+    with progress("scoring", stops[-1]) as advance:
+        for stop in stops:
+            while done < stop:
+                lane, stream = np.arange(min(lanes, stop - done)), (seed, SCORING, done + 1)
+                if tests is None:
+                    begin = draw_starts(task, np.random.default_rng(stream), lane.size)
+                else:
+                    begin = tests[:, (done + lane) % width]
+                returns[done + lane] = play(task, decide, np.zeros_like(lane), lane, begin, stream).returns
+                done += lane.size
+                advance(lane.size)
+            by_start = returns[:done].reshape(-1, width)
+            # Test starts are fixed, so only the spread within each of them is error.
+            variance = (by_start - by_start[0]).var(axis=0, ddof=1).mean()
+            result = Score(float(by_start.mean()), float(np.sqrt(variance / done)), done)
+            if result.stderr <= EXACT * abs(result.score):
+                break
+    return result

@@ -1,0 +1,212 @@
+"""The search for an index formula: list, group, select, and go on locally where listing ends."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from typing import Any
+
+import numpy as np
+
+from mdp_sr.control.arena import Arena
+from mdp_sr.control.bandit import run_bandit
+from mdp_sr.control.catalog import TaskLike, load_task
+from mdp_sr.control.checkpoint import Checkpoint
+from mdp_sr.control.enumeration import count_formulas, distinct_policies
+from mdp_sr.control.gym_task import GymTask
+from mdp_sr.control.halving import correct_for_roughness, halve
+from mdp_sr.control.local_search import improve
+from mdp_sr.control.policy import IndexPolicy
+from mdp_sr.control.policy_file import CurvePoint, FrontRow
+from mdp_sr.control.probes import STATED, VISITED, probe_columns
+from mdp_sr.control.programs import Programs
+from mdp_sr.control.rollout import CHECKING
+from mdp_sr.control.scoring import score
+from mdp_sr.control.task import Task, whole_number
+from mdp_sr.formula import Formula
+from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, match_name, progress
+
+MAX_LENGTH = 40
+MAX_BUDGET = 10**9
+# Lengths are listed while there are at most this many formulas; longer ones are left to local search.
+USUAL_FORMULAS = 20_000_000
+MAX_FORMULAS = 500_000_000
+MAX_BYTES = 4 * 10**9
+BUDGET, GYM_BUDGET = 200_000, 12_000
+# With local search the default budget is this many times larger, and the listed formulas get one share.
+LOCAL_SHARES = 10
+CURVE_POINTS = 24
+
+
+class IndexSearch:
+    """Find the best index formula of at most `max_length` nodes, by simulation from training starts.
+
+    lookahead: also use the reward `r` and the next state (`x_next`), simulated once per action.
+    selector: "halving" (successive halving on common starts), or "bandit", the rule of Maes, Fonteneau,
+        Wehenkel and Ernst (2012).
+    budget: about how many episodes to play. Every distinct policy plays at least one.
+    exhaustive: list every formula or refuse, where long formulas would be left to local search.
+    seed: fixes the result, for any `jobs` (the number of processes; None for all cores).
+
+    `fit` sets `policy_` (an IndexPolicy), `formula_`, `score_` (on the test starts) and `front_`.
+    """
+
+    def __init__(
+        self,
+        max_length: int = 5,
+        *,
+        lookahead: bool = False,
+        selector: str = "halving",
+        budget: int | None = None,
+        exhaustive: bool = False,
+        seed: int = 0,
+        jobs: int | None = None,
+    ) -> None:
+        self.max_length = whole_number(max_length, "max_length", 1, MAX_LENGTH)
+        self.lookahead = bool(lookahead)
+        self.selector = match_name(str(selector), ("halving", "bandit"), "selector")
+        self.budget = None if budget is None else whole_number(budget, "budget", 1, MAX_BUDGET)
+        self.exhaustive = bool(exhaustive)
+        self.seed = whole_number(seed, "seed", 0)
+        self.jobs = jobs
+
+    def fit(self, task: TaskLike) -> IndexSearch:
+        """Search. After Ctrl-C, `policy_` holds the best so far, and the same call resumes."""
+        task = load_task(task)
+        vars(self).pop("policy_", None)
+        listed = self._listed_length(task)
+        if self.lookahead and isinstance(task, GymTask):
+            task.check_lookahead()
+        names = task._outline.variables.names(self.lookahead)
+        record: dict[str, Any] = {
+            "max_length": self.max_length,
+            "lookahead": self.lookahead,
+            "selector": self.selector,
+            "budget": self.budget or self._usual_budget(task, listed),
+            "seed": self.seed,
+            "enumerated_length": listed,
+            "enumerated": count_formulas(len(names), listed),
+        }
+        with Checkpoint(task) as checkpoint:
+            columns = probe_columns(task, self.lookahead, self.seed)
+            programs = _list_policies(checkpoint, columns, names, listed)
+            record["policies"] = len(programs)
+            arena = Arena(task, self.seed, self.jobs, checkpoint)
+            try:
+                with progress("episodes", None) as arena.advance:
+                    self._select(arena, programs, columns, record["budget"], listed)
+                    record |= {"plays": arena.plays, "steps": arena.steps}
+                    policy = _describe(arena)
+                result = score(task, policy.formula, seed=self.seed)
+            except KeyboardInterrupt:
+                self._keep_best_so_far(arena, record)
+                raise
+        record |= {"complete": True, "score": result.score, "stderr": result.stderr}
+        self.policy_ = dataclasses.replace(policy, search=record)
+        if self.max_length > 1 and not policy.formula.names:
+            message = "no formula beat random actions; try a larger max_length or budget, or lookahead"
+            warnings.warn(message, MdpSrWarning, stacklevel=2)
+        return self
+
+    def predict(self, state: Any, *, env: Any = None, seed: int | None = 0) -> dict[str, Any]:
+        """The action of the best formula; see `IndexPolicy.predict`."""
+        return self._fitted().predict(state, env=env, seed=seed)
+
+    @property
+    def formula_(self) -> Formula:
+        return self._fitted().formula
+
+    @property
+    def score_(self) -> float | None:
+        return self._fitted().search["score"]
+
+    @property
+    def front_(self) -> Any:
+        return self._fitted().front
+
+    def _fitted(self) -> IndexPolicy:
+        if not hasattr(self, "policy_"):
+            raise InputError("this search has no result yet; call fit(task) first")
+        return self.policy_
+
+    def _listed_length(self, task: Task) -> int:
+        variables = task._outline.variables
+        leaves, row_bytes = len(variables.names(self.lookahead)), 8 * variables.count * (STATED + VISITED)
+
+        def memory(length: int) -> int:
+            return row_bytes * count_formulas(leaves, max(1, length - 2)) + 8 * count_formulas(leaves, length)
+
+        if self.selector == "halving" and not self.exhaustive:
+            lengths = range(1, self.max_length + 1)
+            return max(
+                k for k in lengths if count_formulas(leaves, k) <= USUAL_FORMULAS and memory(k) <= MAX_BYTES
+            )
+        count, needed = count_formulas(leaves, self.max_length), memory(self.max_length)
+        if count > MAX_FORMULAS or needed > MAX_BYTES:
+            raise InputError(
+                f"there are {count:,} formulas up to length {self.max_length}, which need about "
+                f"{needed / 1e9:,.1f} GB (the limits are {MAX_FORMULAS:,} and {MAX_BYTES / 1e9:g} GB); lower "
+                "--max-length, or leave out --exhaustive and --selector to go on by local search"
+            )
+        return self.max_length
+
+    def _usual_budget(self, task: Task, listed: int) -> int:
+        if self.selector == "bandit" and not isinstance(task, GymTask):
+            return 10**6 if self.max_length <= 5 else 10**7
+        budget = GYM_BUDGET if isinstance(task, GymTask) else BUDGET
+        return budget * LOCAL_SHARES if listed < self.max_length else budget
+
+    def _select(
+        self, arena: Arena, programs: Programs, columns: np.ndarray, budget: int, listed: int
+    ) -> None:
+        if self.selector == "bandit":
+            run_bandit(arena, programs, budget, self.lookahead)
+            return
+        share = budget // LOCAL_SHARES if listed < self.max_length else budget
+        standings = halve(arena, programs, share)
+        if listed < self.max_length:
+            programs = improve(arena, programs, standings, columns, self.max_length, budget - 2 * share)
+            standings = halve(arena, programs, share)
+        correct_for_roughness(arena, programs, standings)
+
+    def _keep_best_so_far(self, arena: Arena, record: dict[str, Any]) -> None:
+        if arena.leaders:
+            spent = {"plays": arena.plays, "steps": arena.steps}
+            record = spent | record | {"complete": False, "score": None, "stderr": None}
+            policy = IndexPolicy.from_formula(arena.task, arena.leaders[0])
+            self.policy_ = dataclasses.replace(policy, search=record)
+            message = f"interrupted: {policy.formula} is only the best so far; run the search again to resume"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def _list_policies(
+    checkpoint: Checkpoint, columns: np.ndarray, names: tuple[str, ...], length: int
+) -> Programs:
+    key = checkpoint.key("policies", columns, length)
+    if (stored := checkpoint.get_many([key])[0]) is not None:
+        return Programs(stored["codes"], stored["operands"], names)
+    programs = distinct_policies(columns, names, length)
+    checkpoint.put(key, {"codes": programs.codes, "operands": programs.operands})
+    return programs
+
+
+def _describe(arena: Arena) -> IndexPolicy:
+    """The winner with its tables. They are scored on episodes that had no part in choosing them."""
+    task, by_length = arena.task, {formula.size: formula for formula in reversed(arena.leaders)}
+    picks = np.unique(np.linspace(0, len(arena.milestones) - 1, CURVE_POINTS).round().astype(int))
+    milestones = [arena.milestones[pick] for pick in picks]
+    formulas = list(dict.fromkeys([*by_length.values(), *(point.formula for point in milestones)]))
+    programs = Programs.of(formulas, task._outline.variables.names(lookahead=True))
+    count = min(task.score_episodes, max(50, task.score_episodes // 25))
+    returns = arena.play_all(programs, count, (CHECKING,), spread=False)
+    scores = {
+        formula: (float(row.mean()), float(row.std(ddof=1) / np.sqrt(count)))
+        for formula, row in zip(formulas, returns, strict=True)
+    }
+    return dataclasses.replace(
+        IndexPolicy.from_formula(task, arena.leaders[0]),
+        _front=tuple(
+            FrontRow(size, formula, *scores[formula]) for size, formula in sorted(by_length.items())
+        ),
+        _curve=tuple(CurvePoint(*point, *scores[point.formula]) for point in milestones),
+    )

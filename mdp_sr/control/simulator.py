@@ -1,0 +1,171 @@
+"""Calls into a task's own code, checked, and a batch of running episodes."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from mdp_sr.control.task import Task, overrides
+from mdp_sr.runtime import InputError
+
+Transition = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+class Batch(Protocol):
+    """Running simulations, called nodes. Several formulas may stand on one node."""
+
+    state: np.ndarray
+    """One column per node."""
+    episode: np.ndarray
+    """The episode of each node."""
+    steps: int
+    """Transitions simulated so far."""
+
+    def look(self) -> np.ndarray:
+        """Sample every action once: rows are the reward and the next state, columns (node, action)."""
+
+    def move(self, parents: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Replace the nodes by these children, and return their rewards and whether they ended."""
+
+    def keep(self, nodes: np.ndarray) -> None:
+        """Drop all other nodes."""
+
+
+def is_repeatable(task: Task) -> bool:
+    """Whether the same start and actions give the same path within a batch, so that it can be shared."""
+    return task.deterministic or overrides(task, "noise")
+
+
+def draw_states(task: Task, method: str, rng: np.random.Generator, count: int) -> np.ndarray:
+    """The result of `task.starts` or `task.probes`, checked."""
+    shape = (len(task._outline.box), count)
+    try:
+        states = _rows(getattr(task, method)(rng, count), shape)
+    except Exception as error:
+        raise InputError(f"{task.name}.{method} must return {shape[0]} rows: {one_line(error)}") from error
+    if not np.isfinite(states).all():
+        raise InputError(f"{task.name}.{method} returned NaN or infinity; return finite states")
+    return states
+
+
+def one_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"
+
+
+def _rows(values: Any, shape: tuple[int, int]) -> np.ndarray:
+    if isinstance(values, np.ndarray) and values.shape in (shape, shape[1:] * (shape[0] == 1) or None):
+        return np.ascontiguousarray(values, float).reshape(shape)
+    if len(values) != shape[0]:
+        raise ValueError(f"got {len(values)} rows for {shape[0]} state variables")
+    rows = np.empty(shape)
+    for row, value in zip(rows, values, strict=True):
+        row[:] = value
+    return rows
+
+
+class ArrayBatch:
+    """Episodes of a task whose `step` works on arrays."""
+
+    def __init__(
+        self, task: Task, starts: np.ndarray, episode: np.ndarray, rng: np.random.Generator, rough: bool
+    ) -> None:
+        self.task, self.rng, self.episodes = task, rng, starts.shape[1]
+        self.method = "rough_step" if rough else "step"
+        self.choices = task._outline.variables.choices
+        self.state, self.episode, self.steps = starts.take(episode, axis=1), episode, 0
+        self._seen: Transition | None = None
+
+    def look(self) -> np.ndarray:
+        count = self.choices.shape[1]
+        sample = self.every_action(self.state, (self.episode[:, None] * count + np.arange(count)).ravel())
+        self._seen = sample if self.task.deterministic else None
+        return np.vstack((sample[1], sample[0]))
+
+    def every_action(self, state: np.ndarray, draws: np.ndarray | None = None) -> Transition:
+        """One transition for each (column of `state`, action); `draws` says which share their noise."""
+        count = self.choices.shape[1]
+        size = state.shape[1] * count
+        noise = self._noise(size, slice(None)) if draws is None else self._noise(self.episodes * count, draws)
+        return self._step(state.repeat(count, axis=1), np.tile(self.choices, state.shape[1]), noise)
+
+    def move(self, parents: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self.episode = self.episode[parents]
+        if self._seen is not None:
+            chosen = parents * self.choices.shape[1] + actions
+            self.state, reward, ended = (part.take(chosen, axis=-1) for part in self._seen)
+            self._seen = None
+        else:
+            self.state, reward, ended = self._step(
+                self.state.take(parents, axis=1),
+                self.choices.take(actions, axis=1),
+                self._noise(self.episodes, self.episode),
+            )
+        return reward, ended
+
+    def keep(self, nodes: np.ndarray) -> None:
+        self.state, self.episode = self.state.take(nodes, axis=1), self.episode[nodes]
+
+    def _noise(self, count: int, picks: np.ndarray | slice) -> Any:
+        if not overrides(self.task, "noise"):
+            return self.rng
+        try:
+            draws = np.asarray(self.task.noise(self.rng, count))
+        except Exception as error:
+            raise InputError(f"{self.task.name}.noise raised {one_line(error)}") from error
+        if draws.shape[-1:] != (count,):
+            raise InputError(
+                f"{self.task.name}.noise returned shape {draws.shape}; its last axis must be count = {count}"
+            )
+        return np.ascontiguousarray(draws[..., picks])
+
+    def _step(self, state: np.ndarray, action: np.ndarray, noise: Any) -> Transition:
+        self.steps += state.shape[1]
+        before = self.rng.bit_generator.state if noise is self.rng else None
+        try:
+            outcome = self._call(state, action, noise)
+        except Exception as error:
+            raise InputError(self._blame(error, state, action, noise, before)) from error
+        following, reward, ended = self._unpack(outcome, state.shape)
+        if not (np.isfinite(following).all() and np.isfinite(reward).all()):
+            lane = int(np.argmin(np.isfinite(following).all(axis=0) & np.isfinite(reward)))
+            raise InputError(
+                f"{self.task.name}.{self.method} returned next state {following[:, lane].tolist()} and "
+                f"reward {reward[lane]} at {self._describe(state, action, lane)}; return finite numbers"
+            )
+        if self.task.deterministic and before is not None and before != self.rng.bit_generator.state:
+            raise InputError(f"{self.task.name}.step draws random numbers; remove deterministic = True")
+        return following, reward, ended
+
+    def _call(self, state: np.ndarray, action: np.ndarray, noise: Any) -> Any:
+        # Copies let `step` work in place. NumPy's warnings give way to our report, which names the state.
+        with np.errstate(all="ignore"):
+            return getattr(self.task, self.method)(state.copy(), action.copy(), noise)
+
+    def _unpack(self, outcome: Any, shape: tuple[int, ...]) -> Transition:
+        reward, ended = np.empty(shape[1]), np.empty(shape[1], bool)
+        try:
+            following, reward[:], ended[:] = outcome
+            return _rows(following, (shape[0], shape[1])), reward, ended
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.task.name}.{self.method} must return (next state, reward, ended), with one row for "
+                f"each state variable and one column for each episode: {one_line(error)}"
+            ) from error
+
+    def _blame(self, error: Exception, state: np.ndarray, action: np.ndarray, noise: Any, before: Any) -> str:
+        """Name the first episode that also fails when it is stepped alone."""
+        raised = f"{self.task.name}.{self.method} raised {one_line(error)}"
+        if before is not None:
+            self.rng.bit_generator.state = before
+        for lane in range(state.shape[1]):
+            one = slice(lane, lane + 1)
+            try:
+                self._call(state[:, one], action[:, one], noise if noise is self.rng else noise[..., one])
+            except Exception:
+                return f"{raised} at {self._describe(state, action, lane)}"
+        return (
+            f"{raised} on {state.shape[1]} episodes at once, the first at {self._describe(state, action, 0)}, "
+            "but on none alone; it must work on arrays (np.where in place of if)"
+        )
+
+    def _describe(self, state: np.ndarray, action: np.ndarray, lane: int) -> str:
+        return self.task._outline.variables.describe(state[:, lane], action[:, lane])
