@@ -1,0 +1,6 @@
+"""The search for formulas, and its scikit-learn estimator."""
+
+from mdp_sr.regression.estimator import ThresholdRegressor
+from mdp_sr.regression.settings import PRESETS
+
+__all__ = ["PRESETS", "ThresholdRegressor"]

@@ -1,0 +1,197 @@
+"""The search as a scikit-learn estimator, for any table of numbers."""
+
+import keyword
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from mdp_sr.formula import Formula, name, parse
+from mdp_sr.formula.units import parse_unit
+from mdp_sr.regression.domain import Domain, checked_monotone
+from mdp_sr.regression.front import chosen_row, contenders, front_of
+from mdp_sr.regression.knowledge import with_knowledge
+from mdp_sr.regression.loss import threshold_loss
+from mdp_sr.regression.problem import Problem
+from mdp_sr.regression.search import Outcome, search
+from mdp_sr.regression.settings import Settings, checked_settings, positive
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+
+
+class ThresholdRegressor(RegressorMixin, BaseEstimator):
+    """Symbolic regression: a short formula in the columns of X, which is exactly what `predict` computes.
+
+    Parameters
+    ----------
+    preset : "I" to "VII" or "A1" to "A3", optional
+        Use the published method, with that configuration's operators, fitness and initial depth.
+    operators : names of operators, optional
+        By default add, sub, mul, div, sqrt, log and pow.
+    fitness : "wrmse" (the default), "wmape" or "rmse"
+        With e = (prediction - y)/max(|y|, 1), wRMSE is sqrt(sum(w e**2)/sum(w)) and wMAPE is
+        sum(w |e|)/sum(w). RMSE takes e = prediction - y.
+    max_size : int
+        A hard limit on the numbers, names, operators and functions in the formula.
+    units : mapping of column to unit text, optional
+        For example {"lam": "1/time"}. Only formulas whose units add up to `target_unit` are returned.
+    target_unit : str
+        The unit of y; a pure number by default.
+    seeds : formulas, optional
+        Starting points for the search.
+    shape : formula, optional
+        Fit only the constants c0, c1, ... of this formula or, if it has none, all its numbers.
+    monotone : mapping of column to "increasing" or "decreasing", optional
+    effort : float
+        The amount of work; 1 is 300,000 candidates.
+    patience : int or None
+        Stop after this many rounds without progress.
+    time_limit : float, optional
+        Seconds, after which the best so far is kept. The result then depends on the machine.
+    n_jobs : int, optional
+        Processes; one by default, -1 for all cores. It does not change the result.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    formula_ : Formula
+    front_ : DataFrame with columns size, loss, score, formula and chosen
+    history_ : DataFrame with columns candidates and loss
+    """
+
+    def __init__(
+        self,
+        *,
+        preset: str | None = None,
+        operators: Iterable[str] | None = None,
+        fitness: str | None = None,
+        max_size: int = 25,
+        units: Mapping[str, str] | None = None,
+        target_unit: str = "",
+        seeds: Iterable[str | Formula] | None = None,
+        shape: str | Formula | None = None,
+        monotone: Mapping[str, str] | None = None,
+        effort: float = 0.05,
+        patience: int | None = 4,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.preset = preset
+        self.operators = operators
+        self.fitness = fitness
+        self.max_size = max_size
+        self.units = units
+        self.target_unit = target_unit
+        self.seeds = seeds
+        self.shape = shape
+        self.monotone = monotone
+        self.effort = effort
+        self.patience = patience
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, judge: Callable[[Formula], float] | None = None
+    ) -> "ThresholdRegressor":
+        """Search for formulas. A `judge` scores the finalists in place of the fitness; lower is better."""
+        limit = math.inf if self.time_limit is None else positive("time_limit", self.time_limit)
+        deadline, settings = time.time() + limit, self._settings()
+        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+        if not weights.any():
+            raise InputError("every sample weight is zero: give at least one row a positive weight")
+        self._names = _names(getattr(self, "feature_names_in_", None), X.shape[1])
+        outcome = self._search(X, y, weights, settings, deadline)
+        if outcome.stopped == "interrupt":
+            warnings.warn("interrupted: keeping the best formulas found so far", MdpSrWarning, stacklevel=2)
+        front = front_of(contenders({"y": outcome.finalists}), judge and (lambda team: judge(team["y"])))
+        chosen = chosen_row(front, settings.published.parsimony if settings.published and not judge else None)
+        self.formula_ = front[chosen].formulas["y"]
+        self.front_ = pd.DataFrame(
+            [(row.size, row.loss, row.score, row.formulas["y"], row is front[chosen]) for row in front],
+            columns=["size", "loss", "score", "formula", "chosen"],
+        )
+        self.history_ = pd.DataFrame(outcome.history, columns=["candidates", "loss"])
+        return self
+
+    def predict(self, X: Any, *, row: int | None = None) -> np.ndarray:
+        """The value of `formula_`, or of that row of `front_`; NaN where the formula is undefined."""
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=np.float64, reset=False)
+        if row is not None and row not in self.front_.index:
+            raise InputError(f"the front has no row {row!r}: use 0 to {len(self.front_) - 1}")
+        formula = self.formula_ if row is None else self.front_["formula"][row]
+        return formula.evaluate(dict(zip(self._names, X.T, strict=True)))
+
+    def _settings(self) -> Settings:
+        seed = self.random_state
+        return checked_settings(
+            preset=self.preset,
+            operators=self.operators,
+            fitness=self.fitness,
+            max_size=self.max_size,
+            effort=self.effort,
+            patience=self.patience,
+            seed=int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)),
+        )
+
+    def _search(
+        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, settings: Settings, deadline: float
+    ) -> Outcome:
+        """A weight acts as that many copies of its row, so rows of weight zero should not steer the search.
+
+        They only do if its best formula turns out to be undefined on them.
+        """
+        rows, copies = np.unique(np.column_stack([X, y])[weights > 0], axis=0, return_inverse=True)
+        summed = np.bincount(copies.ravel(), weights[weights > 0])
+        loss = threshold_loss(rows[:, -1], summed, np.zeros(len(rows)), settings.fitness)
+        units = {
+            match_name(key, self._names, "column"): parse_unit(text)
+            for key, text in (self.units or {}).items()
+        }
+        named = dict(zip(self._names, X.T, strict=True))
+        for points in (rows[:, :-1], X):
+            frame = pd.DataFrame(points, columns=list(self._names))
+            domain = Domain.of(frame, self._names, checked_monotone(self.monotone), {})
+            problem = Problem(
+                self._names, rows[:, :-1].T.copy(), loss, domain, units, parse_unit(self.target_unit)
+            )
+            problem = with_knowledge(problem, self.seeds, self.shape, settings.max_size)
+            outcome = search(problem, settings, deadline=deadline, jobs=self.n_jobs or 1)
+            finite = [
+                found for found in outcome.finalists if np.isfinite(found.formula.evaluate(named)).all()
+            ]
+            if min(outcome.finalists, key=lambda found: found.loss) in finite or (
+                finite and outcome.cut_short
+            ):
+                break
+        return Outcome(finite, outcome.history, outcome.stopped)
+
+
+def _names(columns: Iterable[str] | None, count: int) -> tuple[str, ...]:
+    """The columns' own names where a formula can hold them; otherwise x0, x1, ... by position."""
+    given = [""] * count if columns is None else [str(column) for column in columns]
+    names: list[str] = []
+    for position, column in enumerate(given):
+        if not _is_name(column) or column in names:
+            column = f"x{position}"
+            while column in given:
+                column += "_"
+        names.append(column)
+    return tuple(names)
+
+
+def _is_name(text: str) -> bool:
+    try:
+        return not keyword.iskeyword(text) and parse(text) == name(text)
+    except InputError:
+        return False

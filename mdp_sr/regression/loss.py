@@ -1,0 +1,114 @@
+"""What a search minimises: a sum over rows of a function of the error e = formula - target."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdp_sr.formula.fitting import residuals
+
+_LARGEST_COST = 1e4
+"""Per cent. An unstable policy's infinite cost counts as this much, so that fitting has a slope."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The sum over rows of r**2, or of |r| if `absolute`, where r is `table[row, k]` at e = `knots[k]`."""
+
+    target: np.ndarray
+    knots: np.ndarray
+    table: np.ndarray
+    absolute: bool = False
+    rooted: bool = False
+    """Whether people read the square root of the sum, as for an RMSE."""
+
+    @property
+    def arguments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+        return self.target, self.knots, self.table, self.absolute
+
+    def by_row(self, values: np.ndarray) -> np.ndarray:
+        residual, slope = np.empty((2, self.target.size))
+        residuals(np.array(values, float), self.target, self.knots, self.table, False, residual, slope)
+        return np.abs(residual) if self.absolute else residual**2
+
+    def shown(self, total: float) -> float:
+        return float(total**0.5 if self.rooted else total)
+
+    def of(self, values: np.ndarray) -> float:
+        """The loss of these predictions, as people read it; infinite if one is undefined."""
+        return self.shown(np.nan_to_num(self.by_row(values).sum(), nan=np.inf, posinf=np.inf))
+
+    def importance(self) -> np.ndarray:
+        """Each row's share of the loss under small and under large errors."""
+        scale = np.maximum(np.abs(self.target), 1.0)
+        small, large = (
+            _shares(self.by_row(self.target + error) + self.by_row(self.target - error))
+            for error in (0.3 + 0.03 * scale, 0.5 * scale)
+        )
+        return 0.6 * small + 0.25 * large + 0.15 * _shares(np.sqrt(large))
+
+    def sample(self, shares: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, "Loss"]:
+        """About `count` rows drawn in proportion to `shares`, and an unbiased loss on those rows alone."""
+        chance = (shares > 0).astype(float)
+        if chance.sum() > count:
+            chance = count * _shares(shares)
+            for _ in range(20):  # Rows that are sure to be drawn pass their surplus on.
+                unsure = chance < 1
+                chance = np.where(unsure, (count - (~unsure).sum()) * _shares(shares * unsure), 1.0)
+            chance = np.minimum(chance, 1.0)
+        order = rng.permutation(chance.size)
+        marks = np.floor(np.cumsum(chance[order]) + rng.random())
+        rows = np.sort(order[np.diff(marks, prepend=0.0) > 0])
+        weight = chance[rows, None] ** (-1.0 if self.absolute else -0.5)
+        return rows, replace(self, target=self.target[rows], table=self.table[rows] * weight)
+
+
+def threshold_loss(target: np.ndarray, weights: np.ndarray, sides: np.ndarray, fitness: str) -> Loss:
+    """wRMSE, wMAPE or RMSE, as fractions. The first two divide each error by max(|target|, 1).
+
+    `sides[row]` is 1 where the target is only a lower bound, -1 for an upper bound, and 0 where exact.
+    """
+    share = weights / weights.sum()
+    slope = share if fitness == "wmape" else np.sqrt(share)
+    if fitness != "rmse":
+        slope = slope / np.maximum(np.abs(target), 1.0)
+    knots = np.array([-1.0, 0.0, 1.0])
+    table = slope[:, None] * knots * (sides[:, None] * knots <= 0)
+    return Loss(np.array(target, float), knots, table, absolute=fitness == "wmape", rooted=fitness != "wmape")
+
+
+def cost_loss(level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_break: Loss) -> Loss:
+    """The expected extra cost of a real-valued threshold, plus the squared errors of `tie_break`.
+
+    `extra[row, k]` is the cost of using `level + offsets[k]`, and `tie_break.target` is where the two
+    actions break even. Rounding makes the true cost a staircase. Over instances whose targets fall anywhere
+    between two levels it averages to a parabola about the target, which is what this loss follows.
+    """
+    target = tie_break.target
+    reach = 2.0 ** np.arange(-1, np.log2(max(offsets.max(), 1)) + 0.5)
+    extra = np.clip(np.nan_to_num(extra, nan=_LARGEST_COST), 0.0, _LARGEST_COST)
+    gap = np.clip(target - level, -0.5, 0.5)
+    curvature = extra[:, np.abs(offsets) == 1].sum(axis=1)
+    halves = []
+    for sign in (-1, 1):
+        columns = np.flatnonzero(sign * offsets > 0)
+        columns = columns[np.argsort(sign * offsets[columns])]
+        errors = sign * (offsets[columns] - gap[:, None])
+        # The parabola's height at the optimal level; the two sides may differ greatly in curvature.
+        own = extra[:, columns[:2][-1]] / (errors[:, :2][:, -1] ** 2 - gap**2 + 1e-12)
+        height = np.minimum(curvature / 2, own) * gap**2
+        cost = _interpolated(errors, np.sqrt(extra[:, columns] + height[:, None]), reach)
+        halves.append(sign * np.hypot(cost, tie_break.table[:, 1 + sign, None] * reach))
+    table = np.hstack([halves[0][:, ::-1], np.zeros((target.size, 1)), halves[1]])
+    return Loss(target, np.concatenate([-reach[::-1], [0.0], reach]), table)
+
+
+def _interpolated(errors: np.ndarray, heights: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Row by row, the line through the origin and (errors, heights) at `points`; level past its end."""
+    widths, rises = (np.diff(array, axis=1, prepend=0.0) for array in (errors, heights))
+    return np.column_stack(
+        [(rises * np.clip((point - errors) / widths + 1.0, 0.0, 1.0)).sum(axis=1) for point in points]
+    )
+
+
+def _shares(values: np.ndarray) -> np.ndarray:
+    return values / (values.sum() or 1.0)

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mdp_sr.formula import call, name, number, parse
+from mdp_sr.formula.simplification import Simplifier, simplify
+from mdp_sr.formula.trees import to_formula, to_tree
+
+LEAVES = st.sampled_from([*map(name, "xyz"), *map(number, (-1, 0.5, 1, 2, 1.7, -0.3))])
+FORMULAS = st.recursive(
+    LEAVES,
+    lambda part: (
+        st.builds(call, st.sampled_from(["add", "sub", "mul", "div", "mul", "pow", "max"]), part, part)
+        | st.builds(call, st.sampled_from(["sqrt", "log", "neg", "inv", "abs"]), part)
+    ),
+    max_leaves=10,
+)
+POINTS = dict(zip("xyz", np.random.default_rng(0).uniform(-1, 3, (3, 40)), strict=True))
+
+
+@settings(max_examples=400)
+@given(FORMULAS)
+def test_keeps_the_value_and_never_grows(formula):
+    shorter = simplify(formula)
+    before, after = formula.evaluate(POINTS), shorter.evaluate(POINTS)
+    defined = np.abs(before) < 1e6
+    assert shorter.size <= formula.size
+    np.testing.assert_allclose(after[defined], before[defined], rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("lam*a + lam*b", "lam*(a + b)"),
+        ("(lam*a + 2*lam*b)/lam", "a + 2*b"),
+        ("(a/beta)*(lam*beta)", "a*lam"),
+        ("2*(3*x + 1) + 4", "6*x + 6"),
+        ("a/b + c/b", "(a + c)/b"),
+        ("sqrt(x)*sqrt(y)", "sqrt(x*y)"),
+        ("sqrt(x)*sqrt(x)", "x"),
+        ("x*x**0.25", "x**1.25"),
+        ("-2*(rho - 1)*x", "2*x*(1 - rho)"),
+        ("0.5*a + 0.5*b - 0.5*c", "0.5*(a + b - c)"),
+        ("x - x + 1*y + 0*z", "y"),
+        ("1/(x - x)", "1/(x - x)"),
+    ],
+)
+def test_cancels_and_factors(text, expected):
+    assert str(simplify(parse(text))) == expected
+
+
+def test_arrangements_of_one_formula_come_out_alike():
+    assert simplify(parse("y*(z + x) + 3")) == simplify(parse("3 + x*y + y*z"))
+
+
+def test_brings_in_no_operator_that_was_not_allowed():
+    assert str(to_formula(Simplifier(["add", "mul"])(to_tree(parse("x*x*x"))))) == "x*x*x"
