@@ -31,7 +31,7 @@ def load_model(model: str | type[Model]) -> type[Model]:
 
 
 def stored_model(name: str, given: str | type[Model] | None = None) -> type[Model]:
-    """The model of a dataset or policy file. A stored name never runs code, so a user's model must be `given`."""
+    """The model that a stored file names. No file runs code, so a user's model must be `given`."""
     if given is not None:
         return load_model(given)
     if ":" in name:

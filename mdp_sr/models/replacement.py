@@ -7,7 +7,7 @@ from mdp_sr.models.parts import Action, Event, Parameter, State, Threshold
 
 
 class Replacement(Model):
-    """A machine that wears, period by period, until it is replaced. Costs are discounted from a new machine."""
+    """A machine that wears until it is replaced. Costs are discounted, starting from a new machine."""
 
     name, design = "replacement", DESIGNS / "replacement.toml"
     p = Parameter(at_most=1, label="probability of more wear in a period")

@@ -1,0 +1,114 @@
+"""Many instances at once: in parallel, cached, and with one failure not losing the rest."""
+
+import functools
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from mdp_sr.models import Model, load_model
+from mdp_sr.runtime import Cache, InputError, MdpSrWarning, fingerprint, parallel_map, progress
+from mdp_sr.solver.methods import policy_iteration
+from mdp_sr.solver.optimise import SETTLED, solve_quietly
+from mdp_sr.solver.solution import Solution
+from mdp_sr.solver.truncation import EDGE_MASS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Raise this when a change to the solver makes cached results wrong.
+_REVISION = 1
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An instance that could not be solved."""
+
+    cause: str
+
+
+def solve_many(
+    model: str | type[Model], instances: "pd.DataFrame", *, jobs: int | None = None
+) -> list[Solution | Failure]:
+    """Solve each row of a table of parameters. An instance that fails or does not converge gives a Failure.
+
+    Solutions are cached by the model's code, the parameters and the solver's accuracy.
+    """
+    models = instances_of(load_model(model), instances)
+    results = [
+        result if isinstance(result, Failure) else Solution.from_arrays(result)
+        for result in cached_map("solutions", "Solving", _solved, models, models, jobs)
+    ]
+    if noted := [(m, r) for m, r in zip(models, results, strict=True) if isinstance(r, Solution) and r.notes]:
+        instance, solution = noted[0]
+        message = (
+            f"{len(noted)} of {len(models)} instances need a look. For {instance!r}: {solution.notes[0]}"
+        )
+        warnings.warn(message, MdpSrWarning, stacklevel=2)
+    return results
+
+
+def instances_of(model: type[Model], table: "pd.DataFrame") -> list[Model]:
+    """An instance for each row. Columns that are not parameters are ignored."""
+    columns = {key: table[key].tolist() for key in model.parameters if key in table}
+    return [model(**{key: column[row] for key, column in columns.items()}) for row in range(len(table))]
+
+
+def _solved(instance: Model) -> Arrays | Failure:
+    try:
+        solution = solve_quietly(instance, policy_iteration)
+    except InputError as error:
+        return Failure(str(error))
+    except MemoryError:
+        return Failure(f"{instance!r}: out of memory; use smaller capacities or fewer --jobs")
+    return solution.to_arrays() if solution.converged else Failure(f"{instance!r}: {solution.notes[0]}")
+
+
+def cached_map(
+    namespace: str,
+    label: str,
+    work: Callable[[Item], Any],
+    instances: Sequence[Model],
+    items: Sequence[Item],
+    jobs: int | None,
+) -> list[Any]:
+    """`work(item)` for each instance. It returns arrays, which are cached as they arrive, or a Failure."""
+    if not instances:
+        return []
+    cache = Cache(namespace)
+    common = [_REVISION, EDGE_MASS, SETTLED, fingerprint(type(instances[0]))]
+    keys = [[*common, instance.values] for instance in instances]
+    results: list[Any] = cache.get_many(keys)
+    missing = [position for position, result in enumerate(results) if result is None]
+    pending = iter(missing)
+    for batch in map_in_batches(label, work, [items[position] for position in missing], jobs):
+        done = [(next(pending), result) for result in batch]
+        cache.put_many(
+            (keys[position], result) for position, result in done if not isinstance(result, Failure)
+        )
+        for position, result in done:
+            results[position] = result
+    return results
+
+
+def map_in_batches(
+    label: str, work: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
+) -> Iterator[list[Result]]:
+    """Results in order, in batches small enough for an interrupt to lose little."""
+    size = max(4, math.isqrt(len(items)) // 2)
+    batches = [items[first : first + size] for first in range(0, len(items), size)]
+    with progress(label, len(items)) as advance:
+        for results in parallel_map(functools.partial(_each, work), batches, jobs):
+            yield results
+            advance(len(results))
+
+
+def _each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return [work(item) for item in items]

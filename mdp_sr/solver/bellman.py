@@ -1,0 +1,111 @@
+"""The optimality equation of `problem.py`, as kernels."""
+
+import numpy as np
+from numba import njit
+
+from mdp_sr.solver.problem import Tables
+
+_kernel = njit(cache=True, error_model="numpy")
+
+
+def option_values(tables: Tables, gains: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """[option, state]: the value of taking the option and acting best at the next event; inf if forbidden."""
+    values = np.empty(tables.target.shape)
+    _fill_values(*tables, gains, bias, values)
+    return values
+
+
+@_kernel
+def _fill_values(
+    first: np.ndarray,
+    target: np.ndarray,
+    lump: np.ndarray,
+    running: np.ndarray,
+    rate: np.ndarray,
+    group: np.ndarray,
+    members: np.ndarray,
+    total: np.ndarray,
+    gains: np.ndarray,
+    bias: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    size = bias.size
+    best, ahead = np.empty(rate.shape), np.zeros(total.shape)
+    for event in range(rate.shape[0]):
+        for move in range(first[event + 1], first[event + 2]):
+            for state in range(size):
+                to = target[move, state]
+                values[move, state] = lump[move, state] + bias[np.uint64(to)] if to >= 0 else np.inf
+            if move == first[event + 1]:
+                for state in range(size):
+                    best[event, state] = values[move, state]
+            else:
+                for state in range(size):
+                    best[event, state] = min(best[event, state], values[move, state])
+    for shared in range(members.shape[0]):
+        for event in members[shared]:
+            if event >= 0:
+                for state in range(size):
+                    ahead[shared, state] += rate[event, state] * best[event, state]
+    for action in range(first[1]):
+        shared = group[action]
+        for state in range(size):
+            post = np.uint64(target[action, state])
+            if target[action, state] < 0:
+                values[action, state] = np.inf
+            else:
+                flow = running[action, state] - gains[state] + ahead[shared, post]
+                values[action, state] = lump[action, state] + flow / total[shared, post]
+
+
+@_kernel
+def improve(first: np.ndarray, values: np.ndarray, chosen: np.ndarray, tolerance: float, scale: float) -> int:
+    """Switch to the best option where it wins by more than rounding error. Return the number of switches."""
+    switches = 0
+    for decision in range(first.size - 1):
+        if first[decision + 1] - first[decision] < 2:
+            continue
+        for state in range(values.shape[1]):
+            current = best = chosen[decision, state]
+            for option in range(first[decision], first[decision + 1]):
+                if values[option, state] < values[best, state]:
+                    best = option
+            margin = tolerance * (abs(values[best, state]) + scale)
+            if best != current and values[best, state] + margin < values[current, state]:
+                chosen[decision, state] = best
+                switches += 1
+    return switches
+
+
+@_kernel
+def sweep(
+    first: np.ndarray,
+    target: np.ndarray,
+    lump: np.ndarray,
+    running: np.ndarray,
+    rate: np.ndarray,
+    group: np.ndarray,
+    members: np.ndarray,
+    total: np.ndarray,
+    bias: np.ndarray,
+    step: float,
+    start: int,
+    sweeps: int,
+) -> tuple[float, float]:
+    """Run sweeps of relative value iteration on `bias`, and return the last bounds on the optimal gain."""
+    values, no_gain, drift = np.empty(target.shape), np.zeros(bias.size), np.empty(bias.size)
+    low = high = 0.0
+    for _ in range(sweeps):
+        _fill_values(first, target, lump, running, rate, group, members, total, no_gain, bias, values)
+        low, high = np.inf, -np.inf
+        for state in range(bias.size):
+            least = np.inf
+            for action in range(first[1]):
+                if target[action, state] >= 0:
+                    speed = total[group[action], target[action, state]]
+                    least = min(least, speed * (values[action, state] - bias[state]))
+            drift[state] = least
+            low, high = min(low, least), max(high, least)
+        for state in range(bias.size):
+            bias[state] += step * (drift[state] - drift[start])
+    return low, high

@@ -1,0 +1,284 @@
+"""From a model's words to a Problem, catching the model's mistakes on the way.
+
+At a truncation a move stops at the edge, and a choice that would cross it is forbidden if another stays inside.
+"""
+
+import math
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+from numba import njit
+
+from mdp_sr.models import Action, Event, Model
+from mdp_sr.runtime import InputError
+from mdp_sr.solver.problem import Clock, Option, Problem, assemble, check_cells
+from mdp_sr.solver.space import Space
+
+
+def build(instance: Model, space: Space) -> Problem:
+    with model_errors(instance):
+        return _Builder(instance, space).problem()
+
+
+@contextmanager
+def model_errors(instance: Model) -> Iterator[None]:
+    """Turn whatever a model's own code raises into one line that says where."""
+    try:
+        with np.errstate(all="ignore"):  # Values in states where they are never used may be anything.
+            yield
+    except InputError as error:
+        raise InputError(f"{instance!r}: {error}") from None
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = next(
+            (f for f in reversed(frames) if hasattr(Model, f.name) and "__" not in f.name), frames[-1]
+        )
+        hint = "; the state holds arrays, so use &, | and np.where" if "truth value" in str(error) else ""
+        raise InputError(
+            f"{instance!r}: {Path(frame.filename).name}, line {frame.lineno}, in {frame.name}: "
+            f"{type(error).__name__}: {' '.join(str(error).split())}{hint}"
+        ) from error
+
+
+class _Builder:
+    def __init__(self, instance: Model, space: Space) -> None:
+        self.instance, self.space = instance, space
+        self.everywhere = np.ones(space.size, bool)
+        self.option_count = 0
+
+    def problem(self) -> Problem:
+        instance, states = self.instance, self.space.states()
+        declared = self.listed(instance.actions(states), Action, "actions") or [Action("")]
+        actions = self.decision(declared, self.everywhere, self.space.index, 0.0, "")
+        events = self.listed(instance.events(states), Event, "events")
+        discrete = self.is_discrete(events)
+
+        # Time passes only in the states that some action leads to, so only there must events make sense.
+        reached: dict[str, np.ndarray] = {}
+        for action in actions:
+            reached.setdefault(action.name, np.zeros(self.space.size + 1, bool))[action.target] = True
+        reached = {name: marks[:-1] for name, marks in reached.items()}
+        live = np.logical_or.reduce(list(reached.values()))
+
+        flow = self.numbers(instance.cost_rate(states), live, "cost_rate")
+        flow = flow - self.numbers(instance.reward_rate(states), live, "reward_rate")
+        running = np.empty((len(actions), self.space.size))
+        for row, action, option in zip(running, declared, actions, strict=True):
+            row[:] = flow[option.target] if isinstance(flow, np.ndarray) else flow
+            row += self.numbers(action.cost_rate, option.target >= 0, f"the cost_rate of {action.name!r}")
+
+        clocks = [self.clock(event, actions, reached, live, discrete) for event in events]
+        if discrete:
+            self.check_probabilities(events, clocks, reached)
+        discount = self.discount(discrete)
+        if discount and discrete:
+            clocks = [_discounted(clock, 1 - discount) for clock in clocks]
+        return assemble(actions, running, clocks, self.space.start, discount)
+
+    def listed(self, items: Iterable[Any] | None, kind: type, source: str) -> list[Any]:
+        if items is None:
+            raise InputError(f"{source} returned nothing: yield each {kind.__name__}")
+        found = []
+        for item in [items] if isinstance(items, kind) else items:
+            if not isinstance(item, kind):
+                raise InputError(f"{source} gave {item!r:.60}: give {kind.__name__} objects")
+            found.append(item)
+            self.option_count += 1
+            check_cells(self.option_count, self.space.size)
+        return found
+
+    def is_discrete(self, events: list[Event]) -> bool:
+        if not events:
+            raise InputError("events gave nothing: yield at least one Event")
+        discrete = events[0].probability is not None
+        for event in events:
+            if (event.rate is None, event.probability is None) != (discrete, not discrete):
+                raise InputError(
+                    f"event {event.name!r}: give every event a rate, or every event a probability"
+                )
+        return discrete
+
+    def discount(self, discrete: bool) -> float:
+        factor, rate = self.instance.discount_factor, self.instance.discount_rate
+        if (rate if discrete else factor) is not None:
+            raise InputError("use discount_factor with probabilities, and discount_rate with rates")
+        declared = factor if discrete else rate
+        if declared is None:
+            return 0.0
+        value = self.instance.value_of(declared)
+        if not 0 < value < (1 if discrete else math.inf):
+            raise InputError(
+                f"the discount is {value:g}: it must be {'between 0 and 1' if discrete else 'positive'}"
+            )
+        return 1 - value if discrete else value
+
+    def clock(
+        self,
+        event: Event,
+        actions: list[Option],
+        reached: dict[str, np.ndarray],
+        live: np.ndarray,
+        discrete: bool,
+    ) -> Clock:
+        what, positions = f"event {event.name!r}", None
+        if during := _during(event):
+            if unknown := [name for name in during if name not in reached]:
+                raise InputError(f"{what} is during {unknown[0]!r}: use an action from actions(self, s)")
+            live = np.logical_or.reduce([reached[name] for name in during])
+            positions = frozenset(number for number, action in enumerate(actions) if action.name in during)
+        live = live & self.condition(event.when, what)
+        speed = f"the {'probability' if discrete else 'rate'} of {what}"
+        rate = live * self.numbers(event.probability if discrete else event.rate, live, speed)
+        if rate.min() < 0:
+            self.fail(rate < 0, f"{speed} is {rate[np.argmax(rate < 0)]:g}", "it cannot be negative")
+        live = rate > 0
+        lump = self.lump(event, live, what)
+        target, _ = self.move(event.to, live, self.space.index, what)
+        choices = self.listed(event.choose, Action, f"choose of {what}")
+        if not choices:
+            return Clock(event.name, rate, [Option("", target, lump)], positions)
+        if any(np.any(choice.cost_rate) for choice in choices):
+            raise InputError(f"an action at {what} has a cost_rate: use cost, or decide in actions(self, s)")
+        options = self.decision(choices, live, target, lump, f" at {what}", event.to)
+        options[0].target[~live] = self.space.index[~live]
+        return Clock(event.name, rate, options, positions)
+
+    def decision(
+        self,
+        actions: list[Action],
+        live: np.ndarray,
+        origin: np.ndarray,
+        shared_lump: np.ndarray | float,
+        where: str,
+        already_set: Iterable[str] = (),
+    ) -> list[Option]:
+        options, crossings = [], []
+        can_stay = np.zeros(self.space.size, bool)
+        stuck = live.copy()
+        for action in actions:
+            what = f"action {action.name!r}{where}"
+            if twice := [name for name in already_set if name in action.to]:
+                raise InputError(f"{what} and its event both set {twice[0]}: set it in the actions alone")
+            allowed = live & self.condition(action.allowed, what)
+            target, crosses = self.move(action.to, allowed, origin, what)
+            forbidden = ~allowed
+            target[forbidden] = -1
+            stuck &= forbidden
+            can_stay |= allowed if crosses is None else allowed & ~crosses
+            crossings.append(crosses)
+            options.append(
+                Option(action.name, target, shared_lump + self.lump(action, allowed, what), action.argument)
+            )
+        if stuck.any():
+            self.fail(stuck, f"no action is allowed{where}", "allow one there, if only to wait")
+        for option, crosses in zip(options, crossings, strict=True):
+            if crosses is not None:
+                option.target[crosses & can_stay] = -1
+        return options
+
+    def move(
+        self, to: Mapping[str, Any], live: np.ndarray, origin: np.ndarray, what: str
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The states that `to` leads to, and where it crosses a truncation."""
+        target = origin.copy()
+        crosses = np.zeros(self.space.size, bool) if to else None
+        for name, given in to.items():
+            if name not in self.space.axes:
+                raise InputError(f"{what} sets {name!r}: use one of {', '.join(self.space.axes)}")
+            axis = self.space.axes[name]
+            new = np.full(self.space.size, np.nan)
+            if axis.labels:
+                for code, label in enumerate(axis.labels):
+                    new[np.asarray(given) == label] = code
+            else:
+                new[:] = self.shaped(given, f"{name} after {what}")
+            limits = (axis.low, axis.high, axis.open_low, axis.open_high)
+            wrong = _move(
+                target, crosses, live, self.space.values[name], new, self.space.stride[name], *limits
+            )
+            if wrong >= 0:
+                value = np.broadcast_to(given, live.shape)[wrong]
+                ends = ("" if axis.open_low else axis.low, "" if axis.open_high else axis.high)
+                valid = ", ".join(axis.labels) or "the whole numbers {}..{}".format(*ends)
+                fix = f"keep {name} in {valid}, or rule that state out with when= or allowed="
+                self.fail(self.space.index == wrong, f"{what} leads to {name}={value}", fix)
+        return target, crosses
+
+    def check_probabilities(
+        self, events: list[Event], clocks: list[Clock], reached: dict[str, np.ndarray]
+    ) -> None:
+        for name, live in reached.items():
+            active = [c for e, c in zip(events, clocks, strict=True) if not e.during or name in _during(e)]
+            total = sum((clock.rate for clock in active), np.zeros(self.space.size))
+            if (wrong := live & (np.abs(total - 1) > 1e-9)).any():
+                listed = ", ".join(repr(clock.name) for clock in active[:6]) + ", ..." * (len(active) > 6)
+                cause = f"the probabilities of events {listed} sum to {total[np.argmax(wrong)]:.10g}"
+                self.fail(wrong, cause + (f" after {name!r}" if name else ""), "they must sum to 1")
+
+    def lump(self, source: Action | Event, live: np.ndarray, what: str) -> np.ndarray | float:
+        cost = self.numbers(source.cost, live, f"the cost of {what}")
+        return cost - self.numbers(source.reward, live, f"the reward of {what}")
+
+    def numbers(self, given: Any, live: np.ndarray, what: str) -> np.ndarray | float:
+        """A number, or an array that is finite in the live states and 0 in the others."""
+        if isinstance(given, float | int) and math.isfinite(given):
+            return float(given)
+        values = np.where(live, self.shaped(given, what), 0.0)
+        if not math.isfinite(values.sum()):
+            wrong = ~np.isfinite(values)
+            self.fail(wrong, f"{what} is {values[np.argmax(wrong)]}", "it must be a finite number")
+        return values
+
+    def condition(self, given: Any, what: str) -> np.ndarray:
+        return self.shaped(given, f"the condition of {what}").astype(bool, copy=False)
+
+    def shaped(self, given: Any, what: str) -> np.ndarray:
+        array = np.asarray(given)
+        if array.shape not in ((), (self.space.size,)) or array.dtype.kind not in "biuf":
+            raise InputError(
+                f"{what} must be a number, or an array with one for each state; got {given!r:.40}"
+            )
+        return array
+
+    def fail(self, wrong: np.ndarray, cause: str, fix: str) -> NoReturn:
+        raise InputError(f"{cause} in state {self.space.describe(int(np.argmax(wrong)))}: {fix}")
+
+
+def _during(event: Event) -> tuple[str, ...]:
+    return (event.during,) if isinstance(event.during, str) else tuple(event.during)
+
+
+def _discounted(clock: Clock, factor: float) -> Clock:
+    """A period's own costs are not discounted, so its lumps make up for the smaller rate."""
+    options = [option._replace(lump=option.lump / factor) for option in clock.options]
+    return clock._replace(rate=clock.rate * factor, options=options)
+
+
+@njit(cache=True)
+def _move(
+    target: np.ndarray,
+    crosses: np.ndarray,
+    live: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray,
+    stride: int,
+    low: int,
+    high: int,
+    open_low: bool,
+    open_high: bool,
+) -> int:
+    """Change one variable in `target`. Return the first live state whose move is impossible, or -1."""
+    for state in range(target.size):
+        if live[state]:
+            value = new[state]
+            if value != np.floor(value) or (value < low and not open_low) or (value > high and not open_high):
+                return state
+            if value < low or value > high:
+                crosses[state] = True
+                value = low if value < low else high
+            target[state] += (int(value) - old[state]) * stride
+    return -1

@@ -1,0 +1,177 @@
+"""The one form in which every model is solved: continuous time, average cost.
+
+In state s the controller takes an action a: it pays a lump cost and moves at once to state p. Cost then
+runs at a rate until an event happens, and each event offers one or more moves. Optimal values h satisfy
+
+    h(s) = min_a [ lump + (running - g + sum_e rate_e(p) min_move (lump + h(next))) / sum_e rate_e(p) ]
+
+Discrete time is the case where the rates sum to 1. A discount at rate alpha is one more event, which
+restarts the system at that rate; then g / alpha is the discounted cost from the start.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_sr.runtime import InputError
+
+MAX_CELLS = 120_000_000
+
+
+class Tables(NamedTuple):
+    """What the kernels read. An option is an action or a move; a decision is a run of options.
+
+    Decision 0 is the one in the state, and decision e + 1 belongs to event e. A policy is an array
+    `chosen[decision, state]` of options.
+    """
+
+    first: np.ndarray
+    """Decision d has the options first[d]:first[d + 1]."""
+    target: np.ndarray
+    """[option, state]: the state it leads to, or -1 where it is forbidden."""
+    lump: np.ndarray
+    """[option, state]"""
+    running: np.ndarray
+    """[action, state]: the cost rate that follows the action."""
+    rate: np.ndarray
+    """[event, state]"""
+    group: np.ndarray
+    """[action]: actions under which the same events happen share a group."""
+    members: np.ndarray
+    """[group, k]: its events, padded with -1."""
+    total: np.ndarray
+    """[group, state]: the sum of its rates."""
+
+
+class Option(NamedTuple):
+    name: str
+    target: np.ndarray
+    lump: np.ndarray | float = 0.0
+    argument: int | None = None
+
+
+class Clock(NamedTuple):
+    """An event in arrays. `actions` are the positions of the actions under which it happens; None for all."""
+
+    name: str
+    rate: np.ndarray | float
+    options: Sequence[Option]
+    actions: frozenset[int] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    tables: Tables
+    start: int
+    discount: float
+    """The rate of restarts, or 0 for the average cost."""
+    names: tuple[str, ...]
+    arguments: tuple[int | None, ...]
+    events: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        return self.tables.target.shape[1]
+
+    def cost_of(self, gain: float) -> float:
+        return gain / self.discount if self.discount else gain
+
+    def options_of(self, decision: int) -> range:
+        return range(self.tables.first[decision], self.tables.first[decision + 1])
+
+    def decision_of(self, option: int) -> int:
+        return int(np.searchsorted(self.tables.first, option, side="right")) - 1
+
+    def option_text(self, option: int) -> str:
+        decision, name, argument = self.decision_of(option), self.names[option], self.arguments[option]
+        parts = [f"action {name!r}" + ("" if argument is None else f" ({argument})")] if name else []
+        return " at ".join(parts + ([f"event {self.events[decision - 1]!r}"] if decision else []))
+
+    def post_states(self, chosen: np.ndarray) -> np.ndarray:
+        """Where each state's action leads, and time then passes."""
+        return self.tables.target[chosen[0], np.arange(self.size)]
+
+    def first_allowed(self, options: Sequence[int]) -> np.ndarray:
+        """In each state, the first of `options` that is allowed, or -1."""
+        found = np.full(self.size, -1, np.int32)
+        for option in reversed(options):
+            found[self.tables.target[option] >= 0] = option
+        return found
+
+    @functools.cached_property
+    def choices(self) -> list[int]:
+        """The decisions that have more than one option."""
+        return np.flatnonzero(np.diff(self.tables.first) > 1).tolist()
+
+    def plain_policy(self, last_resort: frozenset[str] = frozenset()) -> np.ndarray:
+        """Take the first allowed option everywhere, and those named in `last_resort` only when forced."""
+        chosen = np.repeat(self.tables.first[:-1, None].astype(np.int32), self.size, axis=1)
+        for decision in self.choices:
+            options = sorted(self.options_of(decision), key=lambda option: self.names[option] in last_resort)
+            chosen[decision] = self.first_allowed(options)
+        return chosen
+
+
+def check_cells(options: int, states: int) -> None:
+    if options * states > MAX_CELLS:
+        raise InputError(
+            f"{states:,} states times {options:,} or more actions and events is past the limit of "
+            f"{MAX_CELLS:,}: use smaller capacities, or fewer actions"
+        )
+
+
+def assemble(
+    actions: Sequence[Option], running: np.ndarray, clocks: Sequence[Clock], start: int, discount: float
+) -> Problem:
+    size = running.shape[1]
+    clocks = list(clocks)
+    if discount:
+        clocks.append(Clock("restart", discount, [Option("", np.full(size, start, np.int32))]))
+    special = [clock.actions for clock in clocks if clock.actions is not None]
+    groups: dict[tuple[bool, ...], list[int]] = {}
+    for action in range(len(actions)):
+        groups.setdefault(tuple(action in during for during in special), []).append(action)
+
+    group, total = np.empty(len(actions), np.int64), np.zeros((len(groups), size))
+    members: list[list[int]] = []
+    for number, sharing in enumerate(groups.values()):
+        group[sharing] = number
+        members.append(
+            [e for e, clock in enumerate(clocks) if clock.actions is None or sharing[0] in clock.actions]
+        )
+        for event in members[-1]:
+            total[number] += clocks[event].rate
+    for number, sharing in enumerate(groups.values()):
+        if not total[number].all():  # Where nothing can happen, time must still pass.
+            rate = np.where(total[number] > 0, 0.0, total.max() or 1.0)
+            members[number].append(len(clocks))
+            clocks.append(
+                Clock("rest", rate, [Option("", np.arange(size, dtype=np.int32))], frozenset(sharing))
+            )
+            total[number] += rate
+
+    decisions = [actions, *(clock.options for clock in clocks)]
+    options = [option for decision in decisions for option in decision]
+    width = max(map(len, members))
+    tables = Tables(
+        first=np.cumsum([0, *map(len, decisions)]),
+        target=_stack([option.target for option in options], size, np.int32),
+        lump=_stack([option.lump for option in options], size, np.float64),
+        running=running,
+        rate=_stack([clock.rate for clock in clocks], size, np.float64),
+        group=group,
+        members=np.array([events + [-1] * (width - len(events)) for events in members], np.int64),
+        total=total,
+    )
+    names, arguments = zip(*((option.name, option.argument) for option in options), strict=True)
+    return Problem(tables, start, discount, names, arguments, tuple(clock.name for clock in clocks))
+
+
+def _stack(rows: Sequence[np.ndarray | float], size: int, dtype: type) -> np.ndarray:
+    stacked = np.empty((len(rows), size), dtype)
+    for number, row in enumerate(rows):
+        stacked[number] = row
+    return stacked

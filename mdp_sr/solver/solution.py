@@ -1,0 +1,93 @@
+"""The result of solving one instance."""
+
+import json
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from mdp_sr.solver.reading import KINDS
+from mdp_sr.solver.space import Axis, Box
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One optimal threshold: an entry for each value of the state variables in `over`, or a single entry."""
+
+    over: dict[str, np.ndarray]
+    level: np.ndarray
+    """The lowest level at which the action is optimal (the highest, for a "below" threshold), or a bound."""
+    kind: np.ndarray
+    """One of "exact", "lower bound", "upper bound" and "forced"."""
+    target: np.ndarray
+    """The real level at which the two actions break even; it rounds to `level`."""
+    found: np.ndarray
+    """False where the action is never taken, or only beyond the truncation."""
+    probability: np.ndarray
+    """The share of time that the optimal policy spends at this value of `over`."""
+
+    def as_lists(self, lowest: dict[str, int]) -> Any:
+        """A number, or nested lists over each variable from its value in `lowest`; None where there is none."""
+        positions = [values - lowest[name] for name, values in self.over.items()]
+        if not self.found.any():
+            return [] if positions else None
+        if not positions:
+            return int(self.level[0])
+        table = np.full([position[self.found].max() + 1 for position in positions], None, object)
+        table[tuple(position[self.found] for position in positions)] = self.level[self.found].tolist()
+        return table.tolist()
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The optimal policy of one instance, and its cost.
+
+    `cost` is the long-run average, or the discounted cost from the start state. Rewards count as negative
+    costs. It is exact for the policy found, which costs at most `error_bound` more than the best one on the
+    same box. Unless `converged`, trust none of it: `notes` says why.
+    """
+
+    cost: float
+    converged: bool
+    error_bound: float
+    iterations: int
+    measures: dict[str, float]
+    exceptions: list[str]
+    """The likeliest states in which the optimal action is not that of the declared thresholds."""
+    threshold_cost: float
+    """The cost of the nearest threshold policy: `cost`, unless there are exceptions."""
+    notes: list[str]
+    gross_cost: float = field(repr=False)
+    """What `cost` would be if no reward offset any cost."""
+    box: Box = field(repr=False)
+    levels: dict[str, np.ndarray] = field(repr=False)
+    """The levels on all of `box`, including those that the truncation distorts."""
+    curves: dict[str, Curve] = field(repr=False)
+
+    @property
+    def thresholds(self) -> dict[str, Any]:
+        """For each threshold a number, or a list over the other state variable from its lowest value."""
+        lowest = {axis.name: axis.low for axis in self.box}
+        return {key: curve.as_lists(lowest) for key, curve in self.curves.items()}
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        plain = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("levels", "curves")}
+        plain["over"] = {key: list(curve.over) for key, curve in self.curves.items()}
+        arrays = {"plain": np.frombuffer(json.dumps(plain).encode(), np.uint8)}
+        for key, curve in self.curves.items():
+            codes = [KINDS.index(kind) for kind in curve.kind.tolist()]
+            columns = [curve.level, codes, curve.target, curve.found, curve.probability, *curve.over.values()]
+            arrays |= {f"curve {key}": np.array(columns, float), f"levels {key}": self.levels[key]}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Solution":
+        plain = json.loads(arrays["plain"].tobytes())
+        plain["box"] = tuple(Axis(*axis)._replace(labels=tuple(axis[-1])) for axis in plain["box"])
+        curves = {}
+        for key, names in plain.pop("over").items():
+            level, codes, target, found, probability, *grid = arrays[f"curve {key}"]
+            over = {name: values.astype(int) for name, values in zip(names, grid, strict=True)}
+            kind = np.array(KINDS)[codes.astype(int)]
+            curves[key] = Curve(over, level.astype(int), kind, target, found.astype(bool), probability)
+        return cls(**plain, curves=curves, levels={key: arrays[f"levels {key}"] for key in curves})

@@ -1,0 +1,183 @@
+"""The box of states on which an instance is solved. Instances with the same box share one Space."""
+
+import functools
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_sr.models import Mode, Model, States
+from mdp_sr.runtime import InputError
+
+MAX_STATES = 4_000_000
+
+# The first truncation, by the number of unbounded variables.
+_FIRST_CAP = {1: 64, 2: 32, 3: 10}
+
+
+class Axis(NamedTuple):
+    """The range of one state variable. An open side is a truncation, not a real bound."""
+
+    name: str
+    low: int
+    high: int
+    start: int
+    open_low: bool = False
+    open_high: bool = False
+    labels: tuple[str, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.high - self.low + 1
+
+    @property
+    def inner(self) -> tuple[float, float]:
+        """The values that are clear of the truncation: all but the outer eighth of an open side."""
+        low = self.low + (self.start - self.low) // 8 + 1 if self.open_low else -math.inf
+        high = self.high - (self.high - self.start) // 8 - 1 if self.open_high else math.inf
+        return low, high
+
+
+Box = tuple[Axis, ...]
+Side = tuple[str, int]
+"""A variable's name, and -1 for its low side or 1 for its high side."""
+
+
+def first_box(instance: Model) -> Box:
+    unbounded = sum(None in (variable.low, variable.high) for variable in instance.variables.values())
+    axes = []
+    for name, variable in instance.variables.items():
+        low = -math.inf if variable.low is None else _bound(instance, name, variable.low)
+        high = math.inf if variable.high is None else _bound(instance, name, variable.high)
+        start = int(min(max(0, low), high)) if variable.start is None else variable.start
+        if not low <= start <= high:
+            raise InputError(f"{name} runs from {low:g} to {high:g} and starts at {start}: mend its bounds")
+        cap = max(variable.cap or _FIRST_CAP.get(unbounded, 4), 2)
+        open_low, open_high = math.isinf(low), math.isinf(high)
+        ends = (start - cap if open_low else int(low), start + cap if open_high else int(high))
+        labels = variable.names if isinstance(variable, Mode) else ()
+        axes.append(Axis(name, *ends, start, open_low, open_high, labels))
+    return tuple(axes)
+
+
+def _bound(instance: Model, name: str, bound: int | str) -> float:
+    value = instance.value_of(bound)
+    if not float(value).is_integer():
+        raise InputError(f"the bound {bound!r} of {name} is {value:g}: use a whole number, or None")
+    return value
+
+
+def open_sides(box: Box) -> set[Side]:
+    return {
+        (axis.name, sign) for axis in box for sign in (-1, 1) if (axis.open_low, axis.open_high)[sign > 0]
+    }
+
+
+def widened(box: Box, sides: Iterable[Side], factor: float) -> Box:
+    axes = {axis.name: axis for axis in box}
+    for name, sign in sides:
+        axis, end = axes[name], "high" if sign > 0 else "low"
+        reach = math.ceil(abs(getattr(axis, end) - axis.start) * factor)
+        axes[name] = axis._replace(**{end: axis.start + sign * reach})  # type: ignore[arg-type]
+    return tuple(axes.values())
+
+
+def state_count(box: Box) -> int:
+    return math.prod(axis.size for axis in box)
+
+
+def box_text(box: Box) -> str:
+    return ", ".join(f"{axis.name} {axis.low}..{axis.high}" for axis in box)
+
+
+class Space:
+    """The states of a box, numbered with the longest variable slowest, which keeps the chain's band narrow."""
+
+    def __init__(self, box: Box) -> None:
+        self.box = box
+        self.axes = {axis.name: axis for axis in box}
+        self.size = state_count(box)
+        self.truncated = open_sides(box)
+        if self.size > MAX_STATES:
+            raise InputError(
+                f"the state space ({box_text(box)}) has {self.size:,} states and the limit is {MAX_STATES:,}: "
+                "use smaller capacities"
+            )
+        self.stride: dict[str, int] = {}
+        step = 1
+        for axis in sorted(reversed(box), key=lambda axis: axis.size):
+            self.stride[axis.name] = step
+            step *= axis.size
+        self.index = np.arange(self.size, dtype=np.int32)
+        self.values = {
+            axis.name: self.index.astype(np.int64) // self.stride[axis.name] % axis.size + axis.low
+            for axis in box
+        }
+        self.start = sum((axis.start - axis.low) * self.stride[axis.name] for axis in box)
+        self._named = {
+            axis.name: np.array(axis.labels)[self.values[axis.name]]
+            if axis.labels
+            else self.values[axis.name]
+            for axis in box
+        }
+        for array in (*self.values.values(), *self._named.values()):
+            array.flags.writeable = False
+        self._cells: dict[tuple, np.ndarray] = {}
+
+    def states(self, rows: np.ndarray | slice = slice(None)) -> States:
+        """The states as a model's methods see them."""
+        return States(**{name: values[rows] for name, values in self._named.items()})
+
+    def describe(self, state: int) -> str:
+        return ", ".join(f"{name}={values[state]}" for name, values in self._named.items())
+
+    def cells(self, over: tuple[str, ...], on: str, at: Mapping[str, int | str]) -> np.ndarray:
+        """State numbers as a matrix: a row for each value of the variables `over`, a column for each of `on`."""
+        key = (over, on, tuple(at.items()))
+        if key not in self._cells:
+            cells = np.array(sum(self._offset(name, value) for name, value in at.items()))
+            for name in (*over, on):
+                cells = np.add.outer(cells, np.arange(self.axes[name].size) * self.stride[name])
+            self._cells[key] = cells.reshape(-1, self.axes[on].size)
+        return self._cells[key]
+
+    def grid(self, over: tuple[str, ...]) -> dict[str, np.ndarray]:
+        """The values of the variables `over` in each row of `cells`."""
+        shape = [self.axes[name].size for name in over]
+        return {
+            name: grid.ravel() + self.axes[name].low
+            for name, grid in zip(over, np.indices(shape), strict=True)
+        }
+
+    def nearest_rows(self, grid: Mapping[str, np.ndarray]) -> np.ndarray:
+        """For each row of another box's grid, the nearest row here."""
+        rows = np.zeros(1, int)
+        for name, values in grid.items():
+            axis = self.axes[name]
+            rows = rows * axis.size + np.clip(values, axis.low, axis.high) - axis.low
+        return rows
+
+    def edge_mass(self, probability: np.ndarray) -> dict[Side, float]:
+        """The probability near each truncated side."""
+        masses = {}
+        for name, sign in self.truncated:
+            axis = self.axes[name]
+            by_value = probability.reshape(-1, axis.size, self.stride[name])
+            edge = int(axis.inner[sign > 0]) - axis.low
+            masses[name, sign] = float((by_value[:, edge + 1 :] if sign > 0 else by_value[:, :edge]).sum())
+        return masses
+
+    def _offset(self, name: str, value: int | str) -> int:
+        axis = self.axes[name]
+        choices = axis.labels if isinstance(value, str) else range(axis.low, axis.high + 1)
+        if value not in choices:
+            raise InputError(f"a threshold is at {name}={value!r}: use a value that {name} can take")
+        return list(choices).index(value) * self.stride[name]
+
+
+_shared_space = functools.lru_cache(maxsize=64)(Space)
+
+
+def space_of(box: Box) -> Space:
+    return _shared_space(box) if state_count(box) <= 50_000 else Space(box)
