@@ -1,5 +1,6 @@
 """Designs, datasets and their splits; reading and writing tables."""
 
+from mdp_sr.dataset.builder import build_dataset
 from mdp_sr.dataset.dataset import Dataset, read_dataset
 from mdp_sr.dataset.design import Design
 from mdp_sr.dataset.design_reader import load_design
@@ -12,6 +13,7 @@ __all__ = [
     "Dataset",
     "Design",
     "ThresholdTable",
+    "build_dataset",
     "load_design",
     "read_dataset",
     "read_table",
