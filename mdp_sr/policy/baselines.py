@@ -1,0 +1,67 @@
+"""The simple rules that a formula has to beat."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from mdp_sr.models import Model, Rule
+from mdp_sr.policy.judge import Judge
+from mdp_sr.policy.signature import Signature
+from mdp_sr.policy.solved import SolvedInstances, cost_of_formulas
+from mdp_sr.runtime import InputError
+from mdp_sr.solver import Solution
+from mdp_sr.solver.batch import cached_map
+from mdp_sr.solver.build import model_errors
+from mdp_sr.solver.rules import Controls
+
+PATIENCE = 5
+"""A baseline that yields rules is followed until this many in a row have been no better."""
+
+
+def baseline_ers(solved: SolvedInstances, jobs: int | None) -> dict[str, np.ndarray]:
+    """E_r per instance of the model's baselines or, if it has none, of one fixed threshold for all instances."""
+    if not solved.model.baselines:
+        levels = {key: _typical_level(solved, key) for key in solved.model.thresholds}
+        label = "fixed at " + ", ".join(f"{key} = {level}" for key, level in levels.items())
+        return {label: Judge(solved.model, solved.instances, jobs=jobs).er(levels)}
+    pairs = list(zip(solved.models, solved.solutions, strict=True))
+    costs = cached_map("baselines", "Costing the baselines", _baseline_costs, solved.models, pairs, jobs)
+    return {label: solved.er(np.array([part[label] for part in costs])) for label in solved.model.baselines}
+
+
+def _typical_level(solved: SolvedInstances, key: str) -> str:
+    rows = solved.rows(key)
+    weights = (rows["probability"] + 1e-12) * np.where(rows["kind"] == "forced", 1e-12, 1.0)
+    return str(int(np.quantile(rows["threshold"], 0.5, weights=weights, method="inverted_cdf")))
+
+
+def _baseline_costs(pair: tuple[Model, Solution]) -> dict[str, np.ndarray]:
+    instance, solution = pair
+    controls, costs = Controls(instance, solution.box), {}
+    for label, declared in instance.baselines.items():
+        try:
+            costs[label] = np.array(_best_cost(controls, _rules(instance, declared)))
+        except InputError as error:
+            raise InputError(f"baseline {label!r}: {error}") from None
+    return costs
+
+
+def _rules(instance: Model, declared: object) -> Iterable[Rule]:
+    with model_errors(instance):
+        yield from declared(instance) if callable(declared) else [declared]
+
+
+def _best_cost(controls: Controls, rules: Iterable[Rule]) -> float:
+    signature = Signature.of_model(type(controls.instance))
+    best, misses = math.inf, 0
+    for rule in rules:
+        formulas = {
+            key: formula.substitute(signature.features) for key, formula in signature.read(rule).items()
+        }
+        cost = cost_of_formulas(controls, formulas, "nearest").cost
+        misses = 0 if cost + 1e-12 * abs(cost) < best else misses + 1
+        best = min(best, cost)
+        if misses == PATIENCE:
+            break
+    return best

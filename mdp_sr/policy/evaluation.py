@@ -1,0 +1,246 @@
+"""E_r of a policy: its exact extra cost over the optimal policy, instance by instance."""
+
+import functools
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.dataset import load_design
+from mdp_sr.formula import Formula
+from mdp_sr.models import Model, Rule
+from mdp_sr.policy.baselines import baseline_ers
+from mdp_sr.policy.ranges import ranges_of
+from mdp_sr.policy.solved import SolvedInstances, cost_of_formulas
+from mdp_sr.policy.threshold_policy import Summary, ThresholdPolicy
+from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
+from mdp_sr.solver import Solution
+from mdp_sr.solver.batch import map_in_batches
+from mdp_sr.solver.costing import Costing, carried, measures_of
+from mdp_sr.solver.methods import policy_iteration
+from mdp_sr.solver.optimise import VISITED
+from mdp_sr.solver.rules import Controls, to_level
+from mdp_sr.solver.simulation import simulate_pair
+
+YOUR_RULE = "your rule"
+
+
+def summarise(er: np.ndarray) -> Summary:
+    """The median, 95th percentile, mean and maximum. An undefined or unstable instance counts as infinite."""
+    huge = np.nan_to_num(er, nan=1e300, posinf=1e300)  # Interpolating between infinities gives NaN.
+    values = {
+        "median": np.median(huge),
+        "p95": np.percentile(huge, 95),
+        "mean": huge.mean(),
+        "max": huge.max(),
+    }
+    return {key: float(value) if value < 1e250 else math.inf for key, value in values.items()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """How a policy does on some instances. E_r = 100 |cost - optimal cost| / |optimal cost|, in per cent."""
+
+    policy: ThresholdPolicy
+    """The policy, with these results as its own: `er`, `baselines`, `ranges` and `test_instances`."""
+    table: pd.DataFrame
+    """For each instance: the parameters, `optimal_cost`, `cost`, `er`, `threshold_error` and `found`."""
+    baseline_table: pd.DataFrame
+    """For each instance: the E_r of each baseline."""
+    measure_table: pd.DataFrame
+    """For each instance: the model's measures, in columns (measure, "policy") and (measure, "optimal")."""
+    simulation: pd.DataFrame | None
+    """For each instance: simulated `cost`, `optimal_cost` and `er`, with 95% intervals in `_low` and `_high`."""
+    failures: dict[Any, str]
+    """The instances that could not be solved, and why."""
+
+    @property
+    def instances(self) -> int:
+        return len(self.table)
+
+    @property
+    def er(self) -> Summary:
+        return summarise(self.table["er"].to_numpy())
+
+    @property
+    def baselines(self) -> dict[str, Summary]:
+        return self.policy.baselines
+
+    @property
+    def threshold_error(self) -> float:
+        """The median over instances of |level - optimal level| / max(|optimal level|, 1), in per cent.
+
+        Along a curve, the error is weighted by the time spent there.
+        """
+        return float(self.table["threshold_error"].median())
+
+    @property
+    def thresholds_found(self) -> float:
+        """The share of thresholds that are optimal, in per cent and weighted in the same way."""
+        return float(self.table["found"].mean())
+
+    def summary(self) -> pd.DataFrame:
+        return pd.DataFrame({"this policy": self.er} | self.baselines).T.rename_axis("E_r, %")
+
+    def __repr__(self) -> str:
+        return f"{self.policy!r} on {self.instances:,} instances\n{self.summary().to_string(float_format='%.3g')}"
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html(float_format="{:.3g}".format)
+
+
+def evaluate(
+    policy: ThresholdPolicy,
+    design: Any = None,
+    *,
+    baseline: Rule | None = None,
+    simulate: bool = False,
+    seed: int = 0,
+    jobs: int | None = None,
+) -> Evaluation:
+    """Cost a policy exactly, beside the model's baselines and, if given, your own `baseline` rule.
+
+    `design` is a Design, a file, a mapping or a table of instances. By default a fitted policy is costed on
+    its test instances, and a typed one on the model's whole design. Each truncation is widened until the
+    policy's own cost settles; an unstable policy costs infinity. `simulate` checks the result by simulation.
+    """
+    model = policy.load_model()
+    if design is None and policy.test_instances:
+        design = pd.DataFrame(policy.test_instances)
+    instances = load_design(model, design).instances()
+    if isinstance(design, pd.DataFrame) and len(design) == len(instances):
+        instances.index = design.index
+    rival = (
+        None if baseline is None else ThresholdPolicy.from_formula(model, baseline, rounding=policy.rounding)
+    )
+    solved = SolvedInstances(model, instances, jobs)
+    results = _run(policy, solved, seed if simulate else None, jobs)
+    costs = np.array([result["cost"] for result in results])
+    _warn_of_trouble(solved, costs, np.array([result["closed_classes"] for result in results]))
+
+    table = solved.instances.assign(optimal_cost=solved.optimal, cost=costs, er=solved.er(costs))
+    table["threshold_error"], table["found"] = _threshold_errors(policy, solved)
+    baselines = baseline_ers(solved, jobs)
+    if rival:
+        rival_costs = np.array([result["cost"] for result in _run(rival, solved, None, jobs)])
+        baselines = {YOUR_RULE: solved.er(rival_costs)} | baselines
+    measures = {
+        (name, who): [values[name] for values in source]
+        for name in solved.solutions[0].measures
+        for who, source in (
+            ("policy", [result["measures"] for result in results]),
+            ("optimal", [solution.measures for solution in solved.solutions]),
+        )
+    }
+    simulation = None
+    if simulate:
+        simulation = pd.DataFrame([result["simulation"] for result in results], table.index)
+        simulation[["er", "er_low", "er_high"]] *= solved.per_cent[:, None]
+    tested = replace(
+        policy,
+        er=summarise(table["er"].to_numpy()),
+        baselines={label: summarise(er) for label, er in baselines.items()},
+        ranges=ranges_of(policy.signature, policy.formulas.values(), solved.instances)
+        | _state_ranges(solved),
+        test_instances=solved.instances.to_dict("list"),
+    )
+    return Evaluation(
+        tested,
+        table,
+        pd.DataFrame(baselines, table.index),
+        pd.DataFrame(measures, table.index),
+        simulation,
+        solved.failures,
+    )
+
+
+def _run(
+    policy: ThresholdPolicy, solved: SolvedInstances, seed: int | None, jobs: int | None
+) -> list[dict[str, Any]]:
+    if seed is not None and seed < 0:
+        raise InputError(f"the seed must be 0 or more, got {seed}")
+    work = functools.partial(_cost_instance, policy.expanded, policy.rounding, seed)
+    tasks = list(enumerate(zip(solved.models, solved.solutions, strict=True)))
+    return [result for batch in map_in_batches("Evaluating", work, tasks, jobs) for result in batch]
+
+
+def _cost_instance(
+    formulas: Mapping[str, Formula], rounding: str, seed: int | None, task: tuple[int, tuple[Model, Solution]]
+) -> dict[str, Any]:
+    position, (instance, solution) = task
+    controls = Controls(instance, solution.box)
+    costing = cost_of_formulas(controls, formulas, rounding)
+    result = {"cost": costing.cost, "closed_classes": costing.outcome.closed_classes}
+    result["measures"] = measures_of(*costing[1:])
+    if math.isinf(costing.cost):
+        result["measures"] = dict.fromkeys(solution.measures, math.nan)
+    if seed is not None:
+        result["simulation"] = _simulate(costing, controls, solution, np.random.default_rng([seed, position]))
+    return result
+
+
+def _simulate(
+    costing: Costing, solved_on: Controls, solution: Solution, rng: np.random.Generator
+) -> dict[str, float]:
+    columns = [name + end for name in ("cost", "optimal_cost", "er") for end in ("", "_low", "_high")]
+    if math.isinf(costing.cost):
+        return dict.fromkeys(columns, math.nan)
+    controls = costing.controls
+    guess = controls.policy(carried(solved_on, solution.levels, controls.space))
+    estimates = simulate_pair(
+        controls.problem, costing.chosen, policy_iteration(controls.problem, guess).chosen, rng
+    )
+    return dict(zip(columns, np.ravel(estimates).tolist(), strict=True))
+
+
+def _warn_of_trouble(solved: SolvedInstances, costs: np.ndarray, closed_classes: np.ndarray) -> None:
+    troubles = (
+        (
+            np.isinf(costs),
+            ConvergenceWarning,
+            "its cost does not settle as the truncation widens, and counts as infinite",
+        ),
+        (
+            closed_classes > 1,
+            MdpSrWarning,
+            "it can end in several closed classes; the cost is the mean from the start",
+        ),
+    )
+    for affected, category, cause in troubles:
+        if affected.any():
+            example = solved.models[int(np.argmax(affected))]
+            message = f"the policy is at fault in {affected.sum()} of {len(costs)} instances, such as {example!r}: {cause}"
+            warnings.warn(message, category, stacklevel=3)
+
+
+def _threshold_errors(policy: ThresholdPolicy, solved: SolvedInstances) -> np.ndarray:
+    """Per instance, in per cent: the relative error of the levels, and the share of them that are right."""
+    sums = np.zeros((3, len(solved.models)))
+    for key, formula in policy.expanded.items():
+        rows = solved.rows(key)
+        level, best = to_level(formula.evaluate(rows), policy.rounding), rows["threshold"].to_numpy()
+        right = np.abs(level - rows["target"]) <= 0.5
+        right |= ((rows["kind"] == "lower bound") & (level > best)) | (
+            (rows["kind"] == "upper bound") & (level < best)
+        )
+        error = np.where(right, 0.0, np.abs(level - best) / np.maximum(np.abs(best), 1))
+        weight = (rows["probability"] + 1e-200) * (rows["kind"] != "forced")
+        sums += [np.bincount(rows["position"], weight * term, sums.shape[1]) for term in (error, right, 1.0)]
+    return 100 * sums[:2] / np.where(sums[2] > 0, sums[2], np.nan)
+
+
+def _state_ranges(solved: SolvedInstances) -> dict[str, tuple[float, float]]:
+    """How far the unbounded variables of each curve were seen to go."""
+    ranges = {}
+    for key, threshold in solved.model.thresholds.items():
+        for name in threshold.over:
+            variable = solved.model.variables[name]
+            if None in (variable.low, variable.high):
+                rows = solved.rows(key)
+                visited = rows[name][rows["probability"] >= min(VISITED, rows["probability"].max())]
+                ranges[name] = (float(visited.min()), float(visited.max()))
+    return ranges

@@ -1,0 +1,113 @@
+"""The values that a user gives to `predict`, checked."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mdp_sr.formula import Formula
+from mdp_sr.policy.signature import Signature
+from mdp_sr.runtime import InputError, match_name
+
+MAX_POINTS = 20_000_000
+# How much of a curve to give over an unbounded variable that was never tested.
+_UNTESTED_SPAN = 20
+
+
+class Inputs:
+    """Parameters and state variables as arrays of one shape, with defaults filled in."""
+
+    def __init__(self, signature: Signature, table: Any, named: Mapping[str, Any]) -> None:
+        self.signature = signature
+        known = [*signature.parameters, *signature.variables]
+        given = {} if table is None else {str(key): table[key] for key in table}
+        if hasattr(table, "columns"):  # A table may hold other things too.
+            folded = {key.casefold() for key in known if key not in given}
+            given = {key: column for key, column in given.items() if key in known or key.casefold() in folded}
+        values: dict[str, np.ndarray] = {}
+        for key, value in [*given.items(), *named.items()]:
+            if key in signature.features:
+                raise InputError(
+                    f"{key} is computed as {signature.features[key]}: give those parameters instead"
+                )
+            name = match_name("lam" if key.lower() == "lambda" else key, known, "name")
+            if name in values:
+                raise InputError(f"{name} is given twice: give it once")
+            values[name] = self._numbers(name, value)
+        defaults = {
+            key: np.array(float(p.default))
+            for key, p in signature.parameters.items()
+            if p.default is not None
+        }
+        values = defaults | values
+        try:
+            self.values = dict(zip(values, np.broadcast_arrays(*values.values()), strict=True))
+        except ValueError:
+            shapes = ", ".join(f"{key} {array.shape}" for key, array in values.items() if array.ndim)
+            raise InputError(f"the arrays have different shapes ({shapes}): give them one length") from None
+        for key in signature.variables.keys() & values.keys():
+            self._check_state(key)
+
+    def covering(
+        self, over: tuple[str, ...], ranges: Mapping[str, tuple[float, float]]
+    ) -> dict[str, np.ndarray]:
+        """The values, with a new last axis for each variable in `over` that was not given."""
+        point = dict(self.values)
+        for key in over:
+            if key not in point:
+                low, high = self._bounds(key)
+                first = low.min() if low is not None else ranges.get(key, (-_UNTESTED_SPAN, 0))[0]
+                last = high.max() if high is not None else ranges.get(key, (0, first + _UNTESTED_SPAN))[1]
+                if (last - first + 1) * np.broadcast(0, *point.values()).size > MAX_POINTS:
+                    raise InputError(
+                        f"{key} runs from {first:g} to {last:g}, too many to list: add {key}=VALUE"
+                    )
+                point = {name: array[..., None] for name, array in point.items()} | {
+                    key: np.arange(first, last + 1)
+                }
+        return point
+
+    def evaluate(self, formula: Formula, point: Mapping[str, np.ndarray], what: str) -> np.ndarray:
+        if missing := [key for key in formula.names if key not in point]:
+            raise InputError(f"{what} needs {', '.join(missing)}: add {missing[0]}=VALUE")
+        result = formula.evaluate(point)
+        if (undefined := np.isnan(result)).any():
+            where = (
+                f"{key}={np.broadcast_to(point[key], result.shape)[undefined][0]:g}" for key in formula.names
+            )
+            raise InputError(
+                f"{what}, {formula}, is undefined at {', '.join(where) or 'every point'}: use other values"
+            )
+        return result
+
+    def _numbers(self, key: str, given: Any) -> np.ndarray:
+        if modes := key in self.signature.variables and self.signature.variables[key].modes:
+            codes = [
+                modes.index(match_name(v, modes, key)) if isinstance(v, str) else v
+                for v in np.ravel(given).tolist()
+            ]
+            given = np.reshape(codes, np.shape(given))
+        try:
+            array = np.asarray(given, float)
+        except (TypeError, ValueError):
+            raise InputError(f"{key} must be a number, got {given!r:.60}") from None
+        if (parameter := self.signature.parameters.get(key)) and array.size:
+            fractions = array[array != np.floor(array)]
+            for value in (array.min(), array.max(), *fractions[:1]):
+                parameter.checked(key, value)
+        return array
+
+    def _bounds(self, key: str) -> list[np.ndarray | None]:
+        variable = self.signature.variables[key]
+        return [
+            None if bound is None else self.evaluate(bound, self.values, f"the bound of {key}")
+            for bound in (variable.low, variable.high)
+        ]
+
+    def _check_state(self, key: str) -> None:
+        values, (low, high) = self.values[key], self._bounds(key)
+        wrong = ~np.isfinite(values) | (values != np.floor(values))
+        wrong = wrong | (False if low is None else values < low) | (False if high is None else values > high)
+        if wrong.any():
+            ends = "..".join("" if bound is None else f"{bound[wrong][0]:g}" for bound in (low, high))
+            raise InputError(f"{key} must be a whole number in {ends}, got {values[wrong][0]:g}")

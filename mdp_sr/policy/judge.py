@@ -1,0 +1,119 @@
+"""Exact E_r of many formulas on the same instances."""
+
+import functools
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.formula import Formula
+from mdp_sr.models import Model, Rule
+from mdp_sr.policy.solved import SolvedInstances, cost_of_formulas
+from mdp_sr.solver.batch import map_in_batches
+from mdp_sr.solver.rules import Controls, UndefinedFormula, to_level
+from mdp_sr.solver.space import Box, space_of
+
+_Formulas = Mapping[str, Formula]
+
+
+class Judge:
+    """Costs formulas exactly. Each distinct policy of an instance is evaluated once and remembered.
+
+    `instances` keeps the rows that could be solved, in the order of every result.
+    """
+
+    def __init__(
+        self,
+        model: str | type[Model],
+        instances: pd.DataFrame,
+        *,
+        rounding: str = "nearest",
+        jobs: int | None = None,
+    ) -> None:
+        self._solved = solved = SolvedInstances(model, instances, jobs)
+        self._rounding, self._jobs = rounding, jobs
+        self.instances = solved.instances
+        self._known: list[dict[bytes, float]] = [
+            {_fingerprint(solution.levels.values()): solution.threshold_cost} for solution in solved.solutions
+        ]
+        self._points = {key: self._all_points(key) for key in solved.model.thresholds}
+
+    def er(self, rule: Rule) -> np.ndarray:
+        """E_r in per cent for each instance: NaN where a formula is undefined, inf where it is unstable."""
+        return self.er_many([rule])[0]
+
+    def er_many(self, rules: Iterable[Rule]) -> np.ndarray:
+        """[rule, instance]. Quicker than one rule at a time, since each instance is built once."""
+        solved = self._solved
+        expanded = [
+            {
+                key: formula.substitute(solved.signature.features)
+                for key, formula in solved.signature.read(rule).items()
+            }
+            for rule in rules
+        ]
+        policies = [self._policies(formulas) for formulas in expanded]
+        costs = np.full((len(expanded), len(self._known)), np.nan)
+        unknown: dict[int, dict[bytes, list[int]]] = {}
+        for number, row in enumerate(policies):
+            for position, policy in enumerate(row):
+                if policy in self._known[position]:
+                    costs[number, position] = self._known[position][policy]
+                elif policy:
+                    unknown.setdefault(position, {}).setdefault(policy, []).append(number)
+        tasks = [
+            (solved.models[position], solved.solutions[position].box, list(groups.values()))
+            for position, groups in unknown.items()
+        ]
+        work = functools.partial(_costs, expanded, self._rounding)
+        results = (result for batch in map_in_batches("Costing", work, tasks, self._jobs) for result in batch)
+        for (position, _), result in zip(unknown.items(), results, strict=True):
+            for number, cost, reusable in result:
+                costs[number, position] = cost
+                if reusable:
+                    self._known[position][policies[number][position]] = cost
+        return solved.er(costs)
+
+    def _all_points(self, key: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The inputs of one threshold for all instances in a row, and where each instance's part ends."""
+        over = self._solved.model.thresholds[key].over
+        grids = [space_of(solution.box).grid(over) if over else {} for solution in self._solved.solutions]
+        counts = [solution.levels[key].size for solution in self._solved.solutions]
+        points = {name: np.repeat(self.instances[name].to_numpy(float), counts) for name in self.instances}
+        points |= {name: np.concatenate([grid[name] for grid in grids]) for name in over}
+        return points, np.cumsum(counts)
+
+    def _policies(self, formulas: _Formulas) -> list[bytes]:
+        """For each instance, its levels as bytes; empty if a formula is undefined."""
+        parts, undefined = [], np.zeros(len(self._known), bool)
+        for key, (points, ends) in self._points.items():
+            levels = to_level(formulas[key].evaluate(points), self._rounding)
+            undefined[np.searchsorted(ends, np.flatnonzero(np.isnan(levels)), side="right")] = True
+            parts.append(np.split(levels, ends[:-1]))
+        return [
+            b"" if skip else _fingerprint(levels) for skip, *levels in zip(undefined, *parts, strict=True)
+        ]
+
+
+def _fingerprint(levels: Iterable[np.ndarray]) -> bytes:
+    return b"".join(part.tobytes() for part in levels)
+
+
+def _costs(
+    rules: list[_Formulas], rounding: str, task: tuple[Model, Box, list[list[int]]]
+) -> list[tuple[int, float, bool]]:
+    """(rule, cost, whether the cost holds for any rule with these levels), for groups that agree on the box."""
+    instance, box, groups = task
+    controls, results = Controls(instance, box), []
+    has_curve = any(threshold.over for threshold in instance.thresholds.values())
+    for group in groups:
+        cost, reusable = np.nan, False
+        for number in group:
+            if not reusable:
+                try:
+                    costing = cost_of_formulas(controls, rules[number], rounding)
+                    cost, reusable = costing.cost, costing.controls is controls or not has_curve
+                except UndefinedFormula:
+                    cost = np.nan
+            results.append((number, cost, reusable))
+    return results

@@ -1,0 +1,78 @@
+"""Simulation of two policies on common random numbers."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from mdp_sr.solver.problem import Problem
+
+RUNS = 20
+STEPS = 50_000
+"""Per run, after a fifth as many to warm up."""
+# Student's t at 97.5% with RUNS - 1 degrees of freedom.
+_T_QUANTILE = 2.093
+
+
+class Estimate(NamedTuple):
+    """A mean with its 95% confidence interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+def simulate_pair(
+    problem: Problem, policy: np.ndarray, reference: np.ndarray, rng: np.random.Generator
+) -> tuple[Estimate, Estimate, Estimate]:
+    """The cost of `policy`, the cost of `reference`, and their difference, from independent runs.
+
+    Each event has a fixed share of every random number, so both policies see the same arrivals.
+    """
+    tables = problem.tables
+    edges = np.cumsum(np.append(0.0, tables.rate.max(axis=1)))
+    happens = (tables.members[:, None, :] == np.arange(len(tables.rate))[:, None]).any(axis=2)
+    arrays = (tables.target, tables.lump, tables.running, tables.rate, happens[tables.group], edges)
+    gains = np.empty((RUNS, 2))
+    for run in gains:
+        draws = rng.random(STEPS + STEPS // 5) * edges[-1]
+        events = np.searchsorted(edges[1:-1], draws, side="right")
+        run[:] = [
+            _run(*arrays, chosen, problem.start, draws, events, STEPS) for chosen in (policy, reference)
+        ]
+    costs = problem.cost_of(1.0) * gains
+    return _estimate(costs[:, 0]), _estimate(costs[:, 1]), _estimate(costs[:, 0] - costs[:, 1])
+
+
+def _estimate(samples: np.ndarray) -> Estimate:
+    mean, margin = float(samples.mean()), float(_T_QUANTILE * samples.std(ddof=1) / np.sqrt(RUNS))
+    return Estimate(mean, mean - margin, mean + margin)
+
+
+@njit(cache=True)
+def _run(
+    target: np.ndarray,
+    lump: np.ndarray,
+    running: np.ndarray,
+    rate: np.ndarray,
+    happens: np.ndarray,
+    edges: np.ndarray,
+    chosen: np.ndarray,
+    state: int,
+    draws: np.ndarray,
+    events: np.ndarray,
+    counted: int,
+) -> float:
+    """The average cost rate over the last `counted` steps of the uniformised chain."""
+    cost, tick = 0.0, 1.0 / edges[-1]
+    for step in range(draws.size):
+        if step == draws.size - counted:
+            cost = 0.0
+        action, event = chosen[0, state], events[step]
+        post = target[action, state]
+        cost += running[action, state] * tick
+        if happens[action, event] and draws[step] - edges[event] < rate[event, post]:
+            move = chosen[event + 1, post]
+            cost += lump[action, state] + lump[move, post]
+            state = target[move, post]
+    return cost / (counted * tick)
