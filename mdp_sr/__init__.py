@@ -1,0 +1,84 @@
+"""Short, readable formulas for the policies of Markov decision processes, with their exact cost.
+
+The names in `__all__` are the public interface. Each is imported on first use, so that importing is quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mdp_sr.control import GymTask, IndexPolicy, IndexSearch, Task, load_task, score, score_baseline
+    from mdp_sr.dataset import Dataset, Design, build_dataset, load_design, read_dataset
+    from mdp_sr.formula import Formula, parse
+    from mdp_sr.models import Action, Argument, Event, Mode, Model, Parameter, State, Threshold, load_model
+    from mdp_sr.policy import Evaluation, ThresholdPolicy, evaluate, extrapolate
+    from mdp_sr.regression import ThresholdRegressor
+    from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, cluster
+    from mdp_sr.solver import Failure, Solution, solve, solve_arrays, solve_many
+
+__all__ = [
+    "Action",
+    "Argument",
+    "ConvergenceWarning",
+    "Dataset",
+    "Design",
+    "Evaluation",
+    "Event",
+    "Failure",
+    "Formula",
+    "GymTask",
+    "IndexPolicy",
+    "IndexSearch",
+    "InputError",
+    "MdpSrWarning",
+    "Mode",
+    "Model",
+    "Parameter",
+    "Solution",
+    "State",
+    "Task",
+    "Threshold",
+    "ThresholdPolicy",
+    "ThresholdRegressor",
+    "build_dataset",
+    "cluster",
+    "evaluate",
+    "extrapolate",
+    "load_design",
+    "load_model",
+    "load_task",
+    "parse",
+    "read_dataset",
+    "score",
+    "score_baseline",
+    "solve",
+    "solve_arrays",
+    "solve_many",
+]
+
+# Lightest first, since a name is looked for in each until it is found.
+_FOLDERS = (
+    "runtime",
+    "formula",
+    "models",
+    "solver",
+    "dataset",
+    "policy",
+    "control",
+    "regression",
+    "pipeline",
+    "analysis",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for folder in _FOLDERS:
+            module = importlib.import_module(f"mdp_sr.{folder}")
+            if name in module.__all__:
+                return getattr(module, name)
+    raise AttributeError(f"module 'mdp_sr' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

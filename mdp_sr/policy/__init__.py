@@ -2,6 +2,7 @@
 
 from mdp_sr.policy.cost_table import CostTable, cost_tables
 from mdp_sr.policy.evaluation import Evaluation, evaluate, summarise
+from mdp_sr.policy.extrapolation import Extrapolation, extrapolate
 from mdp_sr.policy.judge import Judge
 from mdp_sr.policy.ranges import ranges_of
 from mdp_sr.policy.signature import Signature
@@ -10,6 +11,7 @@ from mdp_sr.policy.threshold_policy import FrontRow, Prediction, ThresholdPolicy
 __all__ = [
     "CostTable",
     "Evaluation",
+    "Extrapolation",
     "FrontRow",
     "Judge",
     "Prediction",
@@ -17,6 +19,7 @@ __all__ = [
     "ThresholdPolicy",
     "cost_tables",
     "evaluate",
+    "extrapolate",
     "ranges_of",
     "summarise",
 ]

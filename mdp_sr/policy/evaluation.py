@@ -83,6 +83,31 @@ class Evaluation:
         """The share of thresholds that are optimal, in per cent and weighted in the same way."""
         return float(self.table["found"].mean())
 
+    @property
+    def measures(self) -> dict[str, dict[str, float]]:
+        """The mean of each of the model's measures, under "policy" and under "optimal"."""
+        means: dict[str, dict[str, float]] = {}
+        for (name, who), column in self.measure_table.items():
+            means.setdefault(name, {})[who] = float(column.mean())
+        return means
+
+    @property
+    def simulated_er(self) -> dict[str, float] | None:
+        """The simulated `mean` of E_r over the instances, with a 95% interval from `low` to `high`."""
+        if self.simulation is None:
+            return None
+        margins = (self.simulation["er_high"] - self.simulation["er"]).to_numpy()
+        mean, margin = float(self.simulation["er"].to_numpy().mean()), math.hypot(*margins) / margins.size
+        return {"mean": mean, "low": mean - margin, "high": mean + margin}
+
+    def full_table(self) -> pd.DataFrame:
+        """`table`, with the baselines, measures and simulation beside it."""
+        measures = self.measure_table.set_axis([" ".join(pair) for pair in self.measure_table], axis=1)
+        simulation = [] if self.simulation is None else [self.simulation.add_prefix("simulated_")]
+        return pd.concat(
+            [self.table, self.baseline_table.add_prefix("er of "), measures, *simulation], axis=1
+        )
+
     def summary(self) -> pd.DataFrame:
         return pd.DataFrame({"this policy": self.er} | self.baselines).T.rename_axis("E_r, %")
 

@@ -102,7 +102,7 @@ def map_in_batches(
     label: str, work: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
 ) -> Iterator[list[Result]]:
     """Results in order, in batches small enough for an interrupt to lose little."""
-    size = max(4, math.isqrt(len(items)) // 2)
+    size = max(1, math.isqrt(len(items)) // 2)
     batches = [items[first : first + size] for first in range(0, len(items), size)]
     with progress(label, len(items)) as advance:
         for results in parallel_map(functools.partial(_each, work), batches, jobs):

@@ -1,0 +1,3 @@
+from mdp_sr.cli.app import main
+
+main()

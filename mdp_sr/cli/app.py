@@ -1,0 +1,42 @@
+"""The `mdp-sr` program."""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from mdp_sr.cli import model_commands, policy_commands
+from mdp_sr.runtime import InputError
+
+app = typer.Typer(
+    help="Short formulas for the policies of Markov decision processes, with their exact cost.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(model_commands.models)
+app.command()(model_commands.solve)
+app.command()(policy_commands.evaluate)
+app.command()(policy_commands.predict)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(prog_name="mdp-sr")
+        except InputError as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(2)
+        except MemoryError:
+            print(
+                "error: out of memory: use smaller capacities, a smaller design or fewer --jobs",
+                file=sys.stderr,
+            )
+            sys.exit(2)

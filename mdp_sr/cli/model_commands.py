@@ -1,0 +1,90 @@
+"""`models` and `solve`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from mdp_sr.cli.common import AsJson, Assignments, Baseline, ModelName, read_assignments, read_rule
+from mdp_sr.cli.printing import print_json, print_table
+
+
+def models(
+    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Describe this one in full.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the built-in models, or describe one."""
+    from mdp_sr.models import BUILT_IN, load_model
+
+    chosen = [load_model(model)] if model else list(BUILT_IN.values())
+    details: dict[str, dict[str, Any]] = {
+        entry.name: {
+            "description": (entry.__doc__ or "").partition("\n")[0],
+            "parameters": {
+                key: {"unit": p.unit, "default": p.default, "label": p.label}
+                for key, p in entry.parameters.items()
+            },
+            "variables": list(entry.variables),
+            "features": entry.features,
+            "thresholds": list(entry.thresholds),
+        }
+        for entry in chosen
+    }
+    if as_json:
+        print_json({"models": list(details), "details": details})
+    elif model is None:
+        rows = (
+            [name, " ".join(d["parameters"]), " ".join(d["thresholds"]), d["description"]]
+            for name, d in details.items()
+        )
+        print_table(["model", "parameters", "thresholds", "description"], rows)
+    else:
+        ((name, entry),) = details.items()
+        print(f"{name}: {entry['description']}")
+        print_table(
+            ["parameter", "unit", "default", "meaning"],
+            ([key, *p.values()] for key, p in entry["parameters"].items()),
+        )
+        print(f"state: {', '.join(entry['variables'])}\nthresholds: {', '.join(entry['thresholds'])}")
+        for key, text in entry["features"].items():
+            print(f"feature: {key} = {text}")
+
+
+def solve(
+    model: ModelName,
+    assignments: Assignments = None,
+    method: Annotated[
+        str, typer.Option(metavar="pi|vi|hiive", help="Policy or value iteration, or hiive.")
+    ] = "pi",
+    baseline: Baseline = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the optimal thresholds of one instance, and their cost."""
+    from mdp_sr import solver
+    from mdp_sr.models import load_model
+
+    instance = load_model(model)(**read_assignments(assignments))
+    solution = solver.solve(instance, method=method)
+    keys = ("cost", "thresholds", "converged", "error_bound", "measures", "exceptions", "threshold_cost")
+    result = {key: getattr(solution, key) for key in keys}
+    if (rule := read_rule(baseline)) is not None:
+        import pandas as pd
+
+        from mdp_sr.policy import ThresholdPolicy, evaluate
+
+        yours = evaluate(ThresholdPolicy.from_formula(type(instance), rule), pd.DataFrame([instance.values]))
+        result["baseline"] = yours.table.iloc[0][["cost", "er"]].to_dict()
+    if as_json:
+        print_json(result)
+        return
+    print(f"{instance!r}{'' if solution.converged else ': NOT CONVERGED'}")
+    print(
+        f"cost = {solution.cost:.12g}"
+        + (f" (a reward of {-solution.cost:.12g})" if solution.cost < 0 else "")
+    )
+    for key, levels in solution.thresholds.items():
+        over = ", ".join(instance.thresholds[key].over)
+        print(f"{key}{over and f'({over})'} = {str(levels).replace('None', '-')}")
+    for key, value in solution.measures.items():
+        print(f"{key} = {value:.6g}")
+    if "baseline" in result:
+        print(f"your rule costs {result['baseline']['cost']:.12g}: E_r = {result['baseline']['er']:.3g}%")

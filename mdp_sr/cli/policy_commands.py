@@ -1,0 +1,124 @@
+"""`evaluate` and `predict`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mdp_sr.cli import common
+from mdp_sr.cli.printing import print_er, print_formulas, print_json, print_table
+from mdp_sr.runtime import InputError, cluster
+
+if TYPE_CHECKING:
+    from mdp_sr.policy import Evaluation
+
+
+def evaluate(
+    source: common.PolicyOrModel,
+    formula: common.Formulas = None,
+    rounding: common.Rounding = None,
+    design: common.DesignFile = None,
+    model: common.ModelFile = None,
+    row: common.Row = None,
+    baseline: common.Baseline = None,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="Check by simulation, with intervals.")
+    ] = False,
+    extrapolate: Annotated[
+        float | None, typer.Option(metavar="FACTOR", help="Also test on ranges this many times as wide.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a table with a row per instance.")
+    ] = None,
+    seed: common.Seed = 0,
+    jobs: common.Jobs = None,
+    scheduler: common.Scheduler = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Give a policy's E_r, its exact extra cost over the optimal policy."""
+    from mdp_sr import policy as policies
+    from mdp_sr.dataset import write_table
+
+    if common.is_index_policy(source, formula):
+        raise InputError(f"{source} is an index policy, which has no E_r: use mdp-sr score")
+    policy = common.open_policy(source, formula, rounding, model, row)
+    rival = common.read_rule(baseline)
+    with cluster(scheduler):
+        result = policies.evaluate(policy, design, baseline=rival, simulate=simulate, seed=seed, jobs=jobs)
+        wider = (
+            None
+            if extrapolate is None
+            else policies.extrapolate(policy, design, factor=extrapolate, jobs=jobs)
+        )
+    if out:
+        write_table(result.full_table(), out)
+    if as_json:
+        print_json(_as_json(result) | ({"extrapolation": wider.sides.to_dict("records")} if wider else {}))
+        return
+    _print_evaluation(result)
+    if wider:
+        print("\nE_r outside the design, and where it first passes 1%:")
+        print_table(list(wider.sides.columns), wider.sides.itertuples(index=False))
+
+
+def _as_json(result: "Evaluation") -> dict[str, Any]:
+    keys = ("instances", "er", "baselines", "threshold_error", "thresholds_found", "measures")
+    data = {key: getattr(result, key) for key in keys}
+    data |= {
+        "unstable": int((result.table["cost"] == float("inf")).sum()),
+        "failures": list(result.failures.values()),
+    }
+    if result.simulation is not None:
+        data["simulation"] = {
+            "mean_er": result.simulated_er,
+            "instances": result.simulation.to_dict("records"),
+        }
+    return data
+
+
+def _print_evaluation(result: "Evaluation") -> None:
+    print_formulas(result.policy)
+    print(f"\nOn {result.instances:,} instances:")
+    print_er({"this policy": result.er} | result.baselines)
+    print(
+        f"\n{result.thresholds_found:.4g}% of thresholds are optimal; the median error is {result.threshold_error:.3g}%."
+    )
+    if result.measures:
+        print()
+        print_table(
+            ["mean of", "this policy", "optimal"],
+            ([name, *pair.values()] for name, pair in result.measures.items()),
+        )
+    if result.simulated_er:
+        print(
+            "\nSimulated mean E_r: {mean:.3g}%, 95% interval {low:.3g} to {high:.3g}.".format(
+                **result.simulated_er
+            )
+        )
+
+
+def predict(
+    source: common.PolicyOrModel,
+    assignments: common.Assignments = None,
+    formula: common.Formulas = None,
+    rounding: common.Rounding = None,
+    model: common.ModelFile = None,
+    row: common.Row = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Give a policy's thresholds at some parameters. Leave a state variable out to get the whole curve."""
+    values = common.read_assignments(assignments)
+    if common.is_index_policy(source, formula):
+        from mdp_sr.cli.index_commands import predict_index
+
+        predict_index(Path(source), values, model, as_json)
+        return
+    import numpy as np
+
+    prediction = common.open_policy(source, formula, rounding, model, row).predict(values)
+    if as_json:
+        print_json(prediction._asdict())
+        return
+    for key, level in prediction.thresholds.items():
+        real = "" if np.ndim(level) else f" (the formula gives {prediction.values[key]:.6g})"
+        print(f"{key} = {np.asarray(level).tolist()}{real}")

@@ -1,0 +1,51 @@
+"""Results on standard output."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mdp_sr.runtime.files import plain
+
+if TYPE_CHECKING:
+    from mdp_sr.policy import ThresholdPolicy
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    """One line of strict JSON. NaN and infinity become null."""
+    print(json.dumps(json.loads(json.dumps(result, default=plain), parse_constant=lambda _: None)))
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, float):
+        return "-" if value != value else f"{value:.3g}" if abs(value) < 1000 else f"{value:.6g}"
+    return "-" if value is None else str(value)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Aligned columns, numbers to the right. No line is wrapped, so a formula can be copied whole."""
+    rows = list(rows)
+    numeric = [all(not isinstance(row[k], str) for row in rows) for k in range(len(header))]
+    lines = [list(header), *([cell_text(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, numeric, strict=True)
+        print(
+            "  ".join(
+                text.rjust(width) if right else text.ljust(width) for text, width, right in cells
+            ).rstrip()
+        )
+
+
+def print_formulas(policy: "ThresholdPolicy") -> None:
+    for key, formula in policy.formulas.items():
+        print(f"{key} = {formula}")
+    used = {name for formula in policy.formulas.values() for name in formula.names}
+    for key, feature in policy.signature.features.items():
+        if key in used:
+            print(f"  where {key} = {feature}")
+
+
+def print_er(summaries: Mapping[str, Mapping[str, float]]) -> None:
+    """E_r summaries by label. What is below the solver's accuracy shows as 0."""
+    rows = ([label, *(round(value, 6) for value in er.values())] for label, er in summaries.items())
+    print_table(["E_r, per cent", "median", "p95", "mean", "max"], rows)
