@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,11 @@ class Range:
         return Range(low, high, self.log, self.integer)
 
     def to_json(self) -> Any:
-        return asdict(self)
+        flags = {"log": self.log, "integer": self.integer}
+        unusual = {key: True for key, is_set in flags.items() if is_set} | (
+            {} if self.widen else {"widen": False}
+        )
+        return {"low": self.low, "high": self.high, **unusual}
 
 
 @dataclass(frozen=True)

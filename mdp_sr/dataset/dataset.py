@@ -47,6 +47,12 @@ class Dataset:
         stored = self.table["design"].dropna()
         return json.loads(stored.iloc[0]) if len(stored) else None
 
+    @property
+    def split_sizes(self) -> dict[str, int]:
+        """The number of instances in each split, the extra ones included."""
+        counts = self.table.groupby("split")["instance"].nunique()
+        return {split: int(counts.get(split, 0)) for split in SPLITS}
+
     def rows(
         self,
         split: str | Iterable[str] | None = None,
@@ -77,11 +83,7 @@ class Dataset:
         self, model: type[Model], split: str | Iterable[str] | None = None, *, extra: bool | None = False
     ) -> pd.DataFrame:
         """The parameters of each instance as it was solved, indexed by its number."""
-        if missing := [name for name in model.parameters if name not in self.table]:
-            raise InputError(
-                f"the dataset, made with {self.model}, has no column {missing[0]}, which {model.name} needs; "
-                "make it again with mdp-sr dataset"
-            )
+        _check_fits(self.table, model)
         rows = self.rows(split, extra=extra, copies=False)
         table = rows[["instance", *model.parameters]].drop_duplicates().set_index("instance").sort_index()
         if table.index.has_duplicates:
@@ -107,10 +109,10 @@ class Dataset:
 def read_dataset(path: str | Path) -> Dataset:
     """Read and check a dataset that `Dataset.write` or `mdp-sr dataset` wrote."""
     table, source = read_table(path), str(path)
-    folded = {
-        name: name.lower() for name in table if name.lower() in OWN_COLUMNS and name.lower() not in table
-    }
-    table = table.rename(columns=folded)
+    for heading in list(table):
+        name = "_".join(heading.lower().split())
+        if name not in table and (name in OWN_COLUMNS or name.startswith("weight_")):
+            table = table.rename(columns={heading: name})
     if "format" in table and (version := numbers(table, "format", source).max()) > FORMAT:
         raise InputError(f"{path} has format {version:g}, and this release reads {FORMAT}; upgrade mdp-sr")
     if missing := [name for name in OWN_COLUMNS if name not in table and name not in _OPTIONAL]:
@@ -167,3 +169,20 @@ def _check_consistent(table: pd.DataFrame, source: str) -> None:
             raise InputError(
                 f"the design in row {stored.index[0]} of {source} is damaged; empty that cell"
             ) from error
+
+
+def _check_fits(table: pd.DataFrame, model: type[Model]) -> None:
+    """Each row must have the parameters and the state variables that its threshold depends on."""
+    again = "give the model that made the dataset, or make it again"
+    for key in table["name"].unique():
+        if key not in model.thresholds:
+            raise InputError(f"{model.name} has no threshold {key!r:.40}; {again}")
+        mine = (table["name"] == key).to_numpy(dtype=bool)
+        for name in (*model.parameters, *model.thresholds[key].over):
+            if name not in table:
+                raise InputError(f"the dataset has no column {name}; {again}")
+            if (wrong := mine & ~np.isfinite(table[name].to_numpy())).any():
+                number = table["instance"][wrong].iloc[0]
+                raise InputError(
+                    f"{name} is empty or infinite in instance {number} of the dataset; fill it in"
+                )
