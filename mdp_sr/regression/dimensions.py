@@ -51,7 +51,7 @@ class Dimensions:
                     known = self._shortest.setdefault(unit, [])
                     if not known or len(known[0]) == degree:
                         known.append(product)
-                elif product[0][1] > 0 and not any(_holds(product, known) for other in pure):
+                elif product[0][1] > 0 and not any(_holds(product, other) for other in pure):
                     pure.append(product)
         # Long groups are products of short ones, unless they bring in a name that those lack.
         covered: set[str] = set()

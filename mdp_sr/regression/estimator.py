@@ -113,8 +113,12 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         outcome = self._search(X, y, weights, settings, deadline)
         if outcome.stopped == "interrupt":
             warnings.warn("interrupted: keeping the best formulas found so far", MdpSrWarning, stacklevel=2)
-        front = front_of(contenders({"y": outcome.finalists}), judge and (lambda team: judge(team["y"])))
-        chosen = chosen_row(front, settings.published.parsimony if settings.published and not judge else None)
+        rows = contenders({"y": outcome.finalists})
+        front = front_of([row._replace(score=judge(row.formulas["y"])) for row in rows] if judge else rows)
+        chosen = int(np.argmin([row.score for row in front]))
+        if not judge:
+            distinct = len(np.unique(X[weights > 0], axis=0))
+            chosen = chosen_row(front, settings.published, 1e-300, distinct)
         self.formula_ = front[chosen].formulas["y"]
         self.front_ = pd.DataFrame(
             [(row.size, row.loss, row.score, row.formulas["y"], row is front[chosen]) for row in front],
@@ -166,7 +170,7 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
                 self._names, rows[:, :-1].T.copy(), loss, domain, units, parse_unit(self.target_unit)
             )
             problem = with_knowledge(problem, self.seeds, self.shape, settings.max_size)
-            outcome = search(problem, settings, deadline=deadline, jobs=self.n_jobs or 1)
+            outcome = search(problem, settings, seconds=deadline - time.time(), jobs=self.n_jobs or 1)
             finite = [
                 found for found in outcome.finalists if np.isfinite(found.formula.evaluate(named)).all()
             ]

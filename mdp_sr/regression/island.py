@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdp_sr.formula.simplification import Simplifier
-from mdp_sr.formula.trees import Tree, size_of, subtrees, to_formula, with_constants
+from mdp_sr.formula.trees import Tree, subtrees, to_formula, with_constants
 from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.regression.edits import Editor
 from mdp_sr.regression.genetics import Genetics
@@ -23,6 +23,8 @@ SCREENING_POINTS = 256
 _PER_SIZE = 6
 _SLACK = 4
 """Formulas may grow this far past the size limit, as stepping stones to better ones within it."""
+_USUAL_SAVING = 4
+"""The nodes that simplifying may be hoped to remove."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class _Island:
         self._allowed = _allowed_operators(context)
         self._niches: list[list[Member]] = [[] for _ in range(settings.max_size + _SLACK + 1)]
         self._seen: set[tuple[float, ...]] = set()
+        self._steps: dict[Tree, tuple[float, ...]] = {}
 
     def run(self, population: list[Tree]) -> None:
         for tree in population:
@@ -143,28 +146,45 @@ class _Island:
         yield self._genetics.mutation(self._parent().tree, self._rng.choice(("subtree", "point", "hoist")))
 
     def _consider(self, tree: Tree) -> None:
+        """Fit first: simplifying costs more than fitting, so only contenders are simplified."""
         try:
-            if size_of(tree) > len(self._niches) + 8:
-                return
             tree = self._context.dimensions.repair(tree, self._rng)
-            tree = self._simplify(tree) if self._simplify else tree
+            program = self._scorer.program(tree)
+            size = len(program.steps) // 2
+            if size >= len(self._niches) + _USUAL_SAVING or program.steps in self._seen:
+                return
+            goal = self._bar(max(size - _USUAL_SAVING, size // 2))
+            loss, program = self._scorer.fit(program, self._iterations, goal, 2e-3)
+            if loss < math.inf:
+                self._seen.add(program.steps)
+            if loss < goal:
+                tree = with_constants(tree, iter(program.constants))
+                self._admit(self._simplify(tree) if self._simplify else tree, loss)
         except ArithmeticError:
-            return
+            pass
+
+    def _bar(self, size: int) -> float:
+        """The loss to beat for a place among the formulas of this size."""
+        full = (niche for niche in self._niches[size::-1] if len(niche) == _PER_SIZE)
+        return next((niche[-1].loss for niche in full), math.inf)
+
+    def _admit(self, tree: Tree, loss: float) -> None:
         program = self._scorer.program(tree)
         size = len(program.steps) // 2
-        if size >= len(self._niches) or program.steps in self._seen:
+        if size >= len(self._niches) or loss >= self._bar(size):
             return
         niche = self._niches[size]
-        goal = niche[-1].loss if len(niche) == _PER_SIZE else math.inf
-        loss, program = self._scorer.fit(program, self._iterations, goal, 2e-3)
-        if loss < math.inf:
-            self._seen.add(program.steps)
         # Equal losses betray one function written in two ways.
-        if loss >= goal or any(abs(loss - other.loss) < 1e-3 * loss for other in niche):
+        if any(abs(loss - other.loss) < 1e-3 * loss for other in niche):
             return
-        lawful = all(node[0] in self._allowed for _, node in subtrees(tree) if type(node) is tuple)
-        if lawful and self._scorer.guard.admits(program):
+        if any(node[0] not in self._allowed for _, node in subtrees(tree) if type(node) is tuple):
+            return
+        loss, program = self._scorer.fit(program, self._iterations, math.inf, 1e-3)
+        twin = next((other for other in niche if self._steps[other.tree] == program.steps), None)
+        if loss < (twin.loss if twin else math.inf) and self._scorer.guard.admits(program):
+            niche[:] = [other for other in niche if other is not twin]
             member = Member(loss, size, with_constants(tree, iter(program.constants)))
+            self._steps[member.tree] = program.steps
             bisect.insort(niche, member, key=lambda other: other.loss)
             del niche[_PER_SIZE:]
 

@@ -103,11 +103,11 @@ class Library:
             return []
         basis = _orthonormal(jacobian)
         residual = residual - (basis @ residual) @ basis
-        direction, length = direction / reach, np.linalg.norm(residual) + 1e-300
+        direction, length = _single(direction / reach), np.linalg.norm(residual) + 1e-300
         products = shelf.values[:count] @ (np.vstack([residual / length, basis]) * direction).T.astype(
             np.float32
         )
-        norms = shelf.squares[:count] @ (direction**2).astype(np.float32)
+        norms = shelf.squares[:count] @ direction**2
         novel = norms * np.float32(1.0001) - np.einsum("ij,ij->i", products[:, 1:], products[:, 1:]) + 1e-30
         gains = products[:, 0] ** 2 / novel
         leaders = np.argsort(-gains, kind="stable")[:8] if count < 64 else _leaders(gains, 8)
@@ -140,10 +140,15 @@ class Library:
             values = np.array([np.broadcast_to(_values(tree, self._known), rows) for tree in trees])
             values[~np.isfinite(values).all(axis=1)] = 0.0
             scales = np.abs(values).max(axis=1) + 1e-100
-            scaled = (values / scales[:, None]).astype(np.float32)
+            scaled = _single(values / scales[:, None])
             sizes = np.array([size_of(tree) for tree in trees])
             self._shelves[unit] = _Shelf(trees, sizes, scales, scaled, scaled**2)
         return self._shelves[unit]
+
+
+def _single(values: np.ndarray) -> np.ndarray:
+    """Single precision, without the tiny values whose products would be slow subnormal numbers."""
+    return np.where(np.abs(values) < 1e-9, 0.0, values).astype(np.float32)
 
 
 def _leaders(gains: np.ndarray, count: int) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mdp_sr.formula.fitting import residuals
 
+_NEGLIGIBLE_COST = 1e-6
 _LARGEST_COST = 1e4
 """Per cent. An unstable policy's infinite cost counts as this much, so that fitting has a slope."""
 
@@ -20,6 +21,8 @@ class Loss:
     absolute: bool = False
     rooted: bool = False
     """Whether people read the square root of the sum, as for an RMSE."""
+    negligible: float = 0.0
+    """Sums below this count as equal."""
 
     @property
     def arguments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
@@ -99,7 +102,7 @@ def cost_loss(level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_bre
         cost = _interpolated(errors, np.sqrt(extra[:, columns] + height[:, None]), reach)
         halves.append(sign * np.hypot(cost, tie_break.table[:, 1 + sign, None] * reach))
     table = np.hstack([halves[0][:, ::-1], np.zeros((target.size, 1)), halves[1]])
-    return Loss(target, np.concatenate([-reach[::-1], [0.0], reach]), table)
+    return Loss(target, np.concatenate([-reach[::-1], [0.0], reach]), table, negligible=_NEGLIGIBLE_COST)
 
 
 def _interpolated(errors: np.ndarray, heights: np.ndarray, points: np.ndarray) -> np.ndarray:

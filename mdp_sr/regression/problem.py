@@ -47,8 +47,8 @@ class Scorer:
         self._columns = {name: index for index, name in enumerate(problem.names)}
         self._data = (problem.columns, *problem.loss.arguments)
         blank = problem.loss.by_row(np.zeros(problem.loss.target.size)).sum()
-        self.floor = max(blank * (1e-10 if problem.loss.absolute else 1e-20), 1e-300)
-        """Losses below this are rounding error, and count as equal."""
+        self.floor = max(blank * (1e-10 if problem.loss.absolute else 1e-20), problem.loss.negligible, 1e-300)
+        """Losses below this count as equal."""
 
     @cached_property
     def guard(self) -> Guard:

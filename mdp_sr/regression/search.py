@@ -45,12 +45,13 @@ def search(
     problem: Problem,
     settings: Settings,
     *,
-    deadline: float = math.inf,
+    seconds: float = math.inf,
     jobs: int | None = 1,
     resume: bool = False,
-    label: str = "searching",
+    label: str = "Searching",
 ) -> Outcome:
-    """Search until the effort is spent, progress stalls, `time.time()` passes `deadline`, or Ctrl-C."""
+    """Search until the effort is spent, progress stalls, `seconds` have passed, or Ctrl-C."""
+    deadline = time.time() + seconds
     rng = np.random.default_rng(settings.seed)
     working = problem.sample(problem.loss.importance(), _ROWS, problem.domain.points.shape[2], rng)
     if problem.shape is not None:
@@ -61,7 +62,13 @@ def search(
         stopped = run.evolve(jobs, label)
     except KeyboardInterrupt:
         stopped = "interrupt"
-    finalists = polish(run.state.archive + run.fallbacks, Scorer(working), settings)
+    finish = partial(polish, run.state.archive + run.fallbacks, Scorer(working), settings)
+    try:
+        finalists = finish()
+    except KeyboardInterrupt:
+        if stopped == "interrupt":
+            raise
+        finalists = finish()  # The search is over and this takes a moment, so one Ctrl-C should lose nothing.
     if not finalists:
         raise InputError("no formula meets the size limit, the units and the monotonicity: relax one of them")
     return Outcome(finalists, run.state.history, stopped)

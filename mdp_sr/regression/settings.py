@@ -13,7 +13,7 @@ CANDIDATES_PER_EFFORT = 300_000
 LARGEST_SIZE = 100
 LARGEST_EFFORT = 1000
 FITNESSES = ("wrmse", "wmape", "rmse")
-PARTS = ("constants", "enumeration", "edits", "genetics", "simplification")
+PARTS = ("constants", "enumeration", "edits", "genetics", "simplification", "infill")
 """The parts of the default search that an ablation can switch off."""
 
 _ARITHMETIC = ("add", "sub", "mul", "div")

@@ -1,0 +1,66 @@
+"""Fitting a table of thresholds that has no model behind it, and so no cost."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from mdp_sr.dataset import ThresholdTable
+from mdp_sr.formula import Formula
+from mdp_sr.formula.units import parse_unit
+from mdp_sr.pipeline.losses import sides_of
+from mdp_sr.pipeline.request import Request
+from mdp_sr.policy import FrontRow, Signature, ThresholdPolicy
+from mdp_sr.regression.domain import Domain
+from mdp_sr.regression.front import chosen_row, contenders, front_of
+from mdp_sr.regression.loss import Loss, threshold_loss
+from mdp_sr.regression.problem import Problem
+from mdp_sr.runtime import match_name
+
+
+def fit_table(table: ThresholdTable, request: Request, units: Mapping[str, str]) -> ThresholdPolicy:
+    key, settings = str(table.target.name), request.settings
+    given = {match_name(name, table.inputs, "column"): parse_unit(text) for name, text in units.items()}
+    asked = request.names_used([key])
+    varying = [
+        name for name in table.inputs if table.inputs[name].nunique() > 1 or given.get(name) or name in asked
+    ]
+    names = tuple(varying or table.inputs)
+
+    def rows_of(*splits: str) -> np.ndarray:
+        """The weighted rows of the first of `splits` that has any."""
+        masks = (((table.split == split) & (table.weights > 0)).to_numpy() for split in splits)
+        return next(mask for mask in masks if mask.any())
+
+    def loss_on(rows: np.ndarray, fitness: str) -> Loss:
+        target, weights = (column[rows].to_numpy(float) for column in (table.target, table.weights))
+        return threshold_loss(target, weights, sides_of(table.kind[rows]), fitness)
+
+    def error(formulas: Mapping[str, Formula], rows: np.ndarray, fitness: str) -> float:
+        return loss_on(rows, fitness).of(formulas[key].evaluate(table.inputs[rows]))
+
+    train, held_out = rows_of("train"), rows_of("validation", "train")
+    columns = np.array([table.inputs[name][train] for name in names], float)
+    domain = Domain.of(table.inputs, names, request.monotone, {})
+    problems = {
+        key: request.informed(
+            key, [key], Problem(names, columns, loss_on(train, settings.fitness), domain, given)
+        )
+    }
+    outcomes = request.run(problems)
+
+    rows = contenders({key: outcomes[key].finalists})
+    if not settings.preset:  # Each side checks the other: training for chance, validation for overfitting.
+        rows = [
+            row._replace(score=max(row.loss, error(row.formulas, held_out, settings.fitness))) for row in rows
+        ]
+    front = front_of(rows)
+    chosen = chosen_row(front, settings.published, 1e-300, train.sum())
+    test = rows_of("test", "validation", "train")
+    return ThresholdPolicy(
+        None,
+        front[chosen].formulas,
+        Signature.of_table(table.inputs, key),
+        ranges={name: (float(column.min()), float(column.max())) for name, column in table.inputs.items()},
+        front=tuple(FrontRow(row.formulas, error=100 * error(row.formulas, test, "wmape")) for row in front),
+        provenance=request.provenance(problems, outcomes) | {"error_on": str(table.split[test].iloc[0])},
+    )
