@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from mdp_sr.dataset import Dataset, Design, build_dataset, load_design, read_dataset
     from mdp_sr.formula import Formula, parse
     from mdp_sr.models import Action, Argument, Event, Mode, Model, Parameter, State, Threshold, load_model
+    from mdp_sr.pipeline import discover, fit
     from mdp_sr.policy import Evaluation, ThresholdPolicy, evaluate, extrapolate
     from mdp_sr.regression import ThresholdRegressor
     from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, cluster
@@ -42,8 +43,10 @@ __all__ = [
     "ThresholdRegressor",
     "build_dataset",
     "cluster",
+    "discover",
     "evaluate",
     "extrapolate",
+    "fit",
     "load_design",
     "load_model",
     "load_task",

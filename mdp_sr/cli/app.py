@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from mdp_sr.cli import dataset_commands, model_commands, policy_commands
+from mdp_sr.cli import dataset_commands, fit_commands, model_commands, policy_commands
 from mdp_sr.runtime import InputError
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app.command()(model_commands.models)
 app.command()(model_commands.solve)
 app.command()(dataset_commands.design)
 app.command()(dataset_commands.dataset)
+app.command()(fit_commands.fit)
+app.command()(fit_commands.discover)
 app.command()(policy_commands.evaluate)
 app.command()(policy_commands.predict)
 
