@@ -78,6 +78,40 @@ def improve(first: np.ndarray, values: np.ndarray, chosen: np.ndarray, tolerance
 
 
 @_kernel
+def look_ahead(
+    first: np.ndarray,
+    target: np.ndarray,
+    lump: np.ndarray,
+    running: np.ndarray,
+    rate: np.ndarray,
+    group: np.ndarray,
+    members: np.ndarray,
+    total: np.ndarray,
+    gain: float,
+    bias: np.ndarray,
+) -> None:
+    """One Gauss-Seidel sweep on a policy's own `bias`. A policy that is greedy afterwards is no worse."""
+    for state in range(bias.size):
+        least = np.inf
+        for action in range(first[1]):
+            if target[action, state] < 0:
+                continue
+            post, shared = np.uint64(target[action, state]), np.uint64(group[action])
+            flow = running[action, state] - gain
+            for slot in range(members.shape[1]):
+                event = members[shared, slot]
+                if event < 0:
+                    break
+                best = np.inf
+                for move in range(np.uint64(first[event + 1]), np.uint64(first[event + 2])):
+                    if target[move, post] >= 0:
+                        best = min(best, lump[move, post] + bias[np.uint64(target[move, post])])
+                flow += rate[event, post] * best
+            least = min(least, lump[action, state] + flow / total[shared, post])
+        bias[state] = least
+
+
+@_kernel
 def sweep(
     first: np.ndarray,
     target: np.ndarray,

@@ -9,7 +9,10 @@ from mdp_sr.solver.problem import Tables
 
 
 class Chain(NamedTuple):
-    """State s moves to successor[k] at rate[k], for k in first[s]:first[s + 1]. Self-loops are left out."""
+    """State s moves to successor[k] at rate[k], for k in first[s]:first[s + 1]. Self-loops are left out.
+
+    Positions are unsigned here and in the kernels, which spares Numba a test for negative ones at every use.
+    """
 
     first: np.ndarray
     successor: np.ndarray
@@ -35,20 +38,20 @@ def _transitions(
     chosen: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     size, width = target.shape[1], members.shape[1]
-    first = np.empty(size + 1, np.int32)
-    successors, rates, costs = np.empty(size * width, np.int32), np.empty(size * width), np.empty(size)
+    first = np.empty(size + 1, np.uint32)
+    successors, rates, costs = np.empty(size * width, np.uint32), np.empty(size * width), np.empty(size)
     count = 0
     for state in range(size):
         first[state] = count
-        action = chosen[0, state]
-        post, shared = target[action, state], group[action]
+        action = np.uint32(chosen[0, state])
+        post, shared = np.uint32(target[action, state]), np.uint32(group[action])
         cost = running[action, state] + lump[action, state] * total[shared, post]
         for slot in range(width):
-            event = members[shared, slot]
-            if event < 0:
+            if members[shared, slot] < 0:
                 break
+            event = np.uint32(members[shared, slot])
             if rate[event, post] > 0:
-                move = chosen[event + 1, post]
+                move = np.uint32(chosen[event + 1, post])
                 cost += rate[event, post] * lump[move, post]
                 if target[move, post] != state:
                     successors[count], rates[count] = target[move, post], rate[event, post]
@@ -69,9 +72,10 @@ def classes(
     """
     size = first.size - 1
     member = np.full(size, -1, np.int32)
-    seen_at = np.zeros(size, np.int32)
-    lowest, cursor = np.empty(size, np.int32), np.empty(size, np.int32)
-    path, waiting = np.empty(size, np.int32), np.empty(size, np.int32)
+    seen_at = np.zeros(size, np.uint32)
+    lowest, cursor = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    path, waiting = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    leaves, closed = np.zeros(size, np.bool_), np.ones(size, np.bool_)
     clock = count = held = 0
     for turn in range(size + 1 if everywhere else 1):
         root = start if turn == 0 else turn - 1
@@ -85,26 +89,25 @@ def classes(
                 seen_at[state] = lowest[state] = clock
                 cursor[state], waiting[held] = first[state], state
                 held += 1
-            edge, low = cursor[state], lowest[state]
-            while edge < first[state + 1] and seen_at[successor[edge]]:
-                if member[successor[edge]] < 0:
-                    low = min(low, lowest[successor[edge]])
-                edge += 1
-            cursor[state], lowest[state] = edge, low
-            if edge < first[state + 1]:
-                depth += 1
-                path[depth] = successor[edge]
+            low, descended = lowest[state], False
+            for edge in range(cursor[state], first[state + 1]):
+                child = successor[edge]
+                if not seen_at[child]:
+                    depth += 1
+                    cursor[state], path[depth], descended = edge, child, True
+                    break
+                if member[child] < 0:
+                    low = min(low, lowest[child])
+                else:
+                    leaves[state] = True
+            lowest[state] = low
+            if descended:
                 continue
             depth -= 1
             if low == seen_at[state]:
                 while member[state] < 0:
                     held -= 1
                     member[waiting[held]] = count
+                    closed[count] &= not leaves[waiting[held]]
                 count += 1
-    closed = np.ones(count, np.bool_)
-    for state in range(size):
-        if member[state] >= 0:
-            for edge in range(first[state], first[state + 1]):
-                if member[successor[edge]] != member[state]:
-                    closed[member[state]] = False
-    return member, closed
+    return member, closed[:count]

@@ -91,7 +91,7 @@ def _lay_out(
     for number in range(member.size):
         begin[number + 1] += begin[number]
     rows = begin[member.size]
-    order, block = np.empty(rows, np.int32), np.empty(rows, np.int32)
+    order, block = np.empty(rows, np.uint32), np.empty(rows, np.int32)
     row_of = np.full(member.size, -1, np.int32)
     for anchor in anchors:
         row = begin[member[anchor]]
@@ -103,7 +103,7 @@ def _lay_out(
             row = free[member[state]]
             order[row], row_of[state], block[row] = state, row, begin[member[state]]
             free[member[state]] += 1
-    left, offset = np.empty(rows, np.int32), np.zeros(rows + 1, np.int64)
+    left, offset = np.empty(rows, np.uint32), np.zeros(rows + 1, np.int64)
     right = 0
     for row in range(rows):
         low, right = row, max(right, row)
@@ -119,7 +119,6 @@ def _lay_out(
 
 @njit(inline="always")
 def _add_multiple(out: np.ndarray, at: int, weight: float, source: np.ndarray, begin: int, end: int) -> None:
-    # Unsigned positions spare the test for negative ones, so that the loop vectorises.
     for step in range(end - begin):
         out[np.uint64(at + step)] += weight * source[np.uint64(begin + step)]
 
@@ -156,7 +155,7 @@ def _factorise(
                 work[column] += rate[edge]
             else:
                 outflow += rate[edge]
-        for pivot in range(left[row], row):
+        for pivot in range(left[row], np.uint32(row)):
             weight = work[pivot] * inverse[pivot]
             work[pivot] = weight
             if weight > _TINY:
@@ -165,12 +164,12 @@ def _factorise(
                     work, pivot + 1, weight, band, offset[pivot] + pivot + 1 - left[pivot], offset[pivot + 1]
                 )
         leak[row] = outflow if outflow > _TINY else 0.0
+        work[row] = 0.0
         for step in range(offset[row + 1] - offset[row]):
-            column = left[row] + step
-            band[offset[row] + step] = work[column]
-            if column > row:
-                outflow += work[column]
-            work[column] = 0.0
+            band[np.uint64(offset[row] + step)] = work[np.uint64(left[row] + step)]
+            work[np.uint64(left[row] + step)] = 0.0
+        for at in range(np.uint64(offset[row] + row - left[row]), np.uint64(offset[row + 1])):
+            outflow += band[at]
         inverse[row] = 1.0 / max(outflow, _TINY)
     return band, inverse
 

@@ -23,6 +23,8 @@ MAX_SWEEPS = 2_000_000
 
 # Leaving a tenth of each step unused gives every state a self-loop, so that no chain is periodic.
 _DAMPING = 0.9
+# Plain improvement overshoots, into policies that are slow to evaluate. Looking a little further ahead stops that.
+_EARLY_STEPS, _LOOK_AHEAD_SWEEPS = 12, 2
 
 
 class Optimum(NamedTuple):
@@ -62,14 +64,22 @@ def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
     for iteration in itertools.count(1):
         outcome = outcome_of(problem, chosen, values=True, likely=likely)
         likely = int(np.argmax(outcome.probability))
-        values = bellman.option_values(_gain_optimal(tables, outcome.gains), outcome.gains, outcome.bias)
+        worthwhile = _gain_optimal(tables, outcome.gains)
+        values = bellman.option_values(worthwhile, outcome.gains, outcome.bias)
         if not math.isfinite(outcome.bias.sum()) or iteration > MAX_IMPROVEMENTS or tolerance > 1e-8:
             break
-        if not bellman.improve(tables.first, values, chosen, tolerance, value_scale(problem, outcome)):
+        scale = value_scale(problem, outcome)
+        if not bellman.improve(tables.first, values, chosen, tolerance, scale):
             return Optimum(chosen, outcome, values, True, iteration)
-        if (key := hash(chosen[problem.choices].tobytes())) in seen:
+        if iteration <= _EARLY_STEPS and worthwhile is tables:
+            for _ in range(_LOOK_AHEAD_SWEEPS):
+                bellman.look_ahead(*tables, outcome.gain, outcome.bias)
+            values = bellman.option_values(tables, outcome.gains, outcome.bias)
+            bellman.improve(tables.first, values, chosen, tolerance, scale)
+        elif (key := hash(chosen[problem.choices].tobytes())) in seen:
             tolerance *= 10  # Rounding error is switching between tied actions.
-        seen.add(key)
+        else:
+            seen.add(key)
     return Optimum(chosen, outcome, values, False, iteration)
 
 
