@@ -1,11 +1,12 @@
 """Independent tasks on local cores or on a Dask cluster, through joblib."""
 
 import os
+import signal
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
@@ -19,6 +20,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
+_LEAST_TASKS_IN_FLIGHT = 64  # Leaves work for workers that join later.
 
 _client: ContextVar[Any] = ContextVar("client", default=None)
 _in_worker: ContextVar[bool] = ContextVar("in_worker", default=False)
@@ -60,21 +62,22 @@ def _map_on_workers(function: Callable[[Item], Result], items: list[Item], jobs:
     import cloudpickle
     import joblib
 
-    local = _client.get() is None
-    if local:
-        jobs = joblib.cpu_count() if jobs in (None, -1) else jobs
-        settings: dict[str, Any] = {"backend": "loky", "n_jobs": jobs, "inner_max_num_threads": 1}
-    else:
-        settings = {"backend": "dask", "n_jobs": -1, "client": _client.get()}
-    if jobs == 1 and local:
+    client, payload = _client.get(), cloudpickle.dumps(function)
+    if client is not None:
+        # Threads wait on the cluster. joblib's own Dask backend hangs if a task is lost for good or the
+        # scheduler goes, and runs at home when the cluster has one thread.
+        waiting = max(_LEAST_TASKS_IN_FLIGHT, 2 * sum(client.nthreads().values()))
+        settings: dict[str, Any] = {"backend": "threading", "n_jobs": waiting}
+        task = partial(_run_on_cluster, client, payload)
+    elif (count := joblib.cpu_count() if jobs in (None, -1) else jobs) == 1:
         yield from _map_here(function, items)
         return
-    # The payload hides in a partial: joblib would scatter a large argument to one Dask worker, and it
-    # would be lost with that worker.
-    task = partial(_run_task, os.getpid() if local else None, cloudpickle.dumps(function))
-    calls = (joblib.delayed(partial(task, cloudpickle.dumps(item)))() for item in items)
+    else:
+        settings = {"backend": "loky", "n_jobs": count, "inner_max_num_threads": 1}
+        task = partial(_run_task, os.getpid(), payload)
+    calls = (joblib.delayed(task)(cloudpickle.dumps(item)) for item in items)
     with joblib.parallel_config(**settings):
-        outcomes = joblib.Parallel(return_as="generator")(calls)
+        outcomes = joblib.Parallel(return_as="generator", max_nbytes=None)(calls)
     try:
         for outcome in outcomes:
             result, raised = cloudpickle.loads(outcome)
@@ -91,11 +94,26 @@ def _map_on_workers(function: Callable[[Item], Result], items: list[Item], jobs:
             outcomes.close()
 
 
+def _run_on_cluster(client: Any, function: bytes, item: bytes) -> bytes:
+    from distributed import KilledWorker
+
+    try:
+        return client.submit(_run_task, None, function, item, pure=False).result()
+    except KilledWorker as error:
+        raise InputError(
+            "a task killed several Dask workers; give them more memory, and run again to resume"
+        ) from error
+    except BaseException as error:
+        if client.status == "running" and not isinstance(error, CancelledError):
+            raise
+        raise InputError("the Dask scheduler was lost; start it again, and run again to resume") from error
+
+
 def _run_task(parent: int | None, function: bytes, item: bytes) -> bytes:
     import cloudpickle
 
     if parent is not None and parent != os.getpid():
-        _exit_with(parent)
+        _follow(parent)
     quiet, inside = muted.set(True), _in_worker.set(True)
     try:
         with warnings.catch_warnings(record=True) as caught, _thread_pools().limit(limits=1):
@@ -108,10 +126,11 @@ def _run_task(parent: int | None, function: bytes, item: bytes) -> bytes:
 
 
 @cache
-def _exit_with(parent: int) -> None:
-    """End this local worker when the run that started it is killed."""
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the run that started this local worker, and end when that run is killed."""
     if os.getppid() != parent:
         return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -132,17 +151,13 @@ def cluster(address: str | None) -> Iterator[None]:
         token = _client.set(client)
         try:
             yield
-        except distributed.KilledWorker as error:
-            raise InputError(
-                f"a task killed several workers of {address}; give them more memory and run again to resume"
-            ) from error
         finally:
             _client.reset(token)
 
 
 def _connect(distributed: Any, address: str) -> Any:
     try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS)
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"no Dask scheduler answers at {address!r}; start one with `dask scheduler` and give its "
