@@ -42,7 +42,9 @@ def main():
         rows[name] = {"rounding nearest": "{median:.3f} / {p95:.2f}".format(**er)}
     print(f"Write-behind, {result.instances:,} instances: median / 95th percentile of E_r, in per cent")
     print(pd.DataFrame(rows).T.fillna("").to_string())
-    print("Rows I-III come within about a fifth of the published figures. Rows IV-VII do not: the paper leaves")
+    print(
+        "Rows I-III come within about a fifth of the published figures. Rows IV-VII do not: the paper leaves"
+    )
     print("the transitions open, and no reading of them that was tried reproduces VI or VII.")
 
     rows = {}

@@ -28,7 +28,9 @@ def uniformised(lam, beta1, a, b, Q, B):
         served = np.where(stores, state - B, state - y)
         arrived = np.where(x < Q, state + B + 1, state)
         chances = np.concatenate([np.full(x.size, lam / pace), service, 1 - lam / pace - service]).clip(0)
-        matrices.append(sparse.csr_matrix((chances, (np.tile(state, 3), np.concatenate([arrived, served, state])))))
+        matrices.append(
+            sparse.csr_matrix((chances, (np.tile(state, 3), np.concatenate([arrived, served, state]))))
+        )
     return matrices, (x + y).astype(float)
 
 
@@ -40,7 +42,9 @@ def cost_of(policy, matrices, costs):
 
 
 def run_hiive(matrices, costs, span):
-    solver = mdp.RelativeValueIteration(matrices, -np.column_stack([costs, costs]), span, 10**6, skip_check=True)
+    solver = mdp.RelativeValueIteration(
+        matrices, -np.column_stack([costs, costs]), span, 10**6, skip_check=True
+    )
     solver.gamma = 1.0
     start = time.process_time()
     solver.run()
@@ -82,11 +86,13 @@ def main():
             row.append(spent)
             worst_gap = max(worst_gap, abs(cost_of(policy, matrices, costs) / optimal - 1))
     times = 1000 * np.array(seconds)
-    print(f"{len(instances)} instances; the peers' policies cost within {worst_gap:.1e} of ours, relatively")
+    print(f"{len(instances)} instances; the peers' costs are within {worst_gap:.1e} of ours, relatively")
     for name, column in zip(("mdp-sr", "hiive", "mdpsolver"), times.T, strict=True):
-        print(f"{name:10} mean {column.mean():7.2f} ms   {column.sum() / times[:, 0].sum():5.1f} times our total")
+        print(
+            f"{name:10} mean {column.mean():7.2f} ms   {column.sum() / times[:, 0].sum():5.1f} times our total"
+        )
     ratios = times[:, 1:].min(axis=1) / times[:, 0]
-    print(f"against the faster peer of each instance: median {np.median(ratios):.1f} times, least {ratios.min():.1f}")
+    print(f"against each one's faster peer: median {np.median(ratios):.1f}, least {ratios.min():.1f}")
 
 
 if __name__ == "__main__":

@@ -81,7 +81,8 @@ def _print_evaluation(result: "Evaluation") -> None:
     print(f"\nOn {result.instances:,} instances:")
     print_er({"this policy": result.er} | result.baselines)
     print(
-        f"\n{result.thresholds_found:.4g}% of thresholds are optimal; the median error is {result.threshold_error:.3g}%."
+        f"\n{result.thresholds_found:.4g}% of thresholds are optimal; "
+        f"the median error is {result.threshold_error:.3g}%."
     )
     if result.measures:
         print()

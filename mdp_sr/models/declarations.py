@@ -1,6 +1,5 @@
 """Checks on what a model class declares, made before anything is solved."""
 
-import functools
 import keyword
 
 from mdp_sr.formula import parse
@@ -10,9 +9,26 @@ from mdp_sr.models.model import Model
 from mdp_sr.models.parts import Mode, Threshold
 from mdp_sr.runtime import InputError
 
+# The tables of results have a column for each parameter, feature and state variable, beside these.
+_COLUMNS = (
+    *("format", "model", "design", "instance", "split", "extra", "time_scale", "name", "threshold", "kind"),
+    *(
+        "position",
+        "target",
+        "probability",
+        "cost",
+        "optimal_cost",
+        "er",
+        "threshold_error",
+        "found",
+        "feasible",
+    ),
+)
 
-@functools.cache
+
 def check_declarations(model: type[Model]) -> None:
+    if model in _passed:
+        return
     try:
         _check_names(model)
         units_of(model)
@@ -21,6 +37,7 @@ def check_declarations(model: type[Model]) -> None:
                 _check_threshold(model, key, threshold)
     except InputError as error:
         raise InputError(f"{model.name}: {error}") from None
+    _passed.add(model)
 
 
 def units_of(model: type[Model]) -> dict[str, Unit]:
@@ -47,6 +64,8 @@ def _check_names(model: type[Model]) -> None:
     for key in [*inputs, *model.thresholds]:
         if not key.isidentifier() or keyword.iskeyword(key) or key in FUNCTIONS:
             raise InputError(f"{key!r} cannot be a name in a formula: use letters, digits and underscores")
+        if key in inputs and (key in _COLUMNS or key.startswith("weight_")):
+            raise InputError(f"{key!r} is a column of the result tables: choose another name")
         if inputs.count(key) > 1:
             raise InputError(f"{key!r} names both a feature and a parameter or state variable: rename one")
 

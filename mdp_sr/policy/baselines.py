@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ PATIENCE = 5
 
 
 def baseline_ers(solved: SolvedInstances, jobs: int | None) -> dict[str, np.ndarray]:
-    """E_r per instance of the model's baselines or, if it has none, of one fixed threshold for all instances."""
+    """E_r per instance of the model's baselines or, if it has none, of one fixed threshold for all."""
     if not solved.model.baselines:
         levels = {key: _typical_level(solved, key) for key in solved.model.thresholds}
         label = "fixed at " + ", ".join(f"{key} = {level}" for key, level in levels.items())
@@ -47,7 +48,7 @@ def _baseline_costs(pair: tuple[Model, Solution]) -> dict[str, np.ndarray]:
     return costs
 
 
-def _rules(instance: Model, declared: object) -> Iterable[Rule]:
+def _rules(instance: Model, declared: Any) -> Iterable[Rule]:
     with model_errors(instance):
         yield from declared(instance) if callable(declared) else [declared]
 

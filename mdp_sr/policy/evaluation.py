@@ -54,7 +54,7 @@ class Evaluation:
     measure_table: pd.DataFrame
     """For each instance: the model's measures, in columns (measure, "policy") and (measure, "optimal")."""
     simulation: pd.DataFrame | None
-    """For each instance: simulated `cost`, `optimal_cost` and `er`, with 95% intervals in `_low` and `_high`."""
+    """For each instance: simulated `cost`, `optimal_cost` and `er`, with 95% intervals (`_low`, `_high`)."""
     failures: dict[Any, str]
     """The instances that could not be solved, and why."""
 
@@ -112,7 +112,8 @@ class Evaluation:
         return pd.DataFrame({"this policy": self.er} | self.baselines).T.rename_axis("E_r, %")
 
     def __repr__(self) -> str:
-        return f"{self.policy!r} on {self.instances:,} instances\n{self.summary().to_string(float_format='%.3g')}"
+        table = self.summary().to_string(float_format="%.3g")
+        return f"{self.policy!r} on {self.instances:,} instances\n{table}"
 
     def _repr_html_(self) -> str:
         return self.summary().to_html(float_format="{:.3g}".format)
@@ -199,7 +200,7 @@ def _cost_instance(
     position, (instance, solution) = task
     controls = Controls(instance, solution.box)
     costing = cost_of_formulas(controls, formulas, rounding)
-    result = {"cost": costing.cost, "closed_classes": costing.outcome.closed_classes}
+    result: dict[str, Any] = {"cost": costing.cost, "closed_classes": costing.outcome.closed_classes}
     result["measures"] = measures_of(*costing[1:])
     if math.isinf(costing.cost):
         result["measures"] = dict.fromkeys(solution.measures, math.nan)
@@ -227,18 +228,20 @@ def _warn_of_trouble(solved: SolvedInstances, costs: np.ndarray, closed_classes:
         (
             np.isinf(costs),
             ConvergenceWarning,
-            "its cost does not settle as the truncation widens, and counts as infinite",
+            "seems unstable: its cost does not settle, and counts as infinite",
         ),
         (
             closed_classes > 1,
             MdpSrWarning,
-            "it can end in several closed classes; the cost is the mean from the start",
+            "has several closed classes: its cost is that from the start state",
         ),
     )
     for affected, category, cause in troubles:
         if affected.any():
             example = solved.models[int(np.argmax(affected))]
-            message = f"the policy is at fault in {affected.sum()} of {len(costs)} instances, such as {example!r}: {cause}"
+            message = (
+                f"in {affected.sum()} of {len(costs)} instances, such as {example!r}, the policy {cause}"
+            )
             warnings.warn(message, category, stacklevel=3)
 
 

@@ -1,7 +1,7 @@
 """Exact E_r of many formulas on the same instances."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -100,9 +100,9 @@ def _fingerprint(levels: Iterable[np.ndarray]) -> bytes:
 
 
 def _costs(
-    rules: list[_Formulas], rounding: str, task: tuple[Model, Box, list[list[int]]]
+    rules: Sequence[_Formulas], rounding: str, task: tuple[Model, Box, list[list[int]]]
 ) -> list[tuple[int, float, bool]]:
-    """(rule, cost, whether the cost holds for any rule with these levels), for groups that agree on the box."""
+    """(rule, cost, whether it holds for all rules with these levels), for groups that agree on the box."""
     instance, box, groups = task
     controls, results = Controls(instance, box), []
     has_curve = any(threshold.over for threshold in instance.thresholds.values())

@@ -49,7 +49,9 @@ class SolvedInstances:
     def per_cent(self) -> np.ndarray:
         """What turns an extra cost into E_r. Where the optimal cost is near zero, E_r is the gap itself."""
         if self.near_zero.any():
-            message = f"the optimal cost is near zero in {self.near_zero.sum()} instances: there E_r is the absolute gap"
+            message = (
+                f"the optimal cost is near 0 in {self.near_zero.sum()} instances: E_r is the absolute gap"
+            )
             warnings.warn(message, MdpSrWarning, stacklevel=3)
         return 100 / np.where(self.near_zero, 100, np.abs(self.optimal))
 

@@ -152,7 +152,8 @@ class ThresholdPolicy:
         import pandas as pd
 
         rows = [
-            {"chosen": number == self.chosen_row, "size": row.size, **(row.er or {"error": row.error})}
+            {"chosen": number == self.chosen_row, "size": row.size}
+            | (row.er or {"error": row.error})
             | {key: str(formula) for key, formula in row.formulas.items()}
             for number, row in enumerate(self.front)
         ]
@@ -191,7 +192,7 @@ class ThresholdPolicy:
                 ).size:
                     outside.append(f"{text} = {beyond[0]:.4g} (tested from {low:g} to {high:g})")
         if outside:
-            message = f"outside the tested range: {', '.join(outside)}; evaluate the policy there before you rely on it"
+            message = f"outside the tested range: {', '.join(outside)}; evaluate the policy there first"
             warnings.warn(message, MdpSrWarning, stacklevel=3)
 
     def __repr__(self) -> str:

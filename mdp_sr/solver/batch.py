@@ -2,6 +2,7 @@
 
 import functools
 import math
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Raise this when a change to the solver makes cached results wrong.
 _REVISION = 1
+_ALONE_SECONDS = 1.5
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -105,9 +107,20 @@ def map_in_batches(
     size = max(1, math.isqrt(len(items)) // 2)
     batches = [items[first : first + size] for first in range(0, len(items), size)]
     with progress(label, len(items)) as advance:
-        for results in parallel_map(functools.partial(_each, work), batches, jobs):
+        for results in _map_promptly(functools.partial(_each, work), batches, jobs):
             yield results
             advance(len(results))
+
+
+def _map_promptly(
+    work: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
+) -> Iterator[Result]:
+    """Starting workers takes seconds, so by default short work is done here. That also compiles only once."""
+    done, deadline = 0, time.monotonic() + _ALONE_SECONDS
+    while jobs is None and done < len(items) and time.monotonic() < deadline:
+        yield from parallel_map(work, [items[done]], 1)
+        done += 1
+    yield from parallel_map(work, items[done:], jobs)
 
 
 def _each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

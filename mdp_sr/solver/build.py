@@ -1,6 +1,6 @@
 """From a model's words to a Problem, catching the model's mistakes on the way.
 
-At a truncation a move stops at the edge, and a choice that would cross it is forbidden if another stays inside.
+At a truncation a move stops at the edge. A choice that would cross it is forbidden if another does not.
 """
 
 import math
@@ -168,7 +168,7 @@ class _Builder:
             forbidden = ~allowed
             target[forbidden] = -1
             stuck &= forbidden
-            can_stay |= allowed if crosses is None else allowed & ~crosses
+            can_stay |= allowed & ~crosses
             crossings.append(crosses)
             options.append(
                 Option(action.name, target, shared_lump + self.lump(action, allowed, what), action.argument)
@@ -176,16 +176,15 @@ class _Builder:
         if stuck.any():
             self.fail(stuck, f"no action is allowed{where}", "allow one there, if only to wait")
         for option, crosses in zip(options, crossings, strict=True):
-            if crosses is not None:
-                option.target[crosses & can_stay] = -1
+            option.target[crosses & can_stay] = -1
         return options
 
     def move(
         self, to: Mapping[str, Any], live: np.ndarray, origin: np.ndarray, what: str
-    ) -> tuple[np.ndarray, np.ndarray | None]:
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The states that `to` leads to, and where it crosses a truncation."""
         target = origin.copy()
-        crosses = np.zeros(self.space.size, bool) if to else None
+        crosses = np.zeros(self.space.size, bool)
         for name, given in to.items():
             if name not in self.space.axes:
                 raise InputError(f"{what} sets {name!r}: use one of {', '.join(self.space.axes)}")
@@ -213,7 +212,7 @@ class _Builder:
     ) -> None:
         for name, live in reached.items():
             active = [c for e, c in zip(events, clocks, strict=True) if not e.during or name in _during(e)]
-            total = sum((clock.rate for clock in active), np.zeros(self.space.size))
+            total = np.zeros(self.space.size) + sum(clock.rate for clock in active)
             if (wrong := live & (np.abs(total - 1) > 1e-9)).any():
                 listed = ", ".join(repr(clock.name) for clock in active[:6]) + ", ..." * (len(active) > 6)
                 cause = f"the probabilities of events {listed} sum to {total[np.argmax(wrong)]:.10g}"

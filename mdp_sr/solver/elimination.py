@@ -24,14 +24,14 @@ _kernel = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"}
 
 class _Banded:
     def __init__(self, chain: Chain, layout: tuple[np.ndarray, ...]) -> None:
-        self._arguments = (*chain[:3], *layout)
-        self._factors = _factorise(*self._arguments)
+        arguments = (*chain[:3], *layout)
+        self._arguments: tuple[np.ndarray, ...] = arguments + _factorise(*arguments)
 
     def solve(self, right: np.ndarray) -> np.ndarray:
-        return _substitute(*self._arguments, *self._factors, right)
+        return _substitute(right, *self._arguments)
 
     def solve_transposed(self, right: np.ndarray) -> np.ndarray:
-        return _substitute_transposed(*self._arguments, *self._factors, right)
+        return _substitute_transposed(right, *self._arguments)
 
 
 class _Sparse:
@@ -176,6 +176,7 @@ def _factorise(
 
 @_kernel
 def _substitute(
+    right: np.ndarray,
     first: np.ndarray,
     successor: np.ndarray,
     rate: np.ndarray,
@@ -186,7 +187,6 @@ def _substitute(
     offset: np.ndarray,
     band: np.ndarray,
     inverse: np.ndarray,
-    right: np.ndarray,
 ) -> np.ndarray:
     values, result = np.empty(order.size), np.zeros(right.size)
     for row in range(order.size):
@@ -208,6 +208,7 @@ def _substitute(
 
 @_kernel
 def _substitute_transposed(
+    right: np.ndarray,
     first: np.ndarray,
     successor: np.ndarray,
     rate: np.ndarray,
@@ -218,7 +219,6 @@ def _substitute_transposed(
     offset: np.ndarray,
     band: np.ndarray,
     inverse: np.ndarray,
-    right: np.ndarray,
 ) -> np.ndarray:
     values, result = np.empty(order.size), np.zeros(right.size)
     for row in range(order.size):

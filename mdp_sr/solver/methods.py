@@ -23,7 +23,7 @@ MAX_SWEEPS = 2_000_000
 
 # Leaving a tenth of each step unused gives every state a self-loop, so that no chain is periodic.
 _DAMPING = 0.9
-# Plain improvement overshoots, into policies that are slow to evaluate. Looking a little further ahead stops that.
+# Plain improvement overshoots, into policies that are slow to evaluate. Looking further ahead stops that.
 _EARLY_STEPS, _LOOK_AHEAD_SWEEPS = 12, 2
 
 

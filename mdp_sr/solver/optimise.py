@@ -34,6 +34,9 @@ class _Stage(NamedTuple):
     def levels(self) -> Levels:
         return {key: reading.level for key, reading in self.readings.items()}
 
+    def grid(self, key: str) -> dict[str, np.ndarray]:
+        return self.controls.space.grid(self.controls.instance.thresholds[key].over)
+
 
 def solve(instance: Model, *, method: str = "pi") -> Solution:
     """Find the optimal policy of an instance, such as `Admission(lam=1, mu=2)`.
@@ -109,9 +112,7 @@ def _confirm(key: str, narrow: _Stage, wide: _Stage) -> tuple[Reading, np.ndarra
     old = narrow.readings[key]
     if narrow is wide:
         return old._replace(found=old.found & (old.beyond == 0)), np.ones(old.level.size, bool)
-    rows = wide.controls.space.nearest_rows(
-        narrow.controls.space.grid(narrow.controls.instance.thresholds[key].over)
-    )
+    rows = wide.controls.space.nearest_rows(narrow.grid(key))
     new = Reading(*(column[rows] for column in wide.readings[key]))
     same = (new.level == old.level) & (new.found == old.found) & (new.beyond == 0)
     same |= ~new.found & ~old.found & (old.beyond == 0)
@@ -134,32 +135,36 @@ def _agree(narrow: _Stage, wide: _Stage) -> bool:
     )
 
 
+def _curve(key: str, narrow: _Stage, wide: _Stage) -> Curve:
+    reading, keep = _confirm(key, narrow, wide)
+    level, kind, target, found, _, probability = (column[keep] for column in reading)
+    over = {name: values[keep] for name, values in narrow.grid(key).items()}
+    return Curve(over, level.astype(int), np.array(KINDS)[kind], target, found, probability)
+
+
 def _summarise(narrow: _Stage, wide: _Stage, failure: str) -> Solution:
     controls, optimum = wide.controls, wide.optimum
     problem, outcome = controls.problem, optimum.outcome
-    curves, notes = {}, [failure] if failure else []
-    for key, declared in controls.instance.thresholds.items():
-        reading, keep = _confirm(key, narrow, wide)
-        level, kind, target, found, _, probability = (column[keep] for column in reading)
-        over = {name: values[keep] for name, values in narrow.controls.space.grid(declared.over).items()}
-        curves[key] = Curve(over, level.astype(int), np.array(KINDS)[kind], target, found, probability)
-        if not failure and not found.any():
-            notes.append(
-                f"{declared.action!r} is never optimal in {box_text(controls.space.box)}, so {key} has no value"
-            )
+    curves = {key: _curve(key, narrow, wide) for key in wide.readings}
     cost = threshold_cost = problem.cost_of(outcome.gain)
     exceptions = [] if failure else _exceptions(narrow, wide)
-    if exceptions:
+    if failure:
+        notes = [failure]
+    elif exceptions:
         threshold_cost = cost_of_levels(controls, wide.levels).cost
-        notes.append(
-            f"the optimal policy is not of the declared threshold form: it differs in {'; '.join(exceptions[:3])}. "
+        notes = [
+            f"the optimal policy is not of the declared threshold form; see {'; '.join(exceptions[:3])}. "
             f"The nearest threshold policy costs {threshold_cost:.10g}, against {cost:.10g}"
-        )
-    if outcome.gains.max() - outcome.gains.min() > SETTLED * outcome.gross:
+        ]
+    else:
+        notes = [
+            f"{key} has no value: its action is never optimal in {box_text(controls.space.box)}"
+            for key, curve in curves.items()
+            if not curve.found.any()
+        ]
+    if np.ptp(outcome.gains) > SETTLED * outcome.gross:
         start = controls.space.describe(problem.start)
-        notes.append(
-            f"the cost depends on the start, as there are several closed classes; it is given from {start}"
-        )
+        notes.append(f"there are several closed classes, and the cost is that from the start state, {start}")
     return Solution(
         cost=cost,
         converged=not failure,
@@ -193,7 +198,8 @@ def _exceptions(narrow: _Stage, wide: _Stage) -> list[str]:
     likeliest = np.flatnonzero(wrong)[np.argsort(-optimum.outcome.probability[states[wrong]], kind="stable")][
         :20
     ]
+    options = optimum.chosen[decisions, states]
     return [
-        f"state {space.describe(states[k])}, where {problem.option_text(optimum.chosen[decisions[k], states[k]])} is best"
+        f"state {space.describe(states[k])}, where {problem.option_text(options[k])} is best"
         for k in likeliest
     ]

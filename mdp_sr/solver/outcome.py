@@ -89,9 +89,9 @@ def _most_likely(member: np.ndarray, closed: np.ndarray, score: np.ndarray) -> n
         if number >= 0 and closed[number] and (best[number] < 0 or score[state] > score[best[number]]):
             best[number] = state
     count = 0
-    for state in best:
-        if state >= 0:
-            best[count] = state
+    for winner in best:
+        if winner >= 0:
+            best[count] = winner
             count += 1
     return best[:count]
 

@@ -171,7 +171,7 @@ def assemble(
 
 
 def _stack(rows: Sequence[np.ndarray | float], size: int, dtype: type) -> np.ndarray:
-    stacked = np.empty((len(rows), size), dtype)
+    stacked: np.ndarray = np.empty((len(rows), size), dtype)
     for number, row in enumerate(rows):
         stacked[number] = row
     return stacked

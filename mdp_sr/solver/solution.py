@@ -16,7 +16,7 @@ class Curve:
 
     over: dict[str, np.ndarray]
     level: np.ndarray
-    """The lowest level at which the action is optimal (the highest, for a "below" threshold), or a bound."""
+    """The lowest level at which the action is optimal (the highest, for "below"), or a bound."""
     kind: np.ndarray
     """One of "exact", "lower bound", "upper bound" and "forced"."""
     target: np.ndarray

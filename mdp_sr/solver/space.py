@@ -79,7 +79,7 @@ def widened(box: Box, sides: Iterable[Side], factor: float) -> Box:
     for name, sign in sides:
         axis, end = axes[name], "high" if sign > 0 else "low"
         reach = math.ceil(abs(getattr(axis, end) - axis.start) * factor)
-        axes[name] = axis._replace(**{end: axis.start + sign * reach})  # type: ignore[arg-type]
+        axes[name] = axis._replace(**{end: axis.start + sign * reach})
     return tuple(axes.values())
 
 
@@ -92,7 +92,7 @@ def box_text(box: Box) -> str:
 
 
 class Space:
-    """The states of a box, numbered with the longest variable slowest, which keeps the chain's band narrow."""
+    """The states of a box. The longest variable changes slowest, which keeps a chain's band narrow."""
 
     def __init__(self, box: Box) -> None:
         self.box = box
@@ -101,12 +101,12 @@ class Space:
         self.truncated = open_sides(box)
         if self.size > MAX_STATES:
             raise InputError(
-                f"the state space ({box_text(box)}) has {self.size:,} states and the limit is {MAX_STATES:,}: "
-                "use smaller capacities"
+                f"the state space ({box_text(box)}) has {self.size:,} states and the limit is "
+                f"{MAX_STATES:,}: use smaller capacities"
             )
         self.stride: dict[str, int] = {}
         step = 1
-        for axis in sorted(reversed(box), key=lambda axis: axis.size):
+        for axis in sorted(box, key=lambda axis: -axis.size)[::-1]:
             self.stride[axis.name] = step
             step *= axis.size
         self.index = np.arange(self.size, dtype=np.int32)
@@ -133,7 +133,7 @@ class Space:
         return ", ".join(f"{name}={values[state]}" for name, values in self._named.items())
 
     def cells(self, over: tuple[str, ...], on: str, at: Mapping[str, int | str]) -> np.ndarray:
-        """State numbers as a matrix: a row for each value of the variables `over`, a column for each of `on`."""
+        """State numbers, with a row for each value of the variables `over` and a column for each of `on`."""
         key = (over, on, tuple(at.items()))
         if key not in self._cells:
             cells = np.array(sum(self._offset(name, value) for name, value in at.items()))

@@ -64,21 +64,13 @@ def _compare(before: Problem, after: Problem, space: Space) -> None:
         if name != "rest"
     )
     per_time = _common_ratio(rates, space)
-    costs = [
-        *(
-            _Term(
-                "the cost rate" + (f" under {name!r}" if name else ""),
-                *(row * (allowed >= 0) for row in pair),
-            )
-            for name, allowed, *pair in zip(before.names, old.target, old.running, new.running, strict=False)
-        ),
-        *(
-            _Term(
-                f"the cost of {before.option_text(option)}, times a rate,", lump, new.lump[option] * per_time
-            )
-            for option, lump in enumerate(old.lump)
-        ),
-    ]
+    used = (old.target >= 0) & np.repeat(np.insert(old.rate > 0, 0, True, axis=0), np.diff(old.first), axis=0)
+    costs = []
+    for action in before.options_of(0):
+        what = "the cost rate" + (f" under {before.names[action]!r}" if before.names[action] else "")
+        costs.append(_Term(what, used[action] * old.running[action], used[action] * new.running[action]))
+    for option, pair in enumerate(zip(used * old.lump, used * new.lump * per_time, strict=True)):
+        costs.append(_Term(f"the cost of {before.option_text(option)}, times a rate,", *pair))
     _common_ratio(costs, space)
 
 
@@ -92,7 +84,7 @@ def _common_ratio(terms: Iterable[_Term], space: Space) -> float:
         wrong = np.abs(after - ratio * before) > 1e-9 * np.abs(ratio * before[largest])
         if wrong.any():
             raise InputError(
-                f"{what} in state {space.describe(int(np.argmax(wrong)))} does not have the unit of {source}; "
-                "mend the expression, or the units of its parameters"
+                f"{what} in state {space.describe(int(np.argmax(wrong)))} does not have the unit of "
+                f"{source}; mend the expression, or the units of its parameters"
             )
     return ratio

@@ -3,7 +3,7 @@
 import pytest
 
 from mdp_sr.models import BUILT_IN
-from mdp_sr.solver import solve
+from mdp_sr.solver import elimination, solve
 
 WRITE_BEHIND_X = (1, 2, 3, 4, 5, 10, 20, 50, 90, 100)
 TANDEM_Y = (0, 1, 2, 3, 5, 8, 12, 20)
@@ -126,3 +126,12 @@ def test_write_behind_with_ten_times_the_room():
 def test_inventory_level_jumps():
     levels = [solve(BUILT_IN["inventory"](d=d, h=1, b=9, K=64)).thresholds["S"] for d in range(20, 26)]
     assert levels == [62, 65, 68, 52, 54, 56]
+
+
+@pytest.mark.parametrize("name", REFERENCE)
+def test_sparse_elimination_gives_the_same_values(name, monkeypatch):
+    monkeypatch.setattr(elimination, "_WIDEST_MEAN_BAND", 0)
+    keys, rows = REFERENCE[name]
+    values, cost, thresholds = rows[1]
+    solution = solve(BUILT_IN[name](**dict(zip(keys.split(), values, strict=True))))
+    assert (solution.cost, listed(name, solution.thresholds)) == (pytest.approx(cost, rel=1e-9), thresholds)

@@ -1,0 +1,69 @@
+PYTHON ?= python3
+VENV ?= .venv
+MODELS ?= write-behind admission
+# More options for `mdp-sr fit`, such as FIT="--preset IV --seed 1".
+FIT ?=
+AT ?= lam=1 beta1=0.25 a=1 b=0.125 x=5
+
+BIN := $(VENV)/bin
+MDP_SR := $(BIN)/mdp-sr
+DATASETS := $(MODELS:%=data/generated/%.parquet)
+POLICIES := $(MODELS:%=out/%/policy.json)
+
+.PHONY: fit dataset report sensitivity search test lint check-install test-oldest clean
+.NOTPARALLEL:
+
+define fit-model
+$(MDP_SR) fit data/generated/$(1).parquet --out out/$(1)/policy.json $(FIT)
+$(MDP_SR) report out/$(1)/policy.json --out out/$(1)/report.html
+
+endef
+
+fit: $(DATASETS) | $(VENV)/.installed
+	$(foreach model,$(MODELS),$(call fit-model,$(model)))
+
+dataset: $(DATASETS)
+
+report: $(POLICIES) | $(VENV)/.installed
+	set -e; for model in $(MODELS); do $(MDP_SR) report out/$$model/policy.json --out out/$$model/report.html; done
+
+sensitivity: $(firstword $(POLICIES)) | $(VENV)/.installed
+	$(MDP_SR) sensitivity $< $(AT)
+
+search: | $(VENV)/.installed
+	$(MDP_SR) search lp --max-length 6
+
+test: | $(VENV)/.installed-dev
+	$(BIN)/pytest -n auto --dist loadfile
+
+lint: | $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy mdp_sr
+
+check-install:
+	$(PYTHON) .ci/check_install.py
+
+test-oldest:
+	$(PYTHON) .ci/check_install.py --tests
+
+clean:
+	rm -rf data/generated out
+
+.PRECIOUS: data/generated/%.parquet
+data/generated/%.parquet: mdp_sr/models/designs/%.toml | $(VENV)/.installed
+	$(MDP_SR) dataset $* --out $@
+
+out/%/policy.json: data/generated/%.parquet | $(VENV)/.installed
+	$(MDP_SR) fit $< --out $@ $(FIT)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile -e .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile -e ".[dev]"
+	touch $@ $(VENV)/.installed
