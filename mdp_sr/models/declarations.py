@@ -24,6 +24,7 @@ _COLUMNS = (
         "feasible",
     ),
 )
+_passed: set[type[Model]] = set()
 
 
 def check_declarations(model: type[Model]) -> None:
