@@ -86,7 +86,7 @@ def main():
             row.append(spent)
             worst_gap = max(worst_gap, abs(cost_of(policy, matrices, costs) / optimal - 1))
     times = 1000 * np.array(seconds)
-    print(f"{len(instances)} instances; the peers' costs are within {worst_gap:.1e} of ours, relatively")
+    print(f"{len(instances)} instances; peers' costs within {worst_gap:.1e} of ours, relatively")
     for name, column in zip(("mdp-sr", "hiive", "mdpsolver"), times.T, strict=True):
         print(
             f"{name:10} mean {column.mean():7.2f} ms   {column.sum() / times[:, 0].sum():5.1f} times our total"

@@ -14,7 +14,7 @@ class Admission(Model):
     mu = Parameter("1/time", label="service rate")
     h = Parameter("money/time", default=1, label="holding cost per customer")
     r = Parameter("money", default=1, at_least=0, label="cost of a rejection")
-    n = State(0, None, label="the number in the system")
+    n = State(0, None, cap=512, label="the number in the system")
     features = {"rho": "lam/mu"}
     thresholds = {"reject": Threshold("reject", on="n")}
     baselines = {"never reject": "1e9"}

@@ -11,19 +11,9 @@ from mdp_sr.runtime import InputError
 
 # The tables of results have a column for each parameter, feature and state variable, beside these.
 _COLUMNS = (
-    *("format", "model", "design", "instance", "split", "extra", "time_scale", "name", "threshold", "kind"),
-    *(
-        "position",
-        "target",
-        "probability",
-        "cost",
-        "optimal_cost",
-        "er",
-        "threshold_error",
-        "found",
-        "feasible",
-    ),
-)
+    "format", "model", "design", "instance", "split", "extra", "time_scale", "name", "threshold", "kind",
+    "position", "target", "probability", "cost", "optimal_cost", "er", "threshold_error", "found", "feasible",
+)  # fmt: skip
 _passed: set[type[Model]] = set()
 
 

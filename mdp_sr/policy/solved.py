@@ -70,7 +70,9 @@ class SolvedInstances:
             name: np.concatenate([getattr(c, field) for c in curves]) for name, field in fields.items()
         }
         # A tie is stored as a bound, but both of its sides are known.
-        columns["kind"] = np.where(columns["target"] != columns["threshold"], "exact", columns["kind"])
+        tie = np.where(columns["target"] > columns["threshold"], "lower bound", "upper bound")
+        tied = (columns["target"] != columns["threshold"]) & (columns["kind"] == tie)
+        columns["kind"] = np.where(tied, "exact", columns["kind"])
         return pd.DataFrame(columns)
 
 

@@ -151,9 +151,9 @@ class ThresholdPolicy:
         """The front: size, E_r on the test instances, and formulas."""
         import pandas as pd
 
-        rows = [
+        rows: list[dict[str, Any]] = [
             {"chosen": number == self.chosen_row, "size": row.size}
-            | (row.er or {"error": row.error})
+            | (row.er if row.er else {"error": row.error})
             | {key: str(formula) for key, formula in row.formulas.items()}
             for number, row in enumerate(self.front)
         ]

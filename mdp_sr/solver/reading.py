@@ -122,6 +122,7 @@ def _scan(
             kinds[row] = LOWER
         elif column <= first_free:
             kinds[row] = UPPER
+            crossings[row] += 0.5 * (extra[column] == 0)
         else:
             kinds[row] = LOWER if extra[column] == 0 else EXACT
             before, after = extra[column - 1], extra[column]

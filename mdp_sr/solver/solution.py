@@ -27,7 +27,7 @@ class Curve:
     """The share of time that the optimal policy spends at this value of `over`."""
 
     def as_lists(self, lowest: dict[str, int]) -> Any:
-        """A number, or nested lists over each variable from its value in `lowest`; None where there is none."""
+        """A number, or nested lists over each variable from its `lowest` value; None where there is none."""
         positions = [values - lowest[name] for name, values in self.over.items()]
         if not self.found.any():
             return [] if positions else None
