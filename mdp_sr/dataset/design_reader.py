@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from mdp_sr.dataset.design import FORMAT, MAX_INSTANCES, Design
 from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers
 from mdp_sr.formula import Formula, parse
 from mdp_sr.models import Model
-from mdp_sr.runtime import InputError, match_name
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 DesignSource: TypeAlias = Design | str | Path | Mapping[str, Any] | pd.DataFrame | None
 
@@ -250,6 +251,9 @@ def _in_order(
 
 
 def _with_sampling(design: Design, keys: Mapping[str, Any]) -> Design:
+    if "points" in keys and not design.sampled:
+        message = "points has no effect on a design without a range: every combination of its values is used"
+        warnings.warn(message, MdpSrWarning, stacklevel=2)
     return replace(
         design,
         points=syntax.as_whole(keys.get("points", design.points), "points", 1, MAX_INSTANCES),

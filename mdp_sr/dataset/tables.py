@@ -174,7 +174,9 @@ def _read_parquet(path: Path, max_rows: int) -> pd.DataFrame:
     try:
         with pq.ParquetFile(path) as file:
             _check_size(file.metadata.num_rows, file.metadata.num_columns, max_rows, path)
-            frame = file.read().to_pandas(ignore_metadata=True)
+            columns = file.read().replace_schema_metadata()
+        columns.validate(full=True)
+        frame = columns.to_pandas()
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a readable Parquet file; write it again, or as .csv") from error
     return _from_frame(frame, str(path))

@@ -1,13 +1,13 @@
 """Classes from a user's own Python file, and a fingerprint that changes when their code does."""
 
 import hashlib
-import inspect
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from functools import partial
+from numbers import Number
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from mdp_sr.runtime.errors import InputError, match_name
@@ -89,14 +89,17 @@ def fingerprint(cls: type) -> str:
 
 
 def _parts(value: Any, seen: dict[int, Any]) -> Iterator[str]:
-    if isinstance(value, str | bytes | int | float | complex | range | Path | None):
+    if isinstance(value, str | bytes | Number | range | Path | None):
         yield repr(value)
     elif isinstance(value, set | frozenset):
         yield repr(sorted(map(repr, value)))
     elif hasattr(value, "dtype") and hasattr(value, "tolist") and not isinstance(value, type):
         yield repr(value.tolist())
-    elif isinstance(value, tuple) or id(value) not in seen:
-        seen[id(value)] = value  # Holding the object keeps its id from being used again.
+    elif id(value) in seen and not isinstance(value, tuple):
+        yield f"object {seen[id(value)][0]}"
+    else:
+        if not isinstance(value, tuple):
+            seen[id(value)] = len(seen), value  # Holding the object keeps its id from being used again.
         yield type(value).__name__
         for child in _children(value):
             yield from _parts(child, seen)
@@ -119,8 +122,10 @@ def _children(value: Any) -> list[Any]:
         used = [
             (name, value.__globals__[name]) for name in _names(value.__code__) if name in value.__globals__
         ]
-        cells = inspect.getclosurevars(value).nonlocals
+        cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
     if isinstance(value, property):
         return [value.fget]
     if isinstance(value, partial):
@@ -131,6 +136,13 @@ def _children(value: Any) -> list[Any]:
         return [type(value), value.to_dict()]
     slots = {name: getattr(value, name, None) for name in getattr(type(value), "__slots__", ())}
     return [type(value), getattr(value, "__name__", None), getattr(value, "__dict__", slots)]
+
+
+def _is_filled(cell: CellType) -> bool:
+    try:
+        return cell.cell_contents is not cell
+    except ValueError:
+        return False
 
 
 def _members(owner: type | ModuleType) -> list[tuple[str, Any]]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mdp_sr.dataset import load_design, split_instances
 from mdp_sr.models import BUILT_IN, Parameter, load_model
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import InputError, MdpSrWarning
 
 ADMISSION, WRITE_BEHIND = load_model("admission"), load_model("write-behind")
 SPAN = {"low": 1, "high": 2}
@@ -105,6 +105,11 @@ def test_a_models_own_ranges_are_its_design():
     assert table["lam"].median() == pytest.approx(10, rel=0.05)
 
 
+def test_points_on_a_grid_are_not_ignored_silently():
+    with pytest.warns(MdpSrWarning, match="points has no effect"):
+        assert len(load_design(ADMISSION, {"points": 9, "vary": {"lam": [1, 2], "mu": 3}}).instances()) == 2
+
+
 def test_whole_numbers_are_not_sampled_twice():
     design = load_design(ADMISSION, {"vary": {"lam": 1, "mu": {"low": 2, "high": 4, "integer": True}}})
     assert sorted(design.instances()["mu"]) == [2, 3, 4]
@@ -143,7 +148,7 @@ def test_unit_points_map_to_instances():
         ({"derive": {"r": "log(-mu)"}}, "r must be a finite number"),
         ({"require": ["lam > 5"]}, "no instance meets lam > 5"),
         ({"require": ["lam"]}, "needs a comparison"),
-        ({"points": 10**9}, "points must be"),
+        ({"points": 10**9, "vary": {"lam": SPAN, "mu": 3}}, "points must be"),
         ({"method": "sobel"}, "did you mean sobol"),
         ({"time_scales": [0]}, "time_scales"),
         ({"extra": [{"h": 2}]}, "no value for lam"),
@@ -180,6 +185,7 @@ KEYS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:points has no effect")
 @given(st.dictionaries(st.sampled_from(KEYS), JUNK, max_size=2), JUNK | st.just(1), st.booleans())
 def test_any_mapping_gives_instances_or_a_clean_error(change, lam, with_model):
     source = {"parameters": ["lam", "mu"], "vary": {"lam": lam, "mu": 3}} | change

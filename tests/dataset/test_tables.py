@@ -132,6 +132,14 @@ def test_limits_and_damage_are_refused(tmp_path, suffix):
         read_table(path)
 
 
+def test_damaged_text_in_parquet_is_refused(tmp_path):
+    path = tmp_path / "a.parquet"
+    pd.DataFrame({"note": ["hello"]}).to_parquet(path, compression=None)
+    path.write_bytes(path.read_bytes().replace(b"hello", b"he\xfflo"))
+    with pytest.raises(InputError, match="not a readable Parquet"):
+        read_table(path)
+
+
 def test_a_workbook_that_unpacks_too_far_is_not_opened(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as archive:
         archive.writestr("sheet.xml", "x")

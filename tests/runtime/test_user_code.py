@@ -75,6 +75,16 @@ def test_classes_made_by_one_function_differ_by_what_they_capture():
     assert fingerprint(make(1)) == fingerprint(make(1)) != fingerprint(make(2))
 
 
+def test_a_distribution_and_a_choice_between_known_functions_count():
+    from scipy.stats import poisson
+
+    def make(mean, chosen):
+        return type("Queue", (), {"demand": poisson(mean).pmf, "known": [min, max], "chosen": chosen})
+
+    assert fingerprint(make(3, min)) == fingerprint(make(3, min))
+    assert len({fingerprint(make(*case)) for case in [(3, min), (4, min), (3, max)]}) == 3
+
+
 @pytest.mark.parametrize(
     ("source", "name", "cause"),
     [
