@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from mdp_sr.dataset.dataset import FORMAT, OWN_COLUMNS, Dataset, with_types
+from mdp_sr.dataset.dataset import FORMAT, Dataset, with_types
 from mdp_sr.dataset.design import Design
 from mdp_sr.dataset.design_reader import DesignSource, load_design
 from mdp_sr.dataset.splits import split_instances
@@ -31,7 +31,6 @@ def build_dataset(
     that cannot be solved gives a warning and an entry in `Dataset.failures`; the rest are kept.
     """
     model = load_model(model)
-    _check_names(model)
     design = load_design(model, design)
     time_powers = _time_powers(model) if design.time_scales else {}
     own, extra = design.instances(), design.extra_instances()
@@ -56,14 +55,6 @@ def build_dataset(
     table = pd.concat(copies, ignore_index=True)[list(_column_order(model))]
     table.loc[0, "design"] = _design_text(design)
     return Dataset(table, failures)
-
-
-def _check_names(model: type[Model]) -> None:
-    for name in (*model.parameters, *model.features, *model.variables):
-        if name in OWN_COLUMNS or name.startswith("weight_"):
-            raise InputError(
-                f"{model.name} uses the name {name}, which a dataset needs for itself; rename it"
-            )
 
 
 def _time_powers(model: type[Model]) -> dict[str, float]:

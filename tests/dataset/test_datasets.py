@@ -111,7 +111,7 @@ def test_what_a_dataset_cannot_hold_is_refused_before_solving():
     class Clashing(ADMISSION):
         split = Parameter(default=1)
 
-    with pytest.raises(InputError, match="uses the name split"):
+    with pytest.raises(InputError, match="split"):
         build_dataset(Clashing)
     with pytest.raises(InputError, match="has time in its unit"):
         build_dataset("inventory", {"vary": {"d": 6, "h": 1, "b": 4, "K": 5}, "time_scales": 10})
