@@ -10,6 +10,7 @@ from mdp_sr.dataset import Dataset
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import Unit, unit_of
 from mdp_sr.models import Model, units_of
+from mdp_sr.pipeline.curves import directions
 from mdp_sr.pipeline.request import Request
 from mdp_sr.policy import Signature
 from mdp_sr.regression.domain import Domain
@@ -60,6 +61,8 @@ def inputs_of(model: type[Model], dataset: Dataset, key: str, request: Request) 
         for name, way in request.monotone.items()
     }
     monotone = {name: way for name, way in monotone.items() if name in known}
+    if not (preset or asked):  # The user's own formulas answer only to the user's own rules.
+        monotone = directions(dataset, key, tuple(over)) | monotone
     return Inputs(tuple(names), features, units, Domain.of(everywhere, names, monotone, features))
 
 

@@ -10,19 +10,20 @@ from mdp_sr.regression.loss import Loss, cost_loss, threshold_loss
 from mdp_sr.regression.settings import Settings
 from mdp_sr.runtime import InputError, MdpSrWarning
 
-TIE_BREAK = 0.3
-"""The E_r, in per cent, that a squared relative threshold error of 1 counts as: 10% counts as 0.003."""
+TIE_BREAK = 2.0
+"""The E_r, in per cent, that a squared relative threshold error of 1 counts as: 1% counts as 0.0002."""
 
 
 def sides_of(kind: pd.Series) -> np.ndarray:
     return (kind == "lower bound").to_numpy(float) - (kind == "upper bound").to_numpy(float)
 
 
-def published_loss(rows: pd.DataFrame, settings: Settings) -> Loss:
+def published_loss(rows: pd.DataFrame, instance_weights: pd.Series, settings: Settings) -> Loss:
     """Errors against the whole-number thresholds, under the preset's weights if the model declares them."""
     wanted = f"weight_{settings.published.weights}" if settings.published else "weight_stationary"
     column = next((name for name in (wanted, "weight_stationary", "weight_uniform") if name in rows), None)
     weights = (rows[column].to_numpy(float) if column else 1.0) * (rows["kind"] != "forced").to_numpy(float)
+    weights = weights * instance_weights[rows["instance"]].to_numpy()
     if not weights.any():
         raise InputError("every training row is forced or has weight 0, so there is no threshold to fit")
     return threshold_loss(
@@ -55,14 +56,15 @@ def for_dataset(table: CostTable, rows: pd.DataFrame, over: tuple[str, ...]) -> 
 class TabulatedCost:
     """The mean E_r over the training instances by table look-up, plus a small term for threshold error."""
 
-    def __init__(self, table: CostTable) -> None:
+    def __init__(self, table: CostTable, instance_weights: pd.Series) -> None:
         self.rows, self._offsets = table.rows, table.offsets
-        self._instance = pd.factorize(self.rows["instance"])[0]
+        self._instance, labels = pd.factorize(self.rows["instance"])
+        self.shares = (instance_weights[labels] / instance_weights[labels].sum()).to_numpy()
         self._extra = np.nan_to_num(table.extra, nan=1e4).clip(0, 1e4)
         self._level = self.rows["threshold"].to_numpy(float)
         # The root spreads attention over the visited part of a curve, and still ignores the rest.
         attention = np.sqrt(self.rows["probability"].to_numpy().clip(0)) + 1e-12
-        attention /= np.bincount(self._instance, attention)[self._instance]
+        attention *= (self.shares / np.bincount(self._instance, attention))[self._instance]
         errors = threshold_loss(
             self.rows["target"].to_numpy(float), attention, sides_of(self.rows["kind"]), "wrmse"
         )
@@ -71,7 +73,7 @@ class TabulatedCost:
     @property
     def loss(self) -> Loss:
         return cost_loss(
-            self._level, self._offsets, self._extra / (self._instance.max() + 1), self._tie_break
+            self._level, self._offsets, self._extra * self.shares[self._instance, None], self._tie_break
         )
 
     def of_levels(self, levels: np.ndarray) -> tuple[np.ndarray, float]:

@@ -11,7 +11,8 @@ import pandas as pd
 from mdp_sr.dataset import Dataset
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
-from mdp_sr.pipeline.infill import with_infill
+from mdp_sr.pipeline.curves import without_end_effects
+from mdp_sr.pipeline.infill import INFILL_WEIGHT, with_infill
 from mdp_sr.pipeline.inputs import inputs_of
 from mdp_sr.pipeline.losses import TabulatedCost, for_dataset, published_loss
 from mdp_sr.pipeline.request import Request
@@ -47,8 +48,13 @@ def fit_model(
     filled = dataset
     if request.settings.uses("infill"):
         filled = with_infill(model, dataset, request.settings.seed, request.jobs)
+    if not request.settings.preset:
+        filled = without_end_effects(model, filled)
     training = filled.instances(model, "train")
-    problems, costs = _problems(model, filled, training, request)
+    weights = pd.Series(
+        np.where(training.index.isin(splits["train"].index), 1.0, INFILL_WEIGHT), training.index
+    )
+    problems, costs = _problems(model, filled, weights, request)
     outcomes = request.run(problems)
     provenance = request.provenance(problems, outcomes)
     provenance["instances"] = {split: len(instances) for split, instances in splits.items()}
@@ -75,19 +81,21 @@ def fit_model(
 
 
 def _problems(
-    model: type[Model], dataset: Dataset, training: pd.DataFrame, request: Request
+    model: type[Model], dataset: Dataset, weights: pd.Series, request: Request
 ) -> tuple[dict[str, Problem], dict[str, TabulatedCost]]:
     settings, keys = request.settings, list(model.thresholds)
     inputs = {key: inputs_of(model, dataset, key, request) for key in keys}
     problems, costs = {}, {}
     for key, its in inputs.items():
         rows = dataset.rows("train", key, copies=bool(settings.preset))
-        problem = Problem(its.names, its.columns(rows), published_loss(rows, settings), its.domain, its.units)
+        problem = Problem(
+            its.names, its.columns(rows), published_loss(rows, weights, settings), its.domain, its.units
+        )
         problems[key] = request.informed(key, keys, problem)
     if settings.fitness == "cost":
-        for key, table in cost_tables(model, training, jobs=request.jobs).items():
+        for key, table in cost_tables(model, dataset.instances(model, "train"), jobs=request.jobs).items():
             rows = dataset.rows("train", key, copies=False)
-            costs[key] = cost = TabulatedCost(for_dataset(table, rows, model.thresholds[key].over))
+            costs[key] = cost = TabulatedCost(for_dataset(table, rows, model.thresholds[key].over), weights)
             problems[key] = replace(problems[key], columns=inputs[key].columns(cost.rows), loss=cost.loss)
     return problems, costs
 
@@ -118,16 +126,18 @@ def _ranked_by_cost(
         for key, cost in costs.items():
             levels = to_level(row.formulas[key].substitute(features).evaluate(cost.rows), "nearest")
             tabulated, threshold_error = cost.of_levels(levels)
-            score += _stressed(tabulated) + 2 * threshold_error
+            score += _stressed(tabulated, cost.shares) + 2 * threshold_error
         scored.append(row._replace(score=score / (2 if costs else 1)))
     summaries = {_identity(row.formulas): er for row, er in zip(rows, exact, strict=True)}
     return _policy(model, front_of(scored), request, summaries)
 
 
-def _stressed(er: np.ndarray) -> float:
+def _stressed(er: np.ndarray, weights: np.ndarray | None = None) -> float:
     """The mean, and a share of the root mean square so that the worst instances weigh more."""
     bounded = np.nan_to_num(er, nan=1e6).clip(0, 1e6)
-    return float(bounded.mean() + _TAIL_WEIGHT * np.sqrt(np.mean(bounded**2)))
+    return float(
+        np.average(bounded, weights=weights) + _TAIL_WEIGHT * np.average(bounded**2, weights=weights) ** 0.5
+    )
 
 
 def _identity(formulas: Mapping[str, Formula]) -> tuple[Formula, ...]:

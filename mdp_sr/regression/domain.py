@@ -45,8 +45,10 @@ class Domain:
         if rows <= count:
             return self
         columns = self.points[0]
-        scaled = np.arcsinh(columns / (np.median(np.abs(columns), axis=1, keepdims=True) * 1e-2 + 1e-300))
-        scaled = (scaled / (scaled.std(axis=1, keepdims=True) + 1e-300)).astype(np.float32)
+        scaled = np.arcsinh(columns / (np.median(np.abs(columns), axis=1, keepdims=True) * 1e-2 + 1e-100))
+        scaled = (
+            (scaled - scaled.mean(axis=1, keepdims=True)) / (scaled.std(axis=1, keepdims=True) + 1e-9)
+        ).astype(np.float32)
         directions = rng.standard_cauchy((min(count // 4, 64), len(scaled))).astype(np.float32)
         reach = directions @ scaled
         chosen = [reach.argmin(axis=1), reach.argmax(axis=1)]

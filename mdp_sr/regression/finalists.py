@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _ROUNDING_LOSS = 0.01
 """The share by which rounding the constants may raise the loss."""
 _CONTENTION = 1.15
 """A formula stays in contention while its loss is within this factor of the best that is no larger."""
+_SHARP_GAIN = 0.75
 _STARTS = 40
 
 
@@ -34,51 +36,77 @@ class Finalist(NamedTuple):
 
 
 def polish(archive: list[Member], scorer: Scorer, settings: Settings) -> list[Finalist]:
-    iterations = 30 if settings.uses("constants") else 0
+    finisher = _Finisher(scorer, 30 if settings.uses("constants") else 0)
     simplify = Simplifier(settings.operators)
     finalists: dict[Formula, float] = {}
     bar = math.inf
     for member in sorted(archive, key=lambda member: (member.size, member.loss)):
         if member.size > settings.max_size or _CONTENTION * bar < member.loss < math.inf:
             continue
-        refitted = scorer.refit(member, iterations)
+        refitted = scorer.refit(member, finisher.iterations)
         if refitted is None or refitted.loss > _CONTENTION * bar or bar <= scorer.floor:
             continue
-        bar, tree = min(bar, refitted.loss), refitted.tree
-        while True:  # A constant rounded to 0 or 1 may vanish, which folds others into long numbers again.
-            loss, constants = _rounded(scorer, scorer.program(tree), refitted.loss, iterations)
-            tree = with_constants(tree, iter(constants))
-            try:
-                shorter = simplify(tree)
-            except ArithmeticError:
-                break
-            if size_of(shorter) == size_of(tree) or not scorer.guard.admits(scorer.program(shorter)):
-                break
-            tree = shorter
-        finalists[to_formula(tree)] = scorer.problem.loss.shown(loss)
+        bar = min(bar, refitted.loss)
+        tree, size = _tidied(refitted.tree, simplify, scorer), math.inf
+        # A constant rounded to 0 or 1 may vanish, which folds others into long numbers again.
+        while size_of(tree) < size:
+            loss, constants = finisher.finish(scorer.program(tree))
+            finished, size = with_constants(tree, iter(constants)), size_of(tree)
+            tree = _tidied(finished, simplify, scorer)
+        same_digits = sorted(map(abs, scorer.program(tree).constants)) == sorted(map(abs, constants))
+        finalists[to_formula(tree if same_digits else finished)] = loss
     return [Finalist(*pair) for pair in finalists.items()]
 
 
-def _rounded(scorer: Scorer, program: Program, best: float, iterations: int) -> tuple[float, list[float]]:
-    """Give each constant in turn the fewest digits that keep the loss, refitting those still free."""
-    count = len(program.constants)
-    loss = scorer.fit(program, 0)[0]
-    for slot in range(count):
-        allowed = max(loss, best * (1 + _ROUNDING_LOSS * (slot + 1) / count))
-        value = program.constants[slot]
-        steps = list(program.steps)
-        for place in range(0, len(steps), 2):
-            if steps[place : place + 2] == [FITTED, slot]:
-                steps[place] = op.NUMBER
-                steps[place + 1] = math.nan
-        for short in dict.fromkeys([0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 18))]):
-            constants = [*program.constants[:slot], short, *program.constants[slot + 1 :]]
-            fixed = Program(tuple(short if math.isnan(step) else step for step in steps), constants)
-            trial_loss, trial = scorer.fit(fixed, min(iterations, 5), allowed, 1e-3)
-            if short == value or (trial_loss <= allowed and scorer.guard.admits(trial)):
-                loss, program = (loss, fixed) if short == value else (trial_loss, trial)
-                break
-    return loss, program.constants
+def _tidied(tree: Tree, simplify: Simplifier, scorer: Scorer) -> Tree:
+    try:
+        tidy = simplify(tree)
+    except ArithmeticError:
+        return tree
+    return tidy if scorer.guard.admits(scorer.program(tidy)) else tree
+
+
+class _Finisher:
+    """Gives a fitted program its final constants."""
+
+    def __init__(self, scorer: Scorer, iterations: int) -> None:
+        self._scorer, self.iterations = scorer, iterations
+        self._sharper = [Scorer(replace(scorer.problem, loss=loss)) for loss in scorer.problem.loss.sharper]
+
+    def finish(self, program: Program) -> tuple[float, list[float]]:
+        """The loss as people read it, and the constants."""
+        smooth = self._scorer
+        exact = self._sharper[-1] if self._sharper else smooth
+        fitter, check = smooth, smooth
+        # On a staircase, a small gain is luck with these rows, and a large one means that the shape is right.
+        to_beat, trial = _SHARP_GAIN * exact.fit(program, 0)[0], program
+        for sharper in self._sharper[:-1] if self.iterations else ():
+            trial = sharper.fit(trial, self.iterations, tolerance=1e-3)[1]
+            if (loss := exact.fit(trial, 0)[0]) < to_beat and smooth.guard.admits(trial):
+                to_beat, program, fitter, check = loss, trial, sharper, exact
+        program = self._rounded(program, fitter, check)
+        return exact.problem.loss.shown(exact.fit(program, 0)[0]), program.constants
+
+    def _rounded(self, program: Program, fitter: Scorer, check: Scorer) -> Program:
+        """Give each constant in turn the fewest digits that keep the loss, refitting those still free."""
+        best, count = check.fit(program, 0)[0], len(program.constants)
+        for slot in range(count):
+            allowed = best * (1 + _ROUNDING_LOSS * (slot + 1) / count)
+            value = program.constants[slot]
+            for short in dict.fromkeys([0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 18))]):
+                trial = _with_fixed(program, slot, short)
+                if short != value and check.fit(trial, 0)[0] > allowed:
+                    trial = fitter.fit(trial, min(self.iterations, 5), tolerance=1e-3)[1]
+                if short == value or (check.fit(trial, 0)[0] <= allowed and self._scorer.guard.admits(trial)):
+                    program = trial
+                    break
+        return program
+
+
+def _with_fixed(program: Program, slot: int, value: float) -> Program:
+    pairs = zip(program.steps[::2], program.steps[1::2], strict=True)
+    steps = (part for pair in pairs for part in ((op.NUMBER, value) if pair == (FITTED, slot) else pair))
+    return Program(tuple(steps), [*program.constants[:slot], value, *program.constants[slot + 1 :]])
 
 
 def fit_shape(scorer: Scorer, shape: Formula, rng: np.random.Generator) -> Finalist:
@@ -96,12 +124,12 @@ def fit_shape(scorer: Scorer, shape: Formula, rng: np.random.Generator) -> Final
         fits.append(scorer.fit(Program(program.steps, constants.tolist()), 100, tolerance=1e-7))
     for best, fitted in sorted(fits, key=lambda fit: float(f"{fit[0]:.4g}")):
         if best < math.inf and scorer.guard.admits(fitted):
-            loss, values = _rounded(scorer, fitted, best, 30)
+            loss, values = _Finisher(scorer, 30).finish(fitted)
             if free:
                 formula = shape.substitute(dict(zip(free, map(number, values), strict=True)))
             else:
                 formula = to_formula(with_constants(tree, iter(values)))
-            return Finalist(formula, scorer.problem.loss.shown(loss))
+            return Finalist(formula, loss)
     raise InputError(
         f"the shape {shape} is undefined, has a pole or is not monotone as asked, at every fit that was "
         "found: change the shape, or write starting values in place of its constants"

@@ -6,6 +6,7 @@ import numpy as np
 
 from mdp_sr.formula.fitting import residuals
 
+_RAMPS = (0.3, 0.1, 0.03, 0.01, 0.003, 1e-9)
 _NEGLIGIBLE_COST = 1e-6
 _LARGEST_COST = 1e4
 """Per cent. An unstable policy's infinite cost counts as this much, so that fitting has a slope."""
@@ -23,6 +24,8 @@ class Loss:
     """Whether people read the square root of the sum, as for an RMSE."""
     negligible: float = 0.0
     """Sums below this count as equal."""
+    sharper: tuple["Loss", ...] = ()
+    """If this loss smooths a staircase: ever closer likenesses of it, and last the staircase itself."""
 
     @property
     def arguments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
@@ -61,8 +64,11 @@ class Loss:
         order = rng.permutation(chance.size)
         marks = np.floor(np.cumsum(chance[order]) + rng.random())
         rows = np.sort(order[np.diff(marks, prepend=0.0) > 0])
-        weight = chance[rows, None] ** (-1.0 if self.absolute else -0.5)
-        return rows, replace(self, target=self.target[rows], table=self.table[rows] * weight)
+        return rows, self._on(rows, chance[rows, None] ** (-1.0 if self.absolute else -0.5))
+
+    def _on(self, rows: np.ndarray, weight: np.ndarray) -> "Loss":
+        sharper = tuple(loss._on(rows, weight) for loss in self.sharper)
+        return replace(self, target=self.target[rows], table=self.table[rows] * weight, sharper=sharper)
 
 
 def threshold_loss(target: np.ndarray, weights: np.ndarray, sides: np.ndarray, fitness: str) -> Loss:
@@ -102,7 +108,27 @@ def cost_loss(level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_bre
         cost = _interpolated(errors, np.sqrt(extra[:, columns] + height[:, None]), reach)
         halves.append(sign * np.hypot(cost, tie_break.table[:, 1 + sign, None] * reach))
     table = np.hstack([halves[0][:, ::-1], np.zeros((target.size, 1)), halves[1]])
-    return Loss(target, np.concatenate([-reach[::-1], [0.0], reach]), table, negligible=_NEGLIGIBLE_COST)
+    sharper = tuple(_staircase(level, offsets, extra, tie_break, ramp) for ramp in _RAMPS)
+    knots = np.concatenate([-reach[::-1], [0.0], reach])
+    return Loss(target, knots, table, negligible=_NEGLIGIBLE_COST, sharper=sharper)
+
+
+def _staircase(
+    level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_break: Loss, ramp: float
+) -> Loss:
+    """Free while the value rounds to `level`, with the first step spread over `ramp` to either side."""
+    slopes = np.where(offsets < 0, tie_break.table[:, :1], tie_break.table[:, 2:])
+    heights = np.sign(offsets) * np.hypot(np.sqrt(extra), slopes * offsets)
+    middle = int(np.searchsorted(offsets, 0))
+    knots = np.insert(
+        offsets.astype(float),
+        [middle] * 2 + [middle + 1] * 2,
+        [-0.5 - ramp, ramp - 0.5, 0.5 - ramp, 0.5 + ramp],
+    )
+    columns = np.insert(
+        np.arange(offsets.size), [middle] * 2 + [middle + 1] * 2, [middle - 1, middle, middle, middle + 1]
+    )
+    return Loss(level, knots, np.ascontiguousarray(heights[:, columns]), negligible=_NEGLIGIBLE_COST)
 
 
 def _interpolated(errors: np.ndarray, heights: np.ndarray, points: np.ndarray) -> np.ndarray:

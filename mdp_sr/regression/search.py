@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -56,7 +56,9 @@ def search(
     working = problem.sample(problem.loss.importance(), _ROWS, problem.domain.points.shape[2], rng)
     if problem.shape is not None:
         return Outcome([fit_shape(Scorer(working), problem.shape, rng)])
-    thinned = working.sample(np.ones(working.loss.target.size), _ROWS + 1, _POINTS, rng)
+    thinned = replace(
+        working, loss=replace(working.loss, sharper=()), domain=working.domain.thinned(_POINTS, rng)
+    )
     run = _Run(thinned, settings, deadline, Checkpoint(thinned, settings) if resume else None)
     try:
         stopped = run.evolve(jobs, label)
