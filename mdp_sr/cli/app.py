@@ -6,7 +6,14 @@ from typing import Any
 
 import typer
 
-from mdp_sr.cli import dataset_commands, fit_commands, model_commands, policy_commands
+from mdp_sr.cli import (
+    analysis_commands,
+    dataset_commands,
+    fit_commands,
+    index_commands,
+    model_commands,
+    policy_commands,
+)
 from mdp_sr.runtime import InputError
 
 app = typer.Typer(
@@ -24,6 +31,11 @@ app.command()(fit_commands.fit)
 app.command()(fit_commands.discover)
 app.command()(policy_commands.evaluate)
 app.command()(policy_commands.predict)
+app.command()(analysis_commands.sensitivity)
+app.command()(analysis_commands.report)
+app.command()(analysis_commands.export)
+app.command()(index_commands.search)
+app.command()(index_commands.score)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

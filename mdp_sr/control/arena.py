@@ -12,7 +12,7 @@ import numpy as np
 
 from mdp_sr.control.checkpoint import Checkpoint
 from mdp_sr.control.programs import Programs
-from mdp_sr.control.rollout import Outcome, by_index, draw_starts, lane_limit, play
+from mdp_sr.control.rollout import RACING, Outcome, by_index, draw_starts, lane_limit, play
 from mdp_sr.control.task import Task
 from mdp_sr.formula import Formula
 from mdp_sr.runtime import parallel_map
@@ -57,7 +57,7 @@ def _play_piece(task: Task, piece: _Piece) -> Outcome:
 
 
 class Arena:
-    """Plays training episodes only. Every call gets fresh starts and fresh noise."""
+    """Plays training episodes only. Every call gets fresh noise."""
 
     def __init__(self, task: Task, seed: int, jobs: int | None, checkpoint: Checkpoint) -> None:
         self.task, self.seed, self.jobs, self.checkpoint = task, seed, jobs, checkpoint
@@ -69,23 +69,18 @@ class Arena:
         self._calls = 0
         self._solo_seconds = SOLO_SECONDS
 
-    def report(self, leaders: list[Formula]) -> None:
-        self.leaders = leaders
-        self.milestones.append(Milestone(self.plays, self.steps, leaders[0]))
-        self.advance(0, f"best so far: {leaders[0]}")
+    def report(self, programs: Programs, ranking: np.ndarray) -> None:
+        """Note the standings, given as rows of `programs` from the best down."""
+        firsts = np.unique(programs.lengths[ranking], return_index=True)[1]
+        self.leaders = [programs.formula(row) for row in ranking[np.sort(firsts)]]
+        self.milestones.append(Milestone(self.plays, self.steps, self.leaders[0]))
+        self.advance(0, f"best so far: {self.leaders[0]}")
 
     def play_all(
-        self,
-        programs: Programs,
-        count: int,
-        stream: tuple[int, ...],
-        *,
-        spread: bool = True,
-        horizon: int | None = None,
-        rough: bool = False,
+        self, programs: Programs, starts: np.ndarray, *, horizon: int | None = None, rough: bool = False
     ) -> np.ndarray:
-        """Returns as [program, episode], on `count` episodes that all programs have in common."""
-        starts = draw_starts(self.task, np.random.default_rng((self.seed, *stream)), count, spread=spread)
+        """Returns as [program, episode], on episodes that all programs have in common."""
+        count, stream = starts.shape[1], self.fresh_stream(RACING)
         lanes = lane_limit(self.task)
         most_arms = lanes * _SHARING if lanes > 1024 else lanes
         groups = np.array_split(np.arange(len(programs)), -(-len(programs) // most_arms))

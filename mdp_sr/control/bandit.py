@@ -9,7 +9,6 @@ import numpy as np
 from numba import njit
 
 from mdp_sr.control.arena import Arena
-from mdp_sr.control.halving import Standings
 from mdp_sr.control.programs import Programs
 from mdp_sr.control.rollout import BANDIT, lane_limit
 
@@ -17,7 +16,7 @@ ALPHA = 2.0
 CURVE_POINTS = 16
 
 
-def run_bandit(arena: Arena, programs: Programs, budget: int, lookahead: bool) -> Standings:
+def run_bandit(arena: Arena, programs: Programs, budget: int, lookahead: bool) -> None:
     """Play `budget` episodes, or one per arm if that is more."""
     task, arms = arena.task, np.arange(len(programs))
     steps_per_move = task._outline.variables.count + (not task.deterministic) if lookahead else 1
@@ -39,11 +38,8 @@ def run_bandit(arena: Arena, programs: Programs, budget: int, lookahead: bool) -
                 following[waiting] = last[waiting] - sizes
                 stock = np.hstack((stock, np.array(fresh)))
             moves += _spend(left, queue, index, totals, plays, stock, following, last)
-        order = np.lexsort((arms, -totals / plays))
-        standings = Standings(order, (totals / plays)[order])
         arena.plays, arena.steps = int(stop), moves * steps_per_move
-        arena.report(standings.leaders(programs))
-    return standings
+        arena.report(programs, np.lexsort((arms, -totals / plays)))
 
 
 @njit(cache=True)

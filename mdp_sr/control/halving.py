@@ -4,101 +4,112 @@ All survivors play the same fresh episodes, and the better half goes on to twice
 paired differences are used, so the scale of the rewards does not matter.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from mdp_sr.control.arena import Arena
 from mdp_sr.control.programs import Programs
-from mdp_sr.control.rollout import RACING
-from mdp_sr.control.task import overrides
-from mdp_sr.formula import Formula
+from mdp_sr.control.rollout import RACING, draw_starts
 
 # A race spends about this many rounds' worth of episodes.
 ROUNDS = 12
-FINALISTS = 4
-# While more than this many compete, episodes stop where discount**t falls below the weight.
-CROWD, CROWD_WEIGHT = 1000, 0.02
+FINALISTS = 3
+# While more than so many arms compete, episodes stop where discount**t falls below the weight.
+SHORT_EPISODES = ((1000, 0.02), (50, 1e-4))
 # An arm leaves early if, after this many episodes, it trails by this many standard errors.
 EVIDENCE, STANDARD_ERRORS = 32, 4.0
-SETTLED_EPISODES = 256
-EXACT_EPISODES = 32
+# Arms with equal means after this many episodes count as twins, and after that many as one policy.
+TWINS, SETTLED = 8, 256
+# Where rewards are rare, no arm leaves before this many episodes, at up to this many times the budget.
+RARE_EPISODES, RARE_BUDGETS = 64, 24
 
 
-class Standings(NamedTuple):
-    """Rows of the programs, best first, with their mean returns."""
+class Race:
+    """The arms still in the running, best first, with their returns as [arm, episode]."""
 
-    rows: np.ndarray
-    means: np.ndarray
+    def __init__(self, arena: Arena, programs: Programs) -> None:
+        self.arena, self.programs = arena, programs
+        self.rows, self.lengths = np.arange(len(programs)), programs.lengths
+        self.returns = np.empty((len(programs), 0))
+        self._out: list[np.ndarray] = []
+        self._stream = (arena.seed, *arena.fresh_stream(RACING))
 
-    def leaders(self, programs: Programs) -> list[Formula]:
-        """The best formula of each length, best first."""
-        firsts = np.unique(programs.take(self.rows).lengths, return_index=True)[1]
-        return [programs.formula(row) for row in self.rows[np.sort(firsts)]]
+    @property
+    def played(self) -> int:
+        return self.returns.shape[1]
 
+    @property
+    def ranking(self) -> np.ndarray:
+        """All rows of the programs, from the leader to the first that was cut."""
+        return np.concatenate([self.rows, *reversed(self._out)])
 
-def halve(arena: Arena, programs: Programs, budget: int) -> Standings:
-    """Find the best program, and the best of each length, in about `budget` episodes."""
-    per_round, lengths = max(1, budget // ROUNDS), programs.lengths
-    rows, returns = np.arange(len(programs)), np.empty((len(programs), 0))
-    places = len(programs)
-    while True:
-        count = max(1, per_round // rows.size)
-        if played := returns.shape[1]:
-            count = min(count, 2 * played)
-        horizon = arena.task._outline.steps_above(CROWD_WEIGHT) if rows.size > CROWD else None
-        fresh = arena.play_all(
-            programs.take(rows), count, arena.fresh_stream(RACING), horizon=horizon, rough=True
+    def report(self) -> None:
+        self.arena.report(self.programs, self.ranking)
+
+    def play(self, count: int, *, short: bool = False) -> None:
+        """Play `count` more episodes; `short` ones even if few arms are left."""
+        task = self.arena.task
+        # One sequence serves all rounds, so that the starts are even when taken together.
+        starts = draw_starts(task, np.random.default_rng(self._stream), self.played + count, spread=True)
+        weights = [weight for crowd, weight in SHORT_EPISODES if short or self.rows.size > crowd]
+        horizon = task._outline.steps_above(*weights[:1])
+        fresh = self.arena.play_all(
+            self.programs.take(self.rows), starts[:, -count:], horizon=horizon, rough=True
         )
-        returns = np.hstack((returns, fresh))
-        order = _ranking(returns.mean(axis=1), lengths[rows], rows)
-        rows, returns = rows[order], returns[order]
-        standings = Standings(rows, returns.mean(axis=1))
-        arena.report(standings.leaders(programs))
-        places = (places + 1) // 2
-        survivors, settled = _survivors(returns, lengths[rows], max(places, FINALISTS))
-        if places < FINALISTS or settled:
-            break
-        rows, returns = rows[survivors], returns[survivors]
-    return Standings(rows[survivors], standings.means[survivors])
+        self.returns = np.hstack((self.returns, fresh))
+        self._keep(np.lexsort((self.rows, self.lengths, -self.returns.mean(axis=1))))
+
+    def cut(self, survivors: np.ndarray) -> None:
+        self._out.append(np.delete(self.rows, survivors))
+        self._keep(survivors)
+
+    def _keep(self, arms: np.ndarray) -> None:
+        self.rows, self.lengths, self.returns = self.rows[arms], self.lengths[arms], self.returns[arms]
+
+    def contenders(self, places: int) -> np.ndarray:
+        """The best arms overall, and a few of the best of each length."""
+        kept, kinds = [_contenders(self.returns, places)], np.unique(self.lengths)
+        for length in kinds:
+            members = np.flatnonzero(self.lengths == length)
+            kept.append(members[_contenders(self.returns[members], max(2, places // (2 * kinds.size)))])
+        return np.unique(np.concatenate(kept))
+
+    def is_settled(self, places: int) -> bool:
+        """Whether the leader has no rival but its twins."""
+        rivals = self.returns[_contenders(self.returns, places)]
+        return self.played >= SETTLED and bool((rivals == self.returns[0]).all())
 
 
-def correct_for_roughness(arena: Arena, programs: Programs, standings: Standings) -> Standings:
-    """Add to each mean what the exact step gains over the rough one, measured on common episodes."""
-    if not overrides(arena.task, "rough_step"):
-        return standings
-    finalists, stream = programs.take(standings.rows), arena.fresh_stream(RACING)
-    exact, rough = (arena.play_all(finalists, EXACT_EPISODES, stream, rough=flag) for flag in (False, True))
-    means = standings.means + (exact - rough).mean(axis=1)
-    order = _ranking(means, finalists.lengths, standings.rows)
-    standings = Standings(standings.rows[order], means[order])
-    arena.report(standings.leaders(programs))
-    return standings
+def halve(arena: Arena, programs: Programs, budget: int) -> np.ndarray:
+    """Race in about `budget` episodes. Returns all rows of the programs, from the winner to the first out."""
+    race, per_round, places = Race(arena, programs), budget // ROUNDS, len(programs)
+    race.play(max(1, per_round // places))
+    race.report()
+    _wait_for_rare_rewards(race, min(RARE_EPISODES, RARE_BUDGETS * budget // places))
+    while (places := (places + 1) // 2) >= FINALISTS and not race.is_settled(places):
+        race.cut(race.contenders(places))
+        race.play(int(np.clip(per_round // race.rows.size, 1, 2 * race.played)))
+        race.report()
+    return race.ranking
 
 
-def _ranking(means: np.ndarray, lengths: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.lexsort((rows, lengths, -means))
-
-
-def _survivors(returns: np.ndarray, lengths: np.ndarray, places: int) -> tuple[np.ndarray, bool]:
-    """Of arms in order of merit, the best overall and of each length; and whether the race is decided."""
-    overall = _contenders(returns, places)
-    kept = [overall, np.arange(min(FINALISTS, len(returns)))]
-    kinds = np.unique(lengths)
-    for length in kinds:
-        members = np.flatnonzero(lengths == length)
-        kept.append(members[_contenders(returns[members], max(2, places // (2 * kinds.size)))])
-    settled = returns.shape[1] >= SETTLED_EPISODES and (returns[overall] == returns[0]).all()
-    return np.unique(np.concatenate(kept)), bool(settled)
+def _wait_for_rare_rewards(race: Race, most: int) -> None:
+    """While nine arms in ten are tied, and even the leader often ties with them, a cut would be blind."""
+    while race.played < most:
+        means, middle = race.returns.mean(axis=1), race.rows.size // 2
+        leads_always = race.played >= 4 and (race.returns[0] != race.returns[middle]).all()
+        if np.mean(means == means[middle]) < 0.9 or leads_always:
+            return
+        race.play(min(race.played, most - race.played))
+        race.report()
 
 
 def _contenders(returns: np.ndarray, places: int) -> np.ndarray:
-    played = returns.shape[1]
-    if played < EVIDENCE:
-        return np.arange(min(places, len(returns)))
-    gaps = returns[0] - returns
-    close = gaps.mean(axis=1) <= STANDARD_ERRORS * gaps.std(axis=1, ddof=1) / np.sqrt(played)
-    # Arms that have never differed may be one policy under many names, and must not fill every place.
-    means = returns.mean(axis=1)
-    twins_ahead = np.arange(means.size) - np.searchsorted(-means, -means)
-    return np.flatnonzero(close & (twins_ahead < max(2, places // 8)))[:places]
+    """At most `places` of the arms, which come in order of merit."""
+    played, stays = returns.shape[1], np.ones(len(returns), bool)
+    if played >= EVIDENCE:
+        gaps = returns[0] - returns
+        stays &= gaps.mean(axis=1) <= STANDARD_ERRORS * gaps.std(axis=1, ddof=1) / np.sqrt(played)
+    if played >= TWINS:  # They may be one policy under many names, and must not fill every place.
+        losses = -returns.mean(axis=1)
+        stays &= np.arange(losses.size) - np.searchsorted(losses, losses) < max(2, places // 8)
+    return np.flatnonzero(stays)[:places]

@@ -21,6 +21,7 @@ from mdp_sr.control.simulator import ArrayBatch, Batch
 from mdp_sr.control.task import Task, whole_number
 from mdp_sr.control.variables import REWARD, Variables
 from mdp_sr.formula import Formula
+from mdp_sr.formula.export.latex import notebook_equation
 from mdp_sr.runtime import InputError, match_name
 
 if TYPE_CHECKING:
@@ -162,7 +163,8 @@ class IndexPolicy:
 
     def _repr_html_(self) -> str:
         rule = f"{html.escape(self.model)}: take the action that maximises <code>{html.escape(str(self.formula))}</code>"
-        return f"<p>{rule}</p>" + (self.front.to_html(index=False) if self._front else "")
+        typeset = notebook_equation("index", self.formula)
+        return f"{typeset}<p>{rule}</p>" + (self.front.to_html(index=False) if self._front else "")
 
     def _named_task(self) -> Task:
         if self.model in BENCHMARKS:
@@ -226,7 +228,7 @@ class IndexPolicy:
         known = names + self._variables.ahead
         given = {
             match_name(str(key), known, "state variable"): _numbers(state[key], key) for key in state.keys()
-        }  # noqa: SIM118
+        }
         ahead = {key: given.pop(key) for key in self._variables.ahead if key in given}
         needed = (
             names if self.lookahead and not ahead else [key for key in names if key in self.formula.names]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -41,7 +42,7 @@ class Programs:
     def take(self, rows: np.ndarray) -> Programs:
         return Programs(self.codes[rows], self.operands[rows], self.names)
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
         return (self.codes != END).sum(axis=1)
 

@@ -14,13 +14,13 @@ from mdp_sr.control.catalog import TaskLike, load_task
 from mdp_sr.control.checkpoint import Checkpoint
 from mdp_sr.control.enumeration import count_formulas, distinct_policies
 from mdp_sr.control.gym_task import GymTask
-from mdp_sr.control.halving import correct_for_roughness, halve
-from mdp_sr.control.local_search import improve
+from mdp_sr.control.halving import halve
+from mdp_sr.control.local_search import ELITE, improve
 from mdp_sr.control.policy import IndexPolicy
 from mdp_sr.control.policy_file import CurvePoint, FrontRow
 from mdp_sr.control.probes import STATED, VISITED, probe_columns
 from mdp_sr.control.programs import Programs
-from mdp_sr.control.rollout import CHECKING
+from mdp_sr.control.rollout import CHECKING, draw_starts
 from mdp_sr.control.scoring import score
 from mdp_sr.control.task import Task, whole_number
 from mdp_sr.formula import Formula
@@ -34,7 +34,7 @@ MAX_FORMULAS = 500_000_000
 MAX_BYTES = 4 * 10**9
 BUDGET, GYM_BUDGET = 200_000, 12_000
 # With local search the default budget is this many times larger, and the listed formulas get one share.
-LOCAL_SHARES = 10
+LOCAL_SHARES = 20
 CURVE_POINTS = 24
 
 
@@ -163,11 +163,11 @@ class IndexSearch:
             run_bandit(arena, programs, budget, self.lookahead)
             return
         share = budget // LOCAL_SHARES if listed < self.max_length else budget
-        standings = halve(arena, programs, share)
+        ranking = halve(arena, programs, share)
         if listed < self.max_length:
-            programs = improve(arena, programs, standings, columns, self.max_length, budget - 2 * share)
-            standings = halve(arena, programs, share)
-        correct_for_roughness(arena, programs, standings)
+            start = list(dict.fromkeys([*map(programs.formula, ranking[:ELITE]), *arena.leaders]))
+            elite = improve(arena, start, columns, programs.names, self.max_length, budget - 2 * share)
+            halve(arena, elite, share)
 
     def _keep_best_so_far(self, arena: Arena, record: dict[str, Any]) -> None:
         if arena.leaders:
@@ -198,7 +198,9 @@ def _describe(arena: Arena) -> IndexPolicy:
     formulas = list(dict.fromkeys([*by_length.values(), *(point.formula for point in milestones)]))
     programs = Programs.of(formulas, task._outline.variables.names(lookahead=True))
     count = min(task.score_episodes, max(50, task.score_episodes // 25))
-    returns = arena.play_all(programs, count, (CHECKING,), spread=False)
+    returns = arena.play_all(
+        programs, draw_starts(task, np.random.default_rng((arena.seed, CHECKING)), count)
+    )
     scores = {
         formula: (float(row.mean()), float(row.std(ddof=1) / np.sqrt(count)))
         for formula, row in zip(formulas, returns, strict=True)

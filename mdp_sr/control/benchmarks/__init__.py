@@ -2,6 +2,9 @@
 
 Integration is by explicit Euler steps, whose size is part of each definition. The kernels loop over
 episodes inside the loop over substeps, so that the compiler can use vector instructions.
+
+A rough step takes substeps of length H, with the rates taken at a point (H - h)/2 ahead. To second order
+that equals H/h Euler steps of the defining length h.
 """
 
 from mdp_sr.control.benchmarks.acrobot import Acrobot
