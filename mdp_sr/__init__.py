@@ -7,6 +7,18 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mdp_sr.analysis import (
+        Sensitivity,
+        export,
+        misestimation_cost,
+        monotonicity,
+        plots,
+        report,
+        sensitivity,
+        sobol_indices,
+        tolerances,
+        uncertainty_cost,
+    )
     from mdp_sr.control import GymTask, IndexPolicy, IndexSearch, Task, load_task, score, score_baseline
     from mdp_sr.dataset import Dataset, Design, build_dataset, load_design, read_dataset
     from mdp_sr.formula import Formula, parse
@@ -35,6 +47,7 @@ __all__ = [
     "Mode",
     "Model",
     "Parameter",
+    "Sensitivity",
     "Solution",
     "State",
     "Task",
@@ -45,18 +58,27 @@ __all__ = [
     "cluster",
     "discover",
     "evaluate",
+    "export",
     "extrapolate",
     "fit",
     "load_design",
     "load_model",
     "load_task",
+    "misestimation_cost",
+    "monotonicity",
     "parse",
+    "plots",
     "read_dataset",
+    "report",
     "score",
     "score_baseline",
+    "sensitivity",
+    "sobol_indices",
     "solve",
     "solve_arrays",
     "solve_many",
+    "tolerances",
+    "uncertainty_cost",
 ]
 
 # Lightest first, since a name is looked for in each until it is found.
@@ -67,10 +89,10 @@ _FOLDERS = (
     "solver",
     "dataset",
     "policy",
+    "analysis",
     "control",
     "regression",
     "pipeline",
-    "analysis",
 )
 
 

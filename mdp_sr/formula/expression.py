@@ -68,6 +68,16 @@ class Formula:
     def __repr__(self) -> str:
         return f"Formula({to_text(self)!r})"
 
+    def _repr_latex_(self) -> str:
+        from mdp_sr.formula.export.latex import to_latex
+
+        return rf"$\displaystyle {to_latex(self)}$"
+
+    def _sympy_(self) -> Any:
+        from mdp_sr.formula.export.symbolic import to_sympy
+
+        return to_sympy(self)
+
 
 def number(value: float) -> Formula:
     return Formula("number", value=float(value))

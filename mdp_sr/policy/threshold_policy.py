@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mdp_sr.formula import Formula, parse
+from mdp_sr.formula.export.latex import notebook_equation
 from mdp_sr.models import Model, Rule, load_model, stored_model
 from mdp_sr.policy.inputs import Inputs
 from mdp_sr.policy.signature import Signature
@@ -209,4 +210,7 @@ class ThresholdPolicy:
         )
         tables += [self.front_table()] if self.front else []
         shown = (table.to_html(float_format="{:.3g}".format) for table in tables)
-        return f"<p><code>{html.escape(repr(self)[1:-1])}</code></p>{''.join(shown)}"
+        used = {name for formula in self.formulas.values() for name in formula.names}
+        features = [pair for pair in self.signature.features.items() if pair[0] in used]
+        typeset = "".join(notebook_equation(*pair) for pair in [*self.formulas.items(), *features])
+        return f"{typeset}<p><code>{html.escape(repr(self)[1:-1])}</code></p>{''.join(shown)}"

@@ -1,0 +1,151 @@
+"""Where a policy is analysed: its instances, a typical one, and the values that each input may take."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.dataset import Design, load_design
+from mdp_sr.dataset.axes import Range, Values
+from mdp_sr.models import Parameter
+from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.policy.inputs import Inputs
+from mdp_sr.runtime import InputError, match_name
+from mdp_sr.solver.rules import to_level
+
+Point = Mapping[str, Any]
+_UNTESTED_SPAN = 20
+
+
+def is_index_policy(policy: object) -> bool:
+    """False for a threshold policy. Anything else is refused."""
+    if isinstance(policy, ThresholdPolicy):
+        return False
+    from mdp_sr.control import IndexPolicy  # Slow to load, and threshold policies do without.
+
+    if not isinstance(policy, IndexPolicy):
+        raise InputError(f"a policy is needed, got {policy!r:.60}: use ThresholdPolicy.load or .from_formula")
+    return True
+
+
+def require_thresholds(policy: object) -> None:
+    if is_index_policy(policy):
+        raise InputError("an index policy has no threshold to analyse: use report, export or score")
+
+
+def has_model(policy: ThresholdPolicy) -> bool:
+    """Whether costs can be computed: the model is built in, or was given."""
+    return policy.model_class is not None or (policy.model is not None and ":" not in policy.model)
+
+
+def threshold_named(policy: ThresholdPolicy, key: str | None) -> str:
+    """By default the first."""
+    return next(iter(policy.formulas)) if key is None else match_name(key, policy.formulas, "threshold")
+
+
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    if not (isinstance(value, int | np.integer) and low <= value <= high):
+        raise InputError(f"{name} must be a whole number from {low} to {high:,}, got {value!r:.40}")
+    return int(value)
+
+
+def random_numbers(seed: int) -> np.random.Generator:
+    return np.random.default_rng(whole_number("seed", seed, 0, 2**32 - 1))
+
+
+def design_of(policy: ThresholdPolicy, design: Any = None) -> Design:
+    """`design`, or else what the policy was fitted or tested on, or else its model's default design."""
+    model = policy.load_model() if has_model(policy) else None
+    if design is not None:
+        return load_design(model if isinstance(design, Design) else policy.load_model(), design)
+    if policy.design:
+        return load_design(None, policy.design)
+    parameters = policy.signature.parameters
+    integers = tuple(name for name, parameter in parameters.items() if parameter.integer)
+    if (tested := policy.test_instances) and parameters.keys() <= tested.keys():
+        columns = {name: Values(tuple(tested[name])) for name in parameters}
+        return Design(tuple(parameters), integers, columns, listed=True)
+    if model is None and parameters and parameters.keys() <= policy.ranges.keys():
+        spans = {name: policy.ranges[name] for name in parameters}
+        axes = {name: Range(*ends) if ends[0] < ends[1] else Values(ends[:1]) for name, ends in spans.items()}
+        return Design(tuple(parameters), integers, axes)
+    return load_design(policy.load_model())
+
+
+def typical_instance(instances: pd.DataFrame) -> dict[str, float]:
+    """The instance whose parameters are nearest to their medians, by rank."""
+    distance = ((instances.rank(pct=True) - 0.5) ** 2).sum(axis=1).to_numpy()
+    return {name: float(instances[name].iloc[distance.argmin()]) for name in instances}
+
+
+def checked_point(policy: ThresholdPolicy, at: Point) -> dict[str, float]:
+    """One value for each name in `at`, with the defaults."""
+    values = Inputs(policy.signature, at, {}).values
+    if several := [name for name, value in values.items() if value.size != 1]:
+        raise InputError(
+            f"this needs one point, and {several[0]} has {values[several[0]].size} values: give one"
+        )
+    return {name: value.item() for name, value in values.items()}
+
+
+def valid_range(parameter: Parameter) -> tuple[float, float]:
+    """The ends, of which a 0 for "positive" and a `below` are not valid themselves."""
+    lowest = float(parameter.integer) if parameter.at_least is None else parameter.at_least
+    return lowest, min(parameter.at_most, parameter.below - parameter.integer)
+
+
+def is_valid(parameter: Parameter, values: np.ndarray) -> np.ndarray:
+    lowest = values > 0 if parameter.at_least is None else values >= parameter.at_least
+    return lowest & (values <= parameter.at_most) & (values < parameter.below)
+
+
+def state_bounds(policy: ThresholdPolicy, name: str, point: Point) -> tuple[Any, Any]:
+    """The lowest and highest value of a state variable; infinite where it has none."""
+    variable = policy.signature.variables[name]
+    low = -math.inf if variable.low is None else variable.low.evaluate(point)
+    return low, math.inf if variable.high is None else variable.high.evaluate(point)
+
+
+def state_span(policy: ThresholdPolicy, name: str, point: Point) -> tuple[Any, Any]:
+    """As `state_bounds`, with an unbounded side cut where `predict` cuts it."""
+    low, high = state_bounds(policy, name, point)
+    if np.isinf(low).any():
+        low = policy.ranges.get(name, (-_UNTESTED_SPAN, 0))[0]
+    if np.isinf(high).any():
+        high = policy.ranges.get(name, (0, low + _UNTESTED_SPAN))[1]
+    return low, high
+
+
+def levels_at(policy: ThresholdPolicy, key: str, point: Point) -> np.ndarray:
+    """The thresholds of `predict`, without its checks: NaN where the formula is undefined."""
+    output = policy.signature.outputs[key]
+    level = to_level(policy.expanded[key].evaluate(point), policy.rounding)
+    for limit, keep_within in ((output.low, np.maximum), (output.high, np.minimum)):
+        if limit is not None:
+            level = keep_within(level, limit.evaluate(point))
+    return level
+
+
+def analysed_names(policy: ThresholdPolicy, key: str) -> list[str]:
+    """The parameters and state variables that a threshold's formula depends on, as declared."""
+    used = policy.expanded[key].names
+    return [name for name in [*policy.signature.parameters, *policy.signature.variables] if name in used]
+
+
+def point_or_typical(policy: ThresholdPolicy, at: Point | None) -> dict[str, float]:
+    """The values in `at`. Parameters that have neither a value nor a default come from a typical instance."""
+    point = checked_point(policy, at) if at else {}
+    if policy.signature.parameters.keys() <= point.keys():
+        return point
+    return typical_instance(design_of(policy).instances()) | point
+
+
+def with_states(policy: ThresholdPolicy, key: str, point: dict[str, float]) -> dict[str, float]:
+    """The point, with each missing state variable of a curve one above its lowest value.
+
+    At the lowest value itself the action is often forced.
+    """
+    spans = {name: state_span(policy, name, point) for name in policy.signature.outputs[key].over}
+    return {name: float(min(max(low + 1, 0), high)) for name, (low, high) in spans.items()} | point

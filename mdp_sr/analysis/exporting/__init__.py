@@ -1,0 +1,48 @@
+"""A policy in another language, with its rounding rule, its limits and its tested range."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from mdp_sr.analysis.domain import is_index_policy
+from mdp_sr.analysis.exporting import c, excel, mathematics, python
+from mdp_sr.analysis.exporting.mathematics import Symbolic
+from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.runtime import InputError, match_name, write_text
+
+if TYPE_CHECKING:
+    from mdp_sr.control import IndexPolicy
+
+# For a threshold policy, and for an index policy.
+_TARGETS: dict[str, Any] = {
+    "python": (python.threshold_module, python.index_module),
+    "c": (c.threshold_file, c.index_file),
+    "latex": (mathematics.threshold_latex, mathematics.index_latex),
+    "excel": (excel.threshold_sheet, excel.index_sheet),
+    "sympy": (mathematics.threshold_symbols, mathematics.index_symbols),
+}
+
+
+@overload
+def export(policy: "ThresholdPolicy | IndexPolicy", to: Literal["sympy"]) -> Symbolic: ...  # type: ignore[overload-overlap]
+@overload
+def export(policy: "ThresholdPolicy | IndexPolicy", to: str, *, out: str | Path | None = None) -> str: ...
+def export(
+    policy: "ThresholdPolicy | IndexPolicy", to: str, *, out: str | Path | None = None
+) -> str | Symbolic:
+    """The policy as "python", "c", "latex" or "excel" text, or as "sympy" objects. No model is needed.
+
+    The text is also written to `out`, if given. For Excel, an `out` that ends in .xlsx gets a workbook.
+    """
+    target = match_name(to, _TARGETS, "target")
+    workbook = out is not None and Path(out).suffix.lower() == ".xlsx"
+    if workbook and target != "excel":
+        raise InputError(f"{out} is a workbook, and {target} is not Excel: choose another file name")
+    if out is not None and target == "sympy":
+        raise InputError("SymPy objects cannot be written to a file: leave out `out`")
+    result = _TARGETS[target][is_index_policy(policy)](policy)
+    text = result.text() if isinstance(result, excel.Sheet) else result
+    if workbook:
+        result.save(out)
+    elif out is not None:
+        write_text(out, text)
+    return text

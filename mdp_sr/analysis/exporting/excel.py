@@ -1,0 +1,142 @@
+"""A policy as a small sheet: the answers from cell A1 down, then their inputs and steps in column B.
+
+Cells are used where names might be: Excel's names ignore letter case, and cannot be r, c, h1 or mu2.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mdp_sr.analysis.exporting import outline
+from mdp_sr.analysis.exporting.outline import Input
+from mdp_sr.formula.export.cells import CellWriter, cell_formula
+from mdp_sr.formula.export.names import one_line
+from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.runtime import atomic_path
+
+if TYPE_CHECKING:
+    from mdp_sr.control import IndexPolicy
+
+Cell = str | float | None
+
+
+class Sheet:
+    """Rows of cells. Users' text only ever follows a word of ours, so it cannot become a formula."""
+
+    def __init__(self, answers: int) -> None:
+        self.rows: list[list[Cell]] = [[] for _ in range(answers)]
+
+    def add(self, *cells: Cell) -> str:
+        """Append a row, and return its cell in column B."""
+        self.rows.append(list(cells))
+        return f"B{len(self.rows)}"
+
+    def step(self, text: str) -> str:
+        return self.add("step", cell_formula(text))
+
+    def add_notes(self, notes: list[str]) -> None:
+        self.add()
+        for note in (note for note in notes if note != "Tested range:"):
+            self.add(f"Range: {note.strip()}" if note.startswith("  ") else note)
+
+    def text(self) -> str:
+        """Tab-separated, to be pasted at A1."""
+        return "".join(
+            "\t".join("" if cell is None else str(cell) for cell in row) + "\n" for row in self.rows
+        )
+
+    def save(self, path: str | Path) -> None:
+        from openpyxl import Workbook
+
+        book = Workbook()
+        for row in self.rows:
+            book.active.append(row)
+        book.active.column_dimensions["A"].width = 24
+        with atomic_path(path) as temporary:
+            book.save(temporary)
+
+
+def threshold_sheet(policy: ThresholdPolicy) -> Sheet:
+    sheet = Sheet(len(policy.formulas))
+    for row, key in enumerate(policy.formulas, 1):
+        sheet.add(f"Cell A{row} is the threshold {one_line(key)}. Its inputs go in column B.")
+    sheet.add()
+    needed = outline.threshold_inputs(policy, policy.formulas)
+    inputs = needed + [item for item in outline.range_inputs(policy) if item not in needed]
+    cells = {}
+    for item in inputs:
+        about = outline.described(policy.signature, item)
+        cells[item.name] = sheet.add(
+            f"input {item.name}", item.default, *([f"about it: {about}"] if about else [])
+        )
+    sheet.add()
+    writer = CellWriter(cells, sheet.step)
+    tests = [test for item in needed for test in _validity(item, writer)]
+    valid = sheet.add("inputs are valid", cell_formula(f"AND({','.join(tests) or 'TRUE()'})"))
+    for row, (key, formula) in enumerate(policy.expanded.items()):
+        value, output = writer.text(formula), policy.signature.outputs[key]
+        level = f"-INT(-({value}))" if policy.rounding == "up" else f"INT({value}+0.5)"
+        for function, limit in (("MAX", output.low), ("MIN", output.high)):
+            if limit is not None:
+                level = f"{function}({level},{writer.text(limit)})"
+        if any(limit is not None and limit.args for limit in (output.low, output.high)):
+            level = f"TRUNC({level})"
+        sheet.rows[row] = [cell_formula(f"IF({valid},{level},NA())")]
+        sheet.add(f"value of {one_line(key)}", cell_formula(f"IF({valid},{value},NA())"))
+    if policy.ranges:
+        sheet.add(
+            "in the tested range", cell_formula(f"IFERROR(AND({_range_tests(policy, writer)}),FALSE())")
+        )
+    sheet.add_notes(outline.threshold_notes(policy))
+    return sheet
+
+
+def _validity(item: Input, writer: CellWriter) -> list[str]:
+    cell = writer.names[item.name]
+    tests = [f"{cell}{outline.SIGNS[side]}{writer.text(bound)}" for side, bound in item.bounds.items()]
+    return [f"ISNUMBER({cell})", *tests, *[f"{cell}=INT({cell})"] * item.whole]
+
+
+def _range_tests(policy: ThresholdPolicy, writer: CellWriter) -> str:
+    tests = []
+    for quantity, low, high in outline.tested_ranges(policy):
+        text, ends = writer.text(quantity), (low - 1e-9 * abs(low), high + 1e-9 * abs(high))
+        tests += [f"{text}>={ends[0]:.15G}", f"{text}<={ends[1]:.15G}"]
+    return ",".join(tests)
+
+
+def index_sheet(policy: "IndexPolicy") -> Sheet:
+    from openpyxl.utils import get_column_letter
+
+    states, _, ahead = outline.index_names(policy)
+    sheet = Sheet(len(policy.actions))
+    for row, name in enumerate(policy.actions, 1):
+        sheet.add(f"Cell A{row} is {name} of the action to take. Fill in the empty input cells.")
+    sheet.add()
+    cells = {name: sheet.add(f"input {name}", None) for name in states}
+    sheet.add()
+    columns = {name: get_column_letter(n) for n, name in enumerate([*policy.actions, *ahead], 4)}
+    sheet.add(
+        "action", "index", "tie-break", *(f"its {n}" for n in policy.actions), *(f"input {n}" for n in ahead)
+    )
+    first = len(sheet.rows) + 1
+    for position, values in enumerate(
+        zip(*(column.tolist() for column in policy.actions.values()), strict=True)
+    ):
+        sheet.add(position, None, None, *values)
+    last = len(sheet.rows)
+    indices, draws = (f"{column}{first}:{column}{last}" for column in "BC")
+    for row in range(first, last + 1):
+        writer = CellWriter(cells | {name: f"{column}{row}" for name, column in columns.items()}, sheet.step)
+        sheet.rows[row - 1][1:3] = [
+            cell_formula(f'IFERROR({writer.text(policy.formula)},"undefined")'),
+            cell_formula(f"IF(OR(COUNT({indices})=0,B{row}=MAX({indices})),RAND(),-1)"),
+        ]
+    inputs = [*cells.values(), *(f"{columns[name]}{first}:{columns[name]}{last}" for name in ahead)]
+    filled = (
+        f"COUNT({','.join(inputs)})={len(cells) + len(ahead) * (last - first + 1)}" if inputs else "TRUE()"
+    )
+    for row, name in enumerate(policy.actions):
+        chosen = f"INDEX({columns[name]}{first}:{columns[name]}{last},MATCH(MAX({draws}),{draws},0))"
+        sheet.rows[row] = [cell_formula(f"IF({filled},{chosen},NA())")]
+    sheet.add_notes(outline.index_notes(policy))
+    return sheet

@@ -1,0 +1,197 @@
+"""How a formula responds to its inputs over a whole design: Sobol indices and monotonicity."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.analysis import domain
+from mdp_sr.analysis.domain import Point
+from mdp_sr.dataset import Design
+from mdp_sr.dataset.axes import Constraint
+from mdp_sr.formula import number, parse
+from mdp_sr.formula.derivatives import derivative
+from mdp_sr.policy import ThresholdPolicy, ranges_of
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+
+MAX_SAMPLES = 2**20
+_REDRAWS = 400
+_RESAMPLES = 200
+_MONOTONE_POINTS = 20_000
+_SOBOL_COLUMNS = ["first", "first_low", "first_high", "total", "total_low", "total_high"]
+
+
+def sobol_indices(
+    policy: ThresholdPolicy,
+    design: Any = None,
+    *,
+    at: Point | None = None,
+    samples: int = 8192,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The share of the variance of each formula's real value that is due to each factor of the design.
+
+    `first` is Var(E[f | factor])/Var(f), and `total` is E[Var(f | the other factors)]/Var(f); `_low` and
+    `_high` bound 95% bootstrap intervals. The estimators are Saltelli's and Jansen's. A state variable is
+    a factor too, uniform over its range, unless `at` fixes it. Points outside the design's constraints are
+    drawn again, which keeps these definitions but makes the factors dependent: `first` may exceed `total`.
+    """
+    domain.require_thresholds(policy)
+    count = 1 << (domain.whole_number("samples", samples, 64, MAX_SAMPLES) - 1).bit_length()
+    loaded, rows = _constrained(policy, domain.design_of(policy, design)), []
+    for key in policy.formulas:
+        sampler = _Sampler(policy, key, loaded, _fixed_states(policy, at or {}), domain.random_numbers(seed))
+        rows += [(key, *row) for row in sampler.indices(count)]
+    return pd.DataFrame(rows, columns=["threshold", "factor", *_SOBOL_COLUMNS])
+
+
+def _constrained(policy: ThresholdPolicy, design: Design) -> Design:
+    """A table's columns are drawn independently, so keep loads and ratios within what its rows span."""
+    if not design.listed:
+        return design
+    spans = ranges_of(policy.signature, [], design.instances())
+    quantities = {text: parse(text).substitute(policy.signature.features) for text in spans}
+    require = [
+        Constraint((number(low), quantities[text], number(high)), ("<=", "<="))
+        for text, (low, high) in spans.items()
+        if quantities[text].args
+    ]
+    return replace(design, require=tuple(require))
+
+
+def _fixed_states(policy: ThresholdPolicy, at: Point) -> dict[str, float]:
+    variables, fixed = policy.signature.variables, {}
+    for given, value in at.items():
+        name = match_name(given, variables, "state variable")
+        if isinstance(value, str):
+            value = variables[name].modes.index(match_name(value, variables[name].modes, name))
+        fixed[name] = float(
+            domain.whole_number(name, int(value) if value % 1 == 0 else value, -(2**53), 2**53)
+        )
+    return fixed
+
+
+class _Sampler:
+    """One formula as a function on the unit cube of a design's factors and the free state variables."""
+
+    def __init__(
+        self, policy: ThresholdPolicy, key: str, design: Design, fixed: Point, rng: np.random.Generator
+    ) -> None:
+        self.policy, self.key, self.design, self.fixed, self.rng = policy, key, design, fixed, rng
+        self.formula = policy.expanded[key]
+        self.states = [name for name in policy.signature.outputs[key].over if name not in fixed]
+        self.factors = [*design.factors, *self.states]
+
+    def indices(self, count: int) -> list[tuple[Any, ...]]:
+        from scipy.stats import qmc
+
+        if not (width := len(self.factors)):
+            return []
+        first_draw, second_draw = np.hsplit(qmc.Sobol(2 * width, rng=self.rng).random(count), 2)
+        self._check_defined(first_draw)
+        everything = np.ones(width, bool)
+        base, value = self._redrawn(first_draw, everything)
+        control = self._redrawn(second_draw, everything)[1]
+        kept = ~np.isnan(value + control)
+        base, second_draw, value, control = base[kept], second_draw[kept], value[kept], control[kept]
+        terms = []
+        for alone in np.eye(width, dtype=bool):
+            same_factor = self._redrawn(np.where(alone, base, second_draw), ~alone)[1]
+            same_others = self._redrawn(np.where(alone, second_draw, base), alone)[1]
+            # Where no other point was found, the constraints leave the base point next to no room.
+            same_factor, same_others = (np.where(np.isnan(f), value, f) for f in (same_factor, same_others))
+            terms += [(value - value.mean()) * (same_factor - control), (value - same_others) ** 2 / 2]
+        if np.ptp(value) <= 1e-12 * np.abs(value).max():
+            return [(factor, *[0.0] * len(_SOBOL_COLUMNS)) for factor in self.factors]
+        estimates = self._ratios(np.array(terms), (value - value.mean()) ** 2).reshape(width, -1)
+        return [(factor, *row) for factor, row in zip(self.factors, estimates.tolist(), strict=True)]
+
+    def _ratios(self, terms: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        """For each row of terms: its mean over the variance, and the ends of the interval of that ratio."""
+        count = squares.size
+        weights = (
+            np.bincount(self.rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES)
+        )
+        with np.errstate(invalid="ignore"):
+            resampled = [terms @ weight / (squares @ weight) for weight in weights]
+        ends = np.nanpercentile(resampled, [2.5, 97.5], axis=0)
+        return np.column_stack([terms.sum(axis=1) / squares.sum(), *ends]).clip(0, 1)
+
+    def _values(self, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The formula's values, and which points lie in the design."""
+        table = self.design.from_unit(unit[:, : len(self.design.factors)])
+        feasible = table["feasible"].to_numpy()
+        point = {name: table[name].to_numpy(float) for name in self.design.parameters} | dict(self.fixed)
+        for name, value in self.fixed.items():
+            low, high = domain.state_bounds(self.policy, name, point)
+            feasible = feasible & (low <= value) & (value <= high)
+        for name, column in zip(self.states, unit.T[len(self.design.factors) :], strict=True):
+            point[name] = _state_at(self.policy, name, point, column)
+        return self.formula.evaluate(point), feasible
+
+    def _redrawn(self, unit: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Draw the `free` columns again until each point is usable. Its value stays NaN if it never is."""
+        unit, values, pending = unit.copy(), np.full(len(unit), np.nan), np.arange(len(unit))
+        for _ in range(_REDRAWS):
+            found, feasible = self._values(unit[pending])
+            values[pending] = np.where(feasible, found, np.nan)
+            if not (pending := pending[np.isnan(values[pending])]).size:
+                break
+            unit[np.ix_(pending, free)] = self.rng.random((pending.size, free.sum()))
+        return unit, values
+
+    def _check_defined(self, unit: np.ndarray) -> None:
+        values, feasible = self._values(unit)
+        undefined = np.isnan(values[feasible])
+        if (~undefined).sum() < 0.01 * len(unit):
+            raise InputError(
+                f"under 1% of the design's ranges meet its constraints and give {self.key} a value: "
+                "narrow the ranges, and check the formula and any fixed state"
+            )
+        _warn_if_undefined(self.key, undefined)
+
+
+def _state_at(policy: ThresholdPolicy, name: str, point: Point, unit: np.ndarray) -> np.ndarray:
+    low, high = domain.state_span(policy, name, point)
+    return np.minimum(np.floor(low + unit * (high - low + 1)), high)
+
+
+def _warn_if_undefined(key: str, undefined: np.ndarray) -> None:
+    if undefined.any():
+        share = f"{100 * undefined.mean():.3g}%"
+        message = f"the formula for {key} is undefined on {share} of the design, which is left out"
+        warnings.warn(message, MdpSrWarning, stacklevel=4)
+
+
+def monotonicity(policy: ThresholdPolicy, design: Any = None, *, seed: int = 0) -> pd.DataFrame:
+    """Whether each formula is "increasing", "decreasing", "constant" or "mixed" in each of its inputs.
+
+    It is a check on 20,000 of the design's instances and states, not a proof. `rising` and `falling` are
+    the per cent of them with each sign. A state variable is judged by its steps from x to x + 1.
+    """
+    domain.require_thresholds(policy)
+    instances, rng, rows = domain.design_of(policy, design).instances(), domain.random_numbers(seed), []
+    picked = np.resize(rng.permutation(len(instances)), _MONOTONE_POINTS)
+    for key, formula in policy.expanded.items():
+        point = {name: instances[name].to_numpy(float)[picked] for name in instances}
+        for name in policy.signature.outputs[key].over:
+            # Cubing favours the low states, where curves bend most.
+            point[name] = _state_at(policy, name, point, rng.random(_MONOTONE_POINTS) ** 3)
+        value = formula.evaluate(point)
+        _warn_if_undefined(key, np.isnan(value))
+        for name in domain.analysed_names(policy, key):
+            if name in policy.signature.variables:
+                following = np.minimum(point[name] + 1, domain.state_bounds(policy, name, point)[1])
+                change = formula.evaluate(point | {name: following}) - value
+            else:
+                change = derivative(formula, name).evaluate(point) * np.where(
+                    point[name], np.abs(point[name]), 1
+                )
+            rising, falling = (100 * np.mean(sign * change > 1e-10 * np.abs(value)) for sign in (1, -1))
+            trend = ("constant", "increasing", "decreasing", "mixed")[bool(rising) + 2 * bool(falling)]
+            rows.append(
+                (key, name, "undefined" if np.isnan(change + value).all() else trend, rising, falling)
+            )
+    return pd.DataFrame(rows, columns=["threshold", "input", "trend", "rising", "falling"])

@@ -1,0 +1,199 @@
+"""The optimal policy as a map, with the formula drawn over it."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.analysis import domain, words
+from mdp_sr.analysis.domain import Point
+from mdp_sr.analysis.plots import style
+from mdp_sr.analysis.plots.index_map import index_map
+from mdp_sr.formula import parse
+from mdp_sr.policy import ThresholdPolicy, ranges_of
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.solver import Failure, Solution, solve_many
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from mdp_sr.control import IndexPolicy
+
+_SWEEP_POINTS = 41
+_SWEEP_FACTOR = 4
+_LEAST_STATES = 20
+_UNSEEN = 1e-9
+"""The share of time that the optimal policy may spend outside the view."""
+
+
+class _Optimal(NamedTuple):
+    places: np.ndarray
+    levels: np.ndarray
+    """NaN where there is no threshold within the solver's reach."""
+    visited: np.ndarray
+
+
+def policy_map(
+    policy: ThresholdPolicy | IndexPolicy,
+    at: Point | None = None,
+    *,
+    threshold: str | None = None,
+    along: str | tuple[str, str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Shade where the optimal policy acts, and draw the formula over it, for the instance `at`.
+
+    `at` is by default a typical instance of the design. The horizontal axis is `along`: by default the
+    curve's state variable or, for a single number, the parameter that it depends on most. Without the
+    model only the formula is drawn. For an index policy, colour the chosen action over the one or two
+    state variables `along`, with the others at `at`.
+    """
+    if not isinstance(policy, ThresholdPolicy):
+        domain.is_index_policy(policy)
+        return index_map(policy, at or {}, along, ax)
+    key = domain.threshold_named(policy, threshold)
+    point = domain.point_or_typical(policy, at)
+    output, signature = policy.signature.outputs[key], policy.signature
+    name = match_name(str(along), [*signature.parameters, *output.over], "axis") if along else None
+    point = {state: float(domain.state_span(policy, state, point)[0]) for state in output.over} | point
+    name = name or (output.over[0] if output.over else _strongest(policy, key, point))
+    places = _states(policy, name, point) if name in output.over else _sweep(policy, name, point)
+    optimal = _optimal(policy, key, name, places, point) if domain.has_model(policy) else None
+    if optimal is not None and name in output.over:
+        places = optimal.places
+
+    ax = style.axes(ax)
+    whole = name in output.over or signature.parameters[name].integer
+    fine = np.linspace(places[0], places[-1], 600)
+    steps = places if whole else fine
+    levels = domain.levels_at(policy, key, point | {name: steps})
+    shown = places if optimal is None else places[optimal.visited]
+    heights = [levels[(shown[0] <= steps) & (steps <= shown[-1])]]
+    limits = _limits(np.concatenate(heights + ([] if optimal is None else [optimal.levels[optimal.visited]])))
+    if optimal is not None:
+        _draw_optimal(ax, policy, key, optimal, limits)
+    ax.plot(fine, policy.expanded[key].evaluate(point | {name: fine}), color=style.RED, label="formula")
+    marks: dict[str, Any] = (
+        {"linestyle": "", "marker": "o", "markersize": min(3.5, max(1, 130 / len(shown)))}
+        if whole
+        else {"linewidth": 0.8}
+    )
+    ax.plot(steps, levels, color="black", drawstyle="steps-mid", label="formula, rounded", **marks)
+    if shown[0] < shown[-1]:
+        ax.set_xlim(shown[0] - 0.5 * whole, shown[-1] + 0.5 * whole)
+    vertical = style.axis_label(signature, output.on) if output.on else style.literal(key)
+    ax.set(ylim=limits, xlabel=style.axis_label(signature, name), ylabel=vertical)
+    for axis in [ax.yaxis, *[ax.xaxis] * whole]:
+        style.whole_ticks(axis)
+    style.legend(ax)
+    return ax
+
+
+def _strongest(policy: ThresholdPolicy, key: str, point: dict[str, float]) -> str:
+    """The parameter that moves the formula most within its tested range."""
+    parameters = policy.signature.parameters
+    names = domain.analysed_names(policy, key) or [name for name in parameters if name in point]
+
+    def effect(name: str) -> float:
+        values = policy.expanded[key].evaluate(point | {name: _sweep(policy, name, point)})
+        return (
+            float(np.ptp(np.nan_to_num(values, nan=np.nanmean(values)))) if np.isfinite(values).any() else 0
+        )
+
+    if not names:
+        raise InputError("there is no parameter or state variable to draw along: use predict")
+    return max(names, key=lambda name: round(effect(name), 9))
+
+
+def _states(policy: ThresholdPolicy, name: str, point: Point) -> np.ndarray:
+    low, high = domain.state_span(policy, name, point)
+    return np.arange(low, min(high, low + 10_000) + 1)
+
+
+def _sweep(policy: ThresholdPolicy, name: str, point: dict[str, float]) -> np.ndarray:
+    """Values of one parameter around the point, as far as the tested range goes."""
+    signature, start = policy.signature, point[name]
+    ranges = policy.ranges or ranges_of(
+        signature, policy.formulas.values(), domain.design_of(policy).instances()
+    )
+    ends = (
+        ranges.get(name, (0, 1))
+        if start <= 0 or policy.model is None
+        else (start / _SWEEP_FACTOR, start * _SWEEP_FACTOR)
+    )
+    values = np.linspace(min(start, *ends), max(start, *ends), 2000)
+    valid = inside = domain.is_valid(signature.parameters[name], values)
+    for text, (low, high) in ranges.items():
+        quantity = parse(text).substitute(signature.features)
+        if name in quantity.names and set(quantity.names) <= set(point) and low < high:
+            here, there = quantity.evaluate(point), quantity.evaluate(point | {name: values})
+            inside = inside & (there >= min(low, here)) & (there <= max(high, here))
+    kept = values[inside if inside.sum() > 1 else valid]
+    places = np.linspace(kept[0], kept[-1], _SWEEP_POINTS)
+    return np.unique(np.ceil(places)) if signature.parameters[name].integer else places
+
+
+def _optimal(policy: ThresholdPolicy, key: str, name: str, places: np.ndarray, point: Point) -> _Optimal:
+    model = policy.load_model()
+    instance = {parameter: point[parameter] for parameter in model.parameters}
+    table = pd.DataFrame(instance | {name: places} if name in instance else [instance])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore" if name in instance else "default", MdpSrWarning)
+        results = solve_many(model, table, jobs=1)
+    if all(isinstance(result, Failure) for result in results):
+        raise InputError(next(result.cause for result in results if isinstance(result, Failure)))
+
+    def rows_of(solution: Solution) -> pd.DataFrame:
+        curve = solution.curves[key]
+        level = np.where(curve.found, curve.level, np.nan)
+        rows = pd.DataFrame({0: level, 1: curve.probability} | curve.over)
+        return rows[(rows[others] == [point[other] for other in others]).all(axis=1)] if others else rows
+
+    others = [state for state in policy.signature.outputs[key].over if state != name]
+    parts = [rows_of(result) if isinstance(result, Solution) else pd.DataFrame() for result in results]
+    if name in instance:
+        levels = np.array([part[0].iloc[0] if len(part) else np.nan for part in parts])
+        return _Optimal(places, levels, np.ones(len(places), bool))
+    if parts[0].empty:
+        raise InputError(
+            f"the optimal policy is not known at {words.point_in_words(point)}: use lower states"
+        )
+    rows = parts[0].sort_values(name)
+    shares = rows[1].to_numpy() / max(rows[1].sum(), 1e-300)
+    visited = (shares.cumsum() > _UNSEEN) & (shares[::-1].cumsum()[::-1] > _UNSEEN)
+    visited[visited.argmax() :][: _LEAST_STATES + 1] = True
+    return _Optimal(rows[name].to_numpy(float), rows[0].to_numpy(), visited)
+
+
+def _limits(levels: np.ndarray) -> tuple[float, float]:
+    known = levels[np.isfinite(levels)].clip(-1e15, 1e15)
+    low, high = (known.min(), known.max()) if known.size else (0, 1)
+    margin = 1.5 + 0.15 * (high - low)
+    return (-0.5 if 0 <= low <= 3 * margin else low - margin), high + margin
+
+
+def _draw_optimal(
+    ax: Axes, policy: ThresholdPolicy, key: str, optimal: _Optimal, limits: tuple[float, float]
+) -> None:
+    output = policy.signature.outputs[key]
+    gaps = np.diff(optimal.places) if len(optimal.places) > 1 else np.ones(1)
+    edges = np.append(
+        optimal.places - np.append(gaps[0], gaps)[: len(optimal.places)] / 2,
+        optimal.places[-1] + gaps[-1] / 2,
+    )
+    if output.direction == "argument":
+        ax.stairs(
+            optimal.levels, edges, baseline=None, color=style.BLUE, linewidth=2.5, alpha=0.6, label="optimal"
+        )
+        return
+    # Each state is a cell around its whole number, so a level lies just inside the shaded area.
+    above = output.direction == "above"
+    border = optimal.levels + (-0.5 if above else 0.5)
+    known = np.append(border[np.isfinite(border)], limits)
+    far = known.max() + 1 if above else known.min() - 1
+    label = style.literal(f"optimal to {output.action}")
+    ax.stairs(np.nan_to_num(border, nan=far), edges, baseline=far, fill=True, color=style.PALE, label=label)
+    ax.stairs(border, edges, baseline=None, color=style.BLUE, linewidth=0.8)

@@ -1,0 +1,133 @@
+"""How a policy responds: to its parameters, to wrong estimates, and over time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.analysis import domain
+from mdp_sr.analysis.cost import STATISTICS
+from mdp_sr.analysis.domain import Point
+from mdp_sr.analysis.plots import style
+from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.runtime import InputError, match_name
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from mdp_sr.control import IndexPolicy
+
+_MOST_BARS = 15
+_MOST_LINES = 8
+
+
+def tornado(
+    policy: ThresholdPolicy,
+    at: Point | None = None,
+    *,
+    threshold: str | None = None,
+    change: float = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """The formula's value when each parameter alone is `change` per cent lower and higher than at `at`.
+
+    `at` is by default a typical instance, and a curve's state one above its lowest.
+    """
+    domain.require_thresholds(policy)
+    if not 0 < change < 100:
+        raise InputError(f"change must be a percentage between 0 and 100, got {change}")
+    key = domain.threshold_named(policy, threshold)
+    point = domain.with_states(policy, key, domain.point_or_typical(policy, at))
+    formula, parameters = policy.expanded[key], policy.signature.parameters
+    if np.isnan(base := float(formula.evaluate(point))):
+        raise InputError(f"the formula for {key} is undefined at that point: use other values")
+    moves = {}
+    for name in (name for name in formula.names if name in parameters):
+        ends = point[name] * (1 + np.array([-change, change]) / 100)
+        values = formula.evaluate(point | {name: ends})
+        moves[name] = np.where(domain.is_valid(parameters[name], ends), values - base, np.nan)
+    names = sorted(moves, key=lambda name: np.abs(np.nan_to_num(moves[name])).sum())[-_MOST_BARS:]
+
+    ax = style.axes(ax)
+    for side, (colour, word) in enumerate([(style.BLUE, "lower"), (style.RED, "higher")]):
+        widths, rows = (
+            np.array([moves[name][side] for name in names]),
+            np.arange(len(names)) + 0.17 - 0.34 * side,
+        )
+        ax.barh(rows, np.nan_to_num(widths), 0.34, base, color=colour, label=f"{change:g}% {word}")
+        for row in rows[np.isnan(widths)]:
+            ax.text(base, row, " no value", color=colour, fontsize="small", va="center")
+    ax.axvline(base, color="black", linewidth=0.8)
+    ax.use_sticky_edges = False
+    ax.set_yticks(range(len(names)), [style.literal(name, 24) for name in names])
+    ax.set_xlabel(style.literal(f"value of the formula for {key}"))
+    style.legend(ax)
+    return ax
+
+
+def misestimation(costs: pd.DataFrame, *, statistic: str = "mean", ax: Axes | None = None) -> Axes:
+    """E_r against the error in each parameter, from the table of `misestimation_cost`."""
+    statistic = match_name(statistic, STATISTICS, "statistic")
+    if not (isinstance(costs, pd.DataFrame) and {"parameter", "error", "cases", statistic} <= set(costs)):
+        raise InputError(
+            f"this plots the table from misestimation_cost(policy), got a {type(costs).__name__}"
+        )
+    ax = style.axes(ax)
+    for number, (name, rows) in enumerate(costs.sort_values("error").groupby("parameter")):
+        colour, marker = style.COLOURS[number % len(style.COLOURS)], "os^vD"[number % 5]
+        ax.plot(
+            rows["error"],
+            rows[statistic],
+            marker=marker,
+            markersize=4,
+            color=colour,
+            label=style.literal(name),
+        )
+    style.log_scale(ax, "y", costs[statistic])
+    style.note_infinite(ax, int(np.isinf(costs[statistic]).sum()), "points")
+    lead = f"{statistic} " if (costs["cases"] > 1).any() else ""
+    ax.set(xlabel="error of the estimate, per cent", ylabel=lead + style.ER_LABEL)
+    style.legend(ax)
+    return ax
+
+
+def trajectory(
+    policy: IndexPolicy,
+    start: Any = None,
+    *,
+    names: Iterable[str] | None = None,
+    seed: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """One episode of an index policy: its state and action variables, or `names` among them and r.
+
+    If their sizes differ widely, each is divided by its largest.
+    """
+    if not domain.is_index_policy(policy):
+        raise InputError("a trajectory needs an index policy: for a threshold policy, use policy_map")
+    episode = policy.trajectory(start, seed=seed)
+    used = sorted(policy.states, key=lambda name: name not in policy.formula.names)
+    given = (
+        [*used[:_MOST_LINES], *policy.actions]
+        if names is None
+        else [names]
+        if isinstance(names, str)
+        else names
+    )
+    shown = [match_name(name, episode.columns, "variable") for name in given]
+    sizes = episode[shown].abs().max().replace(0, np.nan)
+    scaled = sizes.max() > 30 * sizes.min()
+    ax = style.axes(ax)
+    for number, name in enumerate(shown):
+        scale = sizes[name] if scaled and sizes[name] > 0 else 1
+        held: dict[str, Any] = {"drawstyle": "steps-post", "linewidth": 0.8, "alpha": 0.6, "zorder": 1}
+        label = style.literal(name if scale == 1 else f"{name} / {scale:.3g}")
+        colour = style.COLOURS[number % len(style.COLOURS)]
+        ax.plot(episode[name] / scale, color=colour, label=label, **({} if name in policy.states else held))
+    ax.set_xlabel("step")
+    style.whole_ticks(ax.xaxis)
+    style.legend(ax)
+    return ax

@@ -1,0 +1,155 @@
+"""What a search found, and what it costs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mdp_sr.analysis import domain
+from mdp_sr.analysis.plots import style
+from mdp_sr.formula import parse
+from mdp_sr.policy import Evaluation, ThresholdPolicy
+from mdp_sr.runtime import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from mdp_sr.control import IndexPolicy
+
+_STATISTICS = {"max": "worst", "p95": "95th pct.", "mean": "mean", "median": "median"}
+
+
+def front(policy: ThresholdPolicy | IndexPolicy, *, ax: Axes | None = None) -> Axes:
+    """E_r, or the error or the return, of the best formula of each size."""
+    domain.is_index_policy(policy)
+    if not len(policy.front):
+        raise InputError("this policy has no front: only one that a search found has")
+    ax = style.axes(ax)
+    if isinstance(policy, ThresholdPolicy):
+        _threshold_front(policy, ax)
+    else:
+        rows = policy.front
+        ax.errorbar(
+            rows["length"], rows["score"], 1.96 * rows["stderr"], marker="o", color=style.BLUE, capsize=3
+        )
+        ax.set(xlabel="length of the formula", ylabel="mean return, with 95% interval")
+    style.whole_ticks(ax.xaxis)
+    return ax
+
+
+def _threshold_front(policy: ThresholdPolicy, ax: Axes) -> None:
+    rows, sizes = policy.front, [row.size for row in policy.front]
+    costed = any(row.er for row in rows)
+    series = {"error": [np.nan if row.error is None else row.error for row in rows]}
+    if costed:
+        series = {
+            label: [row.er[key] if row.er else np.nan for row in rows] for key, label in _STATISTICS.items()
+        }
+    for (label, values), colour in zip(series.items(), style.COLOURS, strict=False):
+        ax.plot(sizes, values, marker="o", markersize=4, color=colour, label=label)
+    if policy.chosen_row is not None:
+        ax.axvline(policy.size, color=style.GREY, linestyle=":", label="in use")
+    everything = np.concatenate(list(series.values()))
+    style.log_scale(ax, "y", everything)
+    style.note_infinite(ax, int(np.isinf(everything).sum()), "points")
+    ax.set(
+        xlabel="size of the formula", ylabel=style.ER_LABEL if costed else "error of the thresholds, per cent"
+    )
+    style.legend(ax)
+
+
+def _require_evaluation(evaluation: Any) -> None:
+    if not isinstance(evaluation, Evaluation):
+        raise InputError(f"this plots the result of evaluate(policy), got {evaluation!r:.60}")
+
+
+def er_distribution(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """The share of instances with at most a given E_r, for the policy and each baseline.
+
+    A curve that stops short of 100% has instances with an infinite E_r.
+    """
+    _require_evaluation(evaluation)
+    ax = style.axes(ax)
+    series = [("this policy", evaluation.table["er"]), *evaluation.baseline_table.items()]
+    everything = np.concatenate([er for _, er in series])
+    for number, (label, er) in enumerate(series):
+        finite = np.sort(er[np.isfinite(er)])
+        shares = 100 * np.arange(finite.size + 1) / len(er)
+        colour = style.COLOURS[number % len(style.COLOURS)]
+        line: dict[str, Any] = {"linewidth": 1.2, "linestyle": "--"} if number else {"linewidth": 2}
+        ax.step(
+            np.append(finite[:1], finite),
+            shares[: 2 * finite.size],
+            where="post",
+            color=colour,
+            label=style.literal(label),
+            **line,
+        )
+    style.log_scale(ax, "x", everything)
+    style.note_infinite(ax, int((~np.isfinite(evaluation.table["er"])).sum()), "instances")
+    ax.set(xlabel=style.ER_LABEL, ylabel="instances at or below, per cent", ylim=(0, 103))
+    style.legend(ax)
+    return ax
+
+
+def er_against(evaluation: Evaluation, quantity: str, *, ax: Axes | None = None) -> Axes:
+    """Each instance's E_r against a parameter, a feature or any formula in them, such as "a/beta1"."""
+    _require_evaluation(evaluation)
+    signature, table = evaluation.policy.signature, evaluation.table
+    formula = parse(quantity).with_names_from([*signature.parameters, *signature.features])
+    values, er = formula.substitute(signature.features).evaluate(table), table["er"].to_numpy()
+    ax = style.axes(ax)
+    ax.scatter(values, er, s=10, color=style.BLUE, alpha=0.5, linewidths=0, rasterized=len(er) > 1000)
+    if 0 < 30 * np.nanmin(values, initial=np.inf) < np.nanmax(values, initial=0) > 4 * np.nanmedian(values):
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")
+    style.log_scale(ax, "y", er)
+    style.note_infinite(ax, int((~np.isfinite(er)).sum()), "instances")
+    ax.set(xlabel=style.axis_label(signature, str(formula)), ylabel=style.ER_LABEL)
+    return ax
+
+
+def recorded_progress(policy: ThresholdPolicy) -> dict[str, np.ndarray]:
+    """By threshold, [candidates or loss, round]. What does not fit in the record is passed over."""
+    recorded, histories = policy.provenance.get("progress"), {}
+    for key, history in recorded.items() if isinstance(recorded, dict) else ():
+        try:
+            pairs = np.array([history["candidates"], history["loss"]], float)
+        except (KeyError, TypeError, ValueError, OverflowError):
+            continue
+        if pairs.ndim == 2 and np.isfinite(pairs).all(axis=0).any():
+            histories[key] = pairs
+    return histories
+
+
+def progress(policy: ThresholdPolicy | IndexPolicy, *, ax: Axes | None = None) -> Axes:
+    """The search's training loss against the candidates tried. For an index policy, its learning curve."""
+    domain.is_index_policy(policy)
+    if not isinstance(policy, ThresholdPolicy):
+        return learning_curve(policy, ax=ax)
+    if not (histories := recorded_progress(policy)):
+        raise InputError("this policy has no record of a search: only one from fit or discover has")
+    ax = style.axes(ax)
+    for key, (candidates, loss) in histories.items():
+        ax.plot(candidates, loss, marker="o", markersize=3, label=style.literal(key))
+    style.log_scale(ax, "y", np.concatenate([loss for _, loss in histories.values()]), zero_below=1e-9)
+    ax.set(xlabel="candidates tried", ylabel="training loss", xlim=(0, None))
+    ax.locator_params("x", nbins=5)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    if len(histories) > 1:
+        style.legend(ax)
+    return ax
+
+
+def learning_curve(policy: IndexPolicy, *, ax: Axes | None = None) -> Axes:
+    """The mean return of the leading index formula, against the episodes that the search had played."""
+    if not domain.is_index_policy(policy) or not len(curve := policy.learning_curve):
+        raise InputError("this policy has no learning curve: only an index policy that a search found has")
+    ax, margin = style.axes(ax), 1.96 * curve["stderr"]
+    ax.step(curve["plays"], curve["score"], where="post", marker="o", markersize=3, color=style.BLUE)
+    ax.fill_between(
+        curve["plays"], curve["score"] - margin, curve["score"] + margin, step="post", color=style.PALE
+    )
+    ax.set(xlabel="episodes played", ylabel="mean return, with 95% interval", xscale="log")
+    return ax

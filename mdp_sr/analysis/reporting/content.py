@@ -1,0 +1,109 @@
+"""The parts of a report. They hold plain text, which the template escapes."""
+
+import json
+import math
+import platform
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from mdp_sr.analysis.reporting.pictures import Equation, Figure
+from mdp_sr.formula import Formula
+from mdp_sr.formula.export.names import one_line
+
+_PACKAGES = ("mdp-sr", "numpy", "scipy", "pandas", "numba", "scikit-learn", "gplearn")
+_MOST_SETTINGS = 200
+
+
+class Cell(NamedTuple):
+    text: str
+    kind: str
+    """"number", "code" or "text"."""
+
+
+class Table(NamedTuple):
+    header: list[Cell]
+    rows: list[list[Cell]]
+    caption: str
+    marked: int | None
+
+
+class Listing(NamedTuple):
+    """Text that is folded away until it is asked for."""
+
+    title: str
+    text: str
+
+
+@dataclass
+class Section:
+    title: str
+    parts: list[str | Table | Listing | list[Figure]] = field(default_factory=list)
+
+
+@dataclass
+class Page:
+    title: str
+    equations: list[Equation]
+    definitions: list[Equation]
+    rules: list[str]
+    small_print: list[str]
+    sections: list[Section] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str = "", marked: int | None = None
+) -> Table:
+    cells = [[_cell(value) for value in row] for row in rows]
+    kinds = [
+        "number" if all(row[k].kind == "number" for row in cells) else "text" for k in range(len(header))
+    ]
+    return Table(
+        [Cell(one_line(text), kind) for text, kind in zip(header, kinds, strict=True)], cells, caption, marked
+    )
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, Cell):
+        return value
+    if isinstance(value, Formula):
+        return Cell(str(value), "code")
+    return Cell(one_line(value), "text") if isinstance(value, str) else Cell(figures(value), "number")
+
+
+def figures(value: float | None, digits: int = 3) -> str:
+    if value is None or math.isnan(value):
+        return "\N{EN DASH}"
+    if math.isinf(value):
+        return "-\N{INFINITY}" if value < 0 else "\N{INFINITY}"
+    return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
+
+
+def per_cent(value: float | None) -> Cell:
+    """An E_r. What is below the solver's accuracy shows as 0."""
+    if value is None or not abs(value) < 1e-4:
+        return Cell(figures(value, 2 if value and value < 0.01 else 3), "number")
+    return Cell("<0.0001" if round(value, 6) else "0", "number")
+
+
+def repeat_section(record: Mapping[str, Any], listings: list[Listing]) -> Section:
+    """The settings of the run and the versions that made the report."""
+    section = Section("To repeat this run")
+    if settings := list(_flattened(record, ""))[:_MOST_SETTINGS]:
+        section.parts.append(table(["Setting", "Value"], settings))
+    versions = [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]
+    section.parts += [*listings, f"This report was made with {', '.join(versions)}."]
+    return section
+
+
+def _flattened(record: Mapping[str, Any], path: str) -> Iterator[tuple[str, str]]:
+    for key, value in record.items():
+        name = f"{path} {key}".strip().replace("_", " ").removeprefix("settings ")
+        if isinstance(value, Mapping):
+            yield from _flattened(value, name)
+        elif isinstance(value, list | tuple):
+            yield from [(name, ", ".join(map(str, value)))] if value else []
+        elif value is not None:
+            yield name, value if isinstance(value, str) else json.dumps(value, default=str)

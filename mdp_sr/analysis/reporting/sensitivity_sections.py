@@ -1,0 +1,137 @@
+"""The report's sections on the sensitivity of the threshold and of the cost."""
+
+import math
+import warnings
+from functools import partial
+
+import pandas as pd
+
+from mdp_sr.analysis import domain, plots, words
+from mdp_sr.analysis.cost import estimated_parameters, misestimation_cost, tolerances
+from mdp_sr.analysis.local import sensitivity
+from mdp_sr.analysis.over_design import monotonicity, sobol_indices
+from mdp_sr.analysis.reporting.content import Cell, Table, figures, table
+from mdp_sr.analysis.reporting.pictures import figure
+from mdp_sr.policy import Evaluation, ThresholdPolicy
+from mdp_sr.runtime import MdpSrWarning
+
+_INSTANCES = 24
+_ERRORS = (-30, -20, -10, 0, 10, 20, 30)
+_BOUND = 1.0
+
+
+def of_threshold(policy: ThresholdPolicy, instance: dict[str, float], seed: int) -> list:
+    if not instance or not any(formula.names for formula in policy.formulas.values()):
+        return []
+    states = _states(policy, instance)
+    point = instance | states
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", MdpSrWarning)  # The instance was tested; the state may be a rare one.
+        local = sensitivity(policy, point)
+    trends = monotonicity(policy, seed=seed).set_index(["threshold", "input"])["trend"]
+    parts: list = [
+        f"At a typical point: {words.point_in_words(point)}. An elasticity of 0.5 means that 1% more "
+        "of an input raises the formula by 0.5%. The trend is checked over the whole design."
+    ]
+    pictures = []
+    for key in policy.formulas:
+        if not (names := domain.analysed_names(policy, key)):
+            continue
+        symbol = words.symbol_of(policy, key)
+        rows = [
+            [
+                name,
+                local.elasticities[key][name],
+                Cell(" to ".join(map(figures, local.stable_ranges[key][name])), "number"),
+                trends[key, name],
+                local.derivative_formulas[key][name],
+            ]
+            for name in names
+        ]
+        header = ["Input", "Elasticity", f"{symbol} stays {local.thresholds[key]} for", "Trend", "Derivative"]
+        parts.append(table(header, rows, f"{symbol}: the formula gives {figures(local.values[key], 4)}"))
+        if set(names) - set(states):
+            caption = f"{symbol} when one parameter changes at the typical point."
+            pictures.append(figure(partial(plots.tornado, policy, point, threshold=key), caption))
+    return [*parts, pictures]
+
+
+def _states(policy: ThresholdPolicy, instance: dict[str, float]) -> dict[str, float]:
+    points = (domain.with_states(policy, key, instance) for key in policy.formulas)
+    return {name: value for point in points for name, value in point.items() if name not in instance}
+
+
+def of_variance(policy: ThresholdPolicy, instance: dict[str, float], seed: int) -> list:
+    if not instance:
+        return []
+    states = _states(policy, instance)
+    shares = sobol_indices(policy, at=states, seed=seed)
+    if not shares["total"].any():
+        return []
+    design = domain.design_of(policy)
+    fixed = f", at {words.point_in_words(states)}" if states else ""
+    text = (
+        f"Over the whole design{fixed}: the share of the formula's variance that each factor explains alone "
+        "(first order) and with the others (total), with 95% intervals."
+    )
+    if design.derive:
+        text += (
+            f" The factors set {', '.join(f'{name} = {formula}' for name, formula in design.derive.items())}."
+        )
+    if design.require:
+        text += (
+            " The design's constraints tie the factors together, so a first-order share can exceed the total."
+        )
+    if design.listed or policy.model is None:
+        text += " The table's columns are drawn independently, within its ranges."
+    if design.require or design.listed:
+        text += " Constraints tie the factors together, so a first-order share can exceed the total."
+    return [
+        text,
+        *(
+            _sobol_table(words.symbol_of(policy, key), rows)
+            for key, rows in shares.groupby("threshold", sort=False)
+        ),
+    ]
+
+
+def _sobol_table(symbol: str, shares: pd.DataFrame) -> Table:
+    def cell(row: dict, order: str) -> Cell:
+        return Cell(
+            f"{row[order]:.2f} ({row[f'{order}_low']:.2f}\N{EN DASH}{row[f'{order}_high']:.2f})", "number"
+        )
+
+    ordered = shares.sort_values("total", ascending=False, kind="stable").to_dict("records")
+    rows = [[row["factor"], cell(row, "first"), cell(row, "total")] for row in ordered]
+    return table(["Factor", "First order", "Total"], rows, f"Sobol indices of {symbol}")
+
+
+def of_cost(evaluation: Evaluation | None, point: dict[str, float], seed: int, jobs: int | None) -> list:
+    if evaluation is None or not estimated_parameters(policy := evaluation.policy):
+        return []
+    instances = evaluation.table[list(policy.signature.parameters)]
+    sample = instances.sample(min(len(instances), _INSTANCES), random_state=seed)
+    costs = misestimation_cost(policy, sample, errors=_ERRORS, jobs=jobs)
+    caption = f"The mean extra cost over {len(sample)} of the instances, when one parameter is wrong."
+    parts: list = [
+        "The formula is given a wrong value, and the policy that results is costed on the true system.",
+        [figure(partial(plots.misestimation, costs), caption)],
+    ]
+    limits = tolerances(policy, _BOUND, at=point)
+    if limits["error_low"].isna().any():
+        return [
+            *parts,
+            f"At the typical instance, the extra cost is above {_BOUND:g}% even with the true values.",
+        ]
+    rows = [
+        [row.parameter, row.value, _edge(row.low, row.error_low), _edge(row.high, row.error_high)]
+        for row in limits.itertuples()
+    ]
+    caption = f"Estimates that keep the extra cost of the typical instance under {_BOUND:g}%"
+    return [*parts, table(["Parameter", "True", "Lowest", "Highest"], rows, caption)]
+
+
+def _edge(value: float, error: float) -> Cell:
+    if error == -100 or math.isinf(error):
+        return Cell("below -90%" if error < 0 else "above +900%", "number")
+    return Cell(f"{figures(value)} ({error:+.0f}%)", "number")

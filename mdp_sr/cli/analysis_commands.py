@@ -1,0 +1,245 @@
+"""`sensitivity`, `report` and `export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mdp_sr.cli import common
+from mdp_sr.cli.printing import cell_text, print_formulas, print_json, print_table
+from mdp_sr.runtime import InputError, cluster, match_name
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mdp_sr.analysis import Sensitivity
+    from mdp_sr.control import IndexPolicy
+    from mdp_sr.policy import ThresholdPolicy
+
+_CURVE_ROWS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
+_TITLES = {
+    "monotonicity": "Trend over the design, with the per cent of points that rise and fall:",
+    "sobol": "Sobol indices over the design, with 95% intervals:",
+    "misestimation": "E_r, per cent, when one parameter is wrong by `error` per cent:",
+    "uncertainty": "E_r, per cent, with uncertain estimates:",
+    "tolerances": "Errors, per cent, that keep E_r within the bound (- if the true values already pass it):",
+}
+
+
+def sensitivity(
+    source: common.PolicyOrModel,
+    assignments: common.Assignments = None,
+    formula: common.Formulas = None,
+    rounding: common.Rounding = None,
+    model: common.ModelFile = None,
+    row: common.Row = None,
+    sobol: Annotated[
+        bool, typer.Option("--sobol", help="Add Sobol indices and trends over the design.")
+    ] = False,
+    error: Annotated[
+        list[float] | None,
+        typer.Option(
+            metavar="PERCENT", help="Add E_r with each parameter this much too low and too high. Repeatable."
+        ),
+    ] = None,
+    uncertain: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=PERCENT", help="Add E_r for an estimate with this standard error. Repeatable."
+        ),
+    ] = None,
+    bound: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Add how wrong each parameter may be for this E_r."),
+    ] = None,
+    design: common.DesignFile = None,
+    seed: common.Seed = 0,
+    jobs: common.Jobs = None,
+    scheduler: common.Scheduler = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Show how a threshold responds to its inputs, and what a wrong estimate costs.
+
+    Costs are for the instance that NAME=VALUE gives, or for --design, or else for 100 of the policy's own.
+    """
+    from mdp_sr import analysis
+
+    values = common.read_assignments(assignments)
+    spreads = common.read_assignments([text.removesuffix("%") for text in uncertain or []])
+    if common.is_index_policy(source, formula):
+        raise InputError(f"{source} is an index policy, which has no threshold: use report, export or score")
+    if design and not (sobol or error or spreads or bound is not None):
+        raise InputError("--design changes nothing by itself: add --sobol, --error, --uncertain or --bound")
+    policy = common.open_policy(source, formula, rounding, model, row)
+    states = _states_among(values, policy)
+    point = {} if len(states) == len(values) and (sobol or error or spreads or bound) else values
+    local, tables = analysis.sensitivity(policy, point), {}
+    if sobol:
+        tables["monotonicity"] = analysis.monotonicity(policy, design, seed=seed)
+        tables["sobol"] = analysis.sobol_indices(policy, design, at=states, seed=seed)
+    truth: dict[str, Any] = {"design": design, "at": None if design else point, "seed": seed, "jobs": jobs}
+    with cluster(scheduler):
+        if error:
+            errors = sorted({0.0, *map(abs, error), *(-abs(size) for size in error if abs(size) < 100)})
+            tables["misestimation"] = analysis.misestimation_cost(policy, errors=errors, **truth)
+        if spreads:
+            tables["uncertainty"] = analysis.uncertainty_cost(policy, spreads, **truth)
+        if bound is not None:
+            tables["tolerances"] = analysis.tolerances(policy, bound, **truth)
+    if as_json:
+        print_json(_as_json(local) | {name: table.to_dict("records") for name, table in tables.items()})
+        return
+    _print_local(policy, local)
+    for name, table in tables.items():
+        print(f"\n{_TITLES[name]}")
+        _print_frame(table)
+
+
+def _states_among(values: dict[str, Any], policy: "ThresholdPolicy") -> dict[str, Any]:
+    signature = policy.signature
+    known = [*signature.parameters, *signature.variables, *signature.features]
+    named = {
+        match_name("lam" if key.lower() == "lambda" else key, known, "name"): v for key, v in values.items()
+    }
+    return {name: value for name, value in named.items() if name in signature.variables}
+
+
+def _as_json(local: "Sensitivity") -> dict[str, Any]:
+    data = dict(vars(local))
+    for field in ("derivative_formulas", "elasticity_formulas"):
+        data[field] = {key: {name: str(f) for name, f in group.items()} for key, group in data[field].items()}
+    return data
+
+
+def _print_frame(table: "pd.DataFrame") -> None:
+    if "cases" in table and (table["cases"] <= 1).all() and "error" in table:
+        table = table[["parameter", "error", "mean"]].rename(columns={"mean": "E_r"})
+    noise = dict.fromkeys(("median", "p95", "mean", "max", "E_r"), 6)  # Below the solver's accuracy.
+    shares = {name: 3 for name in table if name.startswith(("first", "total"))}
+    print_table(list(table), table.round(noise | shares).itertuples(index=False))
+
+
+def _print_local(policy: "ThresholdPolicy", local: "Sensitivity") -> None:
+    print_formulas(policy)
+    for key, slopes in local.derivative_formulas.items():
+        used = [name for name in slopes if name in policy.expanded[key].names]
+        print()
+        for name in used:
+            print(f"d {key}/d {name} = {slopes[name]}")
+        if not used:
+            print(f"{key} depends on nothing.")
+        elif not local.values:
+            print(
+                *(f"elasticity to {name} = {local.elasticity_formulas[key][name]}" for name in used), sep="\n"
+            )
+        elif states := local.states[key]:
+            print(f"\nElasticities of {key}. For more at one state, add {next(iter(states))}=VALUE.")
+            columns = [
+                *states.values(),
+                local.thresholds[key],
+                *(local.elasticities[key][name] for name in used),
+            ]
+            rows = list(zip(*(column.ravel().tolist() for column in columns), strict=True))
+            print_table([*states, key, *used], [rows[k] for k in _CURVE_ROWS if k < len(rows)])
+        else:
+            print(f"\n{key} = {local.thresholds[key]} (the formula gives {local.values[key]:.6g})")
+            ranges = {name: "{:.5g} to {:.5g}".format(*local.stable_ranges[key][name]) for name in used}
+            print_table(
+                ["input", "derivative", "elasticity", f"{key} stays {local.thresholds[key]} for"],
+                [
+                    [name, local.derivatives[key][name], local.elasticities[key][name], ranges[name]]
+                    for name in used
+                ],
+            )
+            for name, slope in local.feature_derivatives[key].items():
+                print(f"By {name} alone, the derivative is {cell_text(slope)}.")
+
+
+def report(
+    source: common.PolicyOrModel,
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="Where to write it.")] = Path("report.html"),
+    formula: common.Formulas = None,
+    rounding: common.Rounding = None,
+    design: common.DesignFile = None,
+    model: common.ModelFile = None,
+    row: common.Row = None,
+    baseline: common.Baseline = None,
+    seed: common.Seed = 0,
+    jobs: common.Jobs = None,
+    scheduler: common.Scheduler = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Write one self-contained web page: the rule, its cost, its range, plots and sensitivity."""
+    from mdp_sr import analysis
+
+    policy = _open(source, formula, rounding, model, row)
+    with cluster(scheduler):
+        analysis.report(policy, out, design=design, baseline=common.read_rule(baseline), seed=seed, jobs=jobs)
+    if as_json:
+        print_json({"path": out})
+    else:
+        print(f"Wrote {out}")
+
+
+def export(
+    source: common.PolicyOrModel,
+    to: Annotated[str, typer.Option(metavar="python|c|latex|excel", help="The language.")] = "python",
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write to a file. For excel, .xlsx gives a workbook.")
+    ] = None,
+    formula: common.Formulas = None,
+    rounding: common.Rounding = None,
+    model: common.ModelFile = None,
+    row: common.Row = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Write a policy as code or mathematics, with its rounding rule and tested range."""
+    from mdp_sr import analysis
+
+    target = match_name(to, ("python", "c", "latex", "excel"), "target")
+    if out and out.exists() and Path(source).exists() and out.samefile(source):
+        raise InputError(f"{out} is the policy itself: choose another file for --out")
+    text = analysis.export(_open(source, formula, rounding, model, row), target, out=out)
+    if as_json:
+        print_json({"text": text} | ({"path": out} if out else {}))
+    else:
+        print(f"Wrote {out}\n" if out else text, end="")
+
+
+def _open(
+    source: str, formulas: list[str] | None, rounding: str | None, model: str | None, row: int | None
+) -> "ThresholdPolicy | IndexPolicy":
+    """A policy of either kind: from a file, or typed for a model or a task."""
+    if not (_is_task(source) if formulas else common.is_index_policy(source)):
+        return common.open_policy(source, formulas, rounding, model, row)
+    from dataclasses import replace
+
+    from mdp_sr.control import IndexPolicy
+    from mdp_sr.formula import parse
+
+    if rounding is not None or len(formulas or []) > 1:
+        raise InputError("an index policy has one formula and no rounding: leave the others out")
+    policy = (
+        IndexPolicy.from_formula(source, formulas[0]) if formulas else IndexPolicy.load(source, task=model)
+    )
+    if row is None:
+        return policy
+    if not 0 <= row < len(front := policy.front):
+        fix = f"use 0 to {len(front) - 1}" if len(front) else "only a policy from search has rows"
+        raise InputError(f"the front has no row {row}: {fix}")
+    settings = {key: value for key, value in policy.search.items() if key not in ("score", "stderr")}
+    return replace(policy, formula=parse(front["formula"][row]), search=settings)
+
+
+def _is_task(source: str) -> bool:
+    from mdp_sr.models import BUILT_IN
+
+    if source.lower() in BUILT_IN:
+        return False
+    from mdp_sr.control import Task
+    from mdp_sr.control.benchmarks import BENCHMARKS
+    from mdp_sr.runtime import load_class
+
+    if ".py:" in source:
+        return issubclass(load_class(source), Task)
+    return source.lower() in BENCHMARKS or source.startswith("gym:")

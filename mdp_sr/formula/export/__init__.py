@@ -1,0 +1,1 @@
+"""One formula in another language: program text, a spreadsheet cell, LaTeX or SymPy."""

@@ -1,0 +1,79 @@
+"""Formulas as spreadsheet cells.
+
+In Excel -2^2 is 4 and 2^3^2 is 64, so a power is always written as POWER. An undefined part is an error
+value, which every function used here passes on.
+"""
+
+from collections.abc import Callable, Mapping
+from itertools import accumulate
+
+from mdp_sr.formula.export.code import Writer
+from mdp_sr.formula.expression import Formula
+from mdp_sr.formula.operators import ATOM
+from mdp_sr.formula.printer import number_text
+from mdp_sr.runtime import InputError
+
+MAX_LENGTH = 8192
+MAX_NESTING = 64
+_LONGEST_REPEAT = 40
+_HALLEY_STEPS = 3
+
+
+class CellWriter(Writer):
+    """`names` are cell references. `store(text)` puts a step into a cell of its own and returns that cell."""
+
+    functions = {"sqrt": "SQRT", "log": "LN", "exp": "EXP", "abs": "ABS", "min": "MIN", "max": "MAX"} | {
+        "pow": "POWER",
+        "lambertw": "",
+    }
+    gap = ""
+
+    def __init__(self, names: Mapping[str, str], store: Callable[[str], str]) -> None:
+        super().__init__(names)
+        self._store = store
+
+    def checked(self, node: Formula) -> str:
+        return self.text(node, ATOM)
+
+    def number(self, value: float) -> str:
+        return number_text(value).upper()
+
+    def function(self, node: Formula) -> str:
+        if node.op == "pow":
+            return self._power(*node.args)
+        return self._lambertw(self._repeated(*node.args)) if node.op == "lambertw" else super().function(node)
+
+    def _repeated(self, node: Formula) -> str:
+        text = self.text(node, ATOM)
+        return text if len(text) <= _LONGEST_REPEAT else self._store(text)
+
+    def _power(self, base: Formula, exponent: Formula) -> str:
+        """Spreadsheets take odd roots of negative numbers, and Excel refuses 0^0. A formula does neither."""
+        whole = exponent.op == "number" and exponent.value.is_integer() and exponent.value != 0
+        if whole or (base.op == "number" and base.value > 0):
+            return f"POWER({self.text(base)},{self.text(exponent)})"
+        a, b = self._repeated(base), self._repeated(exponent)
+        if exponent.op == "number" and exponent.value != 0:
+            return f"IF({a}<0,NA(),POWER({a},{b}))"
+        return f"IF(AND({a}<0,{b}<>INT({b})),NA(),IF({b}=0,1,POWER({a},{b})))"
+
+    def _lambertw(self, x: str) -> str:
+        """Excel has no Lambert W: a first guess and steps of Halley's iteration, a cell each."""
+        root, log = f"SQRT(2*(EXP(1)*{x}+1))", f"LN(1+{x})"
+        near_branch = f"-1+{root}*(1-{root}*(1/3-{root}*11/72))"
+        w = self._store(f"IF({x}<-0.25,{near_branch},{log}*(1-LN(1+{log})/(2+{log})))")
+        for _ in range(_HALLEY_STEPS):
+            residual = f"({w}-{x}*EXP(-{w}))"
+            w = self._store(f"IF({w}<-0.9999,{w},{w}-{residual}/({w}+1-({w}+2)*{residual}/(2*{w}+2)))")
+        return w
+
+
+def cell_formula(text: str) -> str:
+    """`text` as a cell's formula, if Excel can hold it."""
+    nesting = max(accumulate((char == "(") - (char == ")") for char in text))
+    if len(text) >= MAX_LENGTH or nesting > MAX_NESTING:
+        raise InputError(
+            f"a cell would need {len(text):,} characters and {nesting} levels of brackets, and Excel allows "
+            f"{MAX_LENGTH:,} and {MAX_NESTING}: use a shorter formula, or export to python or c"
+        )
+    return f"={text}"

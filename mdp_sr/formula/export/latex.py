@@ -1,0 +1,93 @@
+"""Formulas as LaTeX, in the order in which they are written and with every digit."""
+
+import re
+
+from mdp_sr.formula.export.names import ascii_identifier
+from mdp_sr.formula.expression import Formula, call, number
+from mdp_sr.formula.printer import number_text
+
+_GREEK = re.compile(
+    "alpha|beta|gamma|delta|epsilon|zeta|eta|theta|iota|kappa|lambda|mu|nu|xi|pi|rho|sigma|tau|upsilon|phi|chi|"
+    "psi|omega|Gamma|Delta|Theta|Lambda|Xi|Pi|Sigma|Upsilon|Phi|Psi|Omega"
+)
+_FUNCTIONS = {"log": r"\ln", "exp": r"\exp", "min": r"\min", "max": r"\max", "lambertw": "W_0"}
+_SUM, _SIGNED, _PRODUCT, _FRACTION, _POWER, _ATOM = range(6)
+
+
+def to_latex(formula: Formula) -> str:
+    return " ".join(latex_terms(formula))
+
+
+def latex_terms(formula: Formula) -> list[str]:
+    """The terms of a sum, each after its sign: the places where a line may break."""
+    if formula.op not in ("add", "sub"):
+        return [_written(formula)[0]]
+    left, right = formula.args
+    return [*latex_terms(left), f"{'+' if formula.op == 'add' else '-'} {_operand(right, _PRODUCT)}"]
+
+
+def symbol(name: str) -> str:
+    r"""`beta1` as \beta_{1}, `v_next` as v', and a word upright."""
+    if name.endswith("_next") and name != "_next":
+        return f"{{{symbol(name.removesuffix('_next'))}}}'"
+    word = ascii_identifier(name)
+    if match := re.fullmatch(r"([A-Za-z]+)(?:_([A-Za-z]\w*)|(\d+))", word):
+        stem, below = _word(match[1]), match[3] or _word(match[2])
+        if not stem.startswith(r"\mathrm") or match[3]:
+            return f"{stem}_{{{below}}}"
+    return _word(word)
+
+
+def latex_number(value: float) -> str:
+    digits, _, exponent = number_text(value).partition("e")
+    return rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits
+
+
+def _word(word: str) -> str:
+    word = "lambda" if word == "lam" else word
+    if _GREEK.fullmatch(word):
+        return f"\\{word}"
+    escaped = word.replace("_", r"\_")
+    return word if len(word) == 1 else rf"\mathrm{{{escaped}}}"
+
+
+def _written(node: Formula) -> tuple[str, int]:
+    """The text, and how tightly it binds."""
+    if node.op == "name":
+        return symbol(node.name), _ATOM
+    if node.op == "number":
+        text = latex_number(node.value)
+        return text, _SIGNED if text.startswith("-") else _PRODUCT if " " in text else _ATOM
+    first, last = node.args[0], node.args[-1]
+    match node.op:
+        case "add" | "sub":
+            return to_latex(node), _SUM
+        case "neg":
+            return f"-{_operand(first, _PRODUCT)}", _SIGNED
+        case "mul":
+            left, right = _operand(first, _SIGNED), _operand(last, _PRODUCT)
+            # Side by side, 2 and 1/3 would read as a mixed number.
+            dot = right[0].isdigit() or (left[-1].isdigit() and re.match(r"\\frac\{\d", right))
+            sign = r" \cdot " if dot else r" \, "
+            return left + sign + right, _SIGNED if left.startswith("-") else _PRODUCT
+        case "div":
+            return rf"\frac{{{to_latex(first)}}}{{{to_latex(last)}}}", _FRACTION
+        case "inv":
+            return _written(call("div", number(1), first))
+        case "pow":
+            return f"{{{_operand(first, _ATOM)}}}^{{{to_latex(last)}}}", _POWER
+        case "sqrt":
+            return rf"\sqrt{{{to_latex(first)}}}", _POWER
+        case "abs":
+            return rf"\left| {to_latex(first)} \right|", _ATOM
+    return rf"{_FUNCTIONS[node.op]}\left( {', '.join(map(to_latex, node.args))} \right)", _POWER
+
+
+def _operand(node: Formula, least: int) -> str:
+    text, binding = _written(node)
+    return text if binding >= least else rf"\left( {text} \right)"
+
+
+def notebook_equation(left: str, formula: Formula) -> str:
+    """HTML that a notebook typesets. It needs no escaping, since `symbol` keeps only letters and digits."""
+    return f"<div>$${symbol(left)} = {to_latex(formula)}$$</div>"
