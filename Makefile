@@ -3,7 +3,8 @@ VENV ?= .venv
 MODELS ?= write-behind admission
 # More options for `mdp-sr fit`, such as FIT="--preset IV --seed 1".
 FIT ?=
-AT ?= lam=1 beta1=0.25 a=1 b=0.125 x=5
+# What `make sensitivity` asks of the first model's policy.
+SENSITIVITY ?= --sobol --error 20
 
 BIN := $(VENV)/bin
 MDP_SR := $(BIN)/mdp-sr
@@ -28,7 +29,7 @@ report: $(POLICIES) | $(VENV)/.installed
 	set -e; for model in $(MODELS); do $(MDP_SR) report out/$$model/policy.json --out out/$$model/report.html; done
 
 sensitivity: $(firstword $(POLICIES)) | $(VENV)/.installed
-	$(MDP_SR) sensitivity $< $(AT)
+	$(MDP_SR) sensitivity $< $(SENSITIVITY)
 
 search: | $(VENV)/.installed
 	$(MDP_SR) search lp --max-length 6

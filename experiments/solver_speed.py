@@ -88,9 +88,7 @@ def main():
     times = 1000 * np.array(seconds)
     print(f"{len(instances)} instances; peers' costs within {worst_gap:.1e} of ours, relatively")
     for name, column in zip(("mdp-sr", "hiive", "mdpsolver"), times.T, strict=True):
-        print(
-            f"{name:10} mean {column.mean():7.2f} ms   {column.sum() / times[:, 0].sum():5.1f} times our total"
-        )
+        print(f"{name:10} mean {column.mean():7.2f} ms   {column.sum() / times[:, 0].sum():5.1f} times ours")
     ratios = times[:, 1:].min(axis=1) / times[:, 0]
     print(f"against each one's faster peer: median {np.median(ratios):.1f}, least {ratios.min():.1f}")
 

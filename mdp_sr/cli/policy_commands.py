@@ -58,7 +58,8 @@ def evaluate(
     _print_evaluation(result)
     if wider:
         print("\nE_r outside the design, and where it first passes 1%:")
-        print_table(list(wider.sides.columns), wider.sides.itertuples(index=False))
+        sides = wider.sides.round(dict.fromkeys(result.er, 6))
+        print_table(list(sides.columns), sides.itertuples(index=False))
 
 
 def _as_json(result: "Evaluation") -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.solver.build import model_errors
-from mdp_sr.solver.outcome import Outcome, outcome_of
+from mdp_sr.solver.outcome import Outcome, average, outcome_of
 from mdp_sr.solver.problem import Problem
 from mdp_sr.solver.rules import Controls, Levels
 from mdp_sr.solver.space import Space
@@ -56,7 +56,7 @@ def measures_of(controls: Controls, chosen: np.ndarray, outcome: Outcome) -> dic
         measures = controls.instance.measures(states, lambda action: controls.taken(chosen, action))
         visited = outcome.probability > 0
         return {
-            str(name): float(outcome.probability @ np.where(visited, values, 0.0))
+            str(name): average(np.where(visited, values, 0.0), outcome.probability)
             for name, values in measures.items()
         }
 

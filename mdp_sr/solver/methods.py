@@ -24,7 +24,8 @@ MAX_SWEEPS = 2_000_000
 # Leaving a tenth of each step unused gives every state a self-loop, so that no chain is periodic.
 _DAMPING = 0.9
 # Plain improvement overshoots, into policies that are slow to evaluate. Looking further ahead stops that.
-_EARLY_STEPS, _LOOK_AHEAD_SWEEPS = 12, 2
+# A sweep takes every event once for each action, so it pays only if those are few.
+_EARLY_STEPS, _LOOK_AHEAD_SWEEPS, _FEW_ACTIONS = 12, 2, 8
 
 
 class Optimum(NamedTuple):
@@ -71,7 +72,7 @@ def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
         scale = value_scale(problem, outcome)
         if not bellman.improve(tables.first, values, chosen, tolerance, scale):
             return Optimum(chosen, outcome, values, True, iteration)
-        if iteration <= _EARLY_STEPS and worthwhile is tables:
+        if iteration <= _EARLY_STEPS and worthwhile is tables and tables.first[1] <= _FEW_ACTIONS:
             for _ in range(_LOOK_AHEAD_SWEEPS):
                 bellman.look_ahead(*tables, outcome.gain, outcome.bias)
             values = bellman.option_values(tables, outcome.gains, outcome.bias)

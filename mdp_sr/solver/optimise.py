@@ -19,10 +19,12 @@ from mdp_sr.solver.unit_check import check_units
 SETTLED = 1e-8
 """The cost has settled when a box half as wide again changes it by less than this, relatively."""
 VISITED = 1e-7
-"""The part of a curve where the system spends more than this share of its time must settle too."""
+"""The part of a curve where the system spends more than this share of its time should settle too."""
 
 # How many states to spend looking for a threshold past the truncation, for one number and for a curve.
-_SEARCH_FOR_NUMBER, _SEARCH_FOR_CURVE = 200_000, 8_000
+_SEARCH_FOR_NUMBER, _SEARCH_FOR_CURVE = 100_000, 8_000
+# At a tie the least change flips the level, so there it is enough that the break-even point has settled.
+_NEAR_TIE = 0.01
 
 
 class _Stage(NamedTuple):
@@ -114,7 +116,8 @@ def _confirm(key: str, narrow: _Stage, wide: _Stage) -> tuple[Reading, np.ndarra
         return old._replace(found=old.found & (old.beyond == 0)), np.ones(old.level.size, bool)
     rows = wide.controls.space.nearest_rows(narrow.grid(key))
     new = Reading(*(column[rows] for column in wide.readings[key]))
-    same = (new.level == old.level) & (new.found == old.found) & (new.beyond == 0)
+    level_settled = (new.level == old.level) | (np.abs(new.target - old.target) < _NEAR_TIE)
+    same = level_settled & (new.found == old.found) & (new.beyond == 0)
     same |= ~new.found & ~old.found & (old.beyond == 0)
     low, high = narrow.controls.switch_of(key).axis.inner
     bound = ~same & (((old.beyond > 0) & (new.level > high)) | ((old.beyond < 0) & (new.level < low)))
@@ -129,9 +132,14 @@ def _confirm(key: str, narrow: _Stage, wide: _Stage) -> tuple[Reading, np.ndarra
 
 def _agree(narrow: _Stage, wide: _Stage) -> bool:
     before, after = narrow.optimum.outcome, wide.optimum.outcome
+    if abs(before.gain - after.gain) > SETTLED * after.gross:
+        return False
+    # Part of a curve can be so flat that no box settles it. In the end that part is left out.
+    last_try = wide.controls.space.size > 2 * _SEARCH_FOR_CURVE
     confirmations = (_confirm(key, narrow, wide) for key in narrow.readings)
-    return abs(before.gain - after.gain) <= SETTLED * after.gross and all(
-        agreed[_matters(reading)].all() for reading, agreed in confirmations
+    return all(
+        agreed[_matters(reading)].all() or (last_try and agreed.size > 1 and agreed.any())
+        for reading, agreed in confirmations
     )
 
 
@@ -184,17 +192,18 @@ def _summarise(narrow: _Stage, wide: _Stage, failure: str) -> Solution:
 
 
 def _exceptions(narrow: _Stage, wide: _Stage) -> list[str]:
-    """The likeliest states, clear of the truncation, where the thresholds' action is worse than the best."""
+    """The likeliest states where the thresholds' action is not the best, unless the truncation is why."""
     controls, optimum = wide.controls, wide.optimum
     space, problem = controls.space, controls.problem
     nearest = controls.policy(wide.levels)
     decisions, states = np.nonzero(nearest != optimum.chosen)
     best, own = (optimum.values[policy[decisions, states], states] for policy in (optimum.chosen, nearest))
     wrong = own - best > 1e-6 * (np.abs(best) + optimum.outcome.gross / problem.tables.total.max())
+    central = np.ones(states.size, bool)
     for axis in narrow.controls.space.box:
-        wrong &= (axis.inner[0] <= space.values[axis.name][states]) & (
-            space.values[axis.name][states] <= axis.inner[1]
-        )
+        twice_as_far = 2 * space.values[axis.name][states] - axis.start
+        central &= (axis.inner[0] <= twice_as_far) & (twice_as_far <= axis.inner[1])
+    wrong &= central | (optimum.outcome.probability[states] > VISITED)
     likeliest = np.flatnonzero(wrong)[np.argsort(-optimum.outcome.probability[states[wrong]], kind="stable")][
         :20
     ]

@@ -36,7 +36,7 @@ def outcome_of(
     guess = problem.start if likely is None or problem.discount else likely
     system, anchors, shares = _stationary(chain, member, closed, guess, rarest)
 
-    weights, class_gains = np.ones(1), np.array([shares @ chain.cost])
+    weights, class_gains = np.ones(1), np.array([average(chain.cost, shares)])
     if anchors.size > 1:
         class_gains = np.bincount(member + 1, shares * chain.cost)[member[anchors] + 1]
         weights = system.solve_transposed(_only_at(problem.size, problem.start, 1.0))[anchors]
@@ -52,8 +52,13 @@ def outcome_of(
         excess = chain.cost - gains
         excess[anchors] = 0.0
         bias = system.solve(excess)
-    gross = float(shares @ np.abs(chain.cost))
+    gross = average(np.abs(chain.cost), shares)
     return Outcome(float(weights @ class_gains), gross, shares, int(np.count_nonzero(weights)), gains, bias)
+
+
+def average(values: np.ndarray, probability: np.ndarray) -> float:
+    # Not a dot product: BLAS would start threads, which is slower and makes the last digit depend on them.
+    return float((values * probability).sum())
 
 
 def _only_at(size: int, where: np.ndarray | int, values: np.ndarray | float) -> np.ndarray:

@@ -13,8 +13,8 @@ EXACT, LOWER, UPPER, FORCED = range(4)
 
 # Two actions that break even within this many levels of a state are tied there.
 _TIE = 1e-7
-# States that are never visited still count a little, so that their thresholds are read too.
-_LEAST_WEIGHT = 1e-12
+# A regret below this share of a typical step's cost does not decide between two switching points.
+_NEGLIGIBLE = 1e-10
 
 
 class Reading(NamedTuple):
@@ -44,7 +44,10 @@ def read_thresholds(controls: Controls, optimum: Optimum) -> dict[str, Reading]:
             for options in (switch.options, others)
         )
         acting[ignored[switch.cells]] = np.inf
-        column, kind, crossing = _scan(acting, waiting, probability, value_scale(problem, optimum.outcome))
+        home = abs(switch.axis.start - int(switch.level_at(np.array(0))))
+        column, kind, crossing = _scan(
+            acting, waiting, probability, value_scale(problem, optimum.outcome), home
+        )
         ignored[switch.cells[(np.arange(switch.axis.size) >= column[:, None]) & (acting < np.inf)]] = True
         if switch.sign < 0:
             kind = np.array([EXACT, UPPER, LOWER, FORCED])[kind]
@@ -82,15 +85,12 @@ def _read_argument(
 
 @njit(cache=True, error_model="numpy")
 def _scan(
-    acting: np.ndarray, waiting: np.ndarray, probability: np.ndarray, scale: float
+    acting: np.ndarray, waiting: np.ndarray, probability: np.ndarray, scale: float, home: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """In each row: the first column from which to act, its kind, and the real column where it starts to pay.
-
-    Where the optimal action switches more than once, the column is the one with the least weighted regret.
-    """
+    """In each row: the first column from which to act, its kind, and the real one where that pays."""
     rows, size = acting.shape
     columns, kinds, crossings = np.empty(rows, np.int64), np.empty(rows, np.int64), np.empty(rows)
-    extra, regret = np.empty(size), np.empty(size + 1)
+    extra = np.empty(size)
     for row in range(rows):
         first_free, last_free = size, -1
         for at in range(size):
@@ -102,19 +102,7 @@ def _scan(
             noise = ROUNDING * (abs(acting[row, at]) + scale) + (_TIE * slope if slope < np.inf else 0.0)
             if np.isfinite(extra[at]) and abs(extra[at]) <= noise:
                 extra[at] = 0.0
-        regret[size] = 0.0
-        for at in range(size - 1, -1, -1):
-            too_early = extra[at] if 0 < extra[at] < np.inf else 0.0
-            regret[at] = regret[at + 1] + too_early * (probability[row, at] + _LEAST_WEIGHT)
-        column, too_late = 0, 0.0
-        for at in range(size):
-            if -np.inf < extra[at] < 0:
-                too_late -= extra[at] * (probability[row, at] + _LEAST_WEIGHT)
-            regret[at + 1] += too_late
-            if regret[at + 1] < regret[column]:
-                column = at + 1
-        while column < size and acting[row, column] == np.inf:
-            column += 1
+        column = _switching_point(extra, probability[row], _NEGLIGIBLE * scale, home)
         columns[row], crossings[row] = column, column
         if last_free < 0:
             kinds[row] = FORCED
@@ -129,3 +117,26 @@ def _scan(
             if 0 < before < np.inf and -np.inf < after <= 0:
                 crossings[row] = column - 0.5 + before / (before - after)
     return columns, kinds, crossings
+
+
+@njit(cache=True)
+def _switching_point(extra: np.ndarray, probability: np.ndarray, negligible: float, home: int) -> int:
+    """The column where acting starts to cost no extra, or one past the end if it never does.
+
+    If there are several, it is the one with the least regret, and of equals the nearest to `home`, the
+    start: far from there, the truncation can switch the action back.
+    """
+    best, least = -1, np.inf
+    regret, acting = 0.0, False
+    for at in range(extra.size + 1):
+        acts = at == extra.size or extra[at] <= 0
+        if acts and not acting:
+            nearer = at < extra.size and abs(at - home) < abs(best - home)
+            if best < 0 or regret < least - negligible or (regret <= least + negligible and nearer):
+                best, least = at, regret
+        if at < extra.size and np.isfinite(extra[at]):
+            regret -= extra[at] * probability[at]
+            acting = acts
+        elif acts:
+            acting = True
+    return best

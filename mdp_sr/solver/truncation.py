@@ -11,8 +11,8 @@ EDGE_MASS = 1e-9
 """A side is wide enough when the system spends less than this share of its time near it."""
 MAX_WIDENED_STATES = 1_200_000
 
-# Past this much work (states times options), a side whose mass has stopped falling is taken as unstable.
-_PATIENCE = 300_000
+# Past this many states, or states times options, a side whose mass has stopped falling counts as unstable.
+_PATIENT_STATES, _PATIENT_CELLS = 40_000, 10_000_000
 
 
 class Widener:
@@ -39,4 +39,5 @@ class Widener:
         box = widened(space.box, sides, factor or (4 if small_line and cells < 8 * space.size else 2))
         growth = state_count(box) / space.size
         no_room = state_count(box) > MAX_WIDENED_STATES or cells * growth**2 > MAX_CELLS
-        return None if no_room or (self.stalled and cells > _PATIENCE) else box
+        no_hope = self.stalled and (space.size > _PATIENT_STATES or cells > _PATIENT_CELLS)
+        return None if no_room or no_hope else box
