@@ -17,7 +17,7 @@ from mdp_sr.policy import ThresholdPolicy, ranges_of
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 MAX_SAMPLES = 2**20
-_REDRAWS = 400
+_REDRAWS = 120
 _RESAMPLES = 200
 _MONOTONE_POINTS = 20_000
 _SOBOL_COLUMNS = ["first", "first_low", "first_high", "total", "total_low", "total_high"]
@@ -133,13 +133,17 @@ class _Sampler:
 
     def _redrawn(self, unit: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Draw the `free` columns again until each point is usable. Its value stays NaN if it never is."""
-        unit, values, pending = unit.copy(), np.full(len(unit), np.nan), np.arange(len(unit))
+        found, feasible = self._values(unit)
+        unit, values = unit.copy(), np.where(feasible, found, np.nan)
         for _ in range(_REDRAWS):
-            found, feasible = self._values(unit[pending])
-            values[pending] = np.where(feasible, found, np.nan)
-            if not (pending := pending[np.isnan(values[pending])]).size:
+            if not (pending := np.flatnonzero(np.isnan(values))).size:
                 break
-            unit[np.ix_(pending, free)] = self.rng.random((pending.size, free.sum()))
+            rows = np.repeat(pending, len(unit) // pending.size)  # The fewer are left, the more tries each.
+            tries = np.where(free, self.rng.random((rows.size, free.size)), unit[rows])
+            found, feasible = self._values(tries)
+            usable = np.flatnonzero(feasible & ~np.isnan(found))
+            done, first = np.unique(rows[usable], return_index=True)
+            unit[done], values[done] = tries[usable[first]], found[usable[first]]
         return unit, values
 
     def _check_defined(self, unit: np.ndarray) -> None:

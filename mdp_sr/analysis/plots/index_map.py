@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from mdp_sr.analysis.domain import Point
 from mdp_sr.analysis.plots import style
@@ -16,7 +18,9 @@ if TYPE_CHECKING:
     from mdp_sr.control import IndexPolicy
 
 _GRID = 120
-_MOST_IN_A_LEGEND = 6
+_MOST_COLOURS = 6
+_MOST_IN_A_LEGEND = 10
+_MOST_TICKS = 12
 _TIE = "#d9d9d9"
 
 
@@ -28,75 +32,74 @@ def map_axes(policy: IndexPolicy) -> list[str]:
 
 
 def state_box(policy: IndexPolicy) -> dict[str, tuple[float, float]]:
-    """The training starts. Where they all agree, what one episode visits, if the task is at hand."""
-    box = dict(policy.training_box)
-    if any(low == high for low, high in box.values()):
-        try:
-            visited = policy.trajectory()
-            box = {
-                name: (min(box[name][0], visited[name].min()), max(box[name][1], visited[name].max()))
-                for name in box
-            }
-        except InputError:
-            pass
+    """The training starts and, if the task is at hand, what one episode visits."""
+    try:
+        episode = policy.trajectory()
+    except InputError:
+        episode = pd.DataFrame(policy.training_box)
+    seen = {name: [*ends, *episode[name]] for name, ends in policy.training_box.items()}
+    box = {name: (np.nanmin(values), np.nanmax(values)) for name, values in seen.items()}
     return {name: (low, high) if low < high else (low - 1, high + 1) for name, (low, high) in box.items()}
 
 
-def index_map(policy: IndexPolicy, at: Point, along: str | tuple[str, ...] | None, ax: Axes | None) -> Axes:
-    from matplotlib import colormaps
-    from matplotlib.colors import ListedColormap, to_rgba
+def _is_wide(low: float, high: float) -> bool:
+    return 0 < 100 * low < high
 
+
+def index_map(policy: IndexPolicy, at: Point, along: str | tuple[str, ...] | None, ax: Axes | None) -> Axes:
     given = [along] if isinstance(along, str) else along or map_axes(policy)
     names = list(dict.fromkeys(match_name(name, policy.states, "state variable") for name in given))
     if len(names) > 2:
         raise InputError(f"a map has one or two axes, got {', '.join(names)}: give the others values in `at`")
     box = state_box(policy)
-    state = {name: (low + high) / 2 for name, (low, high) in box.items()}
+    # Edges and middles of the cells, in turn.
+    lines = {
+        name: (np.geomspace if _is_wide(*ends) else np.linspace)(*ends, 2 * _GRID + 1)
+        for name, ends in box.items()
+    }
+    state = {name: line[_GRID] for name, line in lines.items()}
     state |= {match_name(name, policy.states, "state variable"): value for name, value in at.items()}
-    lines = [np.linspace(*box[name], _GRID) for name in names]
-    ranks = np.nan_to_num(
-        policy.indices(state | dict(zip(names, np.meshgrid(*lines), strict=True))), nan=-np.inf
-    )
+    state |= dict(zip(names, np.meshgrid(*(lines[name][1::2] for name in names)), strict=True))
+    ranks = np.nan_to_num(policy.indices(state), nan=-np.inf)
     best = ranks == ranks.max(axis=-1, keepdims=True)
-    count = best.shape[-1]
-
-    ax = style.axes(ax)
     labels = [
         style.literal(", ".join(f"{name} = {values[k]:.4g}" for name, values in policy.actions.items()))
-        for k in range(count)
+        for k in range(best.shape[-1])
     ]
-    ax.set_xlabel(style.literal(names[0]))
+
+    ax = style.axes(ax)
+    ax.locator_params(nbins=5)
+    for side, name in zip("xy", names, strict=False):
+        ax.set(
+            **{f"{side}label": style.literal(name)}
+            | ({f"{side}scale": "log"} if _is_wide(*box[name]) else {})
+        )
     if len(names) == 1:
-        places, actions = np.nonzero(best)
-        ax.plot(lines[0][places], actions, "s", markersize=3, color=style.BLUE)
-        ticks = range(0, count, -(-count // 12))
-        ax.set_yticks(ticks, [labels[k] for k in ticks])
-        ax.set(ylim=(-0.5, count - 0.5), ylabel="action taken")
-        return ax
-    chosen = np.where(best.sum(axis=-1) > 1, count, best.argmax(axis=-1))
-    few = count <= _MOST_IN_A_LEGEND
-    colours = (
-        [to_rgba(c, 0.55) for c in style.COLOURS[:count]]
-        if few
-        else colormaps["viridis"](np.linspace(0, 1, count))
-    )
-    palette = ListedColormap([*colours, to_rgba(_TIE)])
-    extent = (*box[names[0]], *box[names[1]])
-    ax.imshow(
-        chosen,
-        palette,
-        vmin=-0.5,
-        vmax=count + 0.5,
-        origin="lower",
-        extent=extent,
-        aspect="auto",
-        interpolation="nearest",
-    )
-    present = np.unique(chosen[chosen < count]).tolist()
-    for k in present[:: max(1, -(-len(present) // _MOST_IN_A_LEGEND))] + [count] * bool(
-        (chosen == count).any()
-    ):
-        ax.fill([], [], color=palette(k), linewidth=0, label=[*labels, "tie: at random"][k])
-    ax.set_ylabel(style.literal(names[1]))
-    style.legend(ax)
+        _draw_line(ax, state[names[0]], best, labels)
+    else:
+        _draw_cells(ax, [lines[name][::2] for name in names], best, labels)
     return ax
+
+
+def _draw_line(ax: Axes, places: np.ndarray, best: np.ndarray, labels: list[str]) -> None:
+    rows, actions = np.nonzero(best)
+    ax.plot(places[rows], actions, "s", markersize=3, color=style.BLUE)
+    ticks = range(0, len(labels), math.ceil(len(labels) / _MOST_TICKS))
+    ax.set_yticks(ticks, [labels[k] for k in ticks])
+    ax.set(ylim=(-0.5, len(labels) - 0.5), ylabel="action taken")
+
+
+def _draw_cells(ax: Axes, edges: list[np.ndarray], best: np.ndarray, labels: list[str]) -> None:
+    from matplotlib import colormaps
+    from matplotlib.colors import ListedColormap, to_rgba_array
+
+    tie = len(labels)
+    chosen = np.where(best.sum(axis=-1) > 1, tie, best.argmax(axis=-1))
+    pastel = 0.45 + 0.55 * to_rgba_array(style.COLOURS)[:tie]
+    colours = pastel if tie <= _MOST_COLOURS else colormaps["viridis"](np.linspace(0, 1, tie))
+    palette = ListedColormap([*colours, *to_rgba_array(_TIE)])
+    ax.pcolormesh(*edges, chosen, cmap=palette, vmin=-0.5, vmax=tie + 0.5, rasterized=True)
+    present = np.unique(chosen).tolist()
+    for k in dict.fromkeys([*present[:: math.ceil(len(present) / _MOST_IN_A_LEGEND)], present[-1]]):
+        ax.fill([], [], color=palette(k), linewidth=0, label=[*labels, "tie: at random"][k])
+    style.legend(ax)

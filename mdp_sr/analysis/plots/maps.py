@@ -14,6 +14,7 @@ from mdp_sr.analysis.plots import style
 from mdp_sr.analysis.plots.index_map import index_map
 from mdp_sr.formula import parse
 from mdp_sr.policy import ThresholdPolicy, ranges_of
+from mdp_sr.policy.signature import Output
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 from mdp_sr.solver import Failure, Solution, solve_many
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
     from mdp_sr.control import IndexPolicy
 
+_LEVEL, _SHARE = "the level", "its share"  # No state variable can have these names.
 _SWEEP_POINTS = 41
 _SWEEP_FACTOR = 4
 _LEAST_STATES = 20
@@ -55,39 +57,34 @@ def policy_map(
         domain.is_index_policy(policy)
         return index_map(policy, at or {}, along, ax)
     key = domain.threshold_named(policy, threshold)
-    point = domain.point_or_typical(policy, at)
     output, signature = policy.signature.outputs[key], policy.signature
-    name = match_name(str(along), [*signature.parameters, *output.over], "axis") if along else None
-    point = {state: float(domain.state_span(policy, state, point)[0]) for state in output.over} | point
-    name = name or (output.over[0] if output.over else _strongest(policy, key, point))
+    point = domain.with_states(policy, key, domain.point_or_typical(policy, at))
+    if along:
+        name = match_name(str(along), [*signature.parameters, *output.over], "axis")
+    else:
+        name = output.over[0] if output.over else _strongest(policy, key, point)
     places = _states(policy, name, point) if name in output.over else _sweep(policy, name, point)
     optimal = _optimal(policy, key, name, places, point) if domain.has_model(policy) else None
-    if optimal is not None and name in output.over:
-        places = optimal.places
-
-    ax = style.axes(ax)
     whole = name in output.over or signature.parameters[name].integer
-    fine = np.linspace(places[0], places[-1], 600)
+    places, shown = (places, places) if optimal is None else (optimal.places, optimal.places[optimal.visited])
+    fine = np.linspace(places[0], places[-1], 2000)
     steps = places if whole else fine
     levels = domain.levels_at(policy, key, point | {name: steps})
-    shown = places if optimal is None else places[optimal.visited]
-    heights = [levels[(shown[0] <= steps) & (steps <= shown[-1])]]
-    limits = _limits(np.concatenate(heights + ([] if optimal is None else [optimal.levels[optimal.visited]])))
+    heights = levels[(shown[0] <= steps) & (steps <= shown[-1])]
+    limits = _limits(heights if optimal is None else np.append(heights, optimal.levels[optimal.visited]))
+
+    ax = style.axes(ax)
     if optimal is not None:
-        _draw_optimal(ax, policy, key, optimal, limits)
+        _draw_optimal(ax, signature.outputs[key], optimal, limits, whole)
     ax.plot(fine, policy.expanded[key].evaluate(point | {name: fine}), color=style.RED, label="formula")
-    marks: dict[str, Any] = (
-        {"linestyle": "", "marker": "o", "markersize": min(3.5, max(1, 130 / len(shown)))}
-        if whole
-        else {"linewidth": 0.8}
-    )
-    ax.plot(steps, levels, color="black", drawstyle="steps-mid", label="formula, rounded", **marks)
+    dots: dict[str, Any] = {"linestyle": "", "marker": "o", "markersize": min(3.5, max(1, 130 / len(shown)))}
+    ax.plot(steps, levels, color="black", linewidth=0.8, label="formula, rounded", **(dots if whole else {}))
     if shown[0] < shown[-1]:
         ax.set_xlim(shown[0] - 0.5 * whole, shown[-1] + 0.5 * whole)
     vertical = style.axis_label(signature, output.on) if output.on else style.literal(key)
     ax.set(ylim=limits, xlabel=style.axis_label(signature, name), ylabel=vertical)
-    for axis in [ax.yaxis, *[ax.xaxis] * whole]:
-        style.whole_ticks(axis)
+    ax.locator_params("x", nbins=6, integer=whole)
+    style.whole_ticks(ax.yaxis)
     style.legend(ax)
     return ax
 
@@ -149,23 +146,23 @@ def _optimal(policy: ThresholdPolicy, key: str, name: str, places: np.ndarray, p
     def rows_of(solution: Solution) -> pd.DataFrame:
         curve = solution.curves[key]
         level = np.where(curve.found, curve.level, np.nan)
-        rows = pd.DataFrame({0: level, 1: curve.probability} | curve.over)
+        rows = pd.DataFrame({_LEVEL: level, _SHARE: curve.probability} | curve.over)
         return rows[(rows[others] == [point[other] for other in others]).all(axis=1)] if others else rows
 
     others = [state for state in policy.signature.outputs[key].over if state != name]
     parts = [rows_of(result) if isinstance(result, Solution) else pd.DataFrame() for result in results]
     if name in instance:
-        levels = np.array([part[0].iloc[0] if len(part) else np.nan for part in parts])
+        levels = np.array([part[_LEVEL].iloc[0] if len(part) else np.nan for part in parts])
         return _Optimal(places, levels, np.ones(len(places), bool))
     if parts[0].empty:
         raise InputError(
             f"the optimal policy is not known at {words.point_in_words(point)}: use lower states"
         )
     rows = parts[0].sort_values(name)
-    shares = rows[1].to_numpy() / max(rows[1].sum(), 1e-300)
+    shares = rows[_SHARE].to_numpy() / max(rows[_SHARE].sum(), 1e-300)
     visited = (shares.cumsum() > _UNSEEN) & (shares[::-1].cumsum()[::-1] > _UNSEEN)
     visited[visited.argmax() :][: _LEAST_STATES + 1] = True
-    return _Optimal(rows[name].to_numpy(float), rows[0].to_numpy(), visited)
+    return _Optimal(rows[name].to_numpy(float), rows[_LEVEL].to_numpy(), visited)
 
 
 def _limits(levels: np.ndarray) -> tuple[float, float]:
@@ -176,22 +173,16 @@ def _limits(levels: np.ndarray) -> tuple[float, float]:
 
 
 def _draw_optimal(
-    ax: Axes, policy: ThresholdPolicy, key: str, optimal: _Optimal, limits: tuple[float, float]
+    ax: Axes, output: Output, optimal: _Optimal, limits: tuple[float, float], cells: bool
 ) -> None:
-    output = policy.signature.outputs[key]
-    gaps = np.diff(optimal.places) if len(optimal.places) > 1 else np.ones(1)
-    edges = np.append(
-        optimal.places - np.append(gaps[0], gaps)[: len(optimal.places)] / 2,
-        optimal.places[-1] + gaps[-1] / 2,
-    )
+    """With `cells`, a state is a square around its whole numbers, so a level lies just inside the shade."""
+    places, above = optimal.places, output.direction == "above"
+    half = (places[1] - places[0]) / 2 if len(places) > 1 else 0.5
+    edges = np.concatenate([[places[0] - half], (places[1:] + places[:-1]) / 2, [places[-1] + half]])
     if output.direction == "argument":
-        ax.stairs(
-            optimal.levels, edges, baseline=None, color=style.BLUE, linewidth=2.5, alpha=0.6, label="optimal"
-        )
+        ax.stairs(optimal.levels, edges, baseline=None, color=style.BLUE, lw=2.5, alpha=0.6, label="optimal")
         return
-    # Each state is a cell around its whole number, so a level lies just inside the shaded area.
-    above = output.direction == "above"
-    border = optimal.levels + (-0.5 if above else 0.5)
+    border = optimal.levels + cells * (-0.5 if above else 0.5)
     known = np.append(border[np.isfinite(border)], limits)
     far = known.max() + 1 if above else known.min() - 1
     label = style.literal(f"optimal to {output.action}")

@@ -123,7 +123,7 @@ def trajectory(
     ax = style.axes(ax)
     for number, name in enumerate(shown):
         scale = sizes[name] if scaled and sizes[name] > 0 else 1
-        held: dict[str, Any] = {"drawstyle": "steps-post", "linewidth": 0.8, "alpha": 0.6, "zorder": 1}
+        held: dict[str, Any] = {"linestyle": "", "marker": "."}
         label = style.literal(name if scale == 1 else f"{name} / {scale:.3g}")
         colour = style.COLOURS[number % len(style.COLOURS)]
         ax.plot(episode[name] / scale, color=colour, label=label, **({} if name in policy.states else held))

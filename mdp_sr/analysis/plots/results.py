@@ -135,8 +135,7 @@ def progress(policy: ThresholdPolicy | IndexPolicy, *, ax: Axes | None = None) -
         ax.plot(candidates, loss, marker="o", markersize=3, label=style.literal(key))
     style.log_scale(ax, "y", np.concatenate([loss for _, loss in histories.values()]), zero_below=1e-9)
     ax.set(xlabel="candidates tried", ylabel="training loss", xlim=(0, None))
-    ax.locator_params("x", nbins=5)
-    ax.xaxis.set_major_formatter("{x:,.0f}")
+    style.count_ticks(ax)
     if len(histories) > 1:
         style.legend(ax)
     return ax
@@ -151,5 +150,6 @@ def learning_curve(policy: IndexPolicy, *, ax: Axes | None = None) -> Axes:
     ax.fill_between(
         curve["plays"], curve["score"] - margin, curve["score"] + margin, step="post", color=style.PALE
     )
-    ax.set(xlabel="episodes played", ylabel="mean return, with 95% interval", xscale="log")
+    ax.set(xlabel="episodes played", ylabel="mean return, with 95% interval", xlim=(0, None))
+    style.count_ticks(ax)
     return ax

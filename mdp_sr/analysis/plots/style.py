@@ -62,6 +62,11 @@ def whole_ticks(axis: Any) -> None:
     axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
+def count_ticks(ax: Axes) -> None:
+    ax.locator_params("x", nbins=4)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+
+
 def log_scale(ax: Axes, side: str, values: Iterable[float], *, zero_below: float = 1e-3) -> None:
     """A scale for errors: logarithmic if they span a wide range, with room for those that are zero."""
     numbers = np.array([value for value in values if np.isfinite(value)])

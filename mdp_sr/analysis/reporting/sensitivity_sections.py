@@ -42,7 +42,7 @@ def of_threshold(policy: ThresholdPolicy, instance: dict[str, float], seed: int)
             [
                 name,
                 local.elasticities[key][name],
-                Cell(" to ".join(map(figures, local.stable_ranges[key][name])), "number"),
+                Cell(" to ".join(figures(end, 4) for end in local.stable_ranges[key][name]), "number"),
                 trends[key, name],
                 local.derivative_formulas[key][name],
             ]
@@ -77,10 +77,6 @@ def of_variance(policy: ThresholdPolicy, instance: dict[str, float], seed: int) 
     if design.derive:
         text += (
             f" The factors set {', '.join(f'{name} = {formula}' for name, formula in design.derive.items())}."
-        )
-    if design.require:
-        text += (
-            " The design's constraints tie the factors together, so a first-order share can exceed the total."
         )
     if design.listed or policy.model is None:
         text += " The table's columns are drawn independently, within its ranges."

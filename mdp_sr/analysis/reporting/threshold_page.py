@@ -30,6 +30,7 @@ from mdp_sr.policy import Evaluation, ThresholdPolicy, evaluate
 from mdp_sr.runtime import InputError
 
 _ER_HEADER = ["Median", "95th", "Mean", "Worst"]
+_NEGLIGIBLE = 1e-6
 _WORST_INSTANCES = 8
 _MOST_SCATTER_PLOTS = 12
 
@@ -162,7 +163,7 @@ def _ranges(policy: ThresholdPolicy) -> list:
 
 def _maps(policy: ThresholdPolicy, point: dict[str, float], evaluation: Evaluation | None) -> list:
     cases = {"A typical instance": point} if point else {}
-    if evaluation and evaluation.er["max"] > 1e-6:
+    if evaluation and evaluation.er["max"] > _NEGLIGIBLE:
         worst = evaluation.table.iloc[int(np.argmax(evaluation.table["er"].to_numpy()))]
         if (values := {name: float(worst[name]) for name in point}) != point:
             cases["The worst instance"] = values
@@ -208,7 +209,7 @@ def _front(policy: ThresholdPolicy) -> list:
 
 
 def _instance_costs(evaluation: Evaluation | None) -> list:
-    if evaluation is None:
+    if evaluation is None or evaluation.er["max"] <= _NEGLIGIBLE:
         return []
     signature, results = evaluation.policy.signature, evaluation.table
     parameters = list(signature.parameters)
@@ -232,6 +233,7 @@ def _instance_costs(evaluation: Evaluation | None) -> list:
             ),
         ]
         for k in np.argsort(-results["er"].to_numpy(), kind="stable")[:_WORST_INSTANCES]
+        if results["er"].iloc[k] > _NEGLIGIBLE
     ]
     same = {name: columns[name].iloc[0] for name in parameters if name not in shown}
     common = f", all with {words.point_in_words(same)}" if same else ""
