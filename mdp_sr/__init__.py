@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     )
     from mdp_sr.control import GymTask, IndexPolicy, IndexSearch, Task, load_task, score, score_baseline
     from mdp_sr.dataset import Dataset, Design, build_dataset, load_design, read_dataset
-    from mdp_sr.formula import Formula, parse
+    from mdp_sr.formula import Formula, parse, simplify
     from mdp_sr.models import Action, Argument, Event, Mode, Model, Parameter, State, Threshold, load_model
     from mdp_sr.pipeline import discover, fit
     from mdp_sr.policy import Evaluation, ThresholdPolicy, evaluate, extrapolate
@@ -74,6 +74,7 @@ __all__ = [
     "score_baseline",
     "sensitivity",
     "sobol_indices",
+    "simplify",
     "solve",
     "solve_arrays",
     "solve_many",
