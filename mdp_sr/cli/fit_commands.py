@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Preset = Annotated[str | None, typer.Option(metavar="I..VII|A1..A3", help="Use the published method.")]
 MaxSize = Annotated[int, typer.Option(metavar="N", help="The largest formula allowed.")]
 TimeLimit = Annotated[float | None, typer.Option(metavar="S", help="Keep the best so far after S seconds.")]
-Effort = Annotated[float, typer.Option(metavar="X", help="Work to spend; 1 is 300,000 candidates.")]
+Effort = Annotated[float, typer.Option(metavar="X", help="Work to spend; 1 is 200,000 candidates.")]
 Operators = Annotated[
     str | None,
     typer.Option(metavar="LIST", help="Default: add,sub,mul,div,sqrt,log,pow.", show_default=False),

@@ -36,11 +36,13 @@ def enumerate_shapes(
                     continue
                 scaled = shape.values / np.copysign(largest, shape.values.sum())
                 key = (shape.unit, (scaled.round(9) + 0.0).tobytes())
-                if key not in seen and len(seen) < limit:
+                if key not in seen:
                     seen.add(key)
                     levels[length].append(shape)
-                elif len(seen) == limit:
+                if len(seen) == limit:
                     break
+            if len(seen) == limit:
+                break
     return sorted((shape for level in levels.values() for shape in level), key=lambda s: size_of(s.tree))
 
 

@@ -18,7 +18,7 @@ from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.runtime import InputError
 from mdp_sr.solver import Solution, solve_many
 
-INFILL_WEIGHT = 0.2
+INFILL_WEIGHT = 0.1
 """What such an instance counts for, beside one of the design's own: they are its rarest cases."""
 _POOL = 8192
 _SHARE = 0.1

@@ -1,5 +1,6 @@
 """`fit` and `discover`."""
 
+import inspect
 import math
 import time
 import warnings
@@ -16,8 +17,9 @@ from mdp_sr.pipeline.request import Formulas, Request
 from mdp_sr.pipeline.table_fit import fit_table
 from mdp_sr.policy import Signature, ThresholdPolicy
 from mdp_sr.regression.domain import checked_monotone
+from mdp_sr.regression.finalists import PLACEHOLDER
 from mdp_sr.regression.settings import FITNESSES, checked_settings, positive
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 _PATIENCE = 4
 
@@ -48,26 +50,14 @@ def fit(
     any table, and that column is fitted from the others, whose `units` may be given; there is then no E_r.
 
     The search minimises cost, unless `fitness` is "wrmse", "wmape" or "rmse", or a `preset` selects the
-    published method. An `effort` of 1 is 300,000 candidates. `seeds` are formulas to start from, a `shape`
+    published method. An `effort` of 1 is 200,000 candidates. `seeds` are formulas to start from, a `shape`
     only has its constants c0, c1, ... fitted, and `monotone` maps names to "increasing" or "decreasing".
     `without` switches parts of the search off, for an ablation.
 
     `seed` fixes the result for any `jobs`. After `time_limit` seconds or Ctrl-C the best so far is
     returned, and the same call resumes the search.
     """
-    settings = checked_settings(
-        preset=preset,
-        operators=operators,
-        fitness=fitness,
-        max_size=max_size,
-        effort=effort,
-        patience=_PATIENCE,
-        seed=seed,
-        without=without,
-        fitnesses=FITNESSES if target is not None or preset else ("cost", *FITNESSES),
-    )
-    limit = math.inf if time_limit is None else positive("time_limit", time_limit)
-    request = Request(settings, seeds, shape, checked_monotone(monotone), limit, jobs)
+    request = _request(locals())
     if target is not None:
         if model is not None or baseline is not None:
             raise InputError(
@@ -82,10 +72,11 @@ def fit(
             )
         dataset = data if isinstance(data, Dataset) else read_dataset(data)
         loaded = stored_model(dataset.model, model)
-        if baseline is not None:
-            Signature.of_model(loaded).read(baseline)
+        _check_formulas(loaded, request, baseline)
         policy = fit_model(loaded, dataset, request, baseline)
-    _warn_if_cut_short(policy)
+    for cause in _cut_short_by(policy):
+        message = f"the {cause} cut the search short: this is the best so far, and a rerun goes on from here"
+        warnings.warn(message, MdpSrWarning, stacklevel=2)
     return policy
 
 
@@ -94,21 +85,64 @@ def discover(
 ) -> ThresholdPolicy:
     """From a model to its formulas: solve `design` (by default the model's own), then `fit` with `options`.
 
-    The folder `out`, if given, receives dataset.parquet, policy.json, front.csv and report.html.
+    The folder `out`, if given, receives dataset.parquet, policy.json, front.csv and, unless the search was
+    cut short, report.html.
     """
     started, loaded = time.time(), load_model(model)
+    given = inspect.signature(fit).bind(None, **options)
+    given.apply_defaults()
+    request = _request(given.arguments)  # Solving takes a while, so slips are caught before it.
+    _check_formulas(loaded, request, options.get("baseline"))
     if out is not None:
         _make_folder(Path(out))
-    dataset = build_dataset(loaded, design, seed=options.get("seed", 0), jobs=options.get("jobs"))
+    dataset = build_dataset(loaded, design, seed=request.settings.seed, jobs=request.jobs)
     if out is not None:
         dataset.write(Path(out, "dataset.parquet"))
-    if (limit := options.get("time_limit")) is not None:
-        options["time_limit"] = max(positive("time_limit", limit) - (time.time() - started), 1e-3)
+    if request.time_limit < math.inf:
+        options["time_limit"] = max(request.time_limit - (time.time() - started), 1e-3)
     policy = fit(dataset, model=loaded, **options)
     if out is not None:
-        policy.save(Path(out, "policy.json"))
-        write_table(policy.front_table().reset_index(), Path(out, "front.csv"))
+        _write_results(policy, Path(out), request)
     return policy
+
+
+def _request(options: Mapping[str, Any]) -> Request:
+    """From the arguments of `fit`, by name."""
+    has_cost = options["target"] is None and options["preset"] is None
+    settings = checked_settings(
+        **{
+            key: options[key]
+            for key in ("preset", "operators", "fitness", "max_size", "effort", "seed", "without")
+        },
+        patience=_PATIENCE,
+        fitnesses=("cost", *FITNESSES) if has_cost else FITNESSES,
+    )
+    limit = math.inf if options["time_limit"] is None else positive("time_limit", options["time_limit"])
+    monotone = checked_monotone(options["monotone"])
+    return Request(settings, options["seeds"], options["shape"], monotone, limit, options["jobs"])
+
+
+def _check_formulas(model: type[Model], request: Request, baseline: Rule | None) -> None:
+    for name in sorted(request.names_used(list(model.thresholds))):
+        if not PLACEHOLDER.fullmatch(name):
+            match_name(name, [*model.parameters, *model.variables, *model.features], "name")
+    if baseline is not None:
+        Signature.of_model(model).read(baseline)
+
+
+def _write_results(policy: ThresholdPolicy, folder: Path, request: Request) -> None:
+    from mdp_sr.analysis import report  # Matplotlib is slow to load.
+
+    policy.save(folder / "policy.json")
+    write_table(policy.front_table().reset_index(), folder / "front.csv")
+    try:
+        if policy.er is not None and not _cut_short_by(policy):
+            report(policy, folder / "report.html", seed=request.settings.seed, jobs=request.jobs)
+    except (KeyboardInterrupt, InputError) as error:
+        message = (
+            f"the policy is saved, but not its report ({str(error) or 'interrupted'}): run mdp-sr report"
+        )
+        warnings.warn(message, MdpSrWarning, stacklevel=3)
 
 
 def _make_folder(folder: Path) -> None:
@@ -118,8 +152,6 @@ def _make_folder(folder: Path) -> None:
         raise InputError(f"cannot make the folder {folder} ({error.strerror}): choose another") from error
 
 
-def _warn_if_cut_short(policy: ThresholdPolicy) -> None:
+def _cut_short_by(policy: ThresholdPolicy) -> list[str]:
     causes = {search["stopped"] for search in policy.provenance["searches"].values()}
-    for cause in sorted(causes & {"interrupt", "time limit"}):
-        message = f"the {cause} cut the search short: this is the best so far, and a rerun goes on from here"
-        warnings.warn(message, MdpSrWarning, stacklevel=3)
+    return sorted(causes & {"interrupt", "time limit"})

@@ -50,7 +50,7 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         Fit only the constants c0, c1, ... of this formula or, if it has none, all its numbers.
     monotone : mapping of column to "increasing" or "decreasing", optional
     effort : float
-        The amount of work; 1 is 300,000 candidates.
+        The amount of work; 1 is 200,000 candidates.
     patience : int or None
         Stop after this many rounds without progress.
     time_limit : float, optional

@@ -37,7 +37,6 @@ class Finalist(NamedTuple):
 
 def polish(archive: list[Member], scorer: Scorer, settings: Settings) -> list[Finalist]:
     finisher = _Finisher(scorer, 30 if settings.uses("constants") else 0)
-    simplify = Simplifier(settings.operators)
     finalists: dict[Formula, float] = {}
     bar = math.inf
     for member in sorted(archive, key=lambda member: (member.size, member.loss)):
@@ -47,23 +46,24 @@ def polish(archive: list[Member], scorer: Scorer, settings: Settings) -> list[Fi
         if refitted is None or refitted.loss > _CONTENTION * bar or bar <= scorer.floor:
             continue
         bar = min(bar, refitted.loss)
-        tree, size = _tidied(refitted.tree, simplify, scorer), math.inf
+        tree, size = _tidied(refitted.tree, settings, scorer), math.inf
         # A constant rounded to 0 or 1 may vanish, which folds others into long numbers again.
         while size_of(tree) < size:
             loss, constants = finisher.finish(scorer.program(tree))
             finished, size = with_constants(tree, iter(constants)), size_of(tree)
-            tree = _tidied(finished, simplify, scorer)
+            tree = _tidied(finished, settings, scorer)
         same_digits = sorted(map(abs, scorer.program(tree).constants)) == sorted(map(abs, constants))
         finalists[to_formula(tree if same_digits else finished)] = loss
     return [Finalist(*pair) for pair in finalists.items()]
 
 
-def _tidied(tree: Tree, simplify: Simplifier, scorer: Scorer) -> Tree:
+def _tidied(tree: Tree, settings: Settings, scorer: Scorer) -> Tree:
     try:
-        tidy = simplify(tree)
+        tidy = Simplifier(settings.operators)(tree)
     except ArithmeticError:
         return tree
-    return tidy if scorer.guard.admits(scorer.program(tidy)) else tree
+    lawful = settings.allows(tidy, scorer.problem.seeds) and scorer.guard.admits(scorer.program(tidy))
+    return tidy if lawful else tree
 
 
 class _Finisher:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdp_sr.formula.simplification import Simplifier
-from mdp_sr.formula.trees import Tree, subtrees, to_formula, with_constants
+from mdp_sr.formula.trees import Tree, to_formula, with_constants
 from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.regression.edits import Editor
 from mdp_sr.regression.genetics import Genetics
@@ -82,7 +82,6 @@ class _Island:
         self._editor = Editor(settings.operators, dimensions, self._library, scorer, self._rng)
         self._simplify = Simplifier(settings.operators) if settings.uses("simplification") else None
         self._iterations = 12 if settings.uses("constants") else 0
-        self._allowed = _allowed_operators(context)
         self._niches: list[list[Member]] = [[] for _ in range(settings.max_size + _SLACK + 1)]
         self._seen: set[tuple[float, ...]] = set()
         self._steps: dict[Tree, tuple[float, ...]] = {}
@@ -177,7 +176,7 @@ class _Island:
         # Equal losses betray one function written in two ways.
         if any(abs(loss - other.loss) < 1e-3 * loss for other in niche):
             return
-        if any(node[0] not in self._allowed for _, node in subtrees(tree) if type(node) is tuple):
+        if not self._context.settings.allows(tree, self._context.problem.seeds):
             return
         loss, program = self._scorer.fit(program, self._iterations, math.inf, 1e-3)
         twin = next((other for other in niche if self._steps[other.tree] == program.steps), None)
@@ -187,10 +186,3 @@ class _Island:
             self._steps[member.tree] = program.steps
             bisect.insort(niche, member, key=lambda other: other.loss)
             del niche[_PER_SIZE:]
-
-
-def _allowed_operators(context: Context) -> set[str]:
-    """The chosen operators, their other spellings, and any that the user's seeds bring."""
-    allowed = set(context.settings.operators)
-    allowed.update(node.op for seed in context.problem.seeds for node in seed.nodes())
-    return allowed | {spelling for spelling, op in (("power", "pow"), ("neg", "sub")) if op in allowed}

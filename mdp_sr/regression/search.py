@@ -52,6 +52,10 @@ def search(
 ) -> Outcome:
     """Search until the effort is spent, progress stalls, `seconds` have passed, or Ctrl-C."""
     deadline = time.time() + seconds
+    if settings.preset and (any(problem.units.values()) or problem.result_unit):
+        raise InputError(
+            f"preset {settings.preset} is the published method, which ignores units: drop either"
+        )
     rng = np.random.default_rng(settings.seed)
     working = problem.sample(problem.loss.importance(), _ROWS, problem.domain.points.shape[2], rng)
     if problem.shape is not None:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from mdp_sr.formula import OPERATORS
+from mdp_sr.formula import OPERATORS, Formula
+from mdp_sr.formula.trees import Tree, subtrees
 from mdp_sr.runtime import InputError, match_name
 
-CANDIDATES_PER_EFFORT = 300_000
+CANDIDATES_PER_EFFORT = 200_000
 LARGEST_SIZE = 100
 LARGEST_EFFORT = 1000
 FITNESSES = ("wrmse", "wmape", "rmse")
@@ -63,6 +64,12 @@ class Settings:
     @property
     def published(self) -> Preset | None:
         return PRESETS[self.preset] if self.preset else None
+
+    def allows(self, tree: Tree, seeds: Iterable[Formula]) -> bool:
+        """Whether `tree` holds only the chosen operators, and any that the user's seeds bring."""
+        allowed = {*self.operators, *(node.op for seed in seeds for node in seed.nodes())}
+        allowed |= {spelling for spelling, op in (("power", "pow"), ("neg", "sub")) if op in allowed}
+        return all(node[0] in allowed for _, node in subtrees(tree) if type(node) is tuple)
 
     def uses(self, part: str) -> bool:
         return part not in self.without and (not self.preset or part == "genetics")

@@ -86,7 +86,7 @@ def test_a_judge_overrules_the_fitness():
 
 def test_stops_early_once_nothing_improves():
     model = ThresholdRegressor(effort=0.05, patience=1, max_size=3).fit(X, X.mu * X.lam)
-    assert model.history_["candidates"].max() < 0.05 * 300_000
+    assert model.history_["candidates"].max() < 0.05 * 200_000
 
 
 def test_a_time_limit_keeps_the_best_so_far():
@@ -125,6 +125,7 @@ def test_is_finite_on_rows_of_weight_zero():
         ({"seeds": ["mu + 1"], "units": {"mu": "1/time"}}, "units do not add up"),
         ({"shape": "c0*mu", "units": {"mu": "1/time"}}, "has the unit 1/time"),
         ({"shape": "c0*log(-x)"}, "is undefined"),
+        ({"preset": "IV", "units": {"mu": "1/time"}}, "ignores units"),
         ({"shape": "c0", "seeds": ["x"]}, "one or the other"),
     ],
 )
