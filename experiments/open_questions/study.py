@@ -28,7 +28,7 @@ Trial = Callable[[str, Any, int], dict[str, float]]
 def read_options(question: str, seeds: int = 5, models: tuple[str, ...] = MODELS) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=question)
     parser.add_argument("--seeds", type=int, default=seeds)
-    parser.add_argument("--effort", type=float, default=0.02, help="of each search; fit's default is 1")
+    parser.add_argument("--effort", type=float, default=0.03, help="of each search; fit's default is 1")
     parser.add_argument("--models", nargs="+", default=models)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--images", type=Path, default=IMAGES, help="the folder for the plot")
