@@ -8,8 +8,9 @@ import pandas as pd
 
 from mdp_sr.dataset import load_design
 from mdp_sr.formula import parse
-from mdp_sr.policy.evaluation import Evaluation, evaluate, summarise
+from mdp_sr.policy.evaluation import evaluate
 from mdp_sr.policy.ranges import ranges_of
+from mdp_sr.policy.results import Evaluation, summarise
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
 
 

@@ -11,24 +11,13 @@ _kernel = njit(cache=True, error_model="numpy")
 def option_values(tables: Tables, gains: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """[option, state]: the value of taking the option and acting best at the next event; inf if forbidden."""
     values = np.empty(tables.target.shape)
-    _fill_values(*tables, gains, bias, values)
+    _fill_values(tables, gains, bias, values)
     return values
 
 
 @_kernel
-def _fill_values(
-    first: np.ndarray,
-    target: np.ndarray,
-    lump: np.ndarray,
-    running: np.ndarray,
-    rate: np.ndarray,
-    group: np.ndarray,
-    members: np.ndarray,
-    total: np.ndarray,
-    gains: np.ndarray,
-    bias: np.ndarray,
-    values: np.ndarray,
-) -> None:
+def _fill_values(tables: Tables, gains: np.ndarray, bias: np.ndarray, values: np.ndarray) -> None:
+    first, target, lump, running, rate, group, members, total = tables
     size = bias.size
     best, ahead = np.empty(rate.shape), np.zeros(total.shape)
     for event in range(rate.shape[0]):
@@ -78,19 +67,9 @@ def improve(first: np.ndarray, values: np.ndarray, chosen: np.ndarray, tolerance
 
 
 @_kernel
-def look_ahead(
-    first: np.ndarray,
-    target: np.ndarray,
-    lump: np.ndarray,
-    running: np.ndarray,
-    rate: np.ndarray,
-    group: np.ndarray,
-    members: np.ndarray,
-    total: np.ndarray,
-    gain: float,
-    bias: np.ndarray,
-) -> None:
+def look_ahead(tables: Tables, gain: float, bias: np.ndarray) -> None:
     """One Gauss-Seidel sweep on a policy's own `bias`. A policy that is greedy afterwards is no worse."""
+    first, target, lump, running, rate, group, members, total = tables
     for state in range(bias.size):
         least = np.inf
         for action in range(first[1]):
@@ -112,25 +91,13 @@ def look_ahead(
 
 
 @_kernel
-def sweep(
-    first: np.ndarray,
-    target: np.ndarray,
-    lump: np.ndarray,
-    running: np.ndarray,
-    rate: np.ndarray,
-    group: np.ndarray,
-    members: np.ndarray,
-    total: np.ndarray,
-    bias: np.ndarray,
-    step: float,
-    start: int,
-    sweeps: int,
-) -> tuple[float, float]:
+def sweep(tables: Tables, bias: np.ndarray, step: float, start: int, sweeps: int) -> tuple[float, float]:
     """Run sweeps of relative value iteration on `bias`, and return the last bounds on the optimal gain."""
+    first, target, group, total = tables.first, tables.target, tables.group, tables.total
     values, no_gain, drift = np.empty(target.shape), np.zeros(bias.size), np.empty(bias.size)
     low = high = 0.0
     for _ in range(sweeps):
-        _fill_values(first, target, lump, running, rate, group, members, total, no_gain, bias, values)
+        _fill_values(tables, no_gain, bias, values)
         low, high = np.inf, -np.inf
         for state in range(bias.size):
             least = np.inf

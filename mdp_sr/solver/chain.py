@@ -21,22 +21,9 @@ class Chain(NamedTuple):
     """The cost rate of each state, lump costs included."""
 
 
-def chain_of(tables: Tables, chosen: np.ndarray) -> Chain:
-    return Chain(*_transitions(*tables, chosen))
-
-
 @njit(cache=True)
-def _transitions(
-    first_option: np.ndarray,
-    target: np.ndarray,
-    lump: np.ndarray,
-    running: np.ndarray,
-    rate: np.ndarray,
-    group: np.ndarray,
-    members: np.ndarray,
-    total: np.ndarray,
-    chosen: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def chain_of(tables: Tables, chosen: np.ndarray) -> Chain:
+    _, target, lump, running, rate, group, members, total = tables
     size, width = target.shape[1], members.shape[1]
     first = np.empty(size + 1, np.uint32)
     successors, rates, costs = np.empty(size * width, np.uint32), np.empty(size * width), np.empty(size)
@@ -58,7 +45,7 @@ def _transitions(
                     count += 1
         costs[state] = cost
     first[size] = count
-    return first, successors[:count], rates[:count], costs
+    return Chain(first, successors[:count], rates[:count], costs)
 
 
 @njit(cache=True)

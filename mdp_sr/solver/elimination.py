@@ -8,6 +8,8 @@ Within a class, elimination stays inside the band, in the subtraction-free form 
 and Heyman (1985). Where the band is wide, SuperLU and its fill-reducing order take over.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
@@ -22,16 +24,28 @@ _TINY = 1e-280
 _kernel = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
+class _Layout(NamedTuple):
+    """The states in order of class. Row r is state order[r], in a block that starts at row block[r].
+
+    For an anchor, block[r] is -1. The band starts at column left[r], and is stored from offset[r] on.
+    """
+
+    order: np.ndarray
+    row_of: np.ndarray
+    block: np.ndarray
+    left: np.ndarray
+    offset: np.ndarray
+
+
 class _Banded:
-    def __init__(self, chain: Chain, layout: tuple[np.ndarray, ...]) -> None:
-        arguments = (*chain[:3], *layout)
-        self._arguments: tuple[np.ndarray, ...] = arguments + _factorise(*arguments)
+    def __init__(self, chain: Chain, layout: _Layout) -> None:
+        self._factored = (chain, layout, *_factorise(chain, layout))
 
     def solve(self, right: np.ndarray) -> np.ndarray:
-        return _substitute(right, *self._arguments)
+        return _substitute(right, *self._factored)
 
     def solve_transposed(self, right: np.ndarray) -> np.ndarray:
-        return _substitute_transposed(right, *self._arguments)
+        return _substitute_transposed(right, *self._factored)
 
 
 class _Sparse:
@@ -69,21 +83,13 @@ System = _Banded | _Sparse
 
 def factorise(chain: Chain, member: np.ndarray, anchors: np.ndarray) -> System:
     layout = _lay_out(chain.first, chain.successor, member, anchors)
-    order, offset = layout[0], layout[-1]
-    if offset[-1] > min(_WIDEST_MEAN_BAND * order.size, _MOST_BAND_ENTRIES):
+    if layout.offset[-1] > min(_WIDEST_MEAN_BAND * layout.order.size, _MOST_BAND_ENTRIES):
         return _Sparse(chain, member, anchors)
     return _Banded(chain, layout)
 
 
 @_kernel
-def _lay_out(
-    first: np.ndarray, successor: np.ndarray, member: np.ndarray, anchors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Order the states by class, and find the band.
-
-    Row r is state order[r]. Its block starts at row block[r], or block[r] is -1 for an anchor. Its band
-    starts at column left[r] and is stored in offset[r]:offset[r + 1].
-    """
+def _lay_out(first: np.ndarray, successor: np.ndarray, member: np.ndarray, anchors: np.ndarray) -> _Layout:
     begin = np.zeros(member.size + 1, np.int32)
     for state in range(member.size):
         if member[state] >= 0:
@@ -114,7 +120,7 @@ def _lay_out(
                     low, right = min(low, column), max(right, column)
         left[row] = low
         offset[row + 1] = offset[row] + right - low + 1
-    return order, row_of, block, left, offset
+    return _Layout(order, row_of, block, left, offset)
 
 
 @njit(inline="always")
@@ -132,17 +138,10 @@ def _dot(vector: np.ndarray, at: int, source: np.ndarray, begin: int, end: int) 
 
 
 @_kernel
-def _factorise(
-    first: np.ndarray,
-    successor: np.ndarray,
-    rate: np.ndarray,
-    order: np.ndarray,
-    row_of: np.ndarray,
-    block: np.ndarray,
-    left: np.ndarray,
-    offset: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+def _factorise(chain: Chain, layout: _Layout) -> tuple[np.ndarray, np.ndarray]:
     """The factors of (I - L)(D - U): L and U in the band, and the inverse of D."""
+    first, successor, rate, _ = chain
+    order, row_of, block, left, offset = layout
     band, inverse = np.empty(offset[-1]), np.ones(order.size)
     leak, work = np.zeros(order.size), np.zeros(order.size)
     for row in range(order.size):
@@ -176,18 +175,10 @@ def _factorise(
 
 @_kernel
 def _substitute(
-    right: np.ndarray,
-    first: np.ndarray,
-    successor: np.ndarray,
-    rate: np.ndarray,
-    order: np.ndarray,
-    row_of: np.ndarray,
-    block: np.ndarray,
-    left: np.ndarray,
-    offset: np.ndarray,
-    band: np.ndarray,
-    inverse: np.ndarray,
+    right: np.ndarray, chain: Chain, layout: _Layout, band: np.ndarray, inverse: np.ndarray
 ) -> np.ndarray:
+    first, successor, rate, _ = chain
+    order, row_of, block, left, offset = layout
     values, result = np.empty(order.size), np.zeros(right.size)
     for row in range(order.size):
         state = order[row]
@@ -208,18 +199,10 @@ def _substitute(
 
 @_kernel
 def _substitute_transposed(
-    right: np.ndarray,
-    first: np.ndarray,
-    successor: np.ndarray,
-    rate: np.ndarray,
-    order: np.ndarray,
-    row_of: np.ndarray,
-    block: np.ndarray,
-    left: np.ndarray,
-    offset: np.ndarray,
-    band: np.ndarray,
-    inverse: np.ndarray,
+    right: np.ndarray, chain: Chain, layout: _Layout, band: np.ndarray, inverse: np.ndarray
 ) -> np.ndarray:
+    first, successor, rate, _ = chain
+    order, row_of, block, left, offset = layout
     values, result = np.empty(order.size), np.zeros(right.size)
     for row in range(order.size):
         values[row] = right[order[row]]

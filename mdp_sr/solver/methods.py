@@ -74,7 +74,7 @@ def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
             return Optimum(chosen, outcome, values, True, iteration)
         if iteration <= _EARLY_STEPS and worthwhile is tables and tables.first[1] <= _FEW_ACTIONS:
             for _ in range(_LOOK_AHEAD_SWEEPS):
-                bellman.look_ahead(*tables, outcome.gain, outcome.bias)
+                bellman.look_ahead(tables, outcome.gain, outcome.bias)
             values = bellman.option_values(tables, outcome.gains, outcome.bias)
             bellman.improve(tables.first, values, chosen, tolerance, scale)
         elif (key := hash(chosen[problem.choices].tobytes())) in seen:
@@ -115,7 +115,7 @@ def value_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
     converged, sweeps = False, 0
     with progress("Value iteration", None) as advance:
         while not converged and sweeps < MAX_SWEEPS:
-            low, high = bellman.sweep(*tables, bias, _DAMPING / fastest, problem.start, batch)
+            low, high = bellman.sweep(tables, bias, _DAMPING / fastest, problem.start, batch)
             noise = 16 * np.finfo(float).eps * fastest * np.abs(bias).max()
             converged, sweeps = high - low <= max(SPAN * abs(high), noise), sweeps + batch
             advance(batch, f"cost between {problem.cost_of(low):.10g} and {problem.cost_of(high):.10g}")

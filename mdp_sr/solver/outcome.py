@@ -75,7 +75,7 @@ def _stationary(
     for _ in range(50):
         system = factorise(chain, member, anchors)
         # The time in each state between two visits to the anchor, per unit of time spent there.
-        times = system.solve_transposed(_outflow(*chain[:3], anchors))
+        times = system.solve_transposed(_outflow(chain, anchors))
         times[anchors] = 1.0
         modes = _most_likely(member, closed, times)
         if times[modes].max() * rarest <= 1.0:
@@ -102,7 +102,8 @@ def _most_likely(member: np.ndarray, closed: np.ndarray, score: np.ndarray) -> n
 
 
 @njit(cache=True)
-def _outflow(first: np.ndarray, successor: np.ndarray, rate: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+def _outflow(chain: Chain, anchors: np.ndarray) -> np.ndarray:
+    first, successor, rate, _ = chain
     flow = np.zeros(first.size - 1)
     for anchor in anchors:
         for edge in range(first[anchor], first[anchor + 1]):

@@ -1,0 +1,100 @@
+"""The result of an evaluation, and its summaries."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.policy.threshold_policy import Summary, ThresholdPolicy
+
+
+def summarise(er: np.ndarray) -> Summary:
+    """The median, 95th percentile, mean and maximum. An undefined or unstable instance counts as infinite."""
+    huge = np.nan_to_num(er, nan=1e300, posinf=1e300)  # Interpolating between infinities gives NaN.
+    values = {
+        "median": np.median(huge),
+        "p95": np.percentile(huge, 95),
+        "mean": huge.mean(),
+        "max": huge.max(),
+    }
+    return {key: float(value) if value < 1e250 else math.inf for key, value in values.items()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """How a policy does on some instances. E_r = 100 |cost - optimal cost| / |optimal cost|, in per cent."""
+
+    policy: ThresholdPolicy
+    """The policy, with these results as its own: `er`, `baselines`, `ranges` and `test_instances`."""
+    table: pd.DataFrame
+    """For each instance: the parameters, `optimal_cost`, `cost`, `er`, `threshold_error` and `found`."""
+    baseline_table: pd.DataFrame
+    """For each instance: the E_r of each baseline."""
+    measure_table: pd.DataFrame
+    """For each instance: the model's measures, in columns (measure, "policy") and (measure, "optimal")."""
+    simulation: pd.DataFrame | None
+    """For each instance: simulated `cost`, `optimal_cost` and `er`, with 95% intervals (`_low`, `_high`)."""
+    failures: dict[Any, str]
+    """The instances that could not be solved, and why."""
+
+    @property
+    def instances(self) -> int:
+        return len(self.table)
+
+    @property
+    def er(self) -> Summary:
+        return summarise(self.table["er"].to_numpy())
+
+    @property
+    def baselines(self) -> dict[str, Summary]:
+        return self.policy.baselines
+
+    @property
+    def threshold_error(self) -> float:
+        """The median over instances of |level - optimal level| / max(|optimal level|, 1), in per cent.
+
+        Along a curve, the error is weighted by the time spent there.
+        """
+        return float(self.table["threshold_error"].median())
+
+    @property
+    def thresholds_found(self) -> float:
+        """The share of thresholds that are optimal, in per cent and weighted in the same way."""
+        return float(self.table["found"].mean())
+
+    @property
+    def measures(self) -> dict[str, dict[str, float]]:
+        """The mean of each of the model's measures, under "policy" and under "optimal"."""
+        means: dict[str, dict[str, float]] = {}
+        for (name, who), column in self.measure_table.items():
+            means.setdefault(name, {})[who] = float(column.mean())
+        return means
+
+    @property
+    def simulated_er(self) -> dict[str, float] | None:
+        """The simulated `mean` of E_r over the instances, with a 95% interval from `low` to `high`."""
+        if self.simulation is None:
+            return None
+        margins = (self.simulation["er_high"] - self.simulation["er"]).to_numpy()
+        mean, margin = float(self.simulation["er"].to_numpy().mean()), math.hypot(*margins) / margins.size
+        return {"mean": mean, "low": mean - margin, "high": mean + margin}
+
+    def full_table(self) -> pd.DataFrame:
+        """`table`, with the baselines, measures and simulation beside it."""
+        measures = self.measure_table.set_axis([" ".join(pair) for pair in self.measure_table], axis=1)
+        simulation = [] if self.simulation is None else [self.simulation.add_prefix("simulated_")]
+        return pd.concat(
+            [self.table, self.baseline_table.add_prefix("er of "), measures, *simulation], axis=1
+        )
+
+    def summary(self) -> pd.DataFrame:
+        return pd.DataFrame({"this policy": self.er} | self.baselines).T.rename_axis("E_r, %")
+
+    def __repr__(self) -> str:
+        table = self.summary().to_string(float_format="%.3g")
+        return f"{self.policy!r} on {self.instances:,} instances\n{table}"
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html(float_format="{:.3g}".format)
