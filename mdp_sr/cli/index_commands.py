@@ -82,19 +82,20 @@ def search(
 
 
 def _print_search(policy: "IndexPolicy", as_json: bool) -> None:
-    record, front = policy.search, [row._replace(formula=str(row.formula)) for row in policy._front]
+    from mdp_sr.control.policy_file import records
+
+    record, front = policy.search, records(policy._front)
     if as_json:
-        summary = {"formula": str(policy.formula), "length": policy.formula.size}
-        print_json(summary | record | {"front": [row._asdict() for row in front]})
+        print_json({"formula": str(policy.formula), "length": policy.formula.size, **record, "front": front})
         return
     print(
-        f"{record['enumerated']:,} formulas up to length {record['enumerated_length']} make "
-        f"{record['policies']:,} policies; {record['plays']:,} episodes took {record['steps']:,} simulator steps."
+        "{enumerated:,} formulas up to length {enumerated_length} make {policies:,} policies; "
+        "{plays:,} episodes took {steps:,} simulator steps.".format(**record)
     )
     if front:
         print("\nBest of each length, on fresh training starts:")
         print_table(
-            ["length", "formula", "score", "stderr"], [(*row[:2], f"{row[2]:.5g}", row[3]) for row in front]
+            list(front[0]), [list((row | {"score": f"{row['score']:.5g}"}).values()) for row in front]
         )
     print(f"\nTake the action that maximises  {policy.formula}")
     if record["complete"]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.control.checkpoint import Checkpoint
+from mdp_sr.control.gym_task import GymTask
 from mdp_sr.control.programs import Programs
 from mdp_sr.control.rollout import RACING, Outcome, by_index, draw_starts, lane_limit, play
 from mdp_sr.control.task import Task
@@ -82,7 +83,7 @@ class Arena:
         """Returns as [program, episode], on episodes that all programs have in common."""
         count, stream = starts.shape[1], self.fresh_stream(RACING)
         lanes = lane_limit(self.task)
-        most_arms = lanes * _SHARING if lanes > 1024 else lanes
+        most_arms = lanes if isinstance(self.task, GymTask) else lanes * _SHARING
         groups = np.array_split(np.arange(len(programs)), -(-len(programs) // most_arms))
         blocks = np.array_split(np.arange(count), -(-count // max(1, lanes // groups[0].size)))
         pieces, places = [], []

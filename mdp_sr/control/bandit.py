@@ -65,7 +65,8 @@ def _spend(
         plays[arm] += 1
         index[arm] = totals[arm] / plays[arm] + ALPHA / plays[arm]
         place = 0
-        while (child := 2 * place + 1) < heap.size:
+        while 2 * place + 1 < heap.size:
+            child = 2 * place + 1
             if child + 1 < heap.size and _ahead(index, heap[child + 1], heap[child]):
                 child += 1
             if not _ahead(index, heap[child], arm):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -45,6 +45,7 @@ class GymTask(Task):
         sample = self._take()
         self._space = sample.action_space
         self.actions = _action_grid(self._space, actions, self.name)
+        self._discrete = not self._space.shape and self._space.dtype.kind != "f"
         limit = horizon if horizon is not None else getattr(sample.spec, "max_episode_steps", None)
         if limit is None:
             raise InputError(f"{self.name} has no time limit; give a horizon, such as --horizon 200")
@@ -107,10 +108,10 @@ class GymTask(Task):
 
     def native_action(self, action: int) -> Any:
         """Action number `action`, as the environment takes it."""
-        values = self._outline.variables.choices[:, action]
-        if not self._space.shape and self._space.dtype.kind != "f":
-            return int(values[0])
-        return values.astype(self._space.dtype).reshape(self._space.shape)
+        values = self._outline.variables.choices
+        if self._discrete:
+            return int(values[0, action])
+        return values[:, action].astype(self._space.dtype).reshape(self._space.shape)
 
     def _take(self) -> Any:
         if self._idle:
@@ -142,7 +143,7 @@ class GymTask(Task):
             following, reward = flatten(observation), float(reward)
         except Exception as error:
             raise InputError(f"{self.name} raised {one_line(error)} at {self._at(state, action)}") from error
-        if not np.isfinite(sum(following.tolist(), reward)):
+        if not math.isfinite(sum(following.tolist(), reward)):
             raise InputError(
                 f"{self.name} returned next state {following.tolist()} and reward {reward} at "
                 f"{self._at(state, action)}; it must return finite numbers"
@@ -155,13 +156,14 @@ class GymTask(Task):
 
 
 class GymBatch:
-    """One environment per node, stepped in turn."""
+    """One environment per node, stepped in turn. A node forks by replaying its past, which needs no copy."""
 
     def __init__(self, task: GymTask, seeds: np.ndarray, episode: np.ndarray, rng: np.random.Generator):
         self.task, self.episode, self.rng, self.steps = task, episode, rng, 0
-        self._opened = [task._take() for _ in episode]
-        self._envs = self._opened
-        pairs = zip(self._envs, seeds[0, episode].tolist(), strict=True)
+        self._seeds = seeds[0]
+        self._envs = [task._take() for _ in episode]
+        self._pasts: list[list[int]] = [[] for _ in episode]
+        pairs = zip(self._envs, self._seeds[episode].tolist(), strict=True)
         self.state = np.column_stack([task._reset(env, seed) for env, seed in pairs])
 
     def look(self) -> np.ndarray:
@@ -171,19 +173,40 @@ class GymBatch:
         return np.ascontiguousarray(ahead)
 
     def move(self, parents: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # No node is shared, so each has exactly one child, in the same place.
-        moves = zip(self._envs, self.state.T, actions.tolist(), strict=True)
-        states, rewards, ended = zip(*itertools.starmap(self.task._step, moves), strict=True)
+        envs, pasts, inherited = [], [], set()
+        for parent in parents.tolist():
+            envs.append(self._replay(parent) if parent in inherited else self._envs[parent])
+            pasts.append(self._pasts[parent].copy() if parent in inherited else self._pasts[parent])
+            inherited.add(parent)
+        for past, action in zip(pasts, actions.tolist(), strict=True):
+            past.append(action)
+        self._envs, self._pasts, self.episode = envs, pasts, self.episode[parents]
+        moves = map(self.task._step, envs, self.state.T[parents], actions.tolist())
+        states, rewards, ended = zip(*moves, strict=True)
         self.state = np.ascontiguousarray(np.array(states).T)
         self.steps += parents.size
         return np.array(rewards), np.array(ended)
 
     def keep(self, nodes: np.ndarray) -> None:
-        self._envs = [self._envs[node] for node in nodes]
+        self.task._idle += [self._envs[node] for node in np.delete(np.arange(len(self._envs)), nodes)]
+        self._envs, self._pasts = [self._envs[node] for node in nodes], [self._pasts[node] for node in nodes]
         self.state, self.episode = self.state.take(nodes, axis=1), self.episode[nodes]
 
     def close(self) -> None:
-        self.task._idle.extend(self._opened)
+        self.task._idle += self._envs
+
+    def _replay(self, node: int) -> Any:
+        env = self.task._take()
+        state = self.task._reset(env, int(self._seeds[self.episode[node]]))
+        for action in self._pasts[node]:
+            state = self.task._step(env, state, action)[0]
+        self.steps += len(self._pasts[node])
+        if not np.array_equal(state, self.state[:, node]):
+            raise InputError(
+                f"{self.task.name} gave two results for one seed and the same actions; it must draw random "
+                "numbers only from self.np_random, and call super().reset(seed=seed)"
+            )
+        return env
 
 
 def flatten(observation: Any) -> np.ndarray:

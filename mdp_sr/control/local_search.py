@@ -22,7 +22,7 @@ from mdp_sr.formula.trees import Tree, subtrees, to_formula, to_tree
 # A budget is split into generations of about this many episodes, and into no fewer than this many.
 GENERATION_EPISODES, FEWEST_GENERATIONS = 60_000, 12
 # Each stage of a generation plays equally many episodes, on a third of the arms of the stage before.
-STAGES, FIRST_EPISODES = 5, 10
+STAGES = 5
 # The elite skips the first cuts, which rest on few episodes.
 BYES = 3
 ELITE, ABOVE_NICHES, PER_SHAPE = 40, 8, 2
@@ -43,12 +43,15 @@ def improve(
     lookahead = len(names) > len(task._outline.variables.names(lookahead=False))
     generations = max(FEWEST_GENERATIONS, budget // GENERATION_EPISODES)
     per_stage = budget // (generations * STAGES)
+    # A small budget has both fewer mutants and fewer first episodes for each.
+    children, places = round(11 * per_stage**0.5) + 1, int(np.clip(per_stage // 40, ABOVE_NICHES, ELITE))
     elite, tried = start, set[Tree]()
+    earned, stalled = set[float](), 0
     for _ in range(generations):
         leaders = Programs.of(elite[:ABOVE_NICHES], names)
         visited = visited_columns(task, by_index(task, leaders), len(leaders), lookahead, rng, PROBES)
         mutator = Mutator(names, visited, int(rng.integers(2**63)))
-        mutants = _mutants(mutator, elite, max_length, 1 + per_stage // FIRST_EPISODES, tried)
+        mutants = _mutants(mutator, elite, max_length, children, tried)
         programs = Programs.of(elite + mutants, names)
         # Of formulas that act alike the shortest races, and the elite always does.
         keys = policy_keys(programs, np.concatenate((columns, visited), axis=2))
@@ -56,7 +59,13 @@ def improve(
         shortest = by_length[_rank_within(keys[by_length]) == 0]
         programs = programs.take(np.union1d(shortest, np.arange(len(elite))))
         niches = policy_keys(programs, visited[:, :, :NICHE_PROBES])
-        elite = _varied(programs, _race(arena, programs, niches, len(elite), per_stage), niches)
+        race = _race(arena, programs, niches, len(elite), per_stage)
+        elite = _varied(programs, race.ranking, niches, places)
+        # A leader that always earns the same, and is not beaten, has most likely reached the task's ceiling.
+        earned.update(race.returns[0].tolist())
+        earned, stalled = (earned, stalled + 1) if len(earned) == 1 else ({*race.returns[0].tolist()}, 0)
+        if stalled >= generations // 6:
+            break
     return Programs.of(elite, names)
 
 
@@ -80,10 +89,8 @@ def _mutants(
     return children
 
 
-def _race(
-    arena: Arena, programs: Programs, niches: np.ndarray, incumbents: int, per_stage: int
-) -> np.ndarray:
-    """All rows, from the winner to the first out. The first `incumbents` rows are the elite."""
+def _race(arena: Arena, programs: Programs, niches: np.ndarray, incumbents: int, per_stage: int) -> Race:
+    """One generation's race. The first `incumbents` rows are the elite."""
     race = Race(arena, programs)
     for stage in range(STAGES):
         if stage:
@@ -95,16 +102,16 @@ def _race(
             race.cut(np.flatnonzero(stays))
         race.play(max(1, per_stage // race.rows.size), short=stage < BYES)
     race.report()
-    return race.ranking
+    return race
 
 
-def _varied(programs: Programs, ranking: np.ndarray, niches: np.ndarray) -> list[Formula]:
+def _varied(programs: Programs, ranking: np.ndarray, niches: np.ndarray, places: int) -> list[Formula]:
     """The next elite: the very best, the best of other niches and shapes, and the best of each length."""
     elite: list[Formula] = []
     shapes: Counter[str] = Counter()
     taken = set()
     for row, leads_length in zip(ranking, _rank_within(programs.lengths[ranking]) == 0, strict=True):
-        if leads_length or len(elite) < ABOVE_NICHES or (len(elite) < ELITE and niches[row] not in taken):
+        if leads_length or len(elite) < ABOVE_NICHES or (len(elite) < places and niches[row] not in taken):
             formula = programs.formula(row)
             shape = _shape(to_tree(formula))
             if leads_length or shapes[shape] < PER_SHAPE:

@@ -68,6 +68,7 @@ class Mutator:
         kind, operator = self.random.random(), self.random.choice(BINARY)
         if kind < 0.1:
             return (self.random.choice(UNARY), part)
+        other: Tree
         if kind < 0.25:
             other = self._constant_for(operator, part)
         else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -162,9 +161,9 @@ class IndexPolicy:
         return f"IndexPolicy({self.model!r}, {str(self.formula)!r})"
 
     def _repr_html_(self) -> str:
-        rule = f"{html.escape(self.model)}: take the action that maximises <code>{html.escape(str(self.formula))}</code>"
-        typeset = notebook_equation("index", self.formula)
-        return f"{typeset}<p>{rule}</p>" + (self.front.to_html(index=False) if self._front else "")
+        model, formula = html.escape(self.model), html.escape(str(self.formula))
+        rule = f"<p>{model}: take the action that maximises <code>{formula}</code></p>"
+        return rule + (self.front.to_html(index=False) if self._front else "")
 
     def _named_task(self) -> Task:
         if self.model in BENCHMARKS:
@@ -218,7 +217,7 @@ class IndexPolicy:
     def _read_state(self, state: Any) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The states as [variable, ...], and any lookahead values that came with them."""
         names, count = self.states, self._variables.count
-        if not (isinstance(state, Mapping) or hasattr(state, "keys")):
+        if not hasattr(state, "items"):
             rows = np.atleast_1d(_numbers(state, "the state"))
             if rows.shape[-1] != len(names):
                 raise InputError(
@@ -226,9 +225,7 @@ class IndexPolicy:
                 )
             return np.moveaxis(rows, -1, 0), {}
         known = names + self._variables.ahead
-        given = {
-            match_name(str(key), known, "state variable"): _numbers(state[key], key) for key in state.keys()
-        }
+        given = {match_name(str(key), known, "state variable"): _numbers(v, key) for key, v in state.items()}
         ahead = {key: given.pop(key) for key in self._variables.ahead if key in given}
         needed = (
             names if self.lookahead and not ahead else [key for key in names if key in self.formula.names]
@@ -258,4 +255,4 @@ def _numbers(value: Any, what: str) -> np.ndarray:
 def _table(rows: tuple[Any, ...], columns: tuple[str, ...]) -> pd.DataFrame:
     import pandas as pd
 
-    return pd.DataFrame([row._replace(formula=str(row.formula)) for row in rows], columns=list(columns))
+    return pd.DataFrame(policy_file.records(rows), columns=list(columns))

@@ -35,10 +35,11 @@ class CurvePoint(NamedTuple):
     stderr: float
 
 
-def write(path: str | Path, policy: IndexPolicy) -> None:
-    def rows(table: tuple[Any, ...]) -> list[dict[str, Any]]:
-        return [row._asdict() | {"formula": str(row.formula)} for row in table]
+def records(table: tuple[Any, ...]) -> list[dict[str, Any]]:
+    return [row._asdict() | {"formula": str(row.formula)} for row in table]
 
+
+def write(path: str | Path, policy: IndexPolicy) -> None:
     content = {
         "format": FORMAT,
         "kind": "index",
@@ -52,8 +53,8 @@ def write(path: str | Path, policy: IndexPolicy) -> None:
         "discount": policy.discount,
         "horizon": policy.horizon,
         "search": policy.search,
-        "front": rows(policy._front),
-        "learning_curve": rows(policy._curve),
+        "front": records(policy._front),
+        "learning_curve": records(policy._curve),
     }
     write_json(path, content)
 
@@ -123,7 +124,8 @@ def _get(owner: Any, key: str, kind: type) -> Any:
 def _checked(value: Any, what: str, kind: type) -> Any:
     if kind is float and type(value) in (int, float) and abs(value) <= sys.float_info.max:
         return float(value)
-    if kind is float or type(value) is not kind or (kind is int and abs(value) >= 2**63):
+    fits = type(value) is kind and kind is not float
+    if not fits or (kind is int and abs(value) >= 2**63):
         raise InputError(f"{what} must be {_KINDS[kind]}, got {value!r:.40}")
     if kind is str and not value.isprintable():
         raise InputError(f"{what} must be one line of printable text, got {value!r:.40}")

@@ -1,7 +1,7 @@
 """Episodes of many policies at once.
 
-A lane is one policy in one episode. Where a task is repeatable, lanes of an episode that have made the
-same choices so far stand on one node, which is simulated once for all of them.
+A lane is one policy in one episode. Where the episode fixes the noise, lanes that have made the same
+choices so far stand on one node, which is simulated once for all of them.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ from numba import njit
 
 from mdp_sr.control.gym_task import GymBatch, GymTask
 from mdp_sr.control.programs import Programs, choose
-from mdp_sr.control.simulator import ArrayBatch, Batch, draw_states, is_repeatable
+from mdp_sr.control.simulator import ArrayBatch, Batch, draw_states
 from mdp_sr.control.task import Task, overrides
 
 Decide = Callable[[Batch, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 
 def lane_limit(task: Task) -> int:
     """How many lanes to run at once: enough to hide Python's overhead, few enough to bound memory."""
-    return 64 if isinstance(task, GymTask) else min(8192, 2**17 // task._outline.variables.count)
+    return 256 if isinstance(task, GymTask) else min(8192, 2**17 // task._outline.variables.count)
 
 
 def draw_starts(task: Task, rng: np.random.Generator, count: int, *, spread: bool = False) -> np.ndarray:
@@ -98,12 +98,13 @@ def play(
     outline = task._outline
     noise_rng, tie_rng = np.random.default_rng(stream).spawn(2)
     lane, arm = np.arange(arm.size), arm.astype(np.int64)
-    roots, node = np.unique(episode, return_inverse=True) if is_repeatable(task) else (episode, lane.copy())
+    repeatable = task.deterministic or overrides(task, "noise") or isinstance(task, GymTask)
+    roots, node = np.unique(episode, return_inverse=True) if repeatable else (episode, lane.copy())
     horizon = horizon or outline.steps_above()
     returns, durations, gain = np.zeros(lane.size), np.full(lane.size, horizon), np.zeros(roots.size)
     with open_batch(task, starts, roots, noise_rng, rough) as batch:
         for time in range(horizon):
-            choice = decide(batch, arm, node, tie_rng.random(starts.shape[1])[batch.episode])
+            choice = decide(batch, arm, node, tie_rng.random(starts.shape[1:])[batch.episode])
             parents, actions = _branch(node, choice, gain.size, outline.variables.count)
             reward, ended = batch.move(parents, actions)
             gain = gain[parents] + outline.discount**time * reward

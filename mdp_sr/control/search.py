@@ -32,9 +32,8 @@ MAX_BUDGET = 10**9
 USUAL_FORMULAS = 20_000_000
 MAX_FORMULAS = 500_000_000
 MAX_BYTES = 4 * 10**9
-BUDGET, GYM_BUDGET = 200_000, 12_000
-# With local search the default budget is this many times larger, and the listed formulas get one share.
-LOCAL_SHARES = 20
+# Default episodes for a race and for a search with local search. Gymnasium steps one episode at a time.
+BUDGETS, GYM_BUDGETS = (200_000, 4_000_000), (10_000, 40_000)
 CURVE_POINTS = 24
 
 
@@ -153,8 +152,8 @@ class IndexSearch:
     def _usual_budget(self, task: Task, listed: int) -> int:
         if self.selector == "bandit" and not isinstance(task, GymTask):
             return 10**6 if self.max_length <= 5 else 10**7
-        budget = GYM_BUDGET if isinstance(task, GymTask) else BUDGET
-        return budget * LOCAL_SHARES if listed < self.max_length else budget
+        race, with_local_search = GYM_BUDGETS if isinstance(task, GymTask) else BUDGETS
+        return with_local_search if listed < self.max_length else race
 
     def _select(
         self, arena: Arena, programs: Programs, columns: np.ndarray, budget: int, listed: int
@@ -162,7 +161,7 @@ class IndexSearch:
         if self.selector == "bandit":
             run_bandit(arena, programs, budget, self.lookahead)
             return
-        share = budget // LOCAL_SHARES if listed < self.max_length else budget
+        share = min(BUDGETS[0], budget // 8) if listed < self.max_length else budget
         ranking = halve(arena, programs, share)
         if listed < self.max_length:
             start = list(dict.fromkeys([*map(programs.formula, ranking[:ELITE]), *arena.leaders]))

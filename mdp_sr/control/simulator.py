@@ -30,11 +30,6 @@ class Batch(Protocol):
         """Drop all other nodes."""
 
 
-def is_repeatable(task: Task) -> bool:
-    """Whether the same start and actions give the same path within a batch, so that it can be shared."""
-    return task.deterministic or overrides(task, "noise")
-
-
 def draw_states(task: Task, method: str, rng: np.random.Generator, count: int) -> np.ndarray:
     """The result of `task.starts` or `task.probes`, checked."""
     shape = (len(task._outline.box), count)
@@ -52,7 +47,8 @@ def one_line(error: BaseException) -> str:
 
 
 def _rows(values: Any, shape: tuple[int, int]) -> np.ndarray:
-    if isinstance(values, np.ndarray) and values.shape in (shape, shape[1:] * (shape[0] == 1) or None):
+    one_variable = shape[0] == 1 and isinstance(values, np.ndarray) and values.shape == shape[1:]
+    if one_variable or (isinstance(values, np.ndarray) and values.shape == shape):
         return np.ascontiguousarray(values, float).reshape(shape)
     if len(values) != shape[0]:
         raise ValueError(f"got {len(values)} rows for {shape[0]} state variables")
@@ -163,8 +159,8 @@ class ArrayBatch:
             except Exception:
                 return f"{raised} at {self._describe(state, action, lane)}"
         return (
-            f"{raised} on {state.shape[1]} episodes at once, the first at {self._describe(state, action, 0)}, "
-            "but on none alone; it must work on arrays (np.where in place of if)"
+            f"{raised} on {state.shape[1]} episodes at once but on none alone, the first at "
+            f"{self._describe(state, action, 0)}; it must work on arrays (np.where in place of if)"
         )
 
     def _describe(self, state: np.ndarray, action: np.ndarray, lane: int) -> str:
