@@ -163,7 +163,8 @@ class IndexPolicy:
     def _repr_html_(self) -> str:
         model, formula = html.escape(self.model), html.escape(str(self.formula))
         rule = f"<p>{model}: take the action that maximises <code>{formula}</code></p>"
-        return rule + (self.front.to_html(index=False) if self._front else "")
+        front = self.front.to_html(index=False) if self._front else ""
+        return notebook_equation("index", self.formula) + rule + front
 
     def _named_task(self) -> Task:
         if self.model in BENCHMARKS:
