@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from mdp_sr.dataset import Dataset, Design, build_dataset, load_design
+from mdp_sr.dataset import Dataset, build_dataset, load_design
 from mdp_sr.dataset.axes import Range, Values
 from mdp_sr.formula.trees import to_formula
 from mdp_sr.models import Model, units_of
@@ -23,24 +23,20 @@ INFILL_WEIGHT = 0.1
 _POOL = 8192
 _SHARE = 0.1
 _MOST = 48
+_SAME = 1e-3
+"""Instances this close, as a share of the design's span, are one: a test instance must not be trained on."""
 
 
-def with_infill(model: type[Model], dataset: Dataset, seed: int, jobs: int | None) -> Dataset:
-    """The new instances come from the design's ranges, and none is an instance of the dataset."""
-    training = dataset.instances(model, "train")
-    if dataset.design is None or not (count := min(int(_SHARE * len(training)), _MOST)):
+def with_infill(model: type[Model], dataset: Dataset, pool: pd.DataFrame, jobs: int | None) -> Dataset:
+    """The new instances come from `pool`, and none is an instance of the dataset."""
+    training, known = dataset.instances(model, "train"), dataset.instances(model, extra=None)
+    if pool.empty or not (count := min(int(_SHARE * len(training)), _MOST)):
         return dataset
-    known = dataset.instances(model, extra=None)
-    pool = _pool(load_design(None, dataset.design), np.random.default_rng(seed))
-    if not set(known) <= set(pool):
+    points, taken = np.split(_coordinates(model, pd.concat([pool, known])), [len(pool)])
+    new = KDTree(taken).query(points)[0] > _SAME
+    if not new.any():
         return dataset
-    pool = pool[list(known)].astype(float).drop_duplicates()
-    pool = pool[~pd.MultiIndex.from_frame(pool).isin(pd.MultiIndex.from_frame(known.astype(float)))]
-    pool = pool.loc[np.array([_is_valid(model, values) for values in pool.to_dict("records")], bool)]
-    if pool.empty:
-        return dataset
-    points = _coordinates(model, pd.concat([pool, training]))
-    chosen = pool.iloc[_farthest(points[: len(pool)], points[len(pool) :], count)]
+    chosen = pool[new].iloc[_farthest(points[new], taken[known.index.isin(training.index)], count)]
     chosen = chosen[[isinstance(result, Solution) for result in solve_many(model, chosen, jobs=jobs)]]
     if chosen.empty:
         return dataset
@@ -49,16 +45,23 @@ def with_infill(model: type[Model], dataset: Dataset, seed: int, jobs: int | Non
     return replace(dataset, table=pd.concat([dataset.table, rows], ignore_index=True))
 
 
-def _pool(design: Design, rng: np.random.Generator) -> pd.DataFrame:
-    """Feasible points, edges included. A grid opens up to its range, unless it may be a list of cases."""
+def points_within(model: type[Model], dataset: Dataset, seed: int) -> pd.DataFrame:
+    """Many valid instances within the design's ranges, edges included; none if the design was a table.
+
+    A grid opens up to its range, unless its values are few or whole, and so may be a list of cases.
+    """
+    design = None if dataset.design is None else load_design(None, dataset.design)
+    if design is None or set(design.parameters) != set(model.parameters):
+        return pd.DataFrame()
     opened = {
         name: Range(axis.low, axis.high, log=axis.low > 0)
         for name, axis in design.vary.items()
         if isinstance(axis, Values) and len(axis.values) > 2 and any(value % 1 for value in axis.values)
     }
-    unit = np.clip(rng.uniform(-0.05, 1.05, (_POOL, len(design.factors))), 0, 1)
+    unit = np.clip(np.random.default_rng(seed).uniform(-0.05, 1.05, (_POOL, len(design.factors))), 0, 1)
     pool = replace(design, vary={**design.vary, **opened}).from_unit(unit)
-    return pool[pool["feasible"]]
+    pool = pool.loc[pool["feasible"], list(model.parameters)].astype(float).drop_duplicates()
+    return pool.loc[np.array([_is_valid(model, values) for values in pool.to_dict("records")], bool)]
 
 
 def _is_valid(model: type[Model], values: dict[str, float]) -> bool:

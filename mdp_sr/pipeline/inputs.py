@@ -32,8 +32,8 @@ class Inputs:
         return np.array(values, float)
 
 
-def inputs_of(model: type[Model], dataset: Dataset, key: str, request: Request) -> Inputs:
-    """The inputs of one threshold. Of the test instances, only the parameters are read, for the domain."""
+def inputs_of(model: type[Model], dataset: Dataset, key: str, pool: pd.DataFrame, request: Request) -> Inputs:
+    """The inputs of one threshold. Its domain takes in the parameters of the test instances and of `pool`."""
     signature, preset = Signature.of_model(model), request.settings.published
     over = list(signature.outputs[key].over)
     known = [*model.parameters, *over]
@@ -50,7 +50,10 @@ def inputs_of(model: type[Model], dataset: Dataset, key: str, request: Request) 
     }
     everywhere = dataset.rows(None, key, extra=None, copies=bool(preset))[known].astype(float)
     used = {*names, *(name for formula in features.values() for name in formula.names)}
-    everywhere = pd.concat([everywhere, *_beyond(everywhere, signature, over, used)], ignore_index=True)
+    between = _in_some_states(pool, everywhere, signature, over)
+    everywhere = pd.concat(
+        [everywhere, *between, *_beyond(everywhere, signature, over, used)], ignore_index=True
+    )
     features = {name: f for name, f in features.items() if np.isfinite(f.evaluate(everywhere)).all()}
     units |= {name: unit_of(formula, units) for name, formula in features.items() if units}
     if not (names := [*names, *features]):
@@ -86,6 +89,27 @@ def _parameters(
                 scales = wider
                 names.append(name)
     return names
+
+
+def _in_some_states(
+    pool: pd.DataFrame, rows: pd.DataFrame, signature: Signature, over: list[str]
+) -> list[pd.DataFrame]:
+    """Each instance of `pool` in the lowest state of `rows`, in the highest, and in one between."""
+    if pool.empty or not over:
+        return [] if pool.empty else [pool]
+    parts = []
+    for states in (
+        rows[over].min(),
+        rows[over].max(),
+        rows[over].sample(len(pool), replace=True, random_state=0),
+    ):
+        part = pool.copy()
+        for name in over:
+            variable = signature.variables[name]
+            low, high = (None if end is None else end.evaluate(pool) for end in (variable.low, variable.high))
+            part[name] = np.clip(np.broadcast_to(states[name], len(pool)), low, high)
+        parts.append(part)
+    return parts
 
 
 def _beyond(rows: pd.DataFrame, signature: Signature, over: list[str], used: set[str]) -> list[pd.DataFrame]:

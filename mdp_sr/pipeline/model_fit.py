@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mdp_sr.dataset import Dataset
+from mdp_sr.dataset import Dataset, load_design
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
 from mdp_sr.pipeline.curves import without_end_effects
-from mdp_sr.pipeline.infill import INFILL_WEIGHT, with_infill
+from mdp_sr.pipeline.infill import INFILL_WEIGHT, points_within, with_infill
 from mdp_sr.pipeline.inputs import inputs_of
 from mdp_sr.pipeline.losses import TabulatedCost, for_dataset, published_loss
 from mdp_sr.pipeline.request import Request
@@ -32,8 +32,8 @@ from mdp_sr.regression.search import Outcome
 from mdp_sr.runtime import InputError, MdpSrWarning
 from mdp_sr.solver.rules import to_level
 
-_NEGLIGIBLE_ER = 1e-4
-"""Per cent. A larger formula is not chosen for a gain much below this."""
+_NEGLIGIBLE_ER = 0.02
+"""Per cent. However good a formula is, each further node must gain a hundredth of this to be chosen."""
 _TAIL_WEIGHT = 0.25
 _ROWS_IN_A_HURRY = 6
 
@@ -46,15 +46,19 @@ def fit_model(
         if splits[split].empty:
             raise InputError(f"the dataset has no {split} instance: use a design with more instances")
     filled = dataset
+    pool = pd.DataFrame() if request.settings.preset else points_within(model, dataset, request.settings.seed)
     if request.settings.uses("infill"):
-        filled = with_infill(model, dataset, request.settings.seed, request.jobs)
+        filled = with_infill(model, dataset, pool, request.jobs)
     if not request.settings.preset:
         filled = without_end_effects(model, filled)
     training = filled.instances(model, "train")
     weights = pd.Series(
         np.where(training.index.isin(splits["train"].index), 1.0, INFILL_WEIGHT), training.index
     )
-    problems, costs = _problems(model, filled, weights, request)
+    # Where some of a design's instances could not be solved, a right formula may be undefined in its ranges.
+    if len(pool) and len(load_design(None, dataset.design).instances()) > sum(map(len, splits.values())):
+        pool = pool.iloc[:0]
+    problems, costs = _problems(model, filled, weights, pool, request)
     outcomes = request.run(problems)
     provenance = request.provenance(problems, outcomes)
     provenance["instances"] = {split: len(instances) for split, instances in splits.items()}
@@ -81,10 +85,10 @@ def fit_model(
 
 
 def _problems(
-    model: type[Model], dataset: Dataset, weights: pd.Series, request: Request
+    model: type[Model], dataset: Dataset, weights: pd.Series, pool: pd.DataFrame, request: Request
 ) -> tuple[dict[str, Problem], dict[str, TabulatedCost]]:
     settings, keys = request.settings, list(model.thresholds)
-    inputs = {key: inputs_of(model, dataset, key, request) for key in keys}
+    inputs = {key: inputs_of(model, dataset, key, pool, request) for key in keys}
     problems, costs = {}, {}
     for key, its in inputs.items():
         rows = dataset.rows("train", key, copies=bool(settings.preset))

@@ -8,7 +8,7 @@ import pytest
 import mdp_sr
 from mdp_sr import InputError, MdpSrWarning, build_dataset, discover, fit, load_model
 from mdp_sr.pipeline.curves import directions, without_end_effects
-from mdp_sr.pipeline.infill import with_infill
+from mdp_sr.pipeline.infill import points_within, with_infill
 
 OWN = Path(__file__).with_name("own_models.py")
 BATCHES = f"{OWN}:Batches"
@@ -109,12 +109,24 @@ def test_infill_lies_in_the_gaps_of_a_grid_and_apart_from_its_instances():
         model, {"vary": {"rate": [0.5, 0.6, 0.7, 20], "fee": [2 + k / 4 for k in range(12)]}}, jobs=1
     )
     added = (
-        with_infill(model, grid, 0, 1)
+        with_infill(model, grid, points_within(model, grid, 0), 1)
         .instances(model, "train")
         .drop(grid.instances(model).index, errors="ignore")
     )
     assert len(added) == 2
     assert added["rate"].between(1, 15).all()
+
+
+def test_infill_never_repeats_a_test_instance(batches):
+    model = load_model(BATCHES)
+    nearly_the_test_set = batches.instances(model, "test") * (1 + 1e-12)
+    assert with_infill(model, batches, nearly_the_test_set, 1) is batches
+
+
+def test_a_formula_must_be_defined_between_the_instances_too():
+    design = {"vary": {"rate": [0.5, 0.6, 0.7, 20], "fee": [2.5, 3, 4, 5]}}
+    with pytest.raises(InputError, match="undefined"):
+        discover(BATCHES, design, shape="c + sqrt(abs(fee*rate/wait - 20) - 5)", without=["infill"], jobs=1)
 
 
 def test_a_preset_uses_the_published_inputs(cache):
