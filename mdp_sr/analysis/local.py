@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.analysis.domain import Point, levels_at, require_thresholds, state_bounds, valid_range
+from mdp_sr.analysis.exporting.outline import threshold_inputs
 from mdp_sr.formula import Formula, number
 from mdp_sr.formula.derivatives import ZERO, derivative, elasticity
 from mdp_sr.formula.export.latex import symbol, to_latex
@@ -19,8 +20,8 @@ from mdp_sr.runtime import InputError
 
 MAX_POINTS = 10_000
 MAX_SIZE = 500
-# Moves relative to a value, each 4% longer than the last, in which a change of threshold is looked for.
-_MOVES = np.geomspace(1e-6, 1e9, 880)
+# Moves relative to a value, at which a change of threshold is looked for: in steps of 4%, then of a factor 2.
+_MOVES = np.concatenate([[0], np.geomspace(1e-3, 100, 300), np.geomspace(200, 1e9, 23)])
 _BISECTIONS = 60
 
 
@@ -176,7 +177,7 @@ def _stable_end(
     parameter = policy.signature.parameters.get(name)
     ends = valid_range(parameter) if parameter else state_bounds(policy, name, point)
     end = np.broadcast_to(ends[side > 0], shape).astype(float)
-    if name not in point:
+    if name not in point or name not in (item.name for item in threshold_inputs(policy, [key])):
         return end
     whole = parameter is None or parameter.integer
     start = point[name][..., None]
@@ -192,7 +193,7 @@ def _stable_end(
     def changes(distance: np.ndarray) -> np.ndarray:
         return levels_at(policy, key, around | {name: moved(distance)}) != level
 
-    distances = np.minimum(scale * np.append(0, _MOVES), room)
+    distances = np.minimum(scale * _MOVES, room)
     changed = changes(distances)
     first = changed.argmax(axis=-1, keepdims=True)
     near, far = (np.take_along_axis(distances, place, -1) for place in (np.maximum(first - 1, 0), first))

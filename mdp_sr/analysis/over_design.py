@@ -1,5 +1,6 @@
 """How a formula responds to its inputs over a whole design: Sobol indices and monotonicity."""
 
+import numbers
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -65,11 +66,11 @@ def _fixed_states(policy: ThresholdPolicy, at: Point) -> dict[str, float]:
     variables, fixed = policy.signature.variables, {}
     for given, value in at.items():
         name = match_name(given, variables, "state variable")
-        if isinstance(value, str):
-            value = variables[name].modes.index(match_name(value, variables[name].modes, name))
-        fixed[name] = float(
-            domain.whole_number(name, int(value) if value % 1 == 0 else value, -(2**53), 2**53)
-        )
+        if isinstance(value, str) and (modes := variables[name].modes):
+            value = modes.index(match_name(value, modes, name))
+        if not (isinstance(value, numbers.Real) and float(value).is_integer()):
+            raise InputError(f"{name} must be a whole number, got {value!r:.40}")
+        fixed[name] = float(value)
     return fixed
 
 

@@ -20,6 +20,8 @@ TOKEN = re.compile(r'"[^"]*"|[A-Z]+\d+(?::[A-Z]+\d+)?|[A-Z]+\(|[\d.]+(?:E[+-]\d+
 def power(base, exponent):
     if base == exponent == 0:
         raise ValueError("#NUM!")
+    if base and exponent * math.log(abs(base)) < -708:
+        raise ValueError("LibreOffice's #NUM! for an underflow")
     odd_root = base < 0 and exponent and abs(1 / exponent) % 2 == 1
     return -math.pow(-base, exponent) if odd_root else math.pow(base, exponent)
 
@@ -160,7 +162,7 @@ def test_any_formula_gives_what_predict_gives(plain_policy, formula, point, up):
         assert sheet.shown("A1") is None
     else:
         result = policy.predict(point)
-        assert sheet.shown("value of T") == result.values["T"]
+        assert sheet.shown("value of T") == pytest.approx(result.values["T"], rel=1e-15, abs=1e-300)
         assert sheet.shown("A1") == result.thresholds["T"] or abs(result.values["T"]) > 2**62
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import sympy
 
-from mdp_sr import IndexPolicy, ThresholdPolicy, export, parse
+from mdp_sr import IndexPolicy, InputError, ThresholdPolicy, export, parse
 from mdp_sr.analysis.reporting.pictures import equation
 from mdp_sr.formula.export.latex import to_latex
 
@@ -61,6 +61,12 @@ def test_sympy_objects_give_the_thresholds(x, level):
 def test_sympys_own_names_stay_symbols():
     names = "S", "N", "E", "I", "Q", "beta"
     assert sympy.sympify(parse("*".join(names))) == sympy.Mul(*sympy.symbols(names))
+
+
+@pytest.mark.parametrize("text", ["9**9**9**9", "min(x/0, 1)", "log(-1)*x"])
+def test_sympy_is_not_given_what_is_undefined_everywhere(plain_policy, text):
+    with pytest.raises(InputError, match="undefined everywhere"):
+        export(plain_policy({"T": text}), "sympy")
 
 
 def test_a_notebook_shows_mathematics():

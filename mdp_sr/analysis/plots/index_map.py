@@ -60,7 +60,7 @@ def index_map(policy: IndexPolicy, at: Point, along: str | tuple[str, ...] | Non
     state = {name: line[_GRID] for name, line in lines.items()}
     state |= {match_name(name, policy.states, "state variable"): value for name, value in at.items()}
     state |= dict(zip(names, np.meshgrid(*(lines[name][1::2] for name in names)), strict=True))
-    ranks = np.nan_to_num(policy.indices(state), nan=-np.inf)
+    ranks = np.nan_to_num(policy.indices(state, seed=0), nan=-np.inf)
     best = ranks == ranks.max(axis=-1, keepdims=True)
     labels = [
         style.literal(", ".join(f"{name} = {values[k]:.4g}" for name, values in policy.actions.items()))

@@ -125,7 +125,8 @@ def _sweep(policy: ThresholdPolicy, name: str, point: dict[str, float]) -> np.nd
     valid = inside = domain.is_valid(signature.parameters[name], values)
     for text, (low, high) in ranges.items():
         quantity = parse(text).substitute(signature.features)
-        if name in quantity.names and set(quantity.names) <= set(point) and low < high:
+        if name in quantity.names and set(quantity.names) <= set(point):
+            low, high = (low, high) if low < high else sorted((0.8 * low, 1.25 * low))
             here, there = quantity.evaluate(point), quantity.evaluate(point | {name: values})
             inside = inside & (there >= min(low, here)) & (there <= max(high, here))
     kept = values[inside if inside.sum() > 1 else valid]

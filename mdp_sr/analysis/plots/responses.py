@@ -75,6 +75,8 @@ def misestimation(costs: pd.DataFrame, *, statistic: str = "mean", ax: Axes | No
         raise InputError(
             f"this plots the table from misestimation_cost(policy), got a {type(costs).__name__}"
         )
+    if costs.empty:
+        raise InputError("the table is empty, since the formula uses no parameter: there is nothing to plot")
     ax = style.axes(ax)
     for number, (name, rows) in enumerate(costs.sort_values("error").groupby("parameter")):
         colour, marker = style.COLOURS[number % len(style.COLOURS)], "os^vD"[number % 5]

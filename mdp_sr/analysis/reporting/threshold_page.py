@@ -150,7 +150,7 @@ def _ranges(policy: ThresholdPolicy) -> list:
     if rows:
         parts = [
             "Outside these ranges nothing is known of its cost, and predict warns.",
-            table(["Quantity", "From", "To", "Meaning"], rows),
+            table(["Quantity", "From", "To", "Meaning" if any(row[-1] for row in rows) else ""], rows),
         ]
     names = dict.fromkeys(name for key in policy.formulas for name in domain.analysed_names(policy, key))
     glossary = [

@@ -16,6 +16,7 @@ from mdp_sr.runtime import InputError
 MAX_LENGTH = 8192
 MAX_NESTING = 64
 _LONGEST_REPEAT = 40
+_LARGEST_PLAIN_POWER = 10
 _HALLEY_STEPS = 3
 
 
@@ -48,14 +49,15 @@ class CellWriter(Writer):
         return text if len(text) <= _LONGEST_REPEAT else self._store(text)
 
     def _power(self, base: Formula, exponent: Formula) -> str:
-        """Spreadsheets take odd roots of negative numbers, and Excel refuses 0^0. A formula does neither."""
-        whole = exponent.op == "number" and exponent.value.is_integer() and exponent.value != 0
-        if whole or (base.op == "number" and base.value > 0):
-            return f"POWER({self.text(base)},{self.text(exponent)})"
+        """Spreadsheets take odd roots of negative numbers, and may refuse 0^0 and what underflows to 0."""
+        if exponent.op == "number" and 0 < abs(exponent.value) <= _LARGEST_PLAIN_POWER:
+            if exponent.value.is_integer():
+                return f"POWER({self.text(base)},{self.text(exponent)})"
+            a = self._repeated(base)
+            return f"IF({a}<0,NA(),POWER({a},{self.text(exponent)}))"
         a, b = self._repeated(base), self._repeated(exponent)
-        if exponent.op == "number" and exponent.value != 0:
-            return f"IF({a}<0,NA(),POWER({a},{b}))"
-        return f"IF(AND({a}<0,{b}<>INT({b})),NA(),IF({b}=0,1,POWER({a},{b})))"
+        power = f"IF({b}*LN(MAX(ABS({a}),1E-307))<-707,0,POWER({a},{b}))"
+        return f"IF(AND({a}<0,{b}<>INT({b})),NA(),IF({b}=0,1,{power}))"
 
     def _lambertw(self, x: str) -> str:
         """Excel has no Lambert W: a first guess and steps of Halley's iteration, a cell each."""
