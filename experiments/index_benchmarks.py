@@ -39,7 +39,7 @@ PUBLISHED_BASELINES = {
 # The paper has no LA(10) for the bicycle. On hiv it takes 4e8 transitions, about an hour.
 TOO_DEEP = {("bicycle", "la10"), ("hiv", "la10")}
 BEYOND = (("lp", False), ("car", False), ("car", True), ("acrobot", False))
-GYM = (("gym:CartPole-v1", 5), ("gym:CartPole-v1", 9), ("gym:MountainCar-v0", 6), ("gym:MountainCar-v0", 9))
+GYM = (("gym:CartPole-v1", 9), ("gym:MountainCar-v0", 9))
 LP_GOAL, BANDIT_PLAYS = 5.635, 1_000_000
 
 Rows = Iterator[Sequence[Any]]

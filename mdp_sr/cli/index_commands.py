@@ -152,9 +152,9 @@ def predict_index(path: Path, values: dict[str, Any], model: str | None, as_json
     from mdp_sr.control import IndexPolicy
 
     policy = IndexPolicy.load(path, task=model)
-    action, indices = policy.predict(values), policy.indices(values)
+    action, indices = policy.predict(values, seed=0), policy.indices(values, seed=0)
     if as_json:
-        print_json({"action": action, "actions": policy.actions, "indices": indices})
+        print_json({"action": action, "actions": policy.actions, "values": indices})
         return
     print(", ".join(f"{key} = {value:g}" for key, value in action.items()), end="\n\n")
     print_table([*policy.actions, str(policy.formula)], zip(*policy.actions.values(), indices, strict=True))

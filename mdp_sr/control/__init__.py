@@ -1,7 +1,6 @@
 """Index policies: take the action that maximises a short formula, found by simulation."""
 
 from mdp_sr.control.catalog import load_task
-from mdp_sr.control.enumeration import count_formulas
 from mdp_sr.control.gym_task import GymTask
 from mdp_sr.control.policy import IndexPolicy
 from mdp_sr.control.scoring import Score, score, score_baseline
@@ -14,7 +13,6 @@ __all__ = [
     "IndexSearch",
     "Score",
     "Task",
-    "count_formulas",
     "load_task",
     "score",
     "score_baseline",

@@ -20,13 +20,12 @@ class Checkpoint:
 
     def __init__(self, task: Task) -> None:
         state = cast(dict[str, Any], task.__getstate__() or {})
-        settings = {key: value for key, value in state.items() if key != "_outline"}
+        settings = {key: value for key, value in state.items() if key not in ("_outline", "name")}
         self._task = fingerprint(cast(type, (type(task), settings)))
         self._cache = Cache("index-search")
         self._stored: list[str] = []
         self._waiting: list[tuple[str, Mapping[str, np.ndarray]]] = []
         self._written = time.monotonic()
-        self.replayed = 0
 
     def key(self, *parts: Any) -> str:
         digest = hashlib.sha256(f"{FORMAT} {self._task}".encode())
@@ -37,9 +36,7 @@ class Checkpoint:
 
     def get_many(self, keys: list[str]) -> list[dict[str, np.ndarray] | None]:
         entries = [entry or None for entry in self._cache.get_many(keys)]
-        hits = [key for key, entry in zip(keys, entries, strict=True) if entry]
-        self._stored += hits
-        self.replayed += len(hits)
+        self._stored += [key for key, entry in zip(keys, entries, strict=True) if entry]
         return entries
 
     def put(self, key: str, arrays: Mapping[str, np.ndarray]) -> None:

@@ -41,6 +41,7 @@ class GymTask(Task):
         discount: float = 1.0,
     ) -> None:
         self._source, self._limit, self.discount = env, horizon, discount
+        self.name = PREFIX + env if isinstance(env, str) else getattr(env, "__name__", "environment")
         self._idle: list[Any] = []
         sample = self._take()
         self._space = sample.action_space
@@ -62,11 +63,6 @@ class GymTask(Task):
         seen = np.array([self._reset(sample, FIRST_SEED + i) for i in range(32)])
         self.states = dict(zip(names, zip(seen.min(axis=0), seen.max(axis=0), strict=True), strict=True))
         self._idle.append(sample)
-
-    @property
-    def name(self) -> str:
-        source = self._source
-        return PREFIX + (source if isinstance(source, str) else getattr(source, "__name__", "custom"))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_idle": []}

@@ -52,11 +52,13 @@ class IndexPolicy:
     def from_formula(cls, task: TaskLike, formula: Formula | str) -> IndexPolicy:
         task = load_task(task)
         outline, variables = task._outline, task._outline.variables
+        # A saved policy must not take a benchmark for a user's task of the same name.
+        model = task.name if BENCHMARKS.get(task.name) in (None, type(task)) else f"my {task.name}"
         box = {
             key: (low, high) for key, (low, high) in zip(variables.states, outline.box.tolist(), strict=True)
         }
         return cls(
-            variables.read(formula), task.name, variables, box, outline.discount, outline.horizon, _task=task
+            variables.read(formula), model, variables, box, outline.discount, outline.horizon, _task=task
         )
 
     @classmethod
@@ -103,7 +105,7 @@ class IndexPolicy:
         assert self._task is not None
         return self._task
 
-    def indices(self, state: Any, *, env: Any = None, seed: int | None = 0) -> np.ndarray:
+    def indices(self, state: Any, *, env: Any = None, seed: int | None = None) -> np.ndarray:
         """The index of every action, along a new last axis; NaN where it is invalid.
 
         `state` maps names to numbers or arrays, or is an array with the variables along its last axis.
@@ -112,8 +114,11 @@ class IndexPolicy:
         """
         return self._indices(state, env, np.random.default_rng(seed))
 
-    def predict(self, state: Any, *, env: Any = None, seed: int | None = 0) -> dict[str, Any]:
-        """The chosen action, by action variable, for a state or for arrays of states as in `indices`."""
+    def predict(self, state: Any, *, env: Any = None, seed: int | None = None) -> dict[str, Any]:
+        """The chosen action, by action variable, for a state or for arrays of states as in `indices`.
+
+        Ties and the noise of lookahead are drawn afresh on every call, unless `seed` is given.
+        """
         chosen = self._choose(state, env, seed)
         return {key: row[chosen] if chosen.ndim else float(row[chosen]) for key, row in self.actions.items()}
 

@@ -107,7 +107,7 @@ class IndexSearch:
             warnings.warn(message, MdpSrWarning, stacklevel=2)
         return self
 
-    def predict(self, state: Any, *, env: Any = None, seed: int | None = 0) -> dict[str, Any]:
+    def predict(self, state: Any, *, env: Any = None, seed: int | None = None) -> dict[str, Any]:
         """The action of the best formula; see `IndexPolicy.predict`."""
         return self._fitted().predict(state, env=env, seed=seed)
 

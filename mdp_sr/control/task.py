@@ -66,7 +66,7 @@ class Task:
         """Optional: states on which to tell formulas apart, besides those that random play visits."""
         return self.starts(rng, count)
 
-    @property
+    @cached_property
     def name(self) -> str:
         return type(self).__name__
 
@@ -101,7 +101,8 @@ def uniform_in(ranges: Any, rng: np.random.Generator, count: int) -> np.ndarray:
 
 
 def overrides(task: Task, method: str) -> bool:
-    return getattr(type(task), method) is not getattr(Task, method)
+    own = getattr(type(task), method)
+    return callable(own) and own is not getattr(Task, method)  # `noise = 0.1` is just a setting.
 
 
 def whole_number(value: Any, what: str, least: int = 1, most: float = math.inf) -> int:

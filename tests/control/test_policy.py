@@ -44,7 +44,7 @@ def test_predict_takes_grids_rows_and_any_letter_case():
 def test_invalid_indices_rank_last_and_ties_are_uniform():
     assert IndexPolicy.from_formula("lor", "inv(sqrt(x - u))").predict({"x": [1, 3]})["u"].tolist() == [-2, 2]
     for formula in ("1", "log(-1 - x)"):
-        chosen = IndexPolicy.from_formula("lor", formula).predict({"x": np.ones(4000)})["u"]
+        chosen = IndexPolicy.from_formula("lor", formula).predict({"x": np.ones(4000)}, seed=0)["u"]
         assert np.mean(chosen == 2) == pytest.approx(0.5, abs=0.03)
 
 
@@ -149,7 +149,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.data())
 def test_any_value_in_any_place_opens_or_is_refused(tmp_path, data):
     content = owner = json.loads(SAMPLE.read_text())

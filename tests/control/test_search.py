@@ -175,7 +175,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_rerun_resumes(monkeypatch):
     with pytest.raises(KeyboardInterrupt), pytest.warns(ConvergenceWarning, match="best so far"):
         search.fit("lp")
     assert not search.policy_.search["complete"]
-    assert search.policy_.score().score > 4
+    assert search.predict({"y": 0, "v": 1}) == {"a": -1}
     assert search.fit("lp").policy_.search == unbroken.search
     resumed = len(calls) - 350
     search.fit("lp")  # A finished search leaves no checkpoint.

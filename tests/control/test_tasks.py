@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mdp_sr import IndexSearch, InputError, Task, load_task, score
+from mdp_sr import IndexPolicy, IndexSearch, InputError, Task, load_task, score
 
 
 class Walk(Task):
@@ -115,3 +115,14 @@ def test_mistakes_are_named(changes, message):
 def test_what_is_no_task_is_refused(task):
     with pytest.raises(InputError):
         load_task(task)
+
+
+def test_settings_may_be_called_noise_or_name(tmp_path):
+    def rename(self):
+        self.name = "car"
+
+    task = variant(noise=0.1, __init__=rename)
+    assert score(task, "u") == score(Walk, "u")
+    IndexPolicy.from_formula(task, "u").save(tmp_path / "mine.json")
+    with pytest.raises(InputError, match="--model"):
+        IndexPolicy.load(tmp_path / "mine.json").score()

@@ -37,6 +37,7 @@ class Hiv(Task):
         return _advance(state, action, 5000), _reward(state, action), False
 
     def rough_step(self, state: np.ndarray, action: np.ndarray, noise: Any) -> tuple[Any, Any, Any]:
+        # Episodes in a burst of virus come back as NaN, and are done again in shorter substeps.
         following = _advance(state.astype(np.float32), action, 125)
         for substeps in (625, 5000):
             if (bursts := np.flatnonzero(np.isnan(following[4]))).size:
