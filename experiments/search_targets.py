@@ -28,6 +28,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=["write-behind", "admission"])
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
+    parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     print(
@@ -37,7 +38,7 @@ def main():
         for seed in options.seeds:
             dataset = mdp_sr.build_dataset(model, seed=seed, jobs=options.jobs)
             start = time.process_time()
-            policy = mdp_sr.fit(dataset, seed=seed, jobs=options.jobs)
+            policy = mdp_sr.fit(dataset, effort=options.effort, seed=seed, jobs=options.jobs)
             print(f"\n{policy}, seed {seed}, size {policy.size}, {time.process_time() - start:.0f} s")
             print(f"  test             {figures(policy.er)}")
             print(f"  threshold error  {policy.provenance['threshold_error']:.2f}%")

@@ -8,26 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mdp_sr.dataset import Dataset, load_design
+from mdp_sr.dataset import Dataset
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
-from mdp_sr.pipeline.curves import without_end_effects
-from mdp_sr.pipeline.infill import INFILL_WEIGHT, points_within, with_infill
-from mdp_sr.pipeline.inputs import inputs_of
-from mdp_sr.pipeline.losses import TabulatedCost, for_dataset, published_loss
+from mdp_sr.pipeline.losses import TabulatedCost
 from mdp_sr.pipeline.request import Request
+from mdp_sr.pipeline.training import training_of
 from mdp_sr.policy import (
     FrontRow,
     Judge,
     Signature,
     ThresholdPolicy,
-    cost_tables,
     evaluate,
     ranges_of,
     summarise,
 )
 from mdp_sr.regression.front import Row, chosen_row, contenders, front_of, thinned
-from mdp_sr.regression.problem import Problem
 from mdp_sr.regression.search import Outcome
 from mdp_sr.runtime import InputError, MdpSrWarning
 from mdp_sr.solver.rules import to_level
@@ -45,24 +41,12 @@ def fit_model(
     for split in ("train", "test"):
         if splits[split].empty:
             raise InputError(f"the dataset has no {split} instance: use a design with more instances")
-    filled = dataset
-    pool = pd.DataFrame() if request.settings.preset else points_within(model, dataset, request.settings.seed)
-    if request.settings.uses("infill"):
-        filled = with_infill(model, dataset, pool, request.jobs)
-    if not request.settings.preset:
-        filled = without_end_effects(model, filled)
-    training = filled.instances(model, "train")
-    weights = pd.Series(
-        np.where(training.index.isin(splits["train"].index), 1.0, INFILL_WEIGHT), training.index
-    )
-    # Where some of a design's instances could not be solved, a right formula may be undefined in its ranges.
-    if len(pool) and len(load_design(None, dataset.design).instances()) > sum(map(len, splits.values())):
-        pool = pool.iloc[:0]
-    problems, costs = _problems(model, filled, weights, pool, request)
+    training = training_of(model, dataset, request)
+    problems, costs = training.problems, training.costs
     outcomes = request.run(problems)
     provenance = request.provenance(problems, outcomes)
     provenance["instances"] = {split: len(instances) for split, instances in splits.items()}
-    provenance["instances"]["infill"] = len(training) - len(splits["train"])
+    provenance["instances"]["infill"] = training.infill
 
     rows = _contenders(outcomes, request)
     policy = _policy(model, front_of(rows), request, {})
@@ -82,26 +66,6 @@ def fit_model(
     states = {name: span for name, span in policy.ranges.items() if name in model.variables}
     ranges = ranges_of(policy.signature, formulas, pd.concat(splits.values())) | states
     return replace(policy, ranges=ranges, design=dataset.design, provenance=provenance)
-
-
-def _problems(
-    model: type[Model], dataset: Dataset, weights: pd.Series, pool: pd.DataFrame, request: Request
-) -> tuple[dict[str, Problem], dict[str, TabulatedCost]]:
-    settings, keys = request.settings, list(model.thresholds)
-    inputs = {key: inputs_of(model, dataset, key, pool, request) for key in keys}
-    problems, costs = {}, {}
-    for key, its in inputs.items():
-        rows = dataset.rows("train", key, copies=bool(settings.preset))
-        problem = Problem(
-            its.names, its.columns(rows), published_loss(rows, weights, settings), its.domain, its.units
-        )
-        problems[key] = request.informed(key, keys, problem)
-    if settings.fitness == "cost":
-        for key, table in cost_tables(model, dataset.instances(model, "train"), jobs=request.jobs).items():
-            rows = dataset.rows("train", key, copies=False)
-            costs[key] = cost = TabulatedCost(for_dataset(table, rows, model.thresholds[key].over), weights)
-            problems[key] = replace(problems[key], columns=inputs[key].columns(cost.rows), loss=cost.loss)
-    return problems, costs
 
 
 def _contenders(outcomes: Mapping[str, Outcome], request: Request) -> list[Row]:
