@@ -23,6 +23,6 @@ def trial(name: str, _: None, seed: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    options = study.read_options(__doc__, seeds=3, models=MODELS)
+    options = study.read_options(__doc__, models=MODELS)
     results = study.run(trial, {"the same settings": None}, options)
     study.plot(results, options.images / "question-models.png", rows="model", panels="case")

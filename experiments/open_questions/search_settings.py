@@ -27,5 +27,5 @@ def trial(name: str, case: dict[str, Any], seed: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    options = study.read_options(__doc__)
+    options = study.read_options(__doc__, seeds=5)
     study.plot(study.run(trial, CASES, options), options.images / "question-settings.png")

@@ -25,7 +25,7 @@ FLOOR = 1e-4
 Trial = Callable[[str, Any, int], dict[str, float]]
 
 
-def read_options(question: str, seeds: int = 5, models: tuple[str, ...] = MODELS) -> argparse.Namespace:
+def read_options(question: str, seeds: int = 3, models: tuple[str, ...] = MODELS) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=question)
     parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--effort", type=float, default=0.03, help="of each search; fit's default is 1")
