@@ -74,9 +74,13 @@ class Race:
         return np.unique(np.concatenate(kept))
 
     def is_settled(self, places: int) -> bool:
-        """Whether the leader has no rival but its twins."""
-        rivals = self.returns[_contenders(self.returns, places)]
-        return self.played >= SETTLED and bool((rivals == self.returns[0]).all())
+        """Whether the leader has no rival but its twins, or has always earned what no arm ever exceeded."""
+        if self.played < SETTLED:
+            return False
+        leader, rivals = self.returns[0], self.returns[_contenders(self.returns, places)]
+        # Short episodes can hide a late failure, so a ceiling counts only after a round of whole ones.
+        whole = self.rows.size <= SHORT_EPISODES[-1][0]
+        return bool((rivals == leader).all() or (whole and leader.min() == self.returns.max()))
 
 
 def halve(arena: Arena, programs: Programs, budget: int) -> np.ndarray:

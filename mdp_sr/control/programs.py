@@ -95,7 +95,8 @@ def choose(
         for i in range(size):
             index[i] = 0.0
         for step in range(codes.shape[1]):
-            code, operand = int(codes[row, step]), operands[row, step]
+            # Widened, so that the operators need no second compilation for small integers.
+            code, operand = int(np.int64(codes[row, step])), operands[row, step]
             if code == END:
                 break
             if code == op.NUMBER:
