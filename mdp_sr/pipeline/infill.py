@@ -40,8 +40,8 @@ def with_infill(model: type[Model], dataset: Dataset, pool: pd.DataFrame, jobs: 
     chosen = chosen[[isinstance(result, Solution) for result in solve_many(model, chosen, jobs=jobs)]]
     if chosen.empty:
         return dataset
-    rows = build_dataset(model, chosen, jobs=jobs).table
-    rows = rows.assign(split="train", instance=rows["instance"] + known.index.max() + 1, design=None)
+    rows = build_dataset(model, chosen, jobs=jobs).table.drop(columns="design")
+    rows = rows.assign(split="train", instance=rows["instance"] + known.index.max() + 1)
     return replace(dataset, table=pd.concat([dataset.table, rows], ignore_index=True))
 
 
