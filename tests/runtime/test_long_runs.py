@@ -75,9 +75,7 @@ def start():
 
 
 def command(*arguments, before=""):
-    # A test runner in the background passes on an ignored SIGINT.
-    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-    return "-c", f"{code}{before}\nfrom mdp_sr.cli.app import main; main()", *arguments
+    return "-c", f"{before}\nfrom mdp_sr.cli.app import main; main()", *arguments
 
 
 def dataset_command(out, *options, before=""):
