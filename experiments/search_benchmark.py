@@ -59,17 +59,15 @@ def run_gplearn(X, y, seed, deadline):
 
 
 def run_operon(X, y, seed, deadline):
-    """Restart with and without the scale and offset that Operon adds; yield each run's front."""
-    for run, affine in enumerate(itertools.cycle((True, False))):
+    """Restart until the time is up; yield each run's front of error against length."""
+    for run, objective in enumerate(itertools.cycle(("r2", "mse"))):
         model = Operon(
             allowed_symbols="add,sub,mul,div,sqrt,log,pow,constant,variable",
-            objectives=["r2" if affine else "mse", "length"],
-            add_model_scale_term=affine,
-            add_model_intercept_term=affine,
+            objectives=[objective, "length"],
             max_length=15,
             optimizer_iterations=5,
             population_size=500,
-            max_evaluations=200_000,
+            max_evaluations=100_000,
             n_threads=1,
             random_state=1000 * seed + run,
         ).fit(X, y)
@@ -145,6 +143,7 @@ def draw(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--effort", type=float, default=0.1)
+    parser.add_argument("--instances", type=int, default=1020, help="a random part of the grid")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument(
         "--plot", type=Path, default=Path(__file__).parents[1] / "docs/images/search-benchmark.png"
@@ -154,6 +153,7 @@ def main():
     with tempfile.TemporaryDirectory() as cache:
         os.environ["MDP_SR_CACHE"] = cache  # A search found in the cache would take no time.
         design = mdp_sr.load_design(mdp_sr.load_model(MODEL)).instances()
+        design = design.sample(options.instances, random_state=0).sort_index()
         results = pd.DataFrame(
             [row for seed in range(options.seeds) for row in one_seed(design, seed, options.effort)]
         )

@@ -6,19 +6,20 @@ from published_formulas import WRITE_BEHIND
 
 import mdp_sr
 
-RUNS = [("write-behind", preset, 0) for preset in WRITE_BEHIND]
-RUNS += [("write-behind", "IV", seed) for seed in (1, 2)]
+RUNS = [("write-behind", "IV", seed) for seed in range(3)]
 RUNS += [("admission", preset, 0) for preset in ("A1", "A2", "A3")]
+RUNS += [("write-behind", preset, 0) for preset in WRITE_BEHIND if preset != "IV"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int)
-    jobs = parser.parse_args().jobs
+    parser.add_argument("--effort", type=float, default=1.0)
+    options = parser.parse_args()
     print("| Preset | Seed | Published median / 95th | Median | 95th | Mean | Worst | Formula |")
     print("|---|---|---|---|---|---|---|---|")
     for model, preset, seed in RUNS:
-        policy = mdp_sr.discover(model, preset=preset, seed=seed, jobs=jobs)
+        policy = mdp_sr.discover(model, preset=preset, effort=options.effort, seed=seed, jobs=options.jobs)
         published = "{:.2f} / {:.2f}".format(*WRITE_BEHIND[preset][1:]) if preset in WRITE_BEHIND else ""
         figures = " | ".join(f"{round(value, 6):.3g}" for value in policy.er.values())
         (formula,) = policy.formulas.values()

@@ -168,6 +168,13 @@ def test_a_plain_table_with_bounds_and_units():
     assert policy.er is None
 
 
+@pytest.mark.parametrize("part", ["constants", "enumeration", "edits", "genetics", "simplification"])
+def test_each_part_can_be_switched_off(batches, part):
+    whole, partial = (fit(batches, model=BATCHES, effort=0.002, without=off, jobs=1) for off in ([], [part]))
+    assert partial.provenance["progress"] != whole.provenance["progress"]
+    assert partial.er["mean"] < min(er["mean"] for er in partial.baselines.values())
+
+
 def test_an_interrupt_while_costing_keeps_the_formulas(batches, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
