@@ -19,15 +19,16 @@ if TYPE_CHECKING:
         tolerances,
         uncertainty_cost,
     )
+    from mdp_sr.api import discover, fit
     from mdp_sr.control import GymTask, IndexPolicy, IndexSearch, Task, load_task, score, score_baseline
     from mdp_sr.dataset import Dataset, Design, build_dataset, load_design, read_dataset
+    from mdp_sr.forms import Failure, Solution, solve, solve_many
     from mdp_sr.formula import Formula, parse, simplify
     from mdp_sr.models import Action, Argument, Event, Mode, Model, Parameter, State, Threshold, load_model
-    from mdp_sr.pipeline import discover, fit
     from mdp_sr.policy import Evaluation, ThresholdPolicy, evaluate, extrapolate
     from mdp_sr.regression import ThresholdRegressor
     from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, cluster
-    from mdp_sr.solver import Failure, Solution, solve, solve_arrays, solve_many
+    from mdp_sr.solver import solve_arrays
 
 __all__ = [
     "Action",
@@ -88,12 +89,13 @@ _FOLDERS = (
     "formula",
     "models",
     "solver",
+    "forms",
     "dataset",
     "policy",
     "analysis",
     "control",
     "regression",
-    "pipeline",
+    "api",
 )
 
 

@@ -9,11 +9,11 @@ import pandas as pd
 
 from mdp_sr.dataset import Design, load_design
 from mdp_sr.dataset.axes import Range, Values
+from mdp_sr.forms import to_level
 from mdp_sr.models import Parameter
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.inputs import Inputs
 from mdp_sr.runtime import InputError, match_name
-from mdp_sr.solver.rules import to_level
 
 Point = Mapping[str, Any]
 _UNTESTED_SPAN = 20

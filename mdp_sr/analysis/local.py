@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.analysis.domain import Point, levels_at, require_thresholds, state_bounds, valid_range
-from mdp_sr.analysis.exporting.outline import threshold_inputs
+from mdp_sr.exporters.outline import threshold_inputs
 from mdp_sr.formula import Formula, number
 from mdp_sr.formula.derivatives import ZERO, derivative, elasticity
-from mdp_sr.formula.export.latex import symbol, to_latex
+from mdp_sr.formula.latex import symbol, to_latex
 from mdp_sr.formula.simplification import simplify
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.inputs import Inputs

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from mdp_sr.formula import Formula
-from mdp_sr.formula.export.names import one_line
+from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Signature, ThresholdPolicy
 
 INDEX_RULE = (

@@ -65,14 +65,12 @@ def fit(
 ) -> None:
     """Find formulas for a dataset's thresholds, and their E_r on unseen instances. A rerun resumes."""
     options = _search_options(locals())
-    from mdp_sr import pipeline
+    from mdp_sr import api
 
     if out.is_dir() or out.resolve() == dataset.resolve():
         raise InputError(f"--out {out} is a folder or the dataset itself: name a file such as policy.json")
     with cluster(scheduler):
-        policy = pipeline.fit(
-            dataset, model=model, target=target, units=_pairs(unit, "lam=1/time"), **options
-        )
+        policy = api.fit(dataset, model=model, target=target, units=_pairs(unit, "lam=1/time"), **options)
     policy.save(out)
     _print_result(policy, out, as_json)
 
@@ -100,10 +98,10 @@ def discover(
 ) -> None:
     """From a model to its formulas: solve a design, search, and report. A rerun resumes."""
     options = _search_options(locals())
-    from mdp_sr import pipeline
+    from mdp_sr import api
 
     with cluster(scheduler):
-        policy = pipeline.discover(model, design, out=out, **options)
+        policy = api.discover(model, design, out=out, **options)
     _print_result(policy, out and out / "policy.json", as_json)
 
 

@@ -59,11 +59,11 @@ def solve(
     as_json: AsJson = False,
 ) -> None:
     """Find the optimal thresholds of one instance, and their cost."""
-    from mdp_sr import solver
+    from mdp_sr import forms
     from mdp_sr.models import load_model
 
     instance = load_model(model)(**read_assignments(assignments))
-    solution = solver.solve(instance, method=method)
+    solution = forms.solve(instance, method=method)
     keys = ("cost", "thresholds", "converged", "error_bound", "measures", "exceptions", "threshold_cost")
     result = {key: getattr(solution, key) for key in keys}
     if (rule := read_rule(baseline)) is not None:

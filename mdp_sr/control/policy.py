@@ -20,7 +20,7 @@ from mdp_sr.control.simulator import ArrayBatch, Batch
 from mdp_sr.control.task import Task, whole_number
 from mdp_sr.control.variables import REWARD, Variables
 from mdp_sr.formula import Formula
-from mdp_sr.formula.export.latex import notebook_equation
+from mdp_sr.formula.latex import notebook_equation
 from mdp_sr.runtime import InputError, match_name
 
 if TYPE_CHECKING:

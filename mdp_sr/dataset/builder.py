@@ -12,9 +12,9 @@ from mdp_sr.dataset.design import Design
 from mdp_sr.dataset.design_reader import DesignSource, load_design
 from mdp_sr.dataset.splits import split_instances
 from mdp_sr.dataset.tables import MAX_ROWS
+from mdp_sr.forms import Failure, Solution, solve_many
 from mdp_sr.models import Model, load_model, units_of
 from mdp_sr.runtime import InputError, MdpSrWarning
-from mdp_sr.solver import Failure, Solution, solve_many
 
 _TIME_UNITS = frozenset(
     {"time", "ms", "s", "sec", "second", "min", "minute", "h", "hr", "hour", "day", "week", "month", "year"}

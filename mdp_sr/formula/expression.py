@@ -69,12 +69,12 @@ class Formula:
         return f"Formula({to_text(self)!r})"
 
     def _repr_latex_(self) -> str:
-        from mdp_sr.formula.export.latex import to_latex
+        from mdp_sr.formula.latex import to_latex
 
         return rf"$\displaystyle {to_latex(self)}$"
 
     def _sympy_(self) -> Any:
-        from mdp_sr.formula.export.symbolic import to_sympy
+        from mdp_sr.formula.symbolic import to_sympy
 
         return to_sympy(self)
 

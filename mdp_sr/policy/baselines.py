@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from mdp_sr.forms import Solution
+from mdp_sr.forms.batch import cached_map
+from mdp_sr.forms.rules import Controls
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy.judge import Judge
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.solved import SolvedInstances, cost_of_formulas
 from mdp_sr.runtime import InputError
-from mdp_sr.solver import Solution
-from mdp_sr.solver.batch import cached_map
 from mdp_sr.solver.build import model_errors
-from mdp_sr.solver.rules import Controls
 
 PATIENCE = 5
 """A baseline that yields rules is followed until this many in a row have been no better."""

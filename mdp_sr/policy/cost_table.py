@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from mdp_sr.forms import Solution
+from mdp_sr.forms.batch import cached_map
+from mdp_sr.forms.shifts import OFFSETS, shift_costs
 from mdp_sr.models import Model
 from mdp_sr.policy.solved import SolvedInstances
-from mdp_sr.solver import Solution
-from mdp_sr.solver.batch import cached_map
-from mdp_sr.solver.shifts import OFFSETS, shift_costs
 
 
 class CostTable(NamedTuple):

@@ -11,6 +11,11 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset import load_design
+from mdp_sr.forms import Solution
+from mdp_sr.forms.batch import map_in_batches
+from mdp_sr.forms.costing import Costing, carried, measures_of
+from mdp_sr.forms.optimise import VISITED
+from mdp_sr.forms.rules import Controls, to_level
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy.baselines import baseline_ers
@@ -19,12 +24,7 @@ from mdp_sr.policy.results import Evaluation, summarise
 from mdp_sr.policy.solved import SolvedInstances, cost_of_formulas
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
-from mdp_sr.solver import Solution
-from mdp_sr.solver.batch import map_in_batches
-from mdp_sr.solver.costing import Costing, carried, measures_of
 from mdp_sr.solver.methods import policy_iteration
-from mdp_sr.solver.optimise import VISITED
-from mdp_sr.solver.rules import Controls, to_level
 from mdp_sr.solver.simulation import simulate_pair
 
 YOUR_RULE = "your rule"

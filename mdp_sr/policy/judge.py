@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from mdp_sr.forms.batch import map_in_batches
+from mdp_sr.forms.rules import Controls, UndefinedFormula, to_level
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy.solved import SolvedInstances, cost_of_formulas
-from mdp_sr.solver.batch import map_in_batches
-from mdp_sr.solver.rules import Controls, UndefinedFormula, to_level
 from mdp_sr.solver.space import Box, space_of
 
 _Formulas = Mapping[str, Formula]

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from mdp_sr.forms import ROUNDINGS
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.units import parse_unit
 from mdp_sr.models import BUILT_IN, Parameter
 from mdp_sr.policy.signature import Output, Signature, Variable
 from mdp_sr.policy.threshold_policy import FrontRow, Summary, ThresholdPolicy
 from mdp_sr.runtime import InputError, match_name, read_json, write_json
-from mdp_sr.solver.rules import ROUNDINGS
 
 FORMAT = 1
 STATISTICS = ("median", "p95", "mean", "max")

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from mdp_sr.forms import Failure, Solution, solve_many
+from mdp_sr.forms.batch import instances_of
+from mdp_sr.forms.costing import Costing, settled_cost
+from mdp_sr.forms.rules import Controls, formula_levels
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, load_model
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError, MdpSrWarning
-from mdp_sr.solver import Failure, Solution, solve_many
-from mdp_sr.solver.batch import instances_of
-from mdp_sr.solver.costing import Costing, settled_cost
-from mdp_sr.solver.rules import Controls, formula_levels
 
 # An optimal cost below this share of the costs that make it up is too near zero to divide by.
 _NEAR_ZERO = 1e-6

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from mdp_sr.forms import ROUNDINGS, to_level
 from mdp_sr.formula import Formula, parse
-from mdp_sr.formula.export.latex import notebook_equation
+from mdp_sr.formula.latex import notebook_equation
 from mdp_sr.models import Model, Rule, load_model, stored_model
 from mdp_sr.policy.inputs import Inputs
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
-from mdp_sr.solver.rules import ROUNDINGS, to_level
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,8 +1,5 @@
-"""The optimal policy of an instance, and the exact and simulated cost of any policy."""
+"""Optimal actions and their values, and the exact or simulated cost of any table of decisions."""
 
-from mdp_sr.solver.batch import Failure, solve_many
-from mdp_sr.solver.optimise import solve
-from mdp_sr.solver.solution import Curve, Solution
 from mdp_sr.solver.toolbox import ArraySolution, solve_arrays
 
-__all__ = ["ArraySolution", "Curve", "Failure", "Solution", "solve", "solve_arrays", "solve_many"]
+__all__ = ["ArraySolution", "solve_arrays"]

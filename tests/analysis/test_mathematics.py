@@ -5,7 +5,7 @@ import sympy
 
 from mdp_sr import IndexPolicy, InputError, ThresholdPolicy, export, parse
 from mdp_sr.analysis.reporting.pictures import equation
-from mdp_sr.formula.export.latex import to_latex
+from mdp_sr.formula.latex import to_latex
 
 FLUSH = replace(ThresholdPolicy.from_formula("write-behind", "rho*x - b"), ranges={"rho": (0.1, 0.9)})
 

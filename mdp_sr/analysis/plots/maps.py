@@ -12,11 +12,11 @@ from mdp_sr.analysis import domain, words
 from mdp_sr.analysis.domain import Point
 from mdp_sr.analysis.plots import style
 from mdp_sr.analysis.plots.index_map import index_map
+from mdp_sr.forms import Failure, Solution, solve_many
 from mdp_sr.formula import parse
 from mdp_sr.policy import ThresholdPolicy, ranges_of
 from mdp_sr.policy.signature import Output
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
-from mdp_sr.solver import Failure, Solution, solve_many
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdp_sr.analysis.words import label_of
-from mdp_sr.formula.export.names import one_line
+from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Signature
 
 if TYPE_CHECKING:

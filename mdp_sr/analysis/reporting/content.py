@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from mdp_sr.analysis.reporting.pictures import Equation, Figure
 from mdp_sr.formula import Formula
-from mdp_sr.formula.export.names import one_line
+from mdp_sr.formula.names import one_line
 
 _PACKAGES = ("mdp-sr", "numpy", "scipy", "pandas", "numba", "scikit-learn", "gplearn")
 _MOST_SETTINGS = 200

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from mdp_sr.analysis import plots, words
-from mdp_sr.analysis.exporting import export
 from mdp_sr.analysis.reporting.content import Cell, Listing, Page, Section, figures, repeat_section, table
 from mdp_sr.analysis.reporting.pictures import equation, figure
 from mdp_sr.control import IndexPolicy, score_baseline
+from mdp_sr.exporters import export
 from mdp_sr.formula import parse
 from mdp_sr.runtime import InputError
 

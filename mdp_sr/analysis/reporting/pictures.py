@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mdp_sr.formula import Formula
-from mdp_sr.formula.export.latex import latex_terms, symbol
+from mdp_sr.formula.latex import latex_terms, symbol
 
 # Matplotlib's typesetter recurses, and nobody reads a larger formula anyway.
 _DEEPEST_TYPESET = 10

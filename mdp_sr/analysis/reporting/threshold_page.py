@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.analysis import domain, plots, words
-from mdp_sr.analysis.exporting import export
 from mdp_sr.analysis.plots.results import recorded_progress
 from mdp_sr.analysis.reporting import sensitivity_sections
 from mdp_sr.analysis.reporting.content import (
@@ -24,6 +23,7 @@ from mdp_sr.analysis.reporting.content import (
     table,
 )
 from mdp_sr.analysis.reporting.pictures import equation, figure
+from mdp_sr.exporters import export
 from mdp_sr.formula import parse
 from mdp_sr.models import Rule
 from mdp_sr.policy import Evaluation, ThresholdPolicy, evaluate

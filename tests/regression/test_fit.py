@@ -7,8 +7,8 @@ import pytest
 
 import mdp_sr
 from mdp_sr import InputError, MdpSrWarning, build_dataset, discover, fit, load_model
-from mdp_sr.pipeline.curves import directions, without_end_effects
-from mdp_sr.pipeline.infill import points_within, with_infill
+from mdp_sr.regression.curves import directions, without_end_effects
+from mdp_sr.regression.infill import points_within, with_infill
 
 OWN = Path(__file__).with_name("own_models.py")
 BATCHES = f"{OWN}:Batches"

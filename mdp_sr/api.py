@@ -12,14 +12,16 @@ import pandas as pd
 
 from mdp_sr.dataset import Dataset, build_dataset, read_dataset, read_threshold_table, write_table
 from mdp_sr.models import Model, Rule, load_model, stored_model
-from mdp_sr.pipeline.model_fit import fit_model
-from mdp_sr.pipeline.request import Formulas, Request
-from mdp_sr.pipeline.table_fit import fit_table
 from mdp_sr.policy import Signature, ThresholdPolicy
 from mdp_sr.regression.domain import checked_monotone
 from mdp_sr.regression.finalists import PLACEHOLDER
+from mdp_sr.regression.model_fit import fit_model
+from mdp_sr.regression.request import Formulas, Request
 from mdp_sr.regression.settings import FITNESSES, checked_settings, positive
+from mdp_sr.regression.table_fit import fit_table
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+
+__all__ = ["discover", "fit"]
 
 _PATIENCE = 4
 

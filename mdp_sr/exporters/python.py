@@ -4,11 +4,11 @@ import keyword
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from mdp_sr.analysis.exporting import outline
-from mdp_sr.analysis.exporting.outline import Input
 from mdp_sr.analysis.words import features_in
-from mdp_sr.formula.export.code import PYTHON_HELPERS, PythonWriter, helpers_for
-from mdp_sr.formula.export.names import distinct_names, python_identifier
+from mdp_sr.exporters import outline
+from mdp_sr.exporters.code import PYTHON_HELPERS, PythonWriter, helpers_for
+from mdp_sr.exporters.outline import Input
+from mdp_sr.formula.names import distinct_names, python_identifier
 from mdp_sr.policy import ThresholdPolicy
 
 if TYPE_CHECKING:

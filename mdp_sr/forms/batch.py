@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from mdp_sr.forms.optimise import SETTLED, solve_quietly
+from mdp_sr.forms.solution import Solution
+from mdp_sr.forms.truncation import EDGE_MASS
 from mdp_sr.models import Model, load_model
 from mdp_sr.runtime import Cache, InputError, MdpSrWarning, fingerprint, parallel_map, progress
 from mdp_sr.solver.methods import policy_iteration
-from mdp_sr.solver.optimise import SETTLED, solve_quietly
-from mdp_sr.solver.solution import Solution
-from mdp_sr.solver.truncation import EDGE_MASS
 
 if TYPE_CHECKING:
     import pandas as pd

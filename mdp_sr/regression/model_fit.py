@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset import Dataset
+from mdp_sr.forms import to_level
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
-from mdp_sr.pipeline.losses import TabulatedCost
-from mdp_sr.pipeline.request import Request
-from mdp_sr.pipeline.training import training_of
 from mdp_sr.policy import (
     FrontRow,
     Judge,
@@ -24,9 +22,11 @@ from mdp_sr.policy import (
     summarise,
 )
 from mdp_sr.regression.front import Row, chosen_row, contenders, front_of, thinned
+from mdp_sr.regression.losses import TabulatedCost
+from mdp_sr.regression.request import Request
 from mdp_sr.regression.search import Outcome
+from mdp_sr.regression.training import training_of
 from mdp_sr.runtime import InputError, MdpSrWarning
-from mdp_sr.solver.rules import to_level
 
 _NEGLIGIBLE_ER = 0.02
 """Per cent. However good a formula is, each further node must gain a hundredth of this to be chosen."""

@@ -6,10 +6,10 @@ Cells are used where names might be: Excel's names ignore letter case, and canno
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mdp_sr.analysis.exporting import outline
-from mdp_sr.analysis.exporting.outline import Input
-from mdp_sr.formula.export.cells import CellWriter, cell_formula
-from mdp_sr.formula.export.names import one_line
+from mdp_sr.exporters import outline
+from mdp_sr.exporters.cells import CellWriter, cell_formula
+from mdp_sr.exporters.outline import Input
+from mdp_sr.formula.names import one_line
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.runtime import atomic_path
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from mdp_sr.analysis.domain import is_index_policy
-from mdp_sr.analysis.exporting import c, excel, mathematics, python
-from mdp_sr.analysis.exporting.mathematics import Symbolic
+from mdp_sr.exporters import c, excel, mathematics, python
+from mdp_sr.exporters.mathematics import Symbolic
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.runtime import InputError, match_name, write_text
 

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_sr.forms.costing import carried, cost_of_levels, measures_of, regret_rates
+from mdp_sr.forms.reading import KINDS, LOWER, UPPER, Reading, read_thresholds
+from mdp_sr.forms.rules import Controls, Levels
+from mdp_sr.forms.solution import Curve, Solution
+from mdp_sr.forms.truncation import Widener
 from mdp_sr.models import Model, load_model
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
-from mdp_sr.solver.costing import carried, cost_of_levels, measures_of, regret_rates
 from mdp_sr.solver.methods import Method, Optimum, method_named
-from mdp_sr.solver.reading import KINDS, LOWER, UPPER, Reading, read_thresholds
-from mdp_sr.solver.rules import Controls, Levels
-from mdp_sr.solver.solution import Curve, Solution
 from mdp_sr.solver.space import Box, Side, box_text, first_box
-from mdp_sr.solver.truncation import Widener
 from mdp_sr.solver.unit_check import check_units
 
 SETTLED = 1e-8

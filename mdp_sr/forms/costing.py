@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_sr.forms.rules import Controls, Levels
+from mdp_sr.forms.truncation import Widener
 from mdp_sr.solver.build import model_errors
 from mdp_sr.solver.outcome import Outcome, average, outcome_of
 from mdp_sr.solver.problem import Problem
-from mdp_sr.solver.rules import Controls, Levels
 from mdp_sr.solver.space import Space
-from mdp_sr.solver.truncation import Widener
 
 
 class Costing(NamedTuple):

@@ -2,8 +2,8 @@
 
 import re
 
-from mdp_sr.formula.export.names import ascii_identifier
 from mdp_sr.formula.expression import Formula, call, number
+from mdp_sr.formula.names import ascii_identifier
 from mdp_sr.formula.printer import number_text
 
 _GREEK = re.compile(

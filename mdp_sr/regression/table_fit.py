@@ -7,13 +7,13 @@ import numpy as np
 from mdp_sr.dataset import ThresholdTable
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import parse_unit
-from mdp_sr.pipeline.losses import sides_of
-from mdp_sr.pipeline.request import Request
 from mdp_sr.policy import FrontRow, Signature, ThresholdPolicy
 from mdp_sr.regression.domain import Domain
 from mdp_sr.regression.front import chosen_row, contenders, front_of
 from mdp_sr.regression.loss import Loss, threshold_loss
+from mdp_sr.regression.losses import sides_of
 from mdp_sr.regression.problem import Problem
+from mdp_sr.regression.request import Request
 from mdp_sr.runtime import match_name
 
 

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mdp_sr.analysis.exporting import outline
 from mdp_sr.analysis.words import features_in, symbol_of
+from mdp_sr.exporters import outline
 from mdp_sr.formula import parse
-from mdp_sr.formula.export.latex import latex_number, symbol, to_latex
+from mdp_sr.formula.latex import latex_number, symbol, to_latex
 from mdp_sr.policy import ThresholdPolicy
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def _display(notes: list[str], lines: list[str]) -> str:
 def threshold_symbols(policy: ThresholdPolicy) -> Symbolic:
     import sympy
 
-    from mdp_sr.formula.export.symbolic import to_sympy
+    from mdp_sr.formula.symbolic import to_sympy
 
     values, thresholds = {key: to_sympy(formula) for key, formula in policy.expanded.items()}, {}
     for key, value in values.items():
@@ -88,7 +88,7 @@ def threshold_symbols(policy: ThresholdPolicy) -> Symbolic:
 def index_symbols(policy: "IndexPolicy") -> Symbolic:
     import sympy
 
-    from mdp_sr.formula.export.symbolic import to_sympy
+    from mdp_sr.formula.symbolic import to_sympy
 
     box = [(sympy.Symbol(name), *ends) for name, ends in policy.training_box.items()]
     return Symbolic({"index": to_sympy(policy.formula)}, {}, _condition(box), {})

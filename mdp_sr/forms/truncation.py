@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from mdp_sr.forms.rules import Controls
 from mdp_sr.solver.outcome import Outcome
 from mdp_sr.solver.problem import MAX_CELLS
-from mdp_sr.solver.rules import Controls
 from mdp_sr.solver.space import Box, Side, state_count, widened
 
 EDGE_MASS = 1e-9

@@ -12,11 +12,11 @@ from scipy.spatial import KDTree
 
 from mdp_sr.dataset import Dataset, build_dataset, load_design
 from mdp_sr.dataset.axes import Range, Values
+from mdp_sr.forms import Solution, solve_many
 from mdp_sr.formula.trees import to_formula
 from mdp_sr.models import Model, units_of
 from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.runtime import InputError
-from mdp_sr.solver import Solution, solve_many
 
 INFILL_WEIGHT = 0.1
 """What such an instance counts for, beside one of the design's own: they are its rarest cases."""

@@ -7,12 +7,12 @@ their digits where the two costs would be the same double.
 
 import numpy as np
 
+from mdp_sr.forms.costing import regret_rates
+from mdp_sr.forms.rules import Controls, Levels
+from mdp_sr.forms.solution import Solution
 from mdp_sr.models import Model
-from mdp_sr.solver.costing import regret_rates
 from mdp_sr.solver.methods import policy_iteration
 from mdp_sr.solver.outcome import outcome_of
-from mdp_sr.solver.rules import Controls, Levels
-from mdp_sr.solver.solution import Solution
 
 OFFSETS = np.array([-16, -8, -4, -2, -1, 0, 1, 2, 4, 8, 16])
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mdp_sr.analysis import words
 from mdp_sr.formula import Formula, number, parse
-from mdp_sr.formula.export.names import one_line
+from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Signature, ThresholdPolicy
 
 if TYPE_CHECKING:

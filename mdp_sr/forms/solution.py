@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.solver.reading import KINDS
+from mdp_sr.forms.reading import KINDS
 from mdp_sr.solver.space import Axis, Box
 
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from mdp_sr.analysis.exporting import outline
-from mdp_sr.analysis.exporting.outline import Input
 from mdp_sr.analysis.words import features_in, model_title
-from mdp_sr.formula.export.code import C_HELPERS, CWriter, helpers_for
-from mdp_sr.formula.export.names import ascii_identifier, distinct_names
+from mdp_sr.exporters import outline
+from mdp_sr.exporters.code import C_HELPERS, CWriter, helpers_for
+from mdp_sr.exporters.outline import Input
+from mdp_sr.formula.names import ascii_identifier, distinct_names
 from mdp_sr.policy import ThresholdPolicy
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ import pandas as pd
 
 from mdp_sr.dataset import Dataset, load_design
 from mdp_sr.models import Model
-from mdp_sr.pipeline.curves import without_end_effects
-from mdp_sr.pipeline.infill import INFILL_WEIGHT, points_within, with_infill
-from mdp_sr.pipeline.inputs import inputs_of
-from mdp_sr.pipeline.losses import TabulatedCost, for_dataset, published_loss
-from mdp_sr.pipeline.request import Request
 from mdp_sr.policy import cost_tables
+from mdp_sr.regression.curves import without_end_effects
+from mdp_sr.regression.infill import INFILL_WEIGHT, points_within, with_infill
+from mdp_sr.regression.inputs import inputs_of
+from mdp_sr.regression.losses import TabulatedCost, for_dataset, published_loss
 from mdp_sr.regression.problem import Problem
+from mdp_sr.regression.request import Request
 
 
 class Training(NamedTuple):

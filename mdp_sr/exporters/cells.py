@@ -7,7 +7,7 @@ value, which every function used here passes on.
 from collections.abc import Callable, Mapping
 from itertools import accumulate
 
-from mdp_sr.formula.export.code import Writer
+from mdp_sr.exporters.code import Writer
 from mdp_sr.formula.expression import Formula
 from mdp_sr.formula.operators import ATOM
 from mdp_sr.formula.printer import number_text

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from mdp_sr.forms.rules import Controls, Switch
 from mdp_sr.solver.methods import ROUNDING, Optimum, value_scale
-from mdp_sr.solver.rules import Controls, Switch
 
 KINDS = ("exact", "lower bound", "upper bound", "forced")
 EXACT, LOWER, UPPER, FORCED = range(4)

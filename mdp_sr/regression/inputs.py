@@ -10,10 +10,10 @@ from mdp_sr.dataset import Dataset
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import Unit, unit_of
 from mdp_sr.models import Model, units_of
-from mdp_sr.pipeline.curves import directions
-from mdp_sr.pipeline.request import Request
 from mdp_sr.policy import Signature
+from mdp_sr.regression.curves import directions
 from mdp_sr.regression.domain import Domain
+from mdp_sr.regression.request import Request
 from mdp_sr.runtime import InputError, match_name
 
 _OUTWARDS = (1.2, 1.5, 2, 4, 10)

@@ -1,1 +1,0 @@
-"""One formula in another language: program text, a spreadsheet cell, LaTeX or SymPy."""
