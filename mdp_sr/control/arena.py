@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_sr.control.checkpoint import Checkpoint
 from mdp_sr.control.gym_task import GymTask
 from mdp_sr.control.programs import Programs
 from mdp_sr.control.rollout import RACING, Outcome, by_index, draw_starts, lane_limit, play
 from mdp_sr.control.task import Task
 from mdp_sr.formula import Formula
-from mdp_sr.runtime import parallel_map
+from mdp_sr.runtime import Checkpoint, parallel_map
 from mdp_sr.runtime.reporting import Advance
 
 # Starting workers takes about this long, so with jobs=None a search that ends sooner starts none.
@@ -119,9 +118,7 @@ class Arena:
         return (purpose, self._calls)
 
     def _play(self, pieces: list[_Piece]) -> Iterator[Outcome]:
-        keys = [
-            self.checkpoint.key(piece.programs.codes, piece.programs.operands, *piece[1:]) for piece in pieces
-        ]
+        keys = [(piece.programs.codes, piece.programs.operands, *piece[1:]) for piece in pieces]
         known = self.checkpoint.get_many(keys)
         fresh = self._map([piece for piece, entry in zip(pieces, known, strict=True) if entry is None])
         for key, entry in zip(keys, known, strict=True):

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mdp_sr.control.arena import Arena
 from mdp_sr.control.bandit import run_bandit
 from mdp_sr.control.catalog import TaskLike, load_task
-from mdp_sr.control.checkpoint import Checkpoint
 from mdp_sr.control.enumeration import count_formulas, distinct_policies
 from mdp_sr.control.gym_task import GymTask
 from mdp_sr.control.halving import halve
@@ -24,7 +23,15 @@ from mdp_sr.control.rollout import CHECKING, draw_starts
 from mdp_sr.control.scoring import score
 from mdp_sr.control.task import Task, whole_number
 from mdp_sr.formula import Formula
-from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, match_name, progress
+from mdp_sr.runtime import (
+    Checkpoint,
+    ConvergenceWarning,
+    InputError,
+    MdpSrWarning,
+    fingerprint,
+    match_name,
+    progress,
+)
 
 MAX_LENGTH = 40
 MAX_BUDGET = 10**9
@@ -86,7 +93,7 @@ class IndexSearch:
             "enumerated_length": listed,
             "enumerated": count_formulas(len(names), listed),
         }
-        with Checkpoint(task) as checkpoint:
+        with _checkpoint(task) as checkpoint:
             columns = probe_columns(task, self.lookahead, self.seed)
             programs = _list_policies(checkpoint, columns, names, listed)
             record["policies"] = len(programs)
@@ -178,11 +185,17 @@ class IndexSearch:
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
+def _checkpoint(task: Task) -> Checkpoint:
+    state = cast(dict[str, Any], task.__getstate__() or {})
+    settings = {key: value for key, value in state.items() if key not in ("_outline", "name")}
+    return Checkpoint("index-search", fingerprint(cast(type, (type(task), settings))), write_seconds=1.0)
+
+
 def _list_policies(
     checkpoint: Checkpoint, columns: np.ndarray, names: tuple[str, ...], length: int
 ) -> Programs:
-    key = checkpoint.key("policies", columns, length)
-    if (stored := checkpoint.get_many([key])[0]) is not None:
+    key = ("policies", columns, length)
+    if (stored := checkpoint.get(key)) is not None:
         return Programs(stored["codes"], stored["operands"], names)
     programs = distinct_policies(columns, names, length)
     checkpoint.put(key, {"codes": programs.codes, "operands": programs.operands})

@@ -1,6 +1,7 @@
-"""Errors, atomic files, the cache, parallel work and progress."""
+"""Errors, atomic files, the cache, checkpoints, parallel work and progress."""
 
 from mdp_sr.runtime.cache import Cache
+from mdp_sr.runtime.checkpoints import Checkpoint
 from mdp_sr.runtime.errors import ConvergenceWarning, InputError, MdpSrWarning, match_name, require
 from mdp_sr.runtime.files import atomic_path, read_json, read_text, write_json, write_text
 from mdp_sr.runtime.parallel import cluster, parallel_map
@@ -9,6 +10,7 @@ from mdp_sr.runtime.user_code import fingerprint, load_class
 
 __all__ = [
     "Cache",
+    "Checkpoint",
     "ConvergenceWarning",
     "InputError",
     "MdpSrWarning",

@@ -5,9 +5,9 @@ from scipy.stats import norm
 from mdp_sr import ConvergenceWarning, IndexSearch, InputError, MdpSrWarning, Task, load_task, parse
 from mdp_sr.control.arena import Arena
 from mdp_sr.control.bandit import run_bandit
-from mdp_sr.control.checkpoint import Checkpoint
 from mdp_sr.control.programs import Programs
 from mdp_sr.control.rollout import by_index, draw_starts, play
+from mdp_sr.runtime import Checkpoint
 
 LinearPoint = type(load_task("lp"))
 
@@ -122,7 +122,7 @@ def test_the_bandit_follows_the_published_rule():
     for _ in range(497):
         plays[np.argmax(means + 2 / plays)] += 1
     task = Payouts()
-    arena = Arena(task, 0, 1, Checkpoint(task))
+    arena = Arena(task, 0, 1, Checkpoint("bandit"))
     run_bandit(
         arena, Programs.of([parse(text) for text in ("-u", "-abs(u - 2)", "u")], ("x", "u")), 500, False
     )
@@ -169,7 +169,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_rerun_resumes(monkeypatch):
             raise KeyboardInterrupt
         return step(*args)
 
-    monkeypatch.setattr("mdp_sr.control.checkpoint.fingerprint", lambda _: "the counter is no edit")
+    monkeypatch.setattr("mdp_sr.control.search.fingerprint", lambda _: "the counter is no edit")
     monkeypatch.setattr(LinearPoint, "step", counted)
     search = IndexSearch(4, seed=5, jobs=1)
     with pytest.raises(KeyboardInterrupt), pytest.warns(ConvergenceWarning, match="best so far"):
