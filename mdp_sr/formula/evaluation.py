@@ -1,55 +1,14 @@
-"""Fast evaluation: a formula becomes postfix bytecode, which one compiled kernel interprets."""
+"""The kernel that interprets a Program."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.expression import Formula
-from mdp_sr.runtime import InputError
 
 # Rows per pass, so that the stack stays in the processor's cache.
 _BLOCK = 512
-
-
-class Bytecode(NamedTuple):
-    """Postfix operator codes. `operands` holds a number's value or a name's column."""
-
-    codes: np.ndarray
-    operands: np.ndarray
-
-
-def to_bytecode(formula: Formula, names: Sequence[str]) -> Bytecode:
-    codes: list[int] = []
-    operands: list[float] = []
-
-    def emit(node: Formula) -> None:
-        for arg in node.args:
-            emit(arg)
-        if node.op == "name":
-            codes.append(op.NAME)
-            operands.append(names.index(node.name))
-        else:
-            codes.append(op.NUMBER if node.op == "number" else op.OPERATORS[node.op].code)
-            operands.append(node.value)
-
-    emit(formula)
-    return Bytecode(np.array(codes, np.int64), np.array(operands, np.float64))
-
-
-def evaluate(formula: Formula, values: Mapping[str, Any] | Any) -> np.ndarray:
-    names = formula.names
-    if missing := [name for name in names if name not in values]:
-        raise InputError(f"the formula {formula} needs a value for {', '.join(missing)}")
-    # Unused values count too, so that a constant gives one result per row.
-    shape = np.broadcast_shapes(*(np.shape(values[key]) for key in values))
-    columns = np.empty((len(names), *shape))
-    for index, name in enumerate(names):
-        columns[index] = values[name]
-    return run(*to_bytecode(formula, names), columns.reshape(len(names), math.prod(shape))).reshape(shape)
 
 
 @njit(cache=True, error_model="numpy")
@@ -131,7 +90,7 @@ def apply_unary(code: int, operand: np.ndarray, out: np.ndarray) -> None:
 
 @njit(cache=True, error_model="numpy")
 def run(codes: np.ndarray, operands: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Evaluate bytecode on `columns[name, row]`; NaN in a row where any node is not finite."""
+    """Evaluate a program on `columns[name, row]`; NaN in a row where any node is not finite."""
     result = np.zeros(columns.shape[1])
     stack = np.empty((codes.size // 2 + 1, min(_BLOCK, result.size)))
     for first in range(0, result.size, _BLOCK):
@@ -157,3 +116,9 @@ def run(codes: np.ndarray, operands: np.ndarray, columns: np.ndarray) -> np.ndar
         for i in range(rows):
             out[i] += stack[0, i]
     return result
+
+
+def to_bytecode(formula, names):  # type: ignore[no-untyped-def]
+    from mdp_sr.formula.program import to_program
+
+    return to_program(formula, names)

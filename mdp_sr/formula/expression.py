@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mdp_sr.formula.operators import OPERATORS
+from mdp_sr.formula.latex import to_latex
+from mdp_sr.formula.operators import NAME, NUMBER, OPERATORS
 from mdp_sr.formula.printer import to_text
-from mdp_sr.runtime import match_name
+from mdp_sr.runtime import InputError, match_name
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -21,11 +23,22 @@ class Formula:
     args: tuple[Formula, ...] = ()
     value: float = 0.0
     name: str = ""
+    size: int = field(init=False, compare=False)
+    """Each number (with its sign), name, operator and function counts once."""
+    _hash: int = field(init=False, compare=False)
 
-    @property
-    def size(self) -> int:
-        """Each number (with its sign), name, operator and function counts once."""
-        return 1 + sum(arg.size for arg in self.args)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", 1 + sum([arg.size for arg in self.args]))
+        object.__setattr__(self, "_hash", hash((self.op, self.args, self.value, self.name)))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __getstate__(self) -> list[Any]:
+        return [self.op, self.args, self.value, self.name]
+
+    def __setstate__(self, state: list[Any]) -> None:
+        Formula.__init__(self, *state)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -58,9 +71,17 @@ class Formula:
 
         The result is NaN wherever any part of the formula is NaN or infinite.
         """
-        from mdp_sr.formula.evaluation import evaluate  # Reading and printing should not load Numba.
+        from mdp_sr.formula.evaluation import run  # Reading and printing should not load Numba.
 
-        return evaluate(self, values)
+        names = self.names
+        if missing := [name for name in names if name not in values]:
+            raise InputError(f"the formula {self} needs a value for {', '.join(missing)}")
+        # Unused values count too, so that a constant gives one result per row.
+        shape = np.broadcast_shapes(*(np.shape(values[key]) for key in values))
+        columns = np.empty((len(names), *shape))
+        for index, name in enumerate(names):
+            columns[index] = values[name]
+        return run(*postfix(self, names), columns.reshape(len(names), math.prod(shape))).reshape(shape)
 
     def __str__(self) -> str:
         return to_text(self)
@@ -69,14 +90,25 @@ class Formula:
         return f"Formula({to_text(self)!r})"
 
     def _repr_latex_(self) -> str:
-        from mdp_sr.formula.latex import to_latex
-
         return rf"$\displaystyle {to_latex(self)}$"
 
     def _sympy_(self) -> Any:
         from mdp_sr.formula.symbolic import to_sympy
 
         return to_sympy(self)
+
+
+def postfix(formula: Formula, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The codes and operands of its Program."""
+    codes: list[int] = []
+    operands: list[float] = []
+    pending = [formula]
+    while pending:
+        node = pending.pop()
+        pending += node.args
+        codes.append(OPERATORS[node.op].code if node.args else NAME if node.name else NUMBER)
+        operands.append(names.index(node.name) if node.name else node.value)
+    return np.array(codes[::-1], np.int64), np.array(operands[::-1], np.float64)
 
 
 def number(value: float) -> Formula:

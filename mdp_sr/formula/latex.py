@@ -2,8 +2,8 @@
 
 import re
 
-from mdp_sr.formula.expression import Formula, call, number
 from mdp_sr.formula.names import ascii_identifier
+from mdp_sr.formula.operators import Node
 from mdp_sr.formula.printer import number_text
 
 _GREEK = re.compile(
@@ -14,11 +14,11 @@ _FUNCTIONS = {"log": r"\ln", "exp": r"\exp", "min": r"\min", "max": r"\max", "la
 _SUM, _SIGNED, _PRODUCT, _FRACTION, _POWER, _ATOM = range(6)
 
 
-def to_latex(formula: Formula) -> str:
+def to_latex(formula: Node) -> str:
     return " ".join(latex_terms(formula))
 
 
-def latex_terms(formula: Formula) -> list[str]:
+def latex_terms(formula: Node) -> list[str]:
     """The terms of a sum, each after its sign: the places where a line may break."""
     if formula.op not in ("add", "sub"):
         return [_written(formula)[0]]
@@ -51,7 +51,7 @@ def _word(word: str) -> str:
     return word if len(word) == 1 else rf"\mathrm{{{escaped}}}"
 
 
-def _written(node: Formula) -> tuple[str, int]:
+def _written(node: Node) -> tuple[str, int]:
     """The text, and how tightly it binds."""
     if node.op == "name":
         return symbol(node.name), _ATOM
@@ -73,7 +73,7 @@ def _written(node: Formula) -> tuple[str, int]:
         case "div":
             return rf"\frac{{{to_latex(first)}}}{{{to_latex(last)}}}", _FRACTION
         case "inv":
-            return _written(call("div", number(1), first))
+            return rf"\frac{{1}}{{{to_latex(first)}}}", _FRACTION
         case "pow":
             return f"{{{_operand(first, _ATOM)}}}^{{{to_latex(last)}}}", _POWER
         case "sqrt":
@@ -83,11 +83,11 @@ def _written(node: Formula) -> tuple[str, int]:
     return rf"{_FUNCTIONS[node.op]}\left( {', '.join(map(to_latex, node.args))} \right)", _POWER
 
 
-def _operand(node: Formula, least: int) -> str:
+def _operand(node: Node, least: int) -> str:
     text, binding = _written(node)
     return text if binding >= least else rf"\left( {text} \right)"
 
 
-def notebook_equation(left: str, formula: Formula) -> str:
+def notebook_equation(left: str, formula: Node) -> str:
     """HTML that a notebook typesets. It needs no escaping, since `symbol` keeps only letters and digits."""
     return f"<div>$${symbol(left)} = {to_latex(formula)}$$</div>"

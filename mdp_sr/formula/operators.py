@@ -1,8 +1,22 @@
 """The operators that a formula may use. None has a guard: outside its domain it is undefined."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 NUMBER, NAME, ADD, SUB, MUL, DIV, POW, MIN, MAX, NEG, INV, SQRT, LOG, EXP, ABS, LAMBERTW = range(16)
+
+
+class Node(Protocol):
+    """A Formula as its writers see it. Formula calls them, so they cannot import it."""
+
+    @property
+    def op(self) -> str: ...
+    @property
+    def args(self) -> Sequence["Node"]: ...
+    @property
+    def value(self) -> float: ...
+    @property
+    def name(self) -> str: ...
 
 
 class Operator(NamedTuple):

@@ -1,13 +1,6 @@
 """Formulas as text in Python's syntax. Reading the text back gives the same tree."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from mdp_sr.formula.operators import ATOM, OPERATORS, PRECEDENCE
-
-if TYPE_CHECKING:
-    from mdp_sr.formula.expression import Formula
+from mdp_sr.formula.operators import ATOM, OPERATORS, PRECEDENCE, Node
 
 
 def number_text(value: float) -> str:
@@ -15,13 +8,13 @@ def number_text(value: float) -> str:
     return repr(value).removesuffix(".0")
 
 
-def precedence(formula: Formula) -> int:
+def precedence(formula: Node) -> int:
     if formula.op == "number" and number_text(formula.value).startswith("-"):
         return PRECEDENCE["neg"]
     return PRECEDENCE.get(formula.op, ATOM)
 
 
-def to_text(formula: Formula) -> str:
+def to_text(formula: Node) -> str:
     if formula.op == "number":
         return number_text(formula.value)
     if formula.op == "name":
@@ -41,6 +34,6 @@ def to_text(formula: Formula) -> str:
     return f"{_operand(left, level)}{gap}{symbol}{gap}{_operand(right, level + 1)}"
 
 
-def _operand(formula: Formula, least_precedence: int) -> str:
+def _operand(formula: Node, least_precedence: int) -> str:
     text = to_text(formula)
     return text if precedence(formula) >= least_precedence else f"({text})"
