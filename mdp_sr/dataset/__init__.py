@@ -1,19 +1,22 @@
 """Designs, datasets and their splits; reading and writing tables."""
 
-from mdp_sr.dataset.builder import build_dataset
+from mdp_sr.dataset.builder import build_dataset, build_within
 from mdp_sr.dataset.dataset import Dataset, read_dataset
 from mdp_sr.dataset.design import Design
 from mdp_sr.dataset.design_reader import load_design
+from mdp_sr.dataset.optima import CostTable
 from mdp_sr.dataset.splits import split_instances
 from mdp_sr.dataset.table_writer import write_table
 from mdp_sr.dataset.tables import read_table
 from mdp_sr.dataset.threshold_table import ThresholdTable, read_threshold_table
 
 __all__ = [
+    "CostTable",
     "Dataset",
     "Design",
     "ThresholdTable",
     "build_dataset",
+    "build_within",
     "load_design",
     "read_dataset",
     "read_table",

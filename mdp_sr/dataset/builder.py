@@ -1,20 +1,19 @@
 """From a design to a dataset: solve, split, add features and weights, and copy to other time units."""
 
 import json
-import warnings
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset.dataset import FORMAT, Dataset, with_types
-from mdp_sr.dataset.design import Design
 from mdp_sr.dataset.design_reader import DesignSource, load_design
+from mdp_sr.dataset.optima import SOLVED, optima_of, report_failures, solved_and_failed
 from mdp_sr.dataset.splits import split_instances
 from mdp_sr.dataset.tables import MAX_ROWS
-from mdp_sr.forms import Failure, Solution, solve_many
+from mdp_sr.forms import Solution, solve_each
 from mdp_sr.models import Model, load_model, units_of
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, fingerprint
 
 _TIME_UNITS = frozenset(
     {"time", "ms", "s", "sec", "second", "min", "minute", "h", "hr", "hour", "day", "week", "month", "year"}
@@ -38,23 +37,39 @@ def build_dataset(
     instances["split"] = [*split_instances(model, own, seed), *["test"] * len(extra)]
     instances["extra"] = instances.index >= len(own)
 
-    # The extra instances may be far larger, so they do not share batches with the others.
-    results = [result for part in (own, extra) for result in solve_many(model, part, jobs=jobs)]
-    failures = {number: r.cause for number, r in enumerate(results) if isinstance(r, Failure)}
-    _report(failures, len(results))
-    rows = _threshold_rows(model, {number: r for number, r in enumerate(results) if isinstance(r, Solution)})
+    # The extra instances may be far larger, and no search trains on them: they go apart, and get no prices.
+    results = solve_each(model, own, jobs, priced=True) + solve_each(model, extra, jobs)
+    solutions, failures = solved_and_failed(instances, results)
+    report_failures(failures, len(results))
+    rows, optima = _rows(model, instances, solutions)
     if (count := len(rows) * (1 + len(design.time_scales))) > MAX_ROWS:
         raise InputError(
             f"the dataset would have {count:,} rows, and the limit is {MAX_ROWS:,}; "
             "use fewer instances or no time_scales"
         )
-    rows = rows.join(instances, on="instance")
-    rows = rows.assign(format=FORMAT, model=model.name, design=None, **_weights(model, rows))
-    rows = with_types(rows)
     copies = [_in_time_unit(model, rows, scale, time_powers) for scale in (1.0, *design.time_scales)]
-    table = pd.concat(copies, ignore_index=True)[list(_column_order(model))]
-    table.loc[0, "design"] = _design_text(design)
-    return Dataset(table, failures)
+    table = pd.concat(copies, ignore_index=True)
+    # The rows themselves say what a table of instances would.
+    whole = None if design.listed else design.to_dict()
+    if whole and len(text := json.dumps(whole)) <= _LONGEST_CELL:
+        table.loc[0, "design"] = text
+    return Dataset(table, failures, optima, fingerprint(model), whole)
+
+
+def build_within(
+    model: type[Model], instances: pd.DataFrame, *, most_states: float, jobs: int | None = None
+) -> Dataset:
+    """A dataset of training instances, numbered by position, for `Dataset.joined`. It may have no rows.
+
+    An instance that fails, or whose box would grow past `most_states`, is left out with no warning.
+    """
+    instances = instances[list(model.parameters)].reset_index(drop=True).astype(float)
+    results = solve_each(model, instances, jobs, priced=True, most_states=most_states)
+    solutions, failures = solved_and_failed(instances, results)
+    if not solutions:
+        return Dataset(with_types(pd.DataFrame(columns=list(_column_order(model)))), failures)
+    rows, optima = _rows(model, instances.assign(split="train", extra=False), solutions)
+    return Dataset(_in_time_unit(model, rows, 1.0, {}), failures, optima, fingerprint(model))
 
 
 def _time_powers(model: type[Model]) -> dict[str, float]:
@@ -74,40 +89,20 @@ def _time_powers(model: type[Model]) -> dict[str, float]:
     return powers
 
 
-def _report(failures: Mapping[int, str], total: int) -> None:
-    if not failures:
-        return
-    number, cause = next(iter(failures.items()))
-    if len(failures) == total:
-        raise InputError(f"no instance could be solved. The first: {cause}")
-    message = f"{len(failures):,} of {total:,} instances failed and are left out. Instance {number}: {cause}"
-    warnings.warn(message, MdpSrWarning, stacklevel=3)
-
-
 def _curve_variables(model: type[Model]) -> list[str]:
     return [name for name in model.variables if any(name in t.over for t in model.thresholds.values())]
 
 
-def _threshold_rows(model: type[Model], solutions: Mapping[int, Solution]) -> pd.DataFrame:
-    curves = [(number, *item) for number, solution in solutions.items() for item in solution.curves.items()]
-    numbers, names, parts = zip(*curves, strict=True)
-    lengths = [len(curve.level) for curve in parts]
-    states = {
-        variable: np.concatenate(
-            [c.over.get(variable, np.full(len(c.level), np.nan)) for c in parts], dtype=float
-        )
-        for variable in _curve_variables(model)
-    }
-    return pd.DataFrame(
-        {
-            "instance": np.repeat(numbers, lengths),
-            **states,
-            "name": np.repeat(np.array(names, dtype=object), lengths),
-            "threshold": np.concatenate([curve.level for curve in parts], dtype=float),
-            "kind": np.concatenate([curve.kind for curve in parts]),
-            "weight_stationary": np.concatenate([curve.probability for curve in parts]),
-        }
-    )
+def _rows(
+    model: type[Model], instances: pd.DataFrame, solutions: Mapping[int, Solution]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows that people see, and the optima behind them."""
+    optima = optima_of(instances[list(model.parameters)], solutions)
+    shown = {"level": "threshold", "kind": "kind", "probability": "weight_stationary"}
+    rows = optima.rename(columns={SOLVED + field: name for field, name in shown.items()})
+    rows = rows.join(instances[["split", "extra"]], on="instance").astype({"threshold": float})
+    rows = rows.assign(format=FORMAT, model=model.name, design=None, **_weights(model, rows))
+    return with_types(rows), optima
 
 
 def _weights(model: type[Model], rows: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -133,9 +128,8 @@ def _in_time_unit(
     """The rows with every time multiplied by `scale`, which leaves the optimal policy as it is."""
     scaled = {name: rows[name] * scale**power for name, power in powers.items()}
     rows = rows.assign(time_scale=scale, **scaled)
-    return rows.assign(
-        **{name: model.expand(name).evaluate(rows) + np.zeros(len(rows)) for name in _features(model)}
-    )
+    features = {name: model.expand(name).evaluate(rows) + np.zeros(len(rows)) for name in _features(model)}
+    return rows.assign(**features)[list(_column_order(model))]
 
 
 def _features(model: type[Model]) -> list[str]:
@@ -149,9 +143,3 @@ def _column_order(model: type[Model]) -> Iterator[str]:
     yield from (*model.parameters, *_features(model), *_curve_variables(model), "name", "threshold", "kind")
     yield from (f"weight_{key}" for key in dict.fromkeys(["uniform", *model.weights, "stationary"]))
     yield "design"
-
-
-def _design_text(design: Design) -> str | None:
-    """The design for the first row. The rows themselves say what a table of instances would."""
-    text = "" if design.listed else json.dumps(design.to_dict())
-    return text if 0 < len(text) <= _LONGEST_CELL else None

@@ -2,26 +2,40 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from mdp_sr.dataset.design_reader import load_design
+from mdp_sr.dataset.optima import (
+    SOLVED,
+    CostTable,
+    cost_table_of,
+    keys_of,
+    optima_of,
+    report_failures,
+    solved_and_failed,
+)
 from mdp_sr.dataset.splits import SPLITS
-from mdp_sr.dataset.table_writer import write_table
+from mdp_sr.dataset.table_writer import check_table_path, write_table
 from mdp_sr.dataset.tables import numbers, read_table, words
+from mdp_sr.forms import solve_each
+from mdp_sr.forms.reading import KINDS
 from mdp_sr.models import Model
-from mdp_sr.runtime import InputError, match_name
+from mdp_sr.runtime import InputError, atomic_path, fingerprint, match_name
 
 FORMAT = 1
-KINDS = ("exact", "lower bound", "upper bound", "forced")
 OWN_COLUMNS = (
     *("format", "model", "instance", "split", "extra", "time_scale"),
     *("name", "threshold", "kind", "design"),
 )
+_NOTES = b"mdp-sr"
+"""The key, in the metadata of a Parquet file, of what has no place in a row."""
 _OPTIONAL = {"extra": 0.0, "time_scale": 1.0, "design": np.nan}
 
 
@@ -35,6 +49,12 @@ class Dataset:
 
     table: pd.DataFrame
     failures: Mapping[int, str] = field(default_factory=dict)
+    optima: pd.DataFrame | None = None
+    """What the solver found for each row. It names its rows by their values, so `table` may be edited."""
+    solved_by: str = ""
+    """The fingerprint of the model that gave `optima`."""
+    whole_design: dict[str, Any] | None = None
+    """The design, even if it is too long for a cell of `table`."""
 
     @property
     def model(self) -> str:
@@ -45,7 +65,17 @@ class Dataset:
     def design(self) -> dict[str, Any] | None:
         """The design as `Design.to_dict` gives it, or None if it was a table of instances."""
         stored = self.table["design"].dropna()
-        return json.loads(stored.iloc[0]) if len(stored) else None
+        return json.loads(stored.iloc[0]) if len(stored) else self.whole_design
+
+    @property
+    def optimal_costs(self) -> pd.Series:
+        """The optimal cost of each instance, by its number."""
+        return self._known().groupby("instance")[f"{SOLVED}cost"].first()
+
+    @property
+    def state_counts(self) -> pd.Series:
+        """The number of states that it took to solve each instance, by its number."""
+        return self._known().groupby("instance")[f"{SOLVED}states"].first().astype(int)
 
     @property
     def split_sizes(self) -> dict[str, int]:
@@ -96,10 +126,59 @@ class Dataset:
                 raise InputError(f"{error} (instance {number} of the dataset)") from error
         return table.astype({name: np.int64 for name, p in model.parameters.items() if p.integer})
 
+    def cost_table(self, key: str, split: str | Iterable[str] | None = None) -> CostTable:
+        """The price of a wrong `key` in each row that is not forced, with other thresholds at their best."""
+        return cost_table_of(self._known(), self.rows(split, key, copies=False))
+
+    def completed(self, model: type[Model], jobs: int | None = None) -> "Dataset":
+        """This dataset, with what a plain table lacks or an edit has outdated asked of the solver."""
+        missing, known = self.instances(model), None
+        total = len(missing)
+        if self.optima is not None and self.solved_by == fingerprint(model):
+            known = self.optima.merge(self.instances(model, extra=None).astype(float).reset_index())
+            missing = missing[~missing.index.isin([*known["instance"], *self.failures])]
+        if missing.empty:
+            return self
+        solutions, failures = solved_and_failed(missing, solve_each(model, missing, jobs, priced=True))
+        report_failures(failures, total)
+        optima = pd.concat([known, optima_of(missing, solutions) if solutions else None], ignore_index=True)
+        failures = {**self.failures, **failures}
+        return replace(self, failures=failures, optima=optima, solved_by=fingerprint(model))
+
+    def joined(self, other: "Dataset") -> "Dataset":
+        """This dataset and the instances of `other`, numbered on from the last one here."""
+        if other.table.empty:
+            return self
+        first = max([self.table["instance"].max(), *self.failures]) + 1
+
+        def both(ours: pd.DataFrame | None, theirs: pd.DataFrame) -> pd.DataFrame:
+            return pd.concat([ours, theirs.assign(instance=theirs["instance"] + first)], ignore_index=True)
+
+        table = both(self.table, other.table.drop(columns="design"))
+        return replace(self, table=table, optima=both(self.optima, other._known()))
+
     def write(self, path: str | Path) -> None:
-        """Save as CSV, Parquet or xlsx, by the suffix. Every float is read back exactly."""
+        """Save as CSV, Parquet or xlsx, by the suffix. Every float is read back exactly.
+
+        Parquet holds the whole dataset. The others hold `table`, and `fit` solves for the rest.
+        """
         # A spreadsheet would translate TRUE and FALSE into its user's language.
-        write_table(self.table.astype({"extra": np.int8}), path)
+        table = self.table.astype({"extra": np.int8})
+        if check_table_path(path) != ".parquet":
+            write_table(table, path)
+            return
+        notes: dict[str, Any] = {"format": FORMAT, "design": self.design, "failures": dict(self.failures)}
+        if self.optima is not None and set(keys := keys_of(self.optima)) <= set(table):
+            table = table.merge(self.optima.astype({"name": "string"}), "left", keys)
+            notes |= {"keys": keys, "digest": _digest(table[keys]), "solved_by": self.solved_by}
+        columns = pa.Table.from_pandas(table, preserve_index=False)
+        with atomic_path(path) as temporary:
+            pq.write_table(columns.replace_schema_metadata({_NOTES: json.dumps(notes)}), temporary)
+
+    def _known(self) -> pd.DataFrame:
+        if self.optima is None:
+            raise InputError("this dataset is a plain table: call completed(model) first")
+        return self.optima
 
     def __repr__(self) -> str:
         count = self.table["instance"].nunique()
@@ -113,17 +192,48 @@ def read_dataset(path: str | Path) -> Dataset:
         name = "_".join(heading.lower().split())
         if name not in table and (name in OWN_COLUMNS or name.startswith("weight_")):
             table = table.rename(columns={heading: name})
-    if "format" in table and (version := numbers(table, "format", source).max()) > FORMAT:
-        raise InputError(f"{path} has format {version:g}, and this release reads {FORMAT}; upgrade mdp-sr")
+    if "format" in table:
+        _check_format(numbers(table, "format", source).max(), source)
     if missing := [name for name in OWN_COLUMNS if name not in table and name not in _OPTIONAL]:
         raise InputError(
             f"{path} is not a dataset: it has no column {missing[0]}; make one with mdp-sr dataset, "
             "or fit a table of your own with --target COLUMN"
         )
     table = table.assign(**{name: value for name, value in _OPTIONAL.items() if name not in table})
-    table = with_types(pd.DataFrame(dict(_checked_columns(table, source))))
+    solved = table.loc[:, table.columns.str.startswith(SOLVED)]
+    table = with_types(pd.DataFrame(dict(_checked_columns(table.drop(columns=solved.columns), source))))
     _check_consistent(table, source)
-    return Dataset(table.reset_index(drop=True))
+    dataset = Dataset(table.reset_index(drop=True))
+    metadata = pq.read_schema(path).metadata if Path(path).suffix.lower() == ".parquet" else None
+    if not metadata or _NOTES not in metadata:
+        return dataset
+    try:
+        return _with_notes(dataset, solved.reset_index(drop=True), json.loads(metadata[_NOTES]), source)
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise InputError(f"the metadata of {source} is damaged; make the dataset again") from error
+
+
+def _with_notes(dataset: Dataset, solved: pd.DataFrame, notes: dict[str, Any], source: str) -> Dataset:
+    _check_format(notes["format"], source)
+    failures = {int(number): str(cause) for number, cause in notes["failures"].items()}
+    design = notes["design"] and load_design(None, dict(notes["design"])).to_dict()
+    dataset, keys = replace(dataset, failures=failures, whole_design=design), notes.get("keys")
+    # Another program may have changed the rows and kept the metadata.
+    if not keys or not set(keys) <= set(dataset.table) or _digest(dataset.table[keys]) != notes["digest"]:
+        return dataset
+    optima = dataset.table[keys].join(solved).dropna(subset=f"{SOLVED}level").drop_duplicates(keys)
+    return replace(dataset, optima=optima, solved_by=notes["solved_by"])
+
+
+def _digest(rows: pd.DataFrame) -> int:
+    return int(pd.util.hash_pandas_object(rows.astype({"name": object}), index=False).sum())
+
+
+def _check_format(version: float, source: str) -> None:
+    if version > FORMAT:
+        raise InputError(f"{source} has format {version:g}, and this release reads {FORMAT}; upgrade mdp-sr")
 
 
 def with_types(table: pd.DataFrame) -> pd.DataFrame:

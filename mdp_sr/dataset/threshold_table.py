@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset.cells import is_ambiguous
-from mdp_sr.dataset.dataset import KINDS, OWN_COLUMNS
+from mdp_sr.dataset.dataset import OWN_COLUMNS
+from mdp_sr.dataset.optima import SOLVED
 from mdp_sr.dataset.splits import SPLITS, stratified_split
 from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers, words
+from mdp_sr.forms.reading import KINDS
 from mdp_sr.formula.operators import FUNCTIONS
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
@@ -80,7 +82,9 @@ def _inputs(table: pd.DataFrame, label: str) -> pd.DataFrame:
     is_dataset = {"format", "model"} <= set(table)
     inputs: dict[str, pd.Series] = {}
     for column, values in table.items():
-        if column.casefold() in ROW_LABELS or (is_dataset and column.startswith((*OWN_COLUMNS, "weight_"))):
+        if column.casefold() in ROW_LABELS or (
+            is_dataset and column.startswith((*OWN_COLUMNS, "weight_", SOLVED))
+        ):
             continue
         if not any(isinstance(cell, float) or is_ambiguous(cell) for cell in values.dropna().unique()):
             if values.notna().any():

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Raise this when a change to the solver makes cached results wrong.
-_REVISION = 1
+_REVISION = 2
 _ALONE_SECONDS = 1.5
 
 Item = TypeVar("Item")
@@ -43,17 +43,34 @@ def solve_many(
 
     Solutions are cached by the model's code, the parameters and the solver's accuracy.
     """
-    models = instances_of(load_model(model), instances)
+    return solve_each(load_model(model), instances, jobs)
+
+
+def solve_each(
+    model: type[Model],
+    instances: "pd.DataFrame",
+    jobs: int | None,
+    *,
+    priced: bool = False,
+    most_states: float = math.inf,
+) -> list[Solution | Failure]:
+    """`solve_many`, with the curves' prices if asked. Under a bound on the states it warns of nothing."""
+    models = instances_of(model, instances)
+
+    def serves(arrays: Arrays) -> bool:
+        return bool((arrays["priced"] or not priced) and arrays["states"] <= most_states)
+
+    work = functools.partial(_solved, priced, most_states)
     results = [
         result if isinstance(result, Failure) else Solution.from_arrays(result)
-        for result in cached_map("solutions", "Solving", _solved, models, models, jobs)
+        for result in cached_map("solutions", "Solving", work, models, models, jobs, serves)
     ]
-    if noted := [(m, r) for m, r in zip(models, results, strict=True) if isinstance(r, Solution) and r.notes]:
-        instance, solution = noted[0]
-        message = (
-            f"{len(noted)} of {len(models)} instances need a look. For {instance!r}: {solution.notes[0]}"
-        )
-        warnings.warn(message, MdpSrWarning, stacklevel=2)
+    noted = [
+        (m, r.notes[0]) for m, r in zip(models, results, strict=True) if isinstance(r, Solution) and r.notes
+    ]
+    if noted and most_states == math.inf:
+        message = "{} of {} instances need a look. For {!r}: {}".format(len(noted), len(models), *noted[0])
+        warnings.warn(message, MdpSrWarning, stacklevel=3)
     return results
 
 
@@ -63,14 +80,16 @@ def instances_of(model: type[Model], table: "pd.DataFrame") -> list[Model]:
     return [model(**{key: column[row] for key, column in columns.items()}) for row in range(len(table))]
 
 
-def _solved(instance: Model) -> Arrays | Failure:
+def _solved(priced: bool, most_states: float, instance: Model) -> Arrays | Failure:
     try:
-        solution = solve_quietly(instance, policy_iteration)
+        solution = solve_quietly(instance, policy_iteration, priced, most_states)
     except InputError as error:
         return Failure(str(error))
     except MemoryError:
         return Failure(f"{instance!r}: out of memory; use smaller capacities or fewer --jobs")
-    return solution.to_arrays() if solution.converged else Failure(f"{instance!r}: {solution.notes[0]}")
+    if not solution.converged:
+        return Failure(f"{instance!r}: {solution.notes[0]}")
+    return solution.to_arrays() | {"priced": np.array(priced), "states": np.array(solution.states)}
 
 
 def cached_map(
@@ -80,6 +99,7 @@ def cached_map(
     instances: Sequence[Model],
     items: Sequence[Item],
     jobs: int | None,
+    serves: Callable[[Arrays], bool] = bool,
 ) -> list[Any]:
     """`work(item)` for each instance. It returns arrays, which are cached as they arrive, or a Failure."""
     if not instances:
@@ -88,7 +108,7 @@ def cached_map(
     common = [_REVISION, EDGE_MASS, SETTLED, fingerprint(type(instances[0]))]
     keys = [[*common, instance.values] for instance in instances]
     results: list[Any] = cache.get_many(keys)
-    missing = [position for position, result in enumerate(results) if result is None]
+    missing = [position for position, result in enumerate(results) if result is None or not serves(result)]
     pending = iter(missing)
     for batch in map_in_batches(label, work, [items[position] for position in missing], jobs):
         done = [(next(pending), result) for result in batch]

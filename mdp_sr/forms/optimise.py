@@ -1,5 +1,6 @@
 """Solving one instance: widen its truncation until the cost and the thresholds settle."""
 
+import math
 import warnings
 from typing import NamedTuple
 
@@ -8,12 +9,13 @@ import numpy as np
 from mdp_sr.forms.costing import carried, cost_of_levels, measures_of, regret_rates
 from mdp_sr.forms.reading import KINDS, LOWER, UPPER, Reading, read_thresholds
 from mdp_sr.forms.rules import Controls, Levels
+from mdp_sr.forms.shifts import OFFSETS, shift_costs
 from mdp_sr.forms.solution import Curve, Solution
 from mdp_sr.forms.truncation import Widener
 from mdp_sr.models import Model, load_model
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.methods import Method, Optimum, method_named
-from mdp_sr.solver.space import Box, Side, box_text, first_box
+from mdp_sr.solver.space import Box, Side, box_text, first_box, state_count
 from mdp_sr.solver.unit_check import check_units
 
 SETTLED = 1e-8
@@ -53,12 +55,15 @@ def solve(instance: Model, *, method: str = "pi") -> Solution:
     return solution
 
 
-def solve_quietly(instance: Model, method: Method) -> Solution:
+def solve_quietly(
+    instance: Model, method: Method, priced: bool = False, most_states: float = math.inf
+) -> Solution:
     if not isinstance(instance, Model):
         raise InputError(
             f"solve needs a model with its parameters, such as MyModel(lam=1); got {instance!r:.60}"
         )
     load_model(type(instance))
+    check_size(instance, state_count(first_box(instance)), most_states)
     check_units(instance)
     stage, widener = _solve_on(instance, first_box(instance), method), Widener()
     confirmed = stage
@@ -74,13 +79,19 @@ def solve_quietly(instance: Model, method: Method) -> Solution:
                 "result is not exact; the system may be unstable: check its load"
             )
             return _summarise(stage, stage, cause)
+        check_size(instance, state_count(box), most_states)
         confirmed, stage = stage, _solve_on(instance, box, method, stage)
         if not sides and stage.optimum.converged and _agree(confirmed, stage):
             break
     if not stage.optimum.converged:
         cause = f"no convergence in {stage.optimum.iterations:,} iterations, so the policy may not be optimal"
         return _summarise(stage, stage, cause)
-    return _summarise(confirmed, stage, "")
+    return _summarise(confirmed, stage, "", priced)
+
+
+def check_size(instance: Model, states: int, most_states: float) -> None:
+    if states > most_states:
+        raise InputError(f"{instance!r} needs more than {most_states:,} states")
 
 
 def _solve_on(instance: Model, box: Box, method: Method, previous: _Stage | None = None) -> _Stage:
@@ -143,17 +154,20 @@ def _agree(narrow: _Stage, wide: _Stage) -> bool:
     )
 
 
-def _curve(key: str, narrow: _Stage, wide: _Stage) -> Curve:
+def _curve(key: str, narrow: _Stage, wide: _Stage, prices: np.ndarray) -> Curve:
     reading, keep = _confirm(key, narrow, wide)
     level, kind, target, found, _, probability = (column[keep] for column in reading)
     over = {name: values[keep] for name, values in narrow.grid(key).items()}
-    return Curve(over, level.astype(int), np.array(KINDS)[kind], target, found, probability)
+    return Curve(over, level.astype(int), np.array(KINDS)[kind], target, found, probability, prices[keep])
 
 
-def _summarise(narrow: _Stage, wide: _Stage, failure: str) -> Solution:
+def _summarise(narrow: _Stage, wide: _Stage, failure: str, priced: bool = False) -> Solution:
     controls, optimum = wide.controls, wide.optimum
     problem, outcome = controls.problem, optimum.outcome
-    curves = {key: _curve(key, narrow, wide) for key in wide.readings}
+    prices = {key: np.full((level.size, OFFSETS.size), np.nan) for key, level in narrow.levels.items()}
+    if priced:
+        prices = shift_costs(narrow.controls, narrow.optimum, narrow.levels)
+    curves = {key: _curve(key, narrow, wide, prices[key]) for key in wide.readings}
     cost = threshold_cost = problem.cost_of(outcome.gain)
     exceptions = [] if failure else _exceptions(narrow, wide)
     if failure:
@@ -188,6 +202,7 @@ def _summarise(narrow: _Stage, wide: _Stage, failure: str) -> Solution:
         box=narrow.controls.space.box,
         levels=narrow.levels,
         curves=curves,
+        states=controls.space.size,
     )
 
 

@@ -9,19 +9,15 @@ import numpy as np
 
 from mdp_sr.forms.costing import regret_rates
 from mdp_sr.forms.rules import Controls, Levels
-from mdp_sr.forms.solution import Solution
-from mdp_sr.models import Model
-from mdp_sr.solver.methods import policy_iteration
+from mdp_sr.solver.methods import Optimum
 from mdp_sr.solver.outcome import outcome_of
 
 OFFSETS = np.array([-16, -8, -4, -2, -1, 0, 1, 2, 4, 8, 16])
 
 
-def shift_costs(instance: Model, solution: Solution) -> dict[str, np.ndarray]:
-    """For each threshold, [entry of its curve, offset]: the extra cost of adding the offset there."""
-    controls = Controls(instance, solution.box)
+def shift_costs(controls: Controls, optimum: Optimum, best: Levels) -> dict[str, np.ndarray]:
+    """For each threshold, [row, offset]: the extra cost of adding the offset there."""
     problem = controls.problem
-    optimum = policy_iteration(problem, controls.policy(solution.levels))
     likely = int(np.argmax(optimum.outcome.probability))
 
     def losses(key: str, levels: Levels) -> np.ndarray:
@@ -35,10 +31,9 @@ def shift_costs(instance: Model, solution: Solution) -> dict[str, np.ndarray]:
         return loss[switch.cells].sum(axis=1)
 
     tables, middle = {}, len(OFFSETS) // 2
-    for key, curve in solution.curves.items():
-        shifted = [solution.levels | {key: solution.levels[key] + offset} for offset in OFFSETS]
+    for key in best:
+        shifted = [best | {key: best[key] + offset} for offset in OFFSETS]
         table = np.column_stack([losses(key, levels) for levels in shifted])
-        table = table[controls.space.nearest_rows(curve.over)]
         table -= table[:, [middle]]
         # A large shift can steer the system away from a part of the curve, but a larger error is no cheaper.
         table[:, middle:] = np.maximum.accumulate(table[:, middle:], axis=1)

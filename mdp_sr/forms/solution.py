@@ -25,6 +25,8 @@ class Curve:
     """False where the action is never taken, or only beyond the truncation."""
     probability: np.ndarray
     """The share of time that the optimal policy spends at this value of `over`."""
+    prices: np.ndarray = field(repr=False)
+    """[entry, k]: the extra cost of adding OFFSETS[k] to the level there; NaN unless it was asked for."""
 
     def as_lists(self, lowest: dict[str, int]) -> Any:
         """A number, or nested lists over each variable from its `lowest` value; None where there is none."""
@@ -63,6 +65,18 @@ class Solution:
     levels: dict[str, np.ndarray] = field(repr=False)
     """The levels on all of `box`, including those that the truncation distorts."""
     curves: dict[str, Curve] = field(repr=False)
+    states: int = field(default=0, repr=False)
+    """The size of the widest box that solving took."""
+
+    @property
+    def near_zero(self) -> bool:
+        """Whether `cost` is too small a share of the costs that make it up to divide by."""
+        return abs(self.cost) <= 1e-6 * self.gross_cost
+
+    @property
+    def per_cent(self) -> float:
+        """What turns an extra cost into E_r. Where the optimal cost is near zero, E_r is the gap itself."""
+        return 1.0 if self.near_zero else 100 / abs(self.cost)
 
     @property
     def thresholds(self) -> dict[str, Any]:
@@ -78,6 +92,7 @@ class Solution:
             codes = [KINDS.index(kind) for kind in curve.kind.tolist()]
             columns = [curve.level, codes, curve.target, curve.found, curve.probability, *curve.over.values()]
             arrays |= {f"curve {key}": np.array(columns, float), f"levels {key}": self.levels[key]}
+            arrays[f"prices {key}"] = curve.prices
         return arrays
 
     @classmethod
@@ -89,5 +104,8 @@ class Solution:
             level, codes, target, found, probability, *grid = arrays[f"curve {key}"]
             over = {name: values.astype(int) for name, values in zip(names, grid, strict=True)}
             kind = np.array(KINDS)[codes.astype(int)]
-            curves[key] = Curve(over, level.astype(int), kind, target, found.astype(bool), probability)
+            prices = arrays[f"prices {key}"]
+            curves[key] = Curve(
+                over, level.astype(int), kind, target, found.astype(bool), probability, prices
+            )
         return cls(**plain, curves=curves, levels={key: arrays[f"levels {key}"] for key in curves})

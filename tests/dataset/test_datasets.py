@@ -1,10 +1,19 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
-from mdp_sr.dataset import build_dataset, load_design, read_dataset, read_threshold_table
+from mdp_sr.dataset import (
+    Dataset,
+    build_dataset,
+    build_within,
+    load_design,
+    read_dataset,
+    read_threshold_table,
+)
 from mdp_sr.models import Parameter, load_model
 from mdp_sr.runtime import InputError, MdpSrWarning
 
@@ -86,6 +95,82 @@ def test_a_file_gives_back_the_dataset_and_its_design(cache_dataset, tmp_path, s
     pd.testing.assert_frame_equal(again.table, cache_dataset.table, check_exact=True)
     assert again.model == "write-behind"
     assert load_design(None, again.design).instances().equals(again.instances(WRITE_BEHIND).rename_axis(None))
+
+
+def refuse_to_solve(monkeypatch):
+    monkeypatch.setattr("mdp_sr.dataset.dataset.solve_each", lambda *_, **__: pytest.fail("solved again"))
+
+
+def admission_cost(lam, mu, level):
+    """Of the M/M/1/level queue, with h = r = 1."""
+    shares = (lam / mu) ** np.arange(level + 1)
+    return (shares @ np.arange(level + 1) + lam * shares[-1]) / shares.sum()
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
+def test_an_old_dataset_is_completed_with_the_costs_of_the_finite_queue(suffix, monkeypatch):
+    dataset = read_dataset(SAMPLES / f"dataset-1{suffix}").completed(ADMISSION, 1)
+    rows, offsets, extra = dataset.cost_table("reject")
+    assert rows["threshold"].tolist() == NAOR[:4]
+    costs = np.array([admission_cost(19, 20, max(6 + offset, 0)) for offset in offsets])
+    np.testing.assert_allclose(extra[3], 100 * (costs / costs.min() - 1), atol=1e-8)
+    assert dataset.optimal_costs[3] == pytest.approx(costs.min())
+    refuse_to_solve(monkeypatch)
+    assert dataset.completed(ADMISSION, 1) is dataset
+
+
+def test_parquet_holds_all_that_a_fit_needs(cache_dataset, tmp_path, monkeypatch):
+    cache_dataset.write(tmp_path / "a.parquet")
+    refuse_to_solve(monkeypatch)
+    again = read_dataset(tmp_path / "a.parquet")
+    assert again.completed(WRITE_BEHIND, 1) is again
+    before, after = (dataset.cost_table("flush", "train") for dataset in (cache_dataset, again))
+    pd.testing.assert_frame_equal(after.rows, before.rows, check_dtype=False, check_exact=True)
+    assert after.extra.shape == (300, 11) and (after.extra == before.extra).all()
+    assert again.optimal_costs.equals(cache_dataset.optimal_costs)
+    assert again.state_counts.to_dict() == dict.fromkeys(range(6), 101 * 51) | {6: 121 * 51}
+    assert list(read_threshold_table(tmp_path / "a.parquet", "threshold").inputs)[-1] == "x"
+
+
+def test_parquet_holds_failures_and_a_design_too_long_for_a_cell(tmp_path):
+    rates = [0.5, 2, *np.linspace(3, 4, 3000)]
+    design = {"vary": {"lam": rates, "mu": 1, "h": 1, "K": 50}, "require": "lam < 3"}
+    with pytest.warns(MdpSrWarning, match="1 of 2"):
+        build_dataset("n-policy", design, jobs=1).write(tmp_path / "a.parquet")
+    again = read_dataset(tmp_path / "a.parquet")
+    assert again.design["vary"]["lam"] == rates
+    assert "unstable" in again.failures[1]
+
+
+def test_edits_are_never_priced_by_what_was_solved_before(tmp_path):
+    path = tmp_path / "a.parquet"
+    dataset = build_dataset(ADMISSION, {"vary": {"lam": 9, "mu": 10}}, jobs=1)
+    dataset.write(path)
+    stored = pq.read_table(path)
+    pq.write_table(stored.set_column(stored.column_names.index("mu"), "mu", [[20.0]]), path)
+
+    class Dearer(ADMISSION):
+        def cost_rate(self, s):
+            return 10 * self.h * s.n
+
+    in_memory = replace(dataset, table=dataset.table.assign(mu=20.0))
+    for edited, model in ((read_dataset(path), ADMISSION), (in_memory, ADMISSION), (dataset, Dearer)):
+        with pytest.warns(MdpSrWarning, match="1 thresholds .* fitted as they stand"):
+            rows = edited.completed(model, 1).cost_table("reject").rows
+        assert rows["threshold"].item() == 4 == pytest.approx(rows["target"].item(), abs=0.5)
+    with pytest.raises(InputError, match="completed"):
+        Dataset(dataset.table).cost_table("reject")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_bound_on_the_states_leaves_instances_out_quietly():
+    instances = pd.DataFrame({"lam": [999, 3], "mu": [1000, 4], "h": 1, "r": [1e4, 1]})
+    whole = build_dataset(ADMISSION, instances, jobs=1)
+    bounded = build_within(ADMISSION, instances, most_states=whole.state_counts[1], jobs=1)
+    assert list(bounded.failures) == [0]
+    assert whole.joined(bounded).cost_table("reject").rows.set_index("instance")["threshold"][3] == NAOR[1]
+    nothing = build_within(ADMISSION, instances, most_states=10, jobs=1)
+    assert list(nothing.failures) == [0, 1] and whole.joined(nothing) is whole
 
 
 def test_two_thresholds_of_one_policy_get_a_row_each():

@@ -1,0 +1,98 @@
+"""What the solver knows about each row of a dataset: its break-even target, and the price of missing it."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.forms import OFFSETS, Failure, Solution
+from mdp_sr.runtime import InputError, MdpSrWarning
+
+SOLVED = "solved."
+"""Starts the name of each column that holds a result. The other columns say which row it is for."""
+_PRICES = [f"{SOLVED}er{offset:+}" for offset in OFFSETS]
+
+
+class CostTable(NamedTuple):
+    """`extra[i, k]` is the E_r, in per cent, that its instance pays for threshold + offsets[k] in row i.
+
+    The rows of an instance add up. They hold `instance`, the parameters, the state, and `threshold`, `kind`,
+    `target` and `probability` as in a Curve. Any level above a lower bound, or below an upper one, is right.
+    """
+
+    rows: pd.DataFrame
+    offsets: np.ndarray
+    extra: np.ndarray
+
+
+def solved_and_failed(
+    instances: pd.DataFrame, results: Sequence[Solution | Failure]
+) -> tuple[dict[int, Solution], dict[int, str]]:
+    """The solutions and the causes of failure, each by the label of its instance."""
+    labelled = list(zip(instances.index, results, strict=True))
+    solutions = {label: result for label, result in labelled if isinstance(result, Solution)}
+    return solutions, {label: result.cause for label, result in labelled if isinstance(result, Failure)}
+
+
+def report_failures(failures: Mapping[int, str], total: int) -> None:
+    if not failures:
+        return
+    number, cause = next(iter(failures.items()))
+    if len(failures) == total:
+        raise InputError(f"no instance could be solved. The first: {cause}")
+    message = f"{len(failures):,} of {total:,} instances failed and are left out. Instance {number}: {cause}"
+    warnings.warn(message, MdpSrWarning, stacklevel=3)
+
+
+def optima_of(instances: pd.DataFrame, solutions: Mapping[int, Solution]) -> pd.DataFrame:
+    """A row for each entry of each curve. `solutions` are keyed as the parameters in `instances` are."""
+    entries = [(number, s, key, curve) for number, s in solutions.items() for key, curve in s.curves.items()]
+    numbers, owners, names, curves = zip(*entries, strict=True)
+    lengths = [curve.level.size for curve in curves]
+    columns = {"instance": np.repeat(numbers, lengths), "name": np.repeat(np.array(names, object), lengths)}
+    for variable in dict.fromkeys(name for curve in curves for name in curve.over):
+        parts = [curve.over.get(variable, np.full(curve.level.size, np.nan)) for curve in curves]
+        columns[variable] = np.concatenate(parts, dtype=float)
+    for field in ("level", "kind", "target", "probability"):
+        columns[SOLVED + field] = np.concatenate([getattr(curve, field) for curve in curves])
+    for field in ("cost", "states"):
+        columns[SOLVED + field] = np.repeat([getattr(solution, field) for solution in owners], lengths)
+    prices = [curve.prices * solution.per_cent for solution, curve in zip(owners, curves, strict=True)]
+    columns |= dict(zip(_PRICES, np.concatenate(prices).T, strict=True))
+    return pd.DataFrame(columns).join(instances.astype(float), on="instance")
+
+
+def keys_of(optima: pd.DataFrame) -> list[str]:
+    return [name for name in optima if not name.startswith(SOLVED)]
+
+
+def targets_of(optima: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a CostTable, from the optima of one threshold."""
+    level, kind, target, probability = (
+        optima[SOLVED + f] for f in ("level", "kind", "target", "probability")
+    )
+    # A tie is stored as a bound, but both of its sides are known.
+    tied = (target != level) & (kind == np.where(target > level, "lower bound", "upper bound"))
+    rows = optima[keys_of(optima)].drop(columns="name").dropna(axis="columns")
+    return rows.assign(threshold=level, kind=kind.mask(tied, "exact"), target=target, probability=probability)
+
+
+def cost_table_of(optima: pd.DataFrame, rows: pd.DataFrame) -> CostTable:
+    """The optima of those `rows` that are data, centred on the thresholds that the rows state."""
+    keys, free = keys_of(optima), rows[rows["kind"] != "forced"]
+    if len(rows) and free.empty:
+        raise InputError("every training row is forced, so there is no threshold to fit")
+    stated = optima.merge(free[[*keys, "threshold"]].drop_duplicates(keys), on=keys)
+    shift = stated.pop("threshold") - stated[f"{SOLVED}level"]
+    if shift.any():
+        warnings.warn(
+            f"{np.count_nonzero(shift):,} thresholds of the dataset are not the optimal ones, and are "
+            "fitted as they stand; if the model has changed, make the dataset again",
+            MdpSrWarning,
+            stacklevel=3,
+        )
+    targets = targets_of(stated)
+    targets = targets.assign(threshold=targets["threshold"] + shift, target=targets["target"] + shift)
+    return CostTable(targets, OFFSETS, stated[_PRICES].to_numpy())
