@@ -1,6 +1,7 @@
 """The rules of docs/architecture.md that a program can check."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -17,14 +18,20 @@ ORDER = [
     "formula",
     "models",
     "solver",
+    "forms",
     "dataset",
-    "regression",
     "policy",
+    "regression",
     "control",
+    "exporters",
     "analysis",
-    "pipeline",
+    "api",
     "cli",
 ]
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in ROOT.glob("mdp_sr/**/*.py")
+}
 
 
 def imports(path):
@@ -45,16 +52,29 @@ def own_imports(paths):
     }
 
 
-def test_every_folder_has_a_place():
-    assert {path.parent.name for path in ROOT.glob("mdp_sr/*/__init__.py")} == set(ORDER)
+def imported_modules(path):
+    """The files of the package that `path` imports anywhere: in functions and for annotations too."""
+    names = (name if name in MODULES else name.rpartition(".")[0] for name in imports(path))
+    return {name for name in names if name in MODULES}
 
 
-@pytest.mark.parametrize("folder", ORDER)
-def test_a_folder_imports_only_from_those_above_it(folder):
-    allowed = {folder, *ORDER[: 2 if folder == "control" else ORDER.index(folder)]}
-    assert {
-        use for use in own_imports((ROOT / "mdp_sr" / folder).rglob("*.py")) if use[1] not in allowed
-    } == set()
+def test_every_folder_and_file_has_a_place():
+    assert {name.split(".")[1] for name in MODULES if "." in name} == {*ORDER, "__main__"}
+
+
+@pytest.mark.parametrize("layer", ORDER)
+def test_a_layer_imports_only_from_those_above_it(layer):
+    allowed = {layer, *ORDER[: ORDER.index(layer)]}
+    paths = [path for name, path in MODULES.items() if name.split(".")[1:2] == [layer]]
+    assert {use for use in own_imports(paths) if use[1] not in allowed} == set()
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = {name: imported_modules(path) for name, path in MODULES.items()}
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        pytest.fail(" imports ".join(reversed(error.args[1])))
 
 
 def test_experiments_use_only_the_public_interface():
