@@ -3,6 +3,8 @@
 import importlib
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import mdp_sr
@@ -16,7 +18,8 @@ def script(name):
         return importlib.import_module(name)
 
 
-catalog = script("catalog")
+catalog, far, interacting, recovery = map(script, ("catalog", "far", "interacting", "recovery"))
+CATALOG = catalog.LAWS | catalog.HELD_OUT
 
 # The parameters in the order of their declaration, the thresholds, and the cost.
 REFERENCE = [
@@ -52,3 +55,80 @@ def test_reference_rows(name, values, thresholds, cost):
     assert solution.converged
     assert list(solution.thresholds.values()) == thresholds
     assert solution.cost == pytest.approx(cost, rel=2e-6)
+
+
+def solved(model, count):
+    for values in mdp_sr.load_design(model).instances().head(count).to_dict("records"):
+        solution = mdp_sr.solve(model(**values))
+        assert solution.converged and not solution.exceptions
+        yield values, solution
+
+
+@pytest.mark.parametrize("name", CATALOG)
+def test_laws_give_the_optimal_thresholds(name):
+    model, law = CATALOG[name]
+    assert list(law) == list(model.thresholds)
+    for values, solution in solved(model, 8):
+        for key, curve in solution.curves.items():
+            levels = np.floor(model.expand(law[key]).evaluate(values | curve.over) + 0.5)
+            assert np.all(levels == curve.level)
+
+
+def test_second_server_has_hysteresis():
+    for _, solution in solved(interacting.SecondServer, 8):
+        assert solution.thresholds["U"] > solution.thresholds["L"] + 1
+
+
+def test_rationing_is_the_best_pair_of_levels():
+    lam1, lam2, c1, c2 = 0.5, 0.6, 200, 30
+
+    def cost(pair):
+        """A birth-death chain on 0..S, with mu = h = 1."""
+        stock = np.arange(pair[0] + 1)
+        weight = np.cumprod(np.where(stock > 0, 1 / (lam1 + lam2 * (stock >= pair[1])), 1))
+        return weight @ (stock + c1 * lam1 * (stock == 0) + c2 * lam2 * (stock < pair[1])) / weight.sum()
+
+    best = min(((S, R) for S in range(1, 30) for R in range(1, S + 1)), key=cost)
+    solution = mdp_sr.solve(interacting.Rationing(lam1=lam1, lam2=lam2, mu=1, h=1, c1=c1, c2=c2))
+    assert tuple(solution.thresholds.values()) == best
+    assert solution.cost == pytest.approx(cost(best))
+
+
+@pytest.mark.parametrize(
+    ("text", "close", "recovered"),
+    [
+        ("x - 2", True, True),
+        ("x - 2 + 1/3", True, True),
+        ("x - 2 + 1/7", True, False),
+        ("x - 15 + 13", True, False),
+        ("1.004*x - 2", True, False),
+        ("1.02*x - 2", False, False),
+        ("x - 1.25", False, False),
+        ("sqrt(x - 2.5)**2 + 0.5", True, True),  # Undefined only where the law is below 0.5.
+        ("sqrt(x - 3.5)**2 + 1.5", True, True),  # Undefined at one point in 198.
+        ("sqrt(x - 4.5)**2 + 2.5", False, False),  # And at two.
+    ],
+)
+def test_recovery(text, close, recovered):
+    verdict = recovery.judge(mdp_sr.parse(text), mdp_sr.parse("x - 2"), pd.DataFrame({"x": range(1, 201)}))
+    assert (verdict.close, verdict.recovered) == (close, recovered)
+
+
+def test_recovery_needs_every_threshold_and_every_point_of_a_curve():
+    def recovered(name, **texts):
+        model, law = CATALOG[name]
+        formulas = {key: mdp_sr.parse(text) for key, text in (law | texts).items()}
+        return recovery.judge_policy(model, formulas, law).recovered
+
+    assert recovered("n-policy") and recovered("harvest")
+    assert not recovered("harvest", T="(lam - c/v)/(mu + r) + 0.5")
+    assert recovered("speed-scaling", T3="T2 + k*mu2*(mu3 - mu1)*(mu1 + mu2 + mu3)/h")
+    assert not recovered("speed-scaling", T3="T2")
+
+
+@pytest.mark.parametrize("name", far.DESIGNS)
+def test_far_instances_are_valid_and_seeded(name):
+    model, table = mdp_sr.load_model(name), far.far_instances(name, 10, seed=1)
+    assert len([model(**values) for values in table.to_dict("records")]) == 10
+    assert table.equals(far.far_instances(name, 10, seed=1))
+    assert not table.equals(far.far_instances(name, 10, seed=2))

@@ -5,6 +5,7 @@ Rounded to nearest, a law gives the optimal threshold wherever the model has a c
 
 from typing import NamedTuple
 
+from held_out import BurnIn, Collector, Crawler, Investment, SlowServer
 from renewal import MenuCost, WarmUp
 from stopping import Burglar, Harvest, HouseSelling, JobSearch, Parking
 from tiers import CacheTiers, SpeedScaling
@@ -34,4 +35,18 @@ LAWS = {
     "cache-tiers": Entry(
         CacheTiers, {"D": "k*(min(m1/(c1 - c2), m2/c1) - 1) - 0.5", "E": "k*((m2 - m1)/c2 - 1) + 0.5"}
     ),
+}
+
+# Run these only to check a finished search. Tuning on them, or reading on, spoils the check.
+HELD_OUT = {
+    # Reaching T from below is discounted by z**-T, where lam*(z + 1/z - 2) = r.
+    "investment": Entry(Investment, {"T": "K/v + sqrt(lam/r + 0.25)"}),
+    # One step of look-ahead is optimal: ship when a test costs more than the damage that it averts.
+    "burn-in": Entry(BurnIn, {"T": "0.5 - log(w*(q*D/c - 1))/log(1 - q)"}),
+    # The last job leaves when its wait at the fast server costs more than the fee and a slow service.
+    "slow-server": Entry(SlowServer, {"T": "mu1*(1/mu2 + K/h) + 0.5"}),
+    # One step of look-ahead is optimal: v*x >= beta*v*(x + 1 - x/M) - c.
+    "collector": Entry(Collector, {"T": "(beta - c/v)/(1 - beta + beta/M) + 0.5"}),
+    # The net rate of reward only falls, so stop when it is no longer positive.
+    "crawler": Entry(Crawler, {"T": "1 + sqrt(2*(lam*v*y - c)/h + 0.25)"}),
 }
