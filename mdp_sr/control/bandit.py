@@ -5,6 +5,8 @@ largest mean. Episodes are independent, so they are simulated ahead in batches a
 time; only those handed out are counted.
 """
 
+import heapq
+
 import numpy as np
 from numba import njit
 
@@ -27,8 +29,7 @@ def run_bandit(arena: Arena, programs: Programs, budget: int, lookahead: bool) -
     stops = np.geomspace(arms.size, max(budget, arms.size), CURVE_POINTS).round().astype(int)
     for stop in np.unique(stops):
         while (left := int(stop - plays.sum())) > 0:
-            index = totals / plays + ALPHA / plays
-            queue = np.lexsort((arms, -index))
+            queue = np.lexsort((arms, -_index(totals, plays)))
             if following[queue[0]] == last[queue[0]]:
                 waiting = queue[: lane_limit(task)]
                 waiting = waiting[following[waiting] == last[waiting]]
@@ -37,7 +38,7 @@ def run_bandit(arena: Arena, programs: Programs, budget: int, lookahead: bool) -
                 last[waiting] = stock.shape[1] + np.cumsum(sizes)
                 following[waiting] = last[waiting] - sizes
                 stock = np.hstack((stock, np.array(fresh)))
-            moves += _spend(left, queue, index, totals, plays, stock, following, last)
+            moves += _spend(left, queue, totals, plays, stock, following, last)
         arena.plays, arena.steps = int(stop), moves * steps_per_move
         arena.report(programs, np.lexsort((arms, -totals / plays)))
 
@@ -45,8 +46,7 @@ def run_bandit(arena: Arena, programs: Programs, budget: int, lookahead: bool) -
 @njit(cache=True)
 def _spend(
     most: int,
-    heap: np.ndarray,
-    index: np.ndarray,
+    queue: np.ndarray,
     totals: np.ndarray,
     plays: np.ndarray,
     stock: np.ndarray,
@@ -54,28 +54,19 @@ def _spend(
     last: np.ndarray,
 ) -> int:
     """Play the leading arm until it has no episode in stock. Returns the moves that those episodes took."""
-    moves = 0
+    heap, moves = [(-_index(totals[arm], plays[arm]), arm) for arm in queue], 0
     for _ in range(most):
-        arm = heap[0]
+        arm = heap[0][1]
         if following[arm] == last[arm]:
             break
         totals[arm] += stock[0, following[arm]]
         moves += int(stock[1, following[arm]])
         following[arm] += 1
         plays[arm] += 1
-        index[arm] = totals[arm] / plays[arm] + ALPHA / plays[arm]
-        place = 0
-        while 2 * place + 1 < heap.size:
-            child = 2 * place + 1
-            if child + 1 < heap.size and _ahead(index, heap[child + 1], heap[child]):
-                child += 1
-            if not _ahead(index, heap[child], arm):
-                break
-            heap[place], place = heap[child], child
-        heap[place] = arm
+        heapq.heapreplace(heap, (-_index(totals[arm], plays[arm]), arm))
     return moves
 
 
-@njit(cache=True, inline="always")
-def _ahead(index: np.ndarray, one: int, other: int) -> bool:
-    return index[one] > index[other] or (index[one] == index[other] and one < other)
+@njit(cache=True)
+def _index(total: np.ndarray, plays: np.ndarray) -> np.ndarray:
+    return total / plays + ALPHA / plays

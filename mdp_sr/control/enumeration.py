@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from mdp_sr.control.programs import END, Programs
+from mdp_sr.control.programs import Programs
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.evaluation import apply_binary, apply_unary, run
+from mdp_sr.formula.program import Program
 from mdp_sr.runtime import progress
 
 CONSTANTS = (1.0, 2.0, 3.0, 5.0, 7.0)
@@ -34,13 +35,18 @@ def count_formulas(variables: int, max_length: int) -> int:
 
 
 class _Trees(NamedTuple):
-    """Trees of one length. A token is a leaf's number, or minus an operator's code."""
+    """Trees of one length."""
 
-    tokens: np.ndarray
+    codes: np.ndarray
+    operands: np.ndarray
+    """With `codes`, each tree's Program as a row."""
     values: np.ndarray
     """[tree, (action, probe)], NaN where invalid."""
     acts: np.ndarray
     """Whether the tree names a variable that depends on the action."""
+
+    def programs(self, rows: np.ndarray) -> Program:
+        return Program(self.codes[rows], self.operands[rows])
 
 
 class _Block(NamedTuple):
@@ -55,9 +61,10 @@ class _Block(NamedTuple):
     def take(self, rows: np.ndarray) -> "_Block":
         return self._replace(i=self.i[rows], j=self.j[rows])
 
-    def tokens(self) -> np.ndarray:
-        right = [self.right.tokens[self.j]] if self.code in BINARY else []
-        return np.hstack((self.left.tokens[self.i], *right, np.full((self.i.size, 1), -self.code, np.int16)))
+    def programs(self) -> Program:
+        right = [self.right.programs(self.j)] if self.code in BINARY else []
+        root = Program(np.full((self.i.size, 1), self.code, np.int8), np.zeros((self.i.size, 1)))
+        return Program(*map(np.hstack, zip(self.left.programs(self.i), *right, root, strict=True)))
 
     def acts(self) -> np.ndarray:
         return self.left.acts[self.i] | self.right.acts[self.j]
@@ -66,55 +73,57 @@ class _Block(NamedTuple):
 def distinct_policies(columns: np.ndarray, names: tuple[str, ...], max_length: int) -> Programs:
     """The first formula of each policy on `columns[variable, action, probe]`, shortest first."""
     weights = _weights(columns)
-    # Constants come first, so that the random policy is called 1.
-    leaves = np.vstack(
-        (np.repeat(CONSTANTS, weights.size).reshape(-1, weights.size), *columns.reshape(len(names), 1, -1))
-    )
-    shaped = leaves.reshape(-1, *weights.shape)
-    acts = (shaped != shaped[:, :1]).any(axis=(1, 2))
-    levels = {1: _Trees(np.arange(len(leaves), dtype=np.int16)[:, None], leaves, acts)}
-    seen_values: set[int] = set(_hashes(leaves, weights).tolist())
+    levels = {1: _leaves(columns)}
+    seen_values: set[int] = set(_hashes(levels[1].values, weights).tolist())
     seen_policies: set[int] = set()
-    found = [levels[1].tokens[_unseen(_policy_keys(leaves, weights), seen_policies)]]
-    longest: list[tuple[np.ndarray, np.ndarray]] = []
+    found: list[Program] = []
+    # The longest trees with a unary root are met early, but stand for a policy only if no other tree does.
+    deferred: list[tuple[Program, np.ndarray]] = []
+    seen_deferred: set[int] = set()
 
-    def keys_of(block: _Block) -> tuple[_Block, np.ndarray]:
-        block = block.take(block.acts())
-        return block, _block_keys(
-            block.code, block.left.values, block.i, block.right.values, block.j, weights
-        )
+    def keep(trees: _Trees) -> None:
+        found.append(trees.programs(_unseen(_policy_keys(trees.values, weights), seen_policies)))
 
+    keep(levels[1])
     with progress("grouping formulas", None) as advance:
         for length in range(2, max_length):
             stored = []
             for block in (*_binary_blocks(levels, length), *_unary_blocks(levels[length - 1])):
-                trees = _build(block, weights, seen_values)
-                found.append(trees.tokens[_unseen(_policy_keys(trees.values, weights), seen_policies)])
+                keep(trees := _build(block, weights, seen_values))
                 if length < max_length - 1:
                     stored.append(trees)
                 else:
-                    longest += [(top.tokens(), keys) for top, keys in map(keys_of, _unary_blocks(trees))]
+                    deferred += [_new_policies(top, weights, seen_deferred) for top in _unary_blocks(trees)]
                 advance(block.i.size, f"length {length}")
             if stored:
                 levels[length] = _Trees(*map(np.concatenate, zip(*stored, strict=True)))
-        on_leaves = _unary_blocks(levels[1]) if max_length == 2 else ()
-        for block, keys in map(keys_of, (*_binary_blocks(levels, max_length), *on_leaves)):
-            found.append(block.take(_unseen(keys, seen_policies)).tokens())
+        for block in _unary_blocks(levels[1]) if max_length == 2 else _binary_blocks(levels, max_length):
+            found.append(_new_policies(block, weights, seen_policies)[0])
             advance(block.i.size, f"length {max_length}")
-        found += [tokens[_unseen(keys, seen_policies)] for tokens, keys in longest]
-    return _programs(found, names, max_length)
+    for (codes, operands), keys in deferred:
+        rows = _unseen(keys, seen_policies)
+        found.append(Program(codes[rows], operands[rows]))
+    return Programs.stacked(found, names)
 
 
 def policy_keys(programs: Programs, columns: np.ndarray) -> np.ndarray:
     """One number per program; equal numbers mean the same best actions at every probe."""
     flat = columns.reshape(len(columns), -1)
-    rows = zip(programs.codes.astype(np.int64), programs.operands, programs.lengths, strict=True)
-    values = np.array([run(codes[:length], operands[:length], flat) for codes, operands, length in rows])
+    values = np.array([run(*programs.program(row), flat) for row in range(len(programs))])
     return _policy_keys(values, _weights(columns))
 
 
 def _weights(columns: np.ndarray) -> np.ndarray:
     return np.random.default_rng(0).integers(2**64, size=columns.shape[1:], dtype=np.uint64)
+
+
+def _leaves(columns: np.ndarray) -> _Trees:
+    """Constants come first, so that the random policy is called 1."""
+    codes = np.array([op.NUMBER] * len(CONSTANTS) + [op.NAME] * len(columns), np.int8)
+    operands = np.array([*CONSTANTS, *range(len(columns))])
+    values = np.array([*(np.full(columns.shape[1:], constant) for constant in CONSTANTS), *columns])
+    acts = (values != values[:, :1]).any(axis=(1, 2))
+    return _Trees(codes[:, None], operands[:, None], values.reshape(len(values), -1), acts)
 
 
 def _binary_blocks(levels: dict[int, _Trees], length: int) -> Iterator[_Block]:
@@ -147,7 +156,15 @@ def _block_size(trees: _Trees) -> int:
 def _build(block: _Block, weights: np.ndarray, seen_values: set[int]) -> _Trees:
     values = _block_values(block.code, block.left.values, block.i, block.right.values, block.j)
     new = _unseen(_hashes(values, weights), seen_values)
-    return _Trees(block.take(new).tokens(), values[new], block.acts()[new])
+    return _Trees(*block.take(new).programs(), values[new], block.acts()[new])
+
+
+def _new_policies(block: _Block, weights: np.ndarray, seen: set[int]) -> tuple[Program, np.ndarray]:
+    """The trees whose policy is unseen, with its key. Their values are not kept."""
+    block = block.take(block.acts())
+    keys = _block_keys(block.code, block.left.values, block.i, block.right.values, block.j, weights)
+    new = _unseen(keys, seen)
+    return block.take(new).programs(), keys[new]
 
 
 def _unseen(keys: np.ndarray, seen: set[int]) -> np.ndarray:
@@ -158,18 +175,6 @@ def _unseen(keys: np.ndarray, seen: set[int]) -> np.ndarray:
             seen.add(key)
             rows.append(row)
     return np.array(rows, np.int64)
-
-
-def _programs(found: list[np.ndarray], names: tuple[str, ...], width: int) -> Programs:
-    tokens = np.full((sum(map(len, found)), width), END, np.int16)
-    first = 0
-    for part in found:
-        tokens[first : first + len(part), : part.shape[1]] = part
-        first += len(part)
-    kinds = [tokens == END, tokens < 0, tokens < len(CONSTANTS)]
-    codes = np.select(kinds, [END, -tokens, op.NUMBER], op.NAME).astype(np.int8)
-    operands = np.array([*CONSTANTS, *range(len(names))])[tokens.clip(0)] * (tokens >= 0)
-    return Programs(codes, operands, names)
 
 
 @njit(cache=True, error_model="numpy")

@@ -17,7 +17,6 @@ from mdp_sr.control.probes import visited_columns
 from mdp_sr.control.programs import Programs
 from mdp_sr.control.rollout import MUTATING, by_index
 from mdp_sr.formula import Formula
-from mdp_sr.formula.trees import Tree, subtrees, to_formula, to_tree
 
 # A budget is split into generations of about this many episodes, and into no fewer than this many.
 GENERATION_EPISODES, FEWEST_GENERATIONS = 60_000, 12
@@ -45,7 +44,7 @@ def improve(
     per_stage = budget // (generations * STAGES)
     # A small budget has both fewer mutants and fewer first episodes for each.
     children, places = round(11 * per_stage**0.5) + 1, int(np.clip(per_stage // 40, ABOVE_NICHES, ELITE))
-    elite, tried = start, set[Tree]()
+    elite, tried = start, set[Formula]()
     earned, stalled = set[float](), 0
     for _ in range(generations):
         leaders = Programs.of(elite[:ABOVE_NICHES], names)
@@ -70,20 +69,20 @@ def improve(
 
 
 def _mutants(
-    mutator: Mutator, elite: list[Formula], max_length: int, count: int, tried: set[Tree]
+    mutator: Mutator, elite: list[Formula], max_length: int, count: int, tried: set[Formula]
 ) -> list[Formula]:
     """New formulas. The better a parent ranks among those no longer than itself, the more children it has."""
     sizes = np.array([formula.size for formula in elite])
     ranks = np.array([np.count_nonzero(sizes[:place] <= size) for place, size in enumerate(sizes)])
     weights = np.cumsum(1 / (ranks + 1) / np.sqrt(np.arange(sizes.size) + 4)).tolist()
-    parents, children = [to_tree(formula) for formula in elite], []
+    children = []
     for _ in range(3 * count):
-        parent, partner = mutator.random.choices(parents, cum_weights=weights, k=2)
+        parent, partner = mutator.random.choices(elite, cum_weights=weights, k=2)
         refit = mutator.random.random() < REFITTED_SHARE
         child = mutator.refit(parent) if refit else mutator.mutate(parent, partner, max_length)
         if child not in tried:
             tried.add(child)
-            children.append(to_formula(child))
+            children.append(child)
             if len(children) == count:
                 break
     return children
@@ -113,7 +112,7 @@ def _varied(programs: Programs, ranking: np.ndarray, niches: np.ndarray, places:
     for row, leads_length in zip(ranking, _rank_within(programs.lengths[ranking]) == 0, strict=True):
         if leads_length or len(elite) < ABOVE_NICHES or (len(elite) < places and niches[row] not in taken):
             formula = programs.formula(row)
-            shape = _shape(to_tree(formula))
+            shape = " ".join(sorted(part.name or part.op for part in formula.nodes() if part.op != "number"))
             if leads_length or shapes[shape] < PER_SHAPE:
                 elite.append(formula)
                 shapes[shape] += 1
@@ -127,9 +126,3 @@ def _rank_within(groups: np.ndarray) -> np.ndarray:
     ranks = np.empty_like(order)
     ranks[order] = np.arange(order.size) - np.searchsorted(groups[order], groups[order])
     return ranks
-
-
-def _shape(tree: Tree) -> str:
-    """The operators and names, in any order."""
-    parts = (part[0] if type(part) is tuple else part for _, part in subtrees(tree))
-    return " ".join(sorted(part for part in parts if isinstance(part, str)))

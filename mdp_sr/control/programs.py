@@ -1,4 +1,4 @@
-"""Many formulas as one table of bytecode, and the kernel that picks each one's action."""
+"""Many formulas as one table of programs, and the kernel that picks each one's action."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
-from mdp_sr.formula import OPERATORS, Formula, call, name, number
+from mdp_sr.formula import Formula, number
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.evaluation import apply_binary, apply_unary, to_bytecode
+from mdp_sr.formula.evaluation import apply_binary, apply_unary
+from mdp_sr.formula.program import Program, to_formula, to_program
 
 END = -1
-_OPERATOR_OF = {operator.code: key for key, operator in OPERATORS.items()}
 # Values per pass, so that the stack stays in the processor's cache.
 _BLOCK = 256
 
 
 @dataclass(frozen=True, eq=False)
 class Programs:
-    """One postfix program a row, padded with END. A name's operand is its place in `names`."""
+    """One Program a row, padded with END. A name's operand is its place in `names`."""
 
     codes: np.ndarray
     operands: np.ndarray
@@ -29,11 +29,20 @@ class Programs:
 
     @staticmethod
     def of(formulas: Sequence[Formula], names: tuple[str, ...]) -> Programs:
-        programs = [to_bytecode(formula, names) for formula in formulas]
-        shape = (len(programs), max(program.codes.size for program in programs))
-        codes, operands = np.full(shape, END, np.int8), np.zeros(shape)
-        for row, program in enumerate(programs):
-            codes[row, : program.codes.size], operands[row, : program.codes.size] = program
+        return Programs.stacked([to_program(formula, names) for formula in formulas], names)
+
+    @staticmethod
+    def stacked(parts: Sequence[Program], names: tuple[str, ...]) -> Programs:
+        """Each part is one program, or has a row for each of several that are equally long."""
+        lengths = np.repeat(
+            [part.codes.shape[-1] for part in parts],
+            [part.codes.size // part.codes.shape[-1] for part in parts],
+        )
+        used = np.arange(lengths.max()) < lengths[:, None]
+        codes, operands = np.full(used.shape, END, np.int8), np.zeros(used.shape)
+        codes[used], operands[used] = (
+            np.concatenate(arrays, axis=None) for arrays in zip(*parts, strict=True)
+        )
         return Programs(codes, operands, names)
 
     def __len__(self) -> int:
@@ -49,20 +58,19 @@ class Programs:
     def uses_names_from(self, place: int) -> bool:
         return bool((self.operands[self.codes == op.NAME] >= place).any())
 
+    def program(self, row: int) -> Program:
+        length = self.lengths[row]
+        return Program(self.codes[row, :length].astype(np.int64), self.operands[row, :length])
+
     def formula(self, row: int) -> Formula:
-        stack: list[Formula] = []
-        for code, operand in zip(self.codes[row].tolist(), self.operands[row].tolist(), strict=True):
-            if code == op.NUMBER:
-                stack.append(number(operand))
-            elif code == op.NAME:
-                stack.append(name(self.names[int(operand)]))
-            elif code == op.NEG and stack[-1].op == "number":
-                stack[-1] = number(-stack[-1].value)
-            elif code != END:
-                key = _OPERATOR_OF[code]
-                arity = OPERATORS[key].arity
-                stack[-arity:] = [call(key, *stack[-arity:])]
-        return stack[0]
+        return _signed(to_formula(self.program(row), self.names))
+
+
+def _signed(formula: Formula) -> Formula:
+    """A negated number becomes one node, as it is when its text is read."""
+    if formula.op == "neg" and formula.args[0].op == "number":
+        return number(-formula.args[0].value)
+    return Formula(formula.op, tuple(map(_signed, formula.args))) if formula.args else formula
 
 
 @njit(cache=True, error_model="numpy")
