@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mdp_sr.analysis import (
         Sensitivity,
-        export,
         misestimation_cost,
         monotonicity,
         plots,
@@ -20,8 +19,18 @@ if TYPE_CHECKING:
         uncertainty_cost,
     )
     from mdp_sr.api import discover, fit
-    from mdp_sr.control import GymTask, IndexPolicy, IndexSearch, Task, load_task, score, score_baseline
+    from mdp_sr.control import (
+        GymTask,
+        IndexPolicy,
+        IndexSearch,
+        Task,
+        load_policy,
+        load_task,
+        score,
+        score_baseline,
+    )
     from mdp_sr.dataset import Dataset, Design, build_dataset, load_design, read_dataset
+    from mdp_sr.exporters import export
     from mdp_sr.forms import Failure, Solution, solve, solve_many
     from mdp_sr.formula import Formula, parse, simplify
     from mdp_sr.models import Action, Argument, Event, Mode, Model, Parameter, State, Threshold, load_model
@@ -64,6 +73,7 @@ __all__ = [
     "fit",
     "load_design",
     "load_model",
+    "load_policy",
     "load_task",
     "misestimation_cost",
     "monotonicity",
@@ -92,8 +102,9 @@ _FOLDERS = (
     "forms",
     "dataset",
     "policy",
-    "analysis",
     "control",
+    "exporters",
+    "analysis",
     "regression",
     "api",
 )

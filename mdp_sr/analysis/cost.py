@@ -18,13 +18,14 @@ from mdp_sr.analysis.domain import Point
 from mdp_sr.dataset import load_design
 from mdp_sr.formula import call, name, number
 from mdp_sr.policy import Judge, ThresholdPolicy, summarise
+from mdp_sr.policy.front import STATISTICS
+from mdp_sr.policy.inputs import match_input
 from mdp_sr.runtime import InputError, match_name
 
 ERRORS = (-50, -20, -10, -5, 0, 5, 10, 20, 50)
 SAMPLE = 100
 MAX_DRAWS = 100_000
 MAX_ERRORS = 1000
-STATISTICS = ("median", "p95", "mean", "max")
 _SUMMARY = [*STATISTICS, "cases", "undefined"]
 # Ratios of estimate to truth, or their inverses, in which the edge of a tolerance is looked for.
 _RATIOS = (1.01, 1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.5, 1.75, 2, 2.5, 3, 4, 6, 10)
@@ -37,7 +38,6 @@ class Estimates:
     def __init__(
         self, policy: ThresholdPolicy, design: Any, at: Point | None, seed: int, jobs: int | None
     ) -> None:
-        domain.require_thresholds(policy)
         self.policy = policy
         instances = _true_instances(policy, design, at, seed)
         jobs = 1 if len(instances) == 1 else jobs
@@ -83,7 +83,7 @@ def estimated_parameters(policy: ThresholdPolicy, names: Iterable[str] | None = 
         used = {key for formula in policy.expanded.values() for key in formula.names}
         return [key for key, parameter in parameters.items() if key in used and not parameter.integer]
     given = [names] if isinstance(names, str) else names
-    return [match_name("lam" if key.lower() == "lambda" else key, parameters, "parameter") for key in given]
+    return [match_input(key, parameters, "parameter") for key in given]
 
 
 def _summary(er: np.ndarray) -> list[float]:

@@ -9,35 +9,19 @@ import pandas as pd
 
 from mdp_sr.dataset import Design, load_design
 from mdp_sr.dataset.axes import Range, Values
-from mdp_sr.forms import to_level
 from mdp_sr.models import Parameter
-from mdp_sr.policy import ThresholdPolicy
-from mdp_sr.policy.inputs import Inputs
+from mdp_sr.policy import Policy, ThresholdPolicy
+from mdp_sr.policy.base import require_policy
+from mdp_sr.policy.inputs import UNTESTED_SPAN, Inputs
 from mdp_sr.runtime import InputError, match_name
 
 Point = Mapping[str, Any]
-_UNTESTED_SPAN = 20
 
 
-def is_index_policy(policy: object) -> bool:
-    """False for a threshold policy. Anything else is refused."""
-    if isinstance(policy, ThresholdPolicy):
-        return False
-    from mdp_sr.control import IndexPolicy  # Slow to load, and threshold policies do without.
-
-    if not isinstance(policy, IndexPolicy):
-        raise InputError(f"a policy is needed, got {policy!r:.60}: use ThresholdPolicy.load or .from_formula")
-    return True
-
-
-def require_thresholds(policy: object) -> None:
-    if is_index_policy(policy):
+def require_thresholds(policy: Policy) -> None:
+    require_policy(policy)
+    if not policy.signature.outputs:
         raise InputError("an index policy has no threshold to analyse: use report, export or score")
-
-
-def has_model(policy: ThresholdPolicy) -> bool:
-    """Whether costs can be computed: the model is built in, or was given."""
-    return policy.model_class is not None or (policy.model is not None and ":" not in policy.model)
 
 
 def threshold_named(policy: ThresholdPolicy, key: str | None) -> str:
@@ -57,7 +41,7 @@ def random_numbers(seed: int) -> np.random.Generator:
 
 def design_of(policy: ThresholdPolicy, design: Any = None) -> Design:
     """`design`, or else what the policy was fitted or tested on, or else its model's default design."""
-    model = policy.load_model() if has_model(policy) else None
+    model = policy.load_model() if policy.has_model else None
     if design is not None:
         return load_design(model if isinstance(design, Design) else policy.load_model(), design)
     if policy.design:
@@ -112,20 +96,10 @@ def state_span(policy: ThresholdPolicy, name: str, point: Point) -> tuple[Any, A
     """As `state_bounds`, with an unbounded side cut where `predict` cuts it."""
     low, high = state_bounds(policy, name, point)
     if np.isinf(low).any():
-        low = policy.ranges.get(name, (-_UNTESTED_SPAN, 0))[0]
+        low = policy.ranges.get(name, (-UNTESTED_SPAN, 0))[0]
     if np.isinf(high).any():
-        high = policy.ranges.get(name, (0, low + _UNTESTED_SPAN))[1]
+        high = policy.ranges.get(name, (0, low + UNTESTED_SPAN))[1]
     return low, high
-
-
-def levels_at(policy: ThresholdPolicy, key: str, point: Point) -> np.ndarray:
-    """The thresholds of `predict`, without its checks: NaN where the formula is undefined."""
-    output = policy.signature.outputs[key]
-    level = to_level(policy.expanded[key].evaluate(point), policy.rounding)
-    for limit, keep_within in ((output.low, np.maximum), (output.high, np.minimum)):
-        if limit is not None:
-            level = keep_within(level, limit.evaluate(point))
-    return level
 
 
 def analysed_names(policy: ThresholdPolicy, key: str) -> list[str]:

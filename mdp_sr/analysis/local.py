@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mdp_sr.analysis.domain import Point, levels_at, require_thresholds, state_bounds, valid_range
-from mdp_sr.exporters.outline import threshold_inputs
+from mdp_sr.analysis.domain import Point, require_thresholds, state_bounds, valid_range
+from mdp_sr.exporters.outline import inputs_of
 from mdp_sr.formula import Formula, number
 from mdp_sr.formula.derivatives import ZERO, derivative, elasticity
 from mdp_sr.formula.latex import symbol, to_latex
@@ -94,7 +94,7 @@ def sensitivity(
     inputs = Inputs(policy.signature, at, values)
     given = {str(name) for name in [*(() if at is None else at), *values]}
     for key, formula in policy.formulas.items():
-        names = _inputs_of(policy, key, given)
+        names = _varied(policy, key, given)
         slopes = {name: derivative(formula, name, policy.signature.features) for name in names}
         result.derivative_formulas[key] = slopes
         result.elasticity_formulas[key] = {
@@ -112,7 +112,7 @@ def sensitivity(
     return result
 
 
-def _inputs_of(policy: ThresholdPolicy, key: str, given: set[str]) -> list[str]:
+def _varied(policy: ThresholdPolicy, key: str, given: set[str]) -> list[str]:
     """The parameters and the curve's variables. A capacity counts only if it is used or given."""
     named = {*policy.expanded[key].names, *given}
     parameters = [name for name, p in policy.signature.parameters.items() if name in named or not p.capacity]
@@ -177,7 +177,7 @@ def _stable_end(
     parameter = policy.signature.parameters.get(name)
     ends = valid_range(parameter) if parameter else state_bounds(policy, name, point)
     end = np.broadcast_to(ends[side > 0], shape).astype(float)
-    if name not in point or name not in (item.name for item in threshold_inputs(policy, [key])):
+    if name not in point or name not in (item.name for item in inputs_of(policy, [key])):
         return end
     whole = parameter is None or parameter.integer
     start = point[name][..., None]
@@ -185,13 +185,13 @@ def _stable_end(
     # The end of a range need not be a valid value, so stop just short of it.
     room = np.abs(end[..., None] - start) * (1 if whole else 1 - 1e-9)
     around = {other: values[..., None] for other, values in point.items()}
-    level = levels_at(policy, key, around)
+    level = policy.levels_at(key, around)
 
     def moved(distance: np.ndarray) -> np.ndarray:
         return start + side * (np.floor(distance) if whole else distance)
 
     def changes(distance: np.ndarray) -> np.ndarray:
-        return levels_at(policy, key, around | {name: moved(distance)}) != level
+        return policy.levels_at(key, around | {name: moved(distance)}) != level
 
     distances = np.minimum(scale * _MOVES, room)
     changed = changes(distances)

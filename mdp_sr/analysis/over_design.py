@@ -12,7 +12,7 @@ from mdp_sr.analysis import domain
 from mdp_sr.analysis.domain import Point
 from mdp_sr.dataset import Design
 from mdp_sr.dataset.axes import Constraint
-from mdp_sr.formula import number, parse
+from mdp_sr.formula import number
 from mdp_sr.formula.derivatives import derivative
 from mdp_sr.policy import ThresholdPolicy, ranges_of
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
@@ -53,7 +53,7 @@ def _constrained(policy: ThresholdPolicy, design: Design) -> Design:
     if not design.listed:
         return design
     spans = ranges_of(policy.signature, [], design.instances())
-    quantities = {text: parse(text).substitute(policy.signature.features) for text in spans}
+    quantities = {text: policy.signature.quantity(text) for text in spans}
     require = [
         Constraint((number(low), quantities[text], number(high)), ("<=", "<="))
         for text, (low, high) in spans.items()

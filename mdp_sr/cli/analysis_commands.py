@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mdp_sr.analysis import Sensitivity
-    from mdp_sr.control import IndexPolicy
     from mdp_sr.policy import ThresholdPolicy
 
 _CURVE_ROWS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
@@ -27,12 +26,8 @@ _TITLES = {
 
 
 def sensitivity(
-    source: common.PolicyOrModel,
+    policy_source: common.PolicySource,
     assignments: common.Assignments = None,
-    formula: common.Formulas = None,
-    rounding: common.Rounding = None,
-    model: common.ModelFile = None,
-    row: common.Row = None,
     sobol: Annotated[
         bool, typer.Option("--sobol", help="Add Sobol indices and trends over the design.")
     ] = False,
@@ -53,9 +48,8 @@ def sensitivity(
         typer.Option(metavar="PERCENT", help="Add how wrong each parameter may be for this E_r."),
     ] = None,
     design: common.DesignFile = None,
-    seed: common.Seed = 0,
-    jobs: common.Jobs = None,
-    scheduler: common.Scheduler = None,
+    *,
+    work: common.Work,
     as_json: common.AsJson = False,
 ) -> None:
     """Show how a threshold responds to its inputs, and what a wrong estimate costs.
@@ -63,22 +57,27 @@ def sensitivity(
     Costs are for the instance that NAME=VALUE gives, or for --design, or else for 100 of the policy's own.
     """
     from mdp_sr import analysis
+    from mdp_sr.policy.inputs import match_input
 
     values = common.read_assignments(assignments)
     spreads = common.read_assignments([text.removesuffix("%") for text in uncertain or []])
-    if common.is_index_policy(source, formula):
-        raise InputError(f"{source} is an index policy, which has no threshold: use report, export or score")
     if design and not (sobol or error or spreads or bound is not None):
         raise InputError("--design changes nothing by itself: add --sobol, --error, --uncertain or --bound")
-    policy = common.open_policy(source, formula, rounding, model, row)
-    states = _states_among(values, policy)
+    policy = policy_source.open()
+    named = {match_input(key, policy.signature.names, "name"): value for key, value in values.items()}
+    states = {name: value for name, value in named.items() if name in policy.signature.variables}
     point = {} if len(states) == len(values) and (sobol or error or spreads or bound) else values
     local, tables = analysis.sensitivity(policy, point), {}
     if sobol:
-        tables["monotonicity"] = analysis.monotonicity(policy, design, seed=seed)
-        tables["sobol"] = analysis.sobol_indices(policy, design, at=states, seed=seed)
-    truth: dict[str, Any] = {"design": design, "at": None if design else point, "seed": seed, "jobs": jobs}
-    with cluster(scheduler):
+        tables["monotonicity"] = analysis.monotonicity(policy, design, seed=work.seed)
+        tables["sobol"] = analysis.sobol_indices(policy, design, at=states, seed=work.seed)
+    truth: dict[str, Any] = {
+        "design": design,
+        "at": None if design else point,
+        "seed": work.seed,
+        "jobs": work.jobs,
+    }
+    with cluster(work.scheduler):
         if error:
             errors = sorted({0.0, *map(abs, error), *(-abs(size) for size in error if abs(size) < 100)})
             tables["misestimation"] = analysis.misestimation_cost(policy, errors=errors, **truth)
@@ -93,15 +92,6 @@ def sensitivity(
     for name, table in tables.items():
         print(f"\n{_TITLES[name]}")
         _print_frame(table)
-
-
-def _states_among(values: dict[str, Any], policy: "ThresholdPolicy") -> dict[str, Any]:
-    signature = policy.signature
-    known = [*signature.parameters, *signature.variables, *signature.features]
-    named = {
-        match_name("lam" if key.lower() == "lambda" else key, known, "name"): v for key, v in values.items()
-    }
-    return {name: value for name, value in named.items() if name in signature.variables}
 
 
 def _as_json(local: "Sensitivity") -> dict[str, Any]:
@@ -156,25 +146,20 @@ def _print_local(policy: "ThresholdPolicy", local: "Sensitivity") -> None:
 
 
 def report(
-    source: common.PolicyOrModel,
+    policy_source: common.PolicySource,
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="Where to write it.")] = Path("report.html"),
-    formula: common.Formulas = None,
-    rounding: common.Rounding = None,
     design: common.DesignFile = None,
-    model: common.ModelFile = None,
-    row: common.Row = None,
     baseline: common.Baseline = None,
-    seed: common.Seed = 0,
-    jobs: common.Jobs = None,
-    scheduler: common.Scheduler = None,
+    *,
+    work: common.Work,
     as_json: common.AsJson = False,
 ) -> None:
     """Write one self-contained web page: the rule, its cost, its range, plots and sensitivity."""
     from mdp_sr import analysis
 
-    policy = _open(source, formula, rounding, model, row)
-    with cluster(scheduler):
-        analysis.report(policy, out, design=design, baseline=common.read_rule(baseline), seed=seed, jobs=jobs)
+    policy, rival = policy_source.open(), common.read_rule(baseline)
+    with cluster(work.scheduler):
+        analysis.report(policy, out, design=design, baseline=rival, seed=work.seed, jobs=work.jobs)
     if as_json:
         print_json({"path": out})
     else:
@@ -182,64 +167,24 @@ def report(
 
 
 def export(
-    source: common.PolicyOrModel,
+    policy_source: common.PolicySource,
     to: Annotated[str, typer.Option(metavar="python|c|latex|excel", help="The language.")] = "python",
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write to a file. For excel, .xlsx gives a workbook.")
     ] = None,
-    formula: common.Formulas = None,
-    rounding: common.Rounding = None,
-    model: common.ModelFile = None,
-    row: common.Row = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Write a policy as code or mathematics, with its rounding rule and tested range."""
-    from mdp_sr import analysis
+    from mdp_sr import exporters
 
-    target = match_name(to, ("python", "c", "latex", "excel"), "target")
+    source, target = (
+        policy_source.source,
+        match_name(to, [key for key in exporters.TARGETS if key != "sympy"], "target"),
+    )
     if out and out.exists() and Path(source).exists() and out.samefile(source):
         raise InputError(f"{out} is the policy itself: choose another file for --out")
-    text = analysis.export(_open(source, formula, rounding, model, row), target, out=out)
+    text = exporters.export(policy_source.open(), target, out=out)
     if as_json:
         print_json({"text": text} | ({"path": out} if out else {}))
     else:
         print(f"Wrote {out}\n" if out else text, end="")
-
-
-def _open(
-    source: str, formulas: list[str] | None, rounding: str | None, model: str | None, row: int | None
-) -> "ThresholdPolicy | IndexPolicy":
-    """A policy of either kind: from a file, or typed for a model or a task."""
-    if not (_is_task(source) if formulas else common.is_index_policy(source)):
-        return common.open_policy(source, formulas, rounding, model, row)
-    from dataclasses import replace
-
-    from mdp_sr.control import IndexPolicy
-    from mdp_sr.formula import parse
-
-    if rounding is not None or len(formulas or []) > 1:
-        raise InputError("an index policy has one formula and no rounding: leave the others out")
-    policy = (
-        IndexPolicy.from_formula(source, formulas[0]) if formulas else IndexPolicy.load(source, task=model)
-    )
-    if row is None:
-        return policy
-    if not 0 <= row < len(front := policy.front):
-        fix = f"use 0 to {len(front) - 1}" if len(front) else "only a policy from search has rows"
-        raise InputError(f"the front has no row {row}: {fix}")
-    settings = {key: value for key, value in policy.search.items() if key not in ("score", "stderr")}
-    return replace(policy, formula=parse(front["formula"][row]), search=settings)
-
-
-def _is_task(source: str) -> bool:
-    from mdp_sr.models import BUILT_IN
-
-    if source.lower() in BUILT_IN:
-        return False
-    from mdp_sr.control import Task
-    from mdp_sr.control.benchmarks import BENCHMARKS
-    from mdp_sr.runtime import load_class
-
-    if ".py:" in source:
-        return issubclass(load_class(source), Task)
-    return source.lower() in BENCHMARKS or source.startswith("gym:")

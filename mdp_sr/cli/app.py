@@ -2,12 +2,14 @@
 
 import sys
 import warnings
-from typing import Any
+from importlib.metadata import version
+from typing import Annotated, Any
 
 import typer
 
 from mdp_sr.cli import (
     analysis_commands,
+    common,
     dataset_commands,
     fit_commands,
     index_commands,
@@ -23,19 +25,35 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(model_commands.models)
-app.command()(model_commands.solve)
-app.command()(dataset_commands.design)
-app.command()(dataset_commands.dataset)
-app.command()(fit_commands.fit)
-app.command()(fit_commands.discover)
-app.command()(policy_commands.evaluate)
-app.command()(policy_commands.predict)
-app.command()(analysis_commands.sensitivity)
-app.command()(analysis_commands.report)
-app.command()(analysis_commands.export)
-app.command()(index_commands.search)
-app.command()(index_commands.score)
+for command in (
+    model_commands.models,
+    model_commands.solve,
+    dataset_commands.design,
+    dataset_commands.dataset,
+    fit_commands.fit,
+    fit_commands.discover,
+    policy_commands.evaluate,
+    policy_commands.predict,
+    analysis_commands.sensitivity,
+    analysis_commands.report,
+    analysis_commands.export,
+    index_commands.search,
+    index_commands.score,
+):
+    app.command()(common.with_groups(command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"mdp-sr {version('mdp-sr')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Options of the program itself."""
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

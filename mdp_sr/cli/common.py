@@ -1,19 +1,17 @@
 """Options that several commands share, and how they are read."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from mdp_sr.runtime import InputError
 
-if TYPE_CHECKING:
-    from mdp_sr.policy import ThresholdPolicy
-
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A built-in name, or path/to/file.py:Name.")]
-PolicyOrModel = Annotated[
-    str, typer.Argument(metavar="POLICY", help="A policy file, or a MODEL with --formula.")
-]
 Assignments = Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE...", show_default=False)]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -28,18 +26,71 @@ DesignFile = Annotated[
     Path | None, typer.Option("--design", metavar="FILE", help="Ranges (TOML) or a table of instances.")
 ]
 ModelFile = Annotated[str | None, typer.Option("--model", metavar="FILE.py:NAME", help="Your own model.")]
-Row = Annotated[int | None, typer.Option("--row", metavar="N", help="Use this row of the front.")]
-Formulas = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--formula", metavar="TEXT", help="A typed formula. For several thresholds, repeat NAME=TEXT."
-    ),
-]
-Rounding = Annotated[str | None, typer.Option("--rounding", metavar="nearest|up", help="Default: nearest.")]
 Baseline = Annotated[
     list[str] | None,
     typer.Option("--baseline", metavar="TEXT", help="Your current rule, written like --formula."),
 ]
+
+
+@dataclass
+class Work:
+    seed: Seed = 0
+    jobs: Jobs = None
+    scheduler: Scheduler = None
+
+
+@dataclass
+class PolicySource:
+    source: Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, or a MODEL with --formula.")]
+    formula: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="A typed formula. For several thresholds, repeat NAME=TEXT."),
+    ] = None
+    rounding: Annotated[str | None, typer.Option(metavar="nearest|up", help="Default: nearest.")] = None
+    model: ModelFile = None
+    row: Annotated[int | None, typer.Option(metavar="N", help="Use this row of the front.")] = None
+
+    def open(self) -> Any:
+        """The policy in the file `source`, or the typed formulas on the model or task `source`."""
+        from mdp_sr.control.policy_file import load_policy, typed_policy
+        from mdp_sr.models import BUILT_IN
+
+        source, rounding = self.source, self.rounding
+        if (rule := read_rule(self.formula)) is not None:
+            if source.lower().endswith(".json"):
+                raise InputError(
+                    f"--formula goes with a model, and {source} is a policy file: name the model instead"
+                )
+            return typed_policy(source, rule, rounding).row(self.row)
+        if not Path(source).is_file() and (source.lower() in BUILT_IN or ".py:" in source):
+            raise InputError(f"{source} is a model, not a policy file: add --formula TEXT")
+        policy = load_policy(source, model=self.model).row(self.row)
+        if rounding not in (None, policy.rounding):
+            raise InputError(
+                f"{source} rounds {policy.rounding!r}, not {rounding!r}: use --rounding with --formula"
+            )
+        return policy
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer needs it: each parameter that is a dataclass is replaced by its fields."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {key: p.annotation for key, p in own.items() if is_dataclass(p.annotation)}
+    fields = {key: inspect.signature(group).parameters for key, group in groups.items()}
+
+    @functools.wraps(command)
+    def flat(**given: Any) -> None:
+        for key, group in groups.items():
+            given[key] = group(**{field: given.pop(field) for field in fields[key]})
+        command(**given)
+
+    spread = [
+        p.replace(kind=p.KEYWORD_ONLY) for key in own for p in fields.get(key, {key: own[key]}).values()
+    ]
+    spread.sort(key=lambda p: isinstance(p.annotation.__metadata__[0], typer.models.OptionInfo))
+    vars(flat)["__signature__"] = inspect.Signature(spread)
+    flat.__annotations__ = {p.name: p.annotation for p in spread}
+    return flat
 
 
 def read_assignments(assignments: list[str] | None) -> dict[str, Any]:
@@ -74,36 +125,3 @@ def read_rule(texts: list[str] | None) -> str | dict[str, str] | None:
     if len(rule) < len(texts):
         raise InputError(f"cannot match {texts!r:.120} to thresholds: give each threshold once, as NAME=TEXT")
     return rule
-
-
-def is_index_policy(source: str, formulas: list[str] | None = None) -> bool:
-    from mdp_sr.runtime import read_json
-
-    return not formulas and Path(source).is_file() and read_json(source).get("kind") == "index"
-
-
-def open_policy(
-    source: str,
-    formulas: list[str] | None = None,
-    rounding: str | None = None,
-    model: str | None = None,
-    row: int | None = None,
-) -> "ThresholdPolicy":
-    """The policy in the file `source`, or the typed `formulas` on the model `source`."""
-    from mdp_sr.models import BUILT_IN
-    from mdp_sr.policy import ThresholdPolicy
-
-    if (rule := read_rule(formulas)) is not None:
-        if source.lower().endswith(".json"):
-            raise InputError(
-                f"--formula goes with a model, and {source} is a policy file: name the model instead"
-            )
-        return ThresholdPolicy.from_formula(source, rule, rounding=rounding or "nearest").row(row)
-    if not Path(source).is_file() and (source.lower() in BUILT_IN or ".py:" in source):
-        raise InputError(f"{source} is a model, not a policy file: add --formula TEXT")
-    policy = ThresholdPolicy.load(source, model=model).row(row)
-    if rounding not in (None, policy.rounding):
-        raise InputError(
-            f"{source} rounds {policy.rounding!r}, not {rounding!r}: use --rounding with --formula"
-        )
-    return policy

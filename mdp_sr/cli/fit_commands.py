@@ -1,5 +1,6 @@
 """`fit` and `discover`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,28 +13,44 @@ from mdp_sr.runtime import InputError, cluster
 if TYPE_CHECKING:
     from mdp_sr.policy import ThresholdPolicy
 
-Preset = Annotated[str | None, typer.Option(metavar="I..VII|A1..A3", help="Use the published method.")]
-MaxSize = Annotated[int, typer.Option(metavar="N", help="The largest formula allowed.")]
-TimeLimit = Annotated[float | None, typer.Option(metavar="S", help="Keep the best so far after S seconds.")]
-Effort = Annotated[float, typer.Option(metavar="X", help="Work to spend; 1 is 200,000 candidates.")]
-Operators = Annotated[
-    str | None,
-    typer.Option(metavar="LIST", help="Default: add,sub,mul,div,sqrt,log,pow.", show_default=False),
-]
-Fitness = Annotated[
-    str | None,
-    typer.Option(metavar="cost|wrmse|wmape|rmse", help="What to minimise. Default: cost, if known."),
-]
-Seeds = Annotated[
-    list[str] | None,
-    typer.Option("--seed-formula", metavar="TEXT", help="A formula to start from; repeatable."),
-]
-Shape = Annotated[
-    list[str] | None, typer.Option(metavar="TEXT", help="Only fit the constants c0, c1, ... of this formula.")
-]
-Monotone = Annotated[
-    list[str] | None, typer.Option(metavar="NAME=increasing|decreasing", help="Require this; repeatable.")
-]
+
+@dataclass
+class SearchOptions:
+    preset: Annotated[str | None, typer.Option(metavar="I..VII|A1..A3", help="Use the published method.")] = (
+        None
+    )
+    max_size: Annotated[int, typer.Option(metavar="N", help="The largest formula allowed.")] = 25
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="S", help="Keep the best so far after S seconds.")
+    ] = None
+    effort: Annotated[float, typer.Option(metavar="X", help="Work to spend; 1 is 200,000 candidates.")] = 1.0
+    operators: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Default: add,sub,mul,div,sqrt,log,pow.")
+    ] = None
+    fitness: Annotated[
+        str | None,
+        typer.Option(metavar="cost|wrmse|wmape|rmse", help="What to minimise. Default: cost, if known."),
+    ] = None
+    seeds: Annotated[
+        list[str] | None,
+        typer.Option("--seed-formula", metavar="TEXT", help="A formula to start from; repeatable."),
+    ] = None
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Only fit the constants c0, c1, ... of this formula."),
+    ] = None
+    monotone: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=increasing|decreasing", help="Require this; repeatable.")
+    ] = None
+    baseline: common.Baseline = None
+
+    def keywords(self, work: common.Work) -> dict[str, Any]:
+        """As `fit` and `discover` take them in Python."""
+        read = {
+            "monotone": _pairs(self.monotone, "x=increasing"),
+            "baseline": common.read_rule(self.baseline),
+        }
+        return vars(self) | read | {"seed": work.seed, "jobs": work.jobs}
 
 
 def fit(
@@ -48,28 +65,18 @@ def fit(
     unit: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN=UNIT", help="With --target, such as lam=1/time.")
     ] = None,
-    preset: Preset = None,
-    max_size: MaxSize = 25,
-    time_limit: TimeLimit = None,
-    effort: Effort = 1.0,
-    operators: Operators = None,
-    fitness: Fitness = None,
-    seeds: Seeds = None,
-    shape: Shape = None,
-    monotone: Monotone = None,
-    baseline: common.Baseline = None,
-    seed: common.Seed = 0,
-    jobs: common.Jobs = None,
-    scheduler: common.Scheduler = None,
+    *,
+    search: SearchOptions,
+    work: common.Work,
     as_json: common.AsJson = False,
 ) -> None:
     """Find formulas for a dataset's thresholds, and their E_r on unseen instances. A rerun resumes."""
-    options = _search_options(locals())
+    options = search.keywords(work)
     from mdp_sr import api
 
     if out.is_dir() or out.resolve() == dataset.resolve():
         raise InputError(f"--out {out} is a folder or the dataset itself: name a file such as policy.json")
-    with cluster(scheduler):
+    with cluster(work.scheduler):
         policy = api.fit(dataset, model=model, target=target, units=_pairs(unit, "lam=1/time"), **options)
     policy.save(out)
     _print_result(policy, out, as_json)
@@ -81,47 +88,18 @@ def discover(
         Path | None, typer.Option(metavar="FOLDER", help="For the dataset, front, policy and report.")
     ] = None,
     design: common.DesignFile = None,
-    preset: Preset = None,
-    max_size: MaxSize = 25,
-    time_limit: TimeLimit = None,
-    effort: Effort = 1.0,
-    operators: Operators = None,
-    fitness: Fitness = None,
-    seeds: Seeds = None,
-    shape: Shape = None,
-    monotone: Monotone = None,
-    baseline: common.Baseline = None,
-    seed: common.Seed = 0,
-    jobs: common.Jobs = None,
-    scheduler: common.Scheduler = None,
+    *,
+    search: SearchOptions,
+    work: common.Work,
     as_json: common.AsJson = False,
 ) -> None:
     """From a model to its formulas: solve a design, search, and report. A rerun resumes."""
-    options = _search_options(locals())
+    options = search.keywords(work)
     from mdp_sr import api
 
-    with cluster(scheduler):
+    with cluster(work.scheduler):
         policy = api.discover(model, design, out=out, **options)
     _print_result(policy, out and out / "policy.json", as_json)
-
-
-def _search_options(given: dict[str, Any]) -> dict[str, Any]:
-    plain = (
-        "preset",
-        "max_size",
-        "time_limit",
-        "effort",
-        "operators",
-        "fitness",
-        "seeds",
-        "shape",
-        "seed",
-        "jobs",
-    )
-    return {name: given[name] for name in plain} | {
-        "monotone": _pairs(given["monotone"], "x=increasing"),
-        "baseline": common.read_rule(given["baseline"]),
-    }
 
 
 def _pairs(texts: list[str] | None, example: str) -> dict[str, str]:
@@ -136,12 +114,9 @@ def _pairs(texts: list[str] | None, example: str) -> dict[str, str]:
 def _print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) -> None:
     found = policy.provenance
     if as_json:
-        front = [
-            {"size": row.size, "formulas": _texts(row), "chosen": number == policy.chosen_row, "er": row.er}
-            | {"validation_er": row.validation_er, "error": row.error}
-            for number, row in enumerate(policy.front)
-        ]
-        result = {"formulas": _texts(policy), "size": policy.size, "er": policy.er, "front": front}
+        front = [row.record() | {"chosen": n == policy.chosen_row} for n, row in enumerate(policy.front)]
+        formulas = {key: str(formula) for key, formula in policy.formulas.items()}
+        result = {"formulas": formulas, "size": policy.size, "er": policy.er, "front": front}
         stopped = {key: search["stopped"] for key, search in found["searches"].items()}
         more = {key: found.get(key) for key in ("instances", "threshold_error", "extra")}
         print_json(result | more | {"baselines": policy.baselines, "stopped": stopped, "path": path})
@@ -169,7 +144,3 @@ def _print_front(policy: "ThresholdPolicy") -> None:
         print("Front: E_r in per cent on the test instances; * was chosen without them")
     columns = ["chosen", *(name for name in table if name != "chosen")]
     print_table(["", *columns[1:]], table[columns].round(6).to_dict("split")["data"])
-
-
-def _texts(holder: Any) -> dict[str, str]:
-    return {key: str(formula) for key, formula in holder.formulas.items()}

@@ -1,5 +1,6 @@
-"""The commands for index formulas: search and score, and predict's part for index policies."""
+"""The commands for index formulas: search and score."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,48 +14,60 @@ if TYPE_CHECKING:
     from mdp_sr.control import IndexPolicy, Task
 
 _TASKS = "lp, lor, car, acrobot, bicycle, hiv, gym:ID or path/to/file.py:Name"
-Actions = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--actions", metavar="V,V,...", help="gym: action values to try; repeat for each component."
-    ),
-]
-Names = Annotated[
-    str | None,
-    typer.Option("--names", metavar="A,B,...", help="gym: names for the observation. Default: x0,x1,..."),
-]
-Horizon = Annotated[
-    int | None,
-    typer.Option("--horizon", metavar="N", help="gym: steps per episode. Default: its time limit."),
-]
+
+
+@dataclass
+class GymOptions:
+    actions: Annotated[
+        list[str] | None,
+        typer.Option(metavar="V,V,...", help="gym: action values to try; repeat for each component."),
+    ] = None
+    names: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="gym: names for the observation. Default: x0,x1,...")
+    ] = None
+    horizon: Annotated[
+        int | None, typer.Option(metavar="N", help="gym: steps per episode. Default: its time limit.")
+    ] = None
+
+    def open_task(self, task: str) -> "Task":
+        from mdp_sr.control import GymTask, load_task
+
+        if not task.startswith("gym:"):
+            self.refuse_for(task)
+            return load_task(task)
+        try:
+            grid = [[float(value) for value in row.split(",")] for row in self.actions or []] or None
+        except ValueError:
+            raise InputError(
+                f"--actions takes numbers with commas, such as -2,0,2; got {self.actions!r:.80}"
+            ) from None
+        listed = [name.strip() for name in self.names.split(",")] if self.names else None
+        return GymTask(task.removeprefix("gym:"), actions=grid, names=listed, horizon=self.horizon)
+
+    def refuse_for(self, what: str) -> None:
+        if self != GymOptions():
+            raise InputError(
+                f"--actions, --names and --horizon are for gym:ID, not for {what}; leave them out"
+            )
 
 
 def search(
     task: Annotated[str, typer.Argument(metavar="TASK", help=f"{_TASKS}.")],
-    max_length: Annotated[
-        int, typer.Option("--max-length", metavar="K", help="Most nodes in a formula.")
-    ] = 5,
+    max_length: Annotated[int, typer.Option(metavar="K", help="Most nodes in a formula.")] = 5,
     lookahead: Annotated[
         bool, typer.Option("--lookahead", help="Also use the reward and the next state.")
     ] = False,
     selector: Annotated[
-        str, typer.Option("--selector", metavar="halving|bandit", help="bandit is the published rule.")
+        str, typer.Option(metavar="halving|bandit", help="bandit is the published rule.")
     ] = "halving",
-    budget: Annotated[
-        int | None, typer.Option("--budget", metavar="N", help="About how many episodes to play.")
-    ] = None,
+    budget: Annotated[int | None, typer.Option(metavar="N", help="About how many episodes to play.")] = None,
     exhaustive: Annotated[
         bool, typer.Option("--exhaustive", help="List every formula, with no local search for long ones.")
     ] = False,
-    out: Annotated[
-        Path | None, typer.Option("--out", metavar="POLICY", help="Save the policy as JSON.")
-    ] = None,
-    actions: Actions = None,
-    names: Names = None,
-    horizon: Horizon = None,
-    seed: common.Seed = 0,
-    jobs: common.Jobs = None,
-    scheduler: common.Scheduler = None,
+    out: Annotated[Path | None, typer.Option(metavar="POLICY", help="Save the policy as JSON.")] = None,
+    *,
+    gym: GymOptions,
+    work: common.Work,
     as_json: common.AsJson = False,
 ) -> None:
     """Find a short formula whose largest value picks the action. Run it again to resume."""
@@ -66,14 +79,14 @@ def search(
         selector=selector,
         budget=budget,
         exhaustive=exhaustive,
-        seed=seed,
-        jobs=jobs,
+        seed=work.seed,
+        jobs=work.jobs,
     )
     if out and out.is_dir():
         raise InputError(f"--out {out} is a folder; give a file name, such as {out / 'policy.json'}")
     try:
-        with cluster(scheduler):
-            searcher.fit(_open_task(task, actions, names, horizon))
+        with cluster(work.scheduler):
+            searcher.fit(gym.open_task(task))
     finally:  # After Ctrl-C there may be a best policy so far.
         if policy := getattr(searcher, "policy_", None):
             _print_search(policy, as_json)
@@ -82,11 +95,9 @@ def search(
 
 
 def _print_search(policy: "IndexPolicy", as_json: bool) -> None:
-    from mdp_sr.control.policy_file import records
-
-    record, front = policy.search, records(policy._front)
+    record, front = policy.search, [row._asdict() | {"formula": str(row.formula)} for row in policy._front]
     if as_json:
-        print_json({"formula": str(policy.formula), "length": policy.formula.size, **record, "front": front})
+        print_json({"formula": str(policy.formula), "length": policy.size, **record, "front": front})
         return
     print(
         "{enumerated:,} formulas up to length {enumerated_length} make {policies:,} policies; "
@@ -104,21 +115,16 @@ def _print_search(policy: "IndexPolicy", as_json: bool) -> None:
 
 def score(
     task: Annotated[str, typer.Argument(metavar="TASK", help=f"{_TASKS}; or a policy file.")],
-    formula: Annotated[
-        str | None, typer.Option("--formula", metavar="TEXT", help="The index formula.")
-    ] = None,
+    formula: Annotated[str | None, typer.Option(metavar="TEXT", help="The index formula.")] = None,
     baseline: Annotated[
         str | None,
-        typer.Option("--baseline", metavar="rand|laK", help="Random actions, or planning to depth K."),
+        typer.Option(metavar="rand|laK", help="Random actions, or planning to depth K."),
     ] = None,
-    starts: Annotated[
-        str, typer.Option("--starts", metavar="test|training", help="Where episodes begin.")
-    ] = "test",
-    episodes: Annotated[int | None, typer.Option("--episodes", metavar="N", help="Episodes in all.")] = None,
+    starts: Annotated[str, typer.Option(metavar="test|training", help="Where episodes begin.")] = "test",
+    episodes: Annotated[int | None, typer.Option(metavar="N", help="Episodes in all.")] = None,
     model: common.ModelFile = None,
-    actions: Actions = None,
-    names: Names = None,
-    horizon: Horizon = None,
+    *,
+    gym: GymOptions,
     seed: common.Seed = 0,
     as_json: common.AsJson = False,
 ) -> None:
@@ -132,11 +138,11 @@ def score(
         raise InputError(f"--model goes with a policy file; give {model} as the TASK instead")
     settings: dict[str, Any] = {"starts": starts, "episodes": episodes, "seed": seed}
     if is_file:
-        _refuse_gym_options("a policy file", actions, names, horizon)
+        gym.refuse_for("a policy file")
         policy = control.IndexPolicy.load(task, task=model)
         simulator, result = policy.task, policy.score(**settings)
     else:
-        simulator = _open_task(task, actions, names, horizon)
+        simulator = gym.open_task(task)
         if formula is not None:
             result = control.score(simulator, formula, **settings)
         else:
@@ -145,40 +151,6 @@ def score(
         print_json(result._asdict())
     else:
         print(f"{_score_line(result.score, result.stderr, simulator, starts)}, {result.episodes:,} episodes")
-
-
-def predict_index(path: Path, values: dict[str, Any], model: str | None, as_json: bool) -> None:
-    """Print the action of an index policy at the state `values`, with the index of every action."""
-    from mdp_sr.control import IndexPolicy
-
-    policy = IndexPolicy.load(path, task=model)
-    action, indices = policy.predict(values, seed=0), policy.indices(values, seed=0)
-    if as_json:
-        print_json({"action": action, "actions": policy.actions, "values": indices})
-        return
-    print(", ".join(f"{key} = {value:g}" for key, value in action.items()), end="\n\n")
-    print_table([*policy.actions, str(policy.formula)], zip(*policy.actions.values(), indices, strict=True))
-
-
-def _open_task(task: str, actions: list[str] | None, names: str | None, horizon: int | None) -> "Task":
-    from mdp_sr.control import GymTask, load_task
-
-    if not task.startswith("gym:"):
-        _refuse_gym_options(task, actions, names, horizon)
-        return load_task(task)
-    try:
-        grid = [[float(value) for value in row.split(",")] for row in actions] if actions else None
-    except ValueError:
-        raise InputError(
-            f"--actions takes numbers with commas, such as -2,0,2; got {actions!r:.80}"
-        ) from None
-    listed = [name.strip() for name in names.split(",")] if names else None
-    return GymTask(task.removeprefix("gym:"), actions=grid, names=listed, horizon=horizon)
-
-
-def _refuse_gym_options(what: str, *options: Any) -> None:
-    if any(option is not None for option in options):
-        raise InputError(f"--actions, --names and --horizon are for gym:ID, not for {what}; leave them out")
 
 
 def _score_line(value: float, stderr: float, task: "Task", starts: str) -> str:

@@ -7,19 +7,15 @@ import typer
 
 from mdp_sr.cli import common
 from mdp_sr.cli.printing import print_er, print_formulas, print_json, print_table
-from mdp_sr.runtime import InputError, cluster
+from mdp_sr.runtime import cluster
 
 if TYPE_CHECKING:
     from mdp_sr.policy import Evaluation
 
 
 def evaluate(
-    source: common.PolicyOrModel,
-    formula: common.Formulas = None,
-    rounding: common.Rounding = None,
+    policy_source: common.PolicySource,
     design: common.DesignFile = None,
-    model: common.ModelFile = None,
-    row: common.Row = None,
     baseline: common.Baseline = None,
     simulate: Annotated[
         bool, typer.Option("--simulate", help="Check by simulation, with intervals.")
@@ -30,25 +26,23 @@ def evaluate(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a table with a row per instance.")
     ] = None,
-    seed: common.Seed = 0,
-    jobs: common.Jobs = None,
-    scheduler: common.Scheduler = None,
+    *,
+    work: common.Work,
     as_json: common.AsJson = False,
 ) -> None:
     """Give a policy's E_r, its exact extra cost over the optimal policy."""
     from mdp_sr import policy as policies
     from mdp_sr.dataset import write_table
 
-    if common.is_index_policy(source, formula):
-        raise InputError(f"{source} is an index policy, which has no E_r: use mdp-sr score")
-    policy = common.open_policy(source, formula, rounding, model, row)
-    rival = common.read_rule(baseline)
-    with cluster(scheduler):
-        result = policies.evaluate(policy, design, baseline=rival, simulate=simulate, seed=seed, jobs=jobs)
+    policy, rival = policy_source.open(), common.read_rule(baseline)
+    with cluster(work.scheduler):
+        result = policies.evaluate(
+            policy, design, baseline=rival, simulate=simulate, seed=work.seed, jobs=work.jobs
+        )
         wider = (
             None
             if extrapolate is None
-            else policies.extrapolate(policy, design, factor=extrapolate, jobs=jobs)
+            else policies.extrapolate(policy, design, factor=extrapolate, jobs=work.jobs)
         )
     if out:
         write_table(result.full_table(), out)
@@ -100,27 +94,23 @@ def _print_evaluation(result: "Evaluation") -> None:
 
 
 def predict(
-    source: common.PolicyOrModel,
+    policy_source: common.PolicySource,
     assignments: common.Assignments = None,
-    formula: common.Formulas = None,
-    rounding: common.Rounding = None,
-    model: common.ModelFile = None,
-    row: common.Row = None,
     as_json: common.AsJson = False,
 ) -> None:
     """Give a policy's thresholds at some parameters. Leave a state variable out to get the whole curve."""
-    values = common.read_assignments(assignments)
-    if common.is_index_policy(source, formula):
-        from mdp_sr.cli.index_commands import predict_index
-
-        predict_index(Path(source), values, model, as_json)
-        return
     import numpy as np
 
-    prediction = common.open_policy(source, formula, rounding, model, row).predict(values)
+    values, policy = common.read_assignments(assignments), policy_source.open()
+    answer = policy.answer(values)
     if as_json:
-        print_json(prediction._asdict())
+        print_json(answer)
         return
-    for key, level in prediction.thresholds.items():
-        real = "" if np.ndim(level) else f" (the formula gives {prediction.values[key]:.6g})"
+    for key in policy.signature.outputs:
+        level = answer["thresholds"][key]
+        real = "" if np.ndim(level) else f" (the formula gives {answer['values'][key]:.6g})"
         print(f"{key} = {np.asarray(level).tolist()}{real}")
+    for ranking in policy.signature.rankings:
+        print(", ".join(f"{key} = {value:g}" for key, value in answer["action"].items()), end="\n\n")
+        rows = zip(*ranking.choices, answer["values"], strict=True)
+        print_table([*ranking.actions, str(policy.formulas[ranking.key])], rows)

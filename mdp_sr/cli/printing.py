@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mdp_sr.runtime.files import plain
 
 if TYPE_CHECKING:
-    from mdp_sr.policy import ThresholdPolicy
+    from mdp_sr.policy import Policy
 
 
 def print_json(result: Mapping[str, Any]) -> None:
@@ -36,13 +36,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         )
 
 
-def print_formulas(policy: "ThresholdPolicy") -> None:
+def print_formulas(policy: "Policy") -> None:
     for key, formula in policy.formulas.items():
         print(f"{key} = {formula}")
-    used = {name for formula in policy.formulas.values() for name in formula.names}
-    for key, feature in policy.signature.features.items():
-        if key in used:
-            print(f"  where {key} = {feature}")
+    for key, feature in policy.signature.features_in(policy.formulas.values()).items():
+        print(f"  where {key} = {feature}")
 
 
 def print_er(summaries: Mapping[str, Mapping[str, float]]) -> None:

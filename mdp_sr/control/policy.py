@@ -2,47 +2,61 @@
 
 from __future__ import annotations
 
-import html
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mdp_sr.control import policy_file
 from mdp_sr.control.benchmarks import BENCHMARKS
 from mdp_sr.control.catalog import TaskLike, load_task
 from mdp_sr.control.gym_task import PREFIX, GymTask, flatten
-from mdp_sr.control.policy_file import CurvePoint, FrontRow
 from mdp_sr.control.rollout import SCORING, draw_starts, play
-from mdp_sr.control.scoring import Score, index_rule, score
+from mdp_sr.control.scoring import Score, index_rule, score, score_baseline
 from mdp_sr.control.simulator import ArrayBatch, Batch
 from mdp_sr.control.task import Task, whole_number
-from mdp_sr.control.variables import REWARD, Variables
 from mdp_sr.formula import Formula
-from mdp_sr.formula.latex import notebook_equation
+from mdp_sr.policy.base import Policy
+from mdp_sr.policy.front import CurvePoint, FrontRow
+from mdp_sr.policy.policy_file import PolicyFile, read_policy
+from mdp_sr.policy.ranking import REWARD, Ranking
+from mdp_sr.policy.signature import ANY_NUMBER, Episodes, Signature
 from mdp_sr.runtime import InputError, match_name
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+class LengthRow(NamedTuple):
+    """A row of the front, with the columns that `front` and the file give it."""
+
+    length: int
+    formula: Formula
+    score: Any
+    stderr: Any
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class IndexPolicy:
+class IndexPolicy(Policy):
     """Take the action with the largest value (index) of `formula`.
 
     An action whose index has a NaN or infinite part ranks below all others. Exact ties are broken
-    uniformly at random. Make one with `IndexSearch`, `IndexPolicy.from_formula` or `IndexPolicy.load`.
+    uniformly at random. Make one with `IndexSearch`, `IndexPolicy.from_formula` or `load_policy`.
     """
+
+    kind = "index"
+    size_name = "length"
 
     formula: Formula
     model: str
     """The name of the task."""
-    _variables: Variables
+    _variables: Ranking
     training_box: dict[str, tuple[float, float]]
     discount: float
     horizon: int
-    _front: tuple[FrontRow, ...] = ()
+    _front: tuple[LengthRow, ...] = ()
     _curve: tuple[CurvePoint, ...] = ()
     search: dict[str, Any] = field(default_factory=dict)
     """The settings and the results of the search that found it, if one did."""
@@ -64,13 +78,24 @@ class IndexPolicy:
     @classmethod
     def load(cls, path: str | Path, *, task: TaskLike | None = None) -> IndexPolicy:
         """Read a policy file, which never runs code. Give `task` again to simulate a task of your own."""
-        policy = cls(*policy_file.read(path))
-        if task is not None:
-            object.__setattr__(policy, "_task", policy._checked(load_task(task)))
-        return policy
+        return read_policy(path, {cls.kind: cls._from_file})._on(task)
 
-    def save(self, path: str | Path) -> None:
-        policy_file.write(path, self)
+    @cached_property
+    def formulas(self) -> dict[str, Formula]:  # type: ignore[override]
+        return {Ranking.key: self.formula}
+
+    @cached_property
+    def signature(self) -> Signature:  # type: ignore[override]
+        episodes = Episodes(self.training_box, self.discount, self.horizon)
+        return Signature(dict.fromkeys(self.states, ANY_NUMBER), {}, {}, {}, (self._variables,), episodes)
+
+    @property
+    def front_rows(self) -> tuple[FrontRow, ...]:
+        return tuple(FrontRow({Ranking.key: r.formula}, score=r.score, stderr=r.stderr) for r in self._front)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"task": self.model, "discount": self.discount, "horizon": self.horizon} | self.search
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -90,12 +115,9 @@ class IndexPolicy:
     @property
     def front(self) -> pd.DataFrame:
         """The best formula of each length, with its mean return on fresh training starts."""
-        return _table(self._front, FrontRow._fields)
+        import pandas as pd
 
-    @property
-    def learning_curve(self) -> pd.DataFrame:
-        """The leading formula against episodes (plays) and simulator steps, scored as `front` is."""
-        return _table(self._curve, CurvePoint._fields)
+        return pd.DataFrame(self._front, columns=list(LengthRow._fields)).astype({"formula": str})
 
     @property
     def task(self) -> Task:
@@ -131,6 +153,14 @@ class IndexPolicy:
     def score(self, *, starts: str = "test", episodes: int | None = None, seed: int = 0) -> Score:
         return score(self.task, self.formula, starts=starts, episodes=episodes, seed=seed)
 
+    def returns(self, seed: int) -> dict[str, Score]:
+        random = score_baseline(self.task, "rand", seed=seed)
+        return {"This rule": self.score(seed=seed), "Baseline: random actions": random}
+
+    def answer(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        action, indices = self.predict(values, seed=0), self.indices(values, seed=0)
+        return {"action": action, "actions": self.actions, "values": indices}
+
     def trajectory(self, start: Any = None, *, seed: int = 0) -> pd.DataFrame:
         """One episode, from `start` or a random training start: each step's state, action and reward `r`.
 
@@ -165,11 +195,53 @@ class IndexPolicy:
     def __repr__(self) -> str:
         return f"IndexPolicy({self.model!r}, {str(self.formula)!r})"
 
-    def _repr_html_(self) -> str:
-        model, formula = html.escape(self.model), html.escape(str(self.formula))
-        rule = f"<p>{model}: take the action that maximises <code>{formula}</code></p>"
-        front = self.front.to_html(index=False) if self._front else ""
-        return notebook_equation("index", self.formula) + rule + front
+    def _on(self, system: TaskLike | None) -> IndexPolicy:
+        return self if system is None else replace(self, _task=self._checked(load_task(system)))
+
+    def _with_row(self, row: FrontRow) -> IndexPolicy:
+        settings = {key: value for key, value in self.search.items() if key not in ("score", "stderr")}
+        return replace(self, formula=row.formulas[Ranking.key], search=settings)
+
+    def _to_file(self) -> dict[str, Any]:
+        keys = ("lookahead", "states", "actions", "training_box", "discount", "horizon", "search")
+        return {key: getattr(self, key) for key in keys} | {
+            "front": [row._asdict() for row in self._front],
+            "learning_curve": [point._asdict() for point in self._curve],
+        }
+
+    @classmethod
+    def _from_file(cls, file: PolicyFile) -> IndexPolicy:
+        if not (file.model and file.states and file.actions and set(file.states) <= set(file.training_box)):
+            raise InputError("model, states, actions or a state's training_box is missing: save it again")
+        if not (file.discount and 0 < file.discount <= 1 and file.horizon and file.horizon > 0):
+            got = f"got {file.discount} and {file.horizon}"
+            raise InputError(f"discount must be in (0, 1] and horizon at least 1, {got}")
+        if any(None in (row.score, row.stderr) for row in file.front):
+            raise InputError("a row of the front has no score or stderr: save the policy again")
+        ranking = Ranking(file.states, tuple(file.actions), np.array(list(file.actions.values()), float))
+
+        def index(formulas: Mapping[str, Formula]) -> Formula:
+            if Ranking.key not in formulas:
+                raise InputError(f"formulas.{Ranking.key} is missing: save the policy again")
+            return ranking.read(formulas[Ranking.key])
+
+        return cls(
+            index(file.formulas),
+            file.model,
+            ranking,
+            {
+                key: (float(file.training_box[key][0]), float(file.training_box[key][1]))
+                for key in file.states
+            },
+            float(file.discount),
+            file.horizon,
+            tuple(
+                LengthRow(index(row.formulas).size, index(row.formulas), row.score, row.stderr)
+                for row in file.front
+            ),
+            tuple(point._replace(formula=ranking.read(point.formula)) for point in file.learning_curve),
+            file.search,
+        )
 
     def _named_task(self) -> Task:
         if self.model in BENCHMARKS:
@@ -256,9 +328,3 @@ def _numbers(value: Any, what: str) -> np.ndarray:
     except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(f"{what} must be finite numbers, got {' '.join(repr(value).split()):.80}")
-
-
-def _table(rows: tuple[Any, ...], columns: tuple[str, ...]) -> pd.DataFrame:
-    import pandas as pd
-
-    return pd.DataFrame(policy_file.records(rows), columns=list(columns))

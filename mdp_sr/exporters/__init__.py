@@ -1,45 +1,41 @@
 """A policy in another language, with its rounding rule, its limits and its tested range."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
-from mdp_sr.analysis.domain import is_index_policy
 from mdp_sr.exporters import c, excel, mathematics, python
 from mdp_sr.exporters.mathematics import Symbolic
-from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.policy.base import Policy, require_policy
 from mdp_sr.runtime import InputError, match_name, write_text
 
-if TYPE_CHECKING:
-    from mdp_sr.control import IndexPolicy
+__all__ = ["export"]
 
-# For a threshold policy, and for an index policy.
-_TARGETS: dict[str, Any] = {
-    "python": (python.threshold_module, python.index_module),
-    "c": (c.threshold_file, c.index_file),
-    "latex": (mathematics.threshold_latex, mathematics.index_latex),
-    "excel": (excel.threshold_sheet, excel.index_sheet),
-    "sympy": (mathematics.threshold_symbols, mathematics.index_symbols),
+TARGETS: dict[str, Any] = {
+    "python": python.module,
+    "c": c.file,
+    "latex": mathematics.latex,
+    "excel": excel.sheet_of,
+    "sympy": mathematics.symbols,
 }
 
 
 @overload
-def export(policy: "ThresholdPolicy | IndexPolicy", to: Literal["sympy"]) -> Symbolic: ...  # type: ignore[overload-overlap]
+def export(policy: Policy, to: Literal["sympy"]) -> Symbolic: ...  # type: ignore[overload-overlap]
 @overload
-def export(policy: "ThresholdPolicy | IndexPolicy", to: str, *, out: str | Path | None = None) -> str: ...
-def export(
-    policy: "ThresholdPolicy | IndexPolicy", to: str, *, out: str | Path | None = None
-) -> str | Symbolic:
+def export(policy: Policy, to: str, *, out: str | Path | None = None) -> str: ...
+def export(policy: Policy, to: str, *, out: str | Path | None = None) -> str | Symbolic:
     """The policy as "python", "c", "latex" or "excel" text, or as "sympy" objects. No model is needed.
 
     The text is also written to `out`, if given. For Excel, an `out` that ends in .xlsx gets a workbook.
     """
-    target = match_name(to, _TARGETS, "target")
+    target = match_name(to, TARGETS, "target")
     workbook = out is not None and Path(out).suffix.lower() == ".xlsx"
     if workbook and target != "excel":
         raise InputError(f"{out} is a workbook, and {target} is not Excel: choose another file name")
     if out is not None and target == "sympy":
         raise InputError("SymPy objects cannot be written to a file: leave out `out`")
-    result = _TARGETS[target][is_index_policy(policy)](policy)
+    require_policy(policy)
+    result = TARGETS[target](policy)
     text = result.text() if isinstance(result, excel.Sheet) else result
     if workbook:
         result.save(out)

@@ -4,17 +4,14 @@ Cells are used where names might be: Excel's names ignore letter case, and canno
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mdp_sr.exporters import outline
 from mdp_sr.exporters.cells import CellWriter, cell_formula
 from mdp_sr.exporters.outline import Input
 from mdp_sr.formula.names import one_line
-from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.policy import Policy
+from mdp_sr.policy.ranking import Ranking
 from mdp_sr.runtime import atomic_path
-
-if TYPE_CHECKING:
-    from mdp_sr.control import IndexPolicy
 
 Cell = str | float | None
 
@@ -55,39 +52,54 @@ class Sheet:
             book.save(temporary)
 
 
-def threshold_sheet(policy: ThresholdPolicy) -> Sheet:
-    sheet = Sheet(len(policy.formulas))
-    for row, key in enumerate(policy.formulas, 1):
-        sheet.add(f"Cell A{row} is the threshold {one_line(key)}. Its inputs go in column B.")
+def sheet_of(policy: Policy) -> Sheet:
+    signature = policy.signature
+    meanings = [f"the threshold {one_line(key)}. Its inputs go in column B." for key in signature.outputs]
+    for ranking in signature.rankings:
+        meanings += [
+            f"{name} of the action to take. Fill in the empty input cells." for name in ranking.actions
+        ]
+    sheet = Sheet(len(meanings))
+    for row, meaning in enumerate(meanings, 1):
+        sheet.add(f"Cell A{row} is {meaning}")
     sheet.add()
-    needed = outline.threshold_inputs(policy, policy.formulas)
+    needed = outline.inputs_of(policy, policy.formulas)
     inputs = needed + [item for item in outline.range_inputs(policy) if item not in needed]
     cells = {}
     for item in inputs:
-        about = outline.described(policy.signature, item)
+        about = outline.described(signature, item)
         cells[item.name] = sheet.add(
             f"input {item.name}", item.default, *([f"about it: {about}"] if about else [])
         )
     sheet.add()
     writer = CellWriter(cells, sheet.step)
-    tests = [test for item in needed for test in _validity(item, writer)]
-    valid = sheet.add("inputs are valid", cell_formula(f"AND({','.join(tests) or 'TRUE()'})"))
-    for row, (key, formula) in enumerate(policy.expanded.items()):
-        value, output = writer.text(formula), policy.signature.outputs[key]
-        level = f"-INT(-({value}))" if policy.rounding == "up" else f"INT({value}+0.5)"
-        for function, limit in (("MAX", output.low), ("MIN", output.high)):
-            if limit is not None:
-                level = f"{function}({level},{writer.text(limit)})"
-        if any(limit is not None and limit.args for limit in (output.low, output.high)):
-            level = f"TRUNC({level})"
-        sheet.rows[row] = [cell_formula(f"IF({valid},{level},NA())")]
-        sheet.add(f"value of {one_line(key)}", cell_formula(f"IF({valid},{value},NA())"))
+    answers = _levels(policy, needed, sheet, writer)
+    for ranking in signature.rankings:
+        answers += _choice(policy, ranking, sheet, cells)
+    sheet.rows[: len(answers)] = [[answer] for answer in answers]
     if policy.ranges:
         sheet.add(
             "in the tested range", cell_formula(f"IFERROR(AND({_range_tests(policy, writer)}),FALSE())")
         )
-    sheet.add_notes(outline.threshold_notes(policy))
+    sheet.add_notes(outline.notes(policy))
     return sheet
+
+
+def _levels(policy: Policy, needed: list[Input], sheet: Sheet, writer: CellWriter) -> list[str]:
+    if not policy.signature.outputs:
+        return []
+    tests, answers = [test for item in needed for test in _validity(item, writer)], []
+    valid = sheet.add("inputs are valid", cell_formula(f"AND({','.join(tests) or 'TRUE()'})"))
+    for key, output in policy.signature.outputs.items():
+        value = writer.text(policy.expanded[key])
+        level = f"-INT(-({value}))" if policy.rounding == "up" else f"INT({value}+0.5)"
+        for op, limit in output.limits.items():
+            level = f"{op.upper()}({level},{writer.text(limit)})"
+        if any(limit.args for limit in output.limits.values()):
+            level = f"TRUNC({level})"
+        answers.append(cell_formula(f"IF({valid},{level},NA())"))
+        sheet.add(f"value of {one_line(key)}", cell_formula(f"IF({valid},{value},NA())"))
+    return answers
 
 
 def _validity(item: Input, writer: CellWriter) -> list[str]:
@@ -96,7 +108,7 @@ def _validity(item: Input, writer: CellWriter) -> list[str]:
     return [f"ISNUMBER({cell})", *tests, *[f"{cell}=INT({cell})"] * item.whole]
 
 
-def _range_tests(policy: ThresholdPolicy, writer: CellWriter) -> str:
+def _range_tests(policy: Policy, writer: CellWriter) -> str:
     tests = []
     for quantity, low, high in outline.tested_ranges(policy):
         text, ends = writer.text(quantity), (low - 1e-9 * abs(low), high + 1e-9 * abs(high))
@@ -104,39 +116,30 @@ def _range_tests(policy: ThresholdPolicy, writer: CellWriter) -> str:
     return ",".join(tests)
 
 
-def index_sheet(policy: "IndexPolicy") -> Sheet:
+def _choice(policy: Policy, ranking: Ranking, sheet: Sheet, cells: dict[str, str]) -> list[str]:
+    """Add a row for each action, and give the cell that picks each action variable from the best row."""
     from openpyxl.utils import get_column_letter
 
-    states, _, ahead = outline.index_names(policy)
-    sheet = Sheet(len(policy.actions))
-    for row, name in enumerate(policy.actions, 1):
-        sheet.add(f"Cell A{row} is {name} of the action to take. Fill in the empty input cells.")
-    sheet.add()
-    cells = {name: sheet.add(f"input {name}", None) for name in states}
-    sheet.add()
-    columns = {name: get_column_letter(n) for n, name in enumerate([*policy.actions, *ahead], 4)}
-    sheet.add(
-        "action", "index", "tie-break", *(f"its {n}" for n in policy.actions), *(f"input {n}" for n in ahead)
-    )
+    formula, actions = policy.expanded[ranking.key], ranking.actions
+    ahead = ranking.used_by(formula)[2]
+    columns = {name: get_column_letter(n) for n, name in enumerate([*actions, *ahead], 4)}
+    sheet.add("action", "index", "tie-break", *(f"its {n}" for n in actions), *(f"input {n}" for n in ahead))
     first = len(sheet.rows) + 1
-    for position, values in enumerate(
-        zip(*(column.tolist() for column in policy.actions.values()), strict=True)
-    ):
+    for position, values in enumerate(ranking.choices.T.tolist()):
         sheet.add(position, None, None, *values)
     last = len(sheet.rows)
     indices, draws = (f"{column}{first}:{column}{last}" for column in "BC")
     for row in range(first, last + 1):
         writer = CellWriter(cells | {name: f"{column}{row}" for name, column in columns.items()}, sheet.step)
         sheet.rows[row - 1][1:3] = [
-            cell_formula(f'IFERROR({writer.text(policy.formula)},"undefined")'),
+            cell_formula(f'IFERROR({writer.text(formula)},"undefined")'),
             cell_formula(f"IF(OR(COUNT({indices})=0,B{row}=MAX({indices})),RAND(),-1)"),
         ]
-    inputs = [*cells.values(), *(f"{columns[name]}{first}:{columns[name]}{last}" for name in ahead)]
-    filled = (
-        f"COUNT({','.join(inputs)})={len(cells) + len(ahead) * (last - first + 1)}" if inputs else "TRUE()"
+    spans = {name: f"{column}{first}:{column}{last}" for name, column in columns.items()}
+    inputs, count = (
+        [*cells.values(), *(spans[name] for name in ahead)],
+        len(cells) + len(ahead) * ranking.count,
     )
-    for row, name in enumerate(policy.actions):
-        chosen = f"INDEX({columns[name]}{first}:{columns[name]}{last},MATCH(MAX({draws}),{draws},0))"
-        sheet.rows[row] = [cell_formula(f"IF({filled},{chosen},NA())")]
-    sheet.add_notes(outline.index_notes(policy))
-    return sheet
+    filled = f"COUNT({','.join(inputs)})={count}" if inputs else "TRUE()"
+    best = f"MATCH(MAX({draws}),{draws},0)"
+    return [cell_formula(f"IF({filled},INDEX({spans[name]},{best}),NA())") for name in actions]

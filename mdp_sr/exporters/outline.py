@@ -1,22 +1,20 @@
 """What every target needs to know of a policy: its inputs, their valid values, and the notes for its head."""
 
 import math
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
-from mdp_sr.analysis import words
 from mdp_sr.formula import Formula, number, parse
 from mdp_sr.formula.names import one_line
-from mdp_sr.policy import Signature, ThresholdPolicy
-
-if TYPE_CHECKING:
-    from mdp_sr.control import IndexPolicy
+from mdp_sr.policy import Policy, Signature
+from mdp_sr.policy.signature import ANY_NUMBER
+from mdp_sr.policy.words import ranges_in_words
 
 SIGNS = {"above": ">", "at_least": ">=", "at_most": "<=", "below": "<"}
 
 
 class Input(NamedTuple):
-    """A parameter or a state variable. `bounds` has keys of SIGNS."""
+    """A parameter, a state variable, or a value that differs by action. `bounds` has keys of SIGNS."""
 
     name: str
     bounds: dict[str, Formula]
@@ -30,92 +28,85 @@ def input_of(signature: Signature, name: str) -> Input:
         ends = {"at_least": variable.low, "at_most": variable.high}
         bounds = {side: end for side, end in ends.items() if end is not None}
         return Input(name, bounds, True, modes=variable.modes)
-    parameter = signature.parameters[name]
+    parameter = signature.parameters.get(name, ANY_NUMBER)
     lowest = {"above": 0.0} if parameter.at_least is None else {"at_least": parameter.at_least}
     values = lowest | {"at_most": parameter.at_most, "below": parameter.below}
     bounds = {side: number(value) for side, value in values.items() if math.isfinite(value)}
     return Input(name, bounds, parameter.integer, parameter.default)
 
 
-def inputs_of(signature: Signature, formulas: Iterable[Formula]) -> list[Input]:
-    """The inputs that formulas need, with those that bound their states: parameters first, as declared."""
-    used = {name for formula in formulas for name in formula.substitute(signature.features).names}
+def declared(signature: Signature, names: Iterable[str]) -> list[Input]:
+    """The parameters and then the state variables among `names`, as declared."""
+    used = set(names)
+    return [input_of(signature, key) for key in [*signature.parameters, *signature.variables] if key in used]
+
+
+def inputs_of(policy: Policy, keys: Collection[str]) -> list[Input]:
+    """The inputs that these formulas and their limits need, with those that bound their states."""
+    signature, parts = policy.signature, [policy.formulas[key] for key in keys]
+    parts += [
+        end for key, output in signature.outputs.items() if key in keys for end in output.limits.values()
+    ]
+    used = {name for part in parts for name in part.substitute(signature.features).names}
     for name in used & signature.variables.keys():
         used |= {other for bound in input_of(signature, name).bounds.values() for other in bound.names}
+    return declared(signature, used)
+
+
+def per_action(policy: Policy) -> list[str]:
+    """The names that differ by action: the action variables, and the lookahead that a formula uses."""
     return [
-        input_of(signature, name) for name in [*signature.parameters, *signature.variables] if name in used
+        name
+        for ranking in policy.signature.rankings
+        for name in (*ranking.actions, *ranking.used_by(policy.formulas[ranking.key])[2])
     ]
 
 
-def threshold_inputs(policy: ThresholdPolicy, keys: Iterable[str]) -> list[Input]:
-    outputs = policy.signature.outputs
-    parts = (part for key in keys for part in (policy.formulas[key], outputs[key].low, outputs[key].high))
-    return inputs_of(policy.signature, [part for part in parts if part is not None])
+def arguments_of(policy: Policy, key: str) -> list[Input]:
+    """What the function for one formula's value takes."""
+    varying = [name for name in per_action(policy) if name in policy.formulas[key].names]
+    return inputs_of(policy, [key]) + [input_of(policy.signature, name) for name in varying]
 
 
-def tested_ranges(policy: ThresholdPolicy) -> list[tuple[Formula, float, float]]:
+def tested_ranges(policy: Policy) -> list[tuple[Formula, float, float]]:
     """Each tested quantity, with its features written out, and its ends."""
-    features = policy.signature.features
-    return [(parse(text).substitute(features), *ends) for text, ends in policy.ranges.items()]
+    return [(policy.signature.quantity(text), *ends) for text, ends in policy.ranges.items()]
 
 
-def range_inputs(policy: ThresholdPolicy) -> list[Input]:
-    used = {name for quantity, _, _ in tested_ranges(policy) for name in quantity.names}
-    signature = policy.signature
-    return [
-        input_of(signature, name) for name in [*signature.parameters, *signature.variables] if name in used
-    ]
+def range_inputs(policy: Policy) -> list[Input]:
+    return declared(policy.signature, (name for part, _, _ in tested_ranges(policy) for name in part.names))
+
+
+def features_of(policy: Policy) -> dict[str, Formula]:
+    """Those that the formulas or the tested range name."""
+    return policy.signature.features_in([*policy.formulas.values(), *map(parse, policy.ranges)])
 
 
 def described(signature: Signature, item: Input) -> str:
     """An input's label, unit, modes and default."""
     parameter = signature.parameters.get(item.name)
-    parts: list[object] = [words.label_of(signature, item.name), parameter and parameter.unit]
+    parts: list[object] = [signature.label(item.name), parameter and parameter.unit]
     parts += [f"{position} is {mode}" for position, mode in enumerate(item.modes)]
     parts += [item.default is not None and f"default {item.default:g}"]
     return one_line(", ".join(str(part) for part in parts if part))
 
 
-def threshold_notes(policy: ThresholdPolicy) -> list[str]:
-    """The rule, its formulas, rounding and tested range, a line each."""
-    notes = [f"A threshold policy for {words.model_title(policy.model)}, exported by mdp-sr."]
-    for key, formula in policy.formulas.items():
-        notes += [
-            f"Rule: {words.rule_in_words(policy, key)}",
-            f"Formula for {one_line(key)}: {formula}",
-            f"Rounding: {words.rounding_in_words(policy, key)}",
-        ]
-    features = words.features_in(policy.signature, [*policy.formulas.values(), *map(parse, policy.ranges)])
-    notes += [f"Feature: {name} = {feature}" for name, feature in features.items()]
-    return notes + words.testing_in_words(policy)
+def notes(policy: Policy) -> list[str]:
+    """The rule, its formulas, its cost and where it holds, a line each."""
+    lines = [f"{policy.title('policy')}, exported by mdp-sr."]
+    lines += [note for wording in policy.wordings().values() for note in wording.notes]
+    lines += [f"Feature: {name} = {feature}" for name, feature in features_of(policy).items()]
+    if policy.er:
+        figures = ", ".join(f"{name} {round(value, 6):.3g}" for name, value in policy.er.items())
+        lines.append(f"Extra cost over the optimal policy (E_r, per cent): {figures}.")
+    if not (ranges := policy.ranges or policy.signature.starts):
+        return [*lines, "It has no tested range: check it with mdp-sr evaluate."]
+    lines.append("Tested range:" if policy.ranges else "Range of the training starts:")
+    return lines + [f"  {line}" for line in ranges_in_words(ranges)]
 
 
-def input_notes(policy: ThresholdPolicy) -> list[str]:
-    items = threshold_inputs(policy, policy.formulas)
-    notes = [f"  {item.name}: {text}" for item in items if (text := described(policy.signature, item))]
-    return ["Inputs:", *notes] if notes else []
-
-
-def index_names(policy: "IndexPolicy") -> tuple[list[str], list[str], list[str]]:
-    """The state, action and lookahead variables that the formula uses."""
-    ahead = ["r", *(f"{state}_next" for state in policy.states)]
-    states, actions, looks = (
-        [name for name in group if name in policy.formula.names]
-        for group in (policy.states, policy.actions, ahead)
-    )
-    return states, actions, looks
-
-
-def index_notes(policy: "IndexPolicy") -> list[str]:
-    notes = [
-        f"An index policy for {words.model_title(policy.model)}, exported by mdp-sr.",
-        f"Rule: {words.INDEX_RULE}",
-        f"Index: {policy.formula}",
-    ]
-    if ahead := index_names(policy)[2]:
-        notes.append(f"Lookahead: {', '.join(ahead)} must come from one simulated step of each action.")
-    return [
-        *notes,
-        "Range of the training starts:",
-        *(f"  {n}" for n in words.ranges_in_words(policy.training_box)),
-    ]
+def code_notes(policy: Policy) -> list[str]:
+    """The notes, and what the inputs are."""
+    items = inputs_of(policy, policy.formulas)
+    inputs = [f"  {item.name}: {text}" for item in items if (text := described(policy.signature, item))]
+    return notes(policy) + (["Inputs:", *inputs] if inputs else [])

@@ -1,13 +1,22 @@
-"""A formula bound to a model: its file, its cost table and its E_r."""
+"""Formulas bound to a system: the policy, its file and its front; on a model, its cost table and its E_r.
 
-from mdp_sr.policy.cost_table import CostTable, cost_tables
-from mdp_sr.policy.evaluation import evaluate
-from mdp_sr.policy.extrapolation import Extrapolation, extrapolate
-from mdp_sr.policy.judge import Judge
-from mdp_sr.policy.ranges import ranges_of
-from mdp_sr.policy.results import Evaluation, summarise
-from mdp_sr.policy.signature import Signature
-from mdp_sr.policy.threshold_policy import FrontRow, Prediction, ThresholdPolicy
+Each name is imported on first use, since a policy on a simulator needs neither the solver nor pandas.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mdp_sr.policy.base import Policy
+    from mdp_sr.policy.cost_table import CostTable, cost_tables
+    from mdp_sr.policy.evaluation import evaluate
+    from mdp_sr.policy.extrapolation import Extrapolation, extrapolate
+    from mdp_sr.policy.front import FrontRow
+    from mdp_sr.policy.judge import Judge
+    from mdp_sr.policy.ranges import ranges_of
+    from mdp_sr.policy.results import Evaluation, summarise
+    from mdp_sr.policy.signature import Signature
+    from mdp_sr.policy.threshold_policy import ThresholdPolicy
 
 __all__ = [
     "CostTable",
@@ -15,7 +24,7 @@ __all__ = [
     "Extrapolation",
     "FrontRow",
     "Judge",
-    "Prediction",
+    "Policy",
     "Signature",
     "ThresholdPolicy",
     "cost_tables",
@@ -24,3 +33,14 @@ __all__ = [
     "ranges_of",
     "summarise",
 ]
+
+# Lightest first, since a name is looked for in each until it is found.
+_FILES = ("base", "threshold_policy", "ranges", "results", "judge", "cost_table", "extrapolation")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for file in _FILES:
+            if hasattr(module := importlib.import_module(f"{__name__}.{file}"), name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

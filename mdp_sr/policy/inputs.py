@@ -1,6 +1,6 @@
 """The values that a user gives to `predict`, checked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,11 @@ from mdp_sr.runtime import InputError, match_name
 
 MAX_POINTS = 20_000_000
 # How much of a curve to give over an unbounded variable that was never tested.
-_UNTESTED_SPAN = 20
+UNTESTED_SPAN = 20
+
+
+def match_input(name: str, known: Iterable[str], what: str) -> str:
+    return match_name("lam" if name.lower() == "lambda" else name, known, what)
 
 
 class Inputs:
@@ -30,7 +34,7 @@ class Inputs:
                 raise InputError(
                     f"{key} is computed as {signature.features[key]}: give those parameters instead"
                 )
-            name = match_name("lam" if key.lower() == "lambda" else key, known, "name")
+            name = match_input(key, known, "name")
             if name in values:
                 raise InputError(f"{name} is given twice: give it once")
             values[name] = self._numbers(name, value)
@@ -56,8 +60,8 @@ class Inputs:
         for key in over:
             if key not in point:
                 low, high = self._bounds(key)
-                first = low.min() if low is not None else ranges.get(key, (-_UNTESTED_SPAN, 0))[0]
-                last = high.max() if high is not None else ranges.get(key, (0, first + _UNTESTED_SPAN))[1]
+                first = low.min() if low is not None else ranges.get(key, (-UNTESTED_SPAN, 0))[0]
+                last = high.max() if high is not None else ranges.get(key, (0, first + UNTESTED_SPAN))[1]
                 if (last - first + 1) * np.broadcast(0, *point.values()).size > MAX_POINTS:
                     raise InputError(
                         f"{key} runs from {first:g} to {last:g}, too many to list: add {key}=VALUE"

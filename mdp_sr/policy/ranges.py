@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from mdp_sr.formula import Formula, parse
+from mdp_sr.formula import Formula
 from mdp_sr.formula.units import Unit, parse_unit, unit_of, unit_text
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError
@@ -31,7 +31,7 @@ def ranges_of(signature: Signature, formulas: Iterable[Formula], instances: pd.D
         )
     ranges: dict[Formula, tuple[str, tuple[float, float]]] = {}
     for text in quantities:
-        formula = parse(text).substitute(signature.features)
+        formula = signature.quantity(text)
         values = formula.evaluate(columns)
         if (values := values[~np.isnan(values)]).size:
             ranges.setdefault(formula, (text, (_outwards(values.min(), -1), _outwards(values.max(), 1))))

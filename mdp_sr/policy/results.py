@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mdp_sr.policy.threshold_policy import Summary, ThresholdPolicy
+from mdp_sr.policy.front import Summary
+from mdp_sr.policy.threshold_policy import ThresholdPolicy
 
 
 def summarise(er: np.ndarray) -> Summary:

@@ -1,11 +1,17 @@
-"""What a policy must know of its model to predict, and to be exported, without it."""
+"""What a policy must know of its model or task to predict, and to be exported, without it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from mdp_sr.formula import Formula, parse
+from mdp_sr.formula.names import one_line
 from mdp_sr.models import Argument, Mode, Model, Parameter, Rule
+from mdp_sr.policy.ranking import Ranking
+from mdp_sr.policy.words import Wording
 from mdp_sr.runtime import InputError, match_name
+
+ANY_NUMBER = Parameter(at_least=-float("inf"))
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class Output:
-    """What one formula decides.
+    """The form of a level: the formula is rounded and limited.
 
     With direction "above", take `action` iff `on` >= T; with "below", iff `on` <= T; with "argument", T is
     the argument of `action`. T is the rounded formula, kept within `low` and `high`. It may depend on the
@@ -35,14 +41,56 @@ class Output:
     low: Formula | None = None
     high: Formula | None = None
 
+    def __post_init__(self) -> None:
+        direction = match_name(self.direction, ("above", "below", "argument"), "direction")
+        object.__setattr__(self, "direction", direction)
+
+    @property
+    def limits(self) -> dict[str, Formula]:
+        """In the order in which they apply, each by the operator that keeps the level within it."""
+        return {op: end for op, end in (("max", self.low), ("min", self.high)) if end is not None}
+
+    def rule(self, symbol: str, label: str) -> str:
+        if self.direction == "argument":
+            return f"When the action is {self.action}, its level is {symbol}."
+        if not self.on:
+            return f"The formula gives {symbol}."
+        subject = f"{label}, {self.on}," if label else self.on
+        side = "at least" if self.direction == "above" else "at most"
+        fixed = "".join(f" and {name} is {value}" for name, value in self.at.items())
+        return f"{self.action[:1].upper()}{self.action[1:]} when {subject} is {side} {symbol}{fixed}."
+
+    def small_print(self, symbol: str, rounding: str) -> str:
+        how = "rounded up" if rounding == "up" else "rounded to the nearest whole number (halves go up)"
+        if self.low is not None and self.high is not None:
+            how += f" and kept between {self.low} and {self.high}"
+        elif self.low is not None:
+            how += f" and kept at {self.low} or more"
+        elif self.high is not None:
+            how += f" and kept at {self.high} or less"
+        return f"{symbol} is the formula's value, {how}."
+
+
+class Episodes(NamedTuple):
+    """How a simulator is played."""
+
+    starts: Mapping[str, tuple[float, float]]
+    """The range of each state variable at the start of training episodes."""
+    discount: float
+    horizon: int
+
 
 @dataclass(frozen=True)
 class Signature:
+    """The inputs, and the form of each formula: one of `outputs` or of `rankings`."""
+
     parameters: Mapping[str, Parameter]
     variables: Mapping[str, Variable]
     features: Mapping[str, Formula]
     """Written out in the parameters and state variables."""
     outputs: Mapping[str, Output]
+    rankings: tuple[Ranking, ...] = ()
+    episodes: Episodes | None = None
 
     @classmethod
     def of_model(cls, model: type[Model]) -> "Signature":
@@ -71,9 +119,57 @@ class Signature:
     @classmethod
     def of_table(cls, columns: Iterable[str], target: str) -> "Signature":
         """For a table with no model: every column is a parameter that may take any finite value."""
-        return cls(
-            {column: Parameter(at_least=-float("inf")) for column in columns}, {}, {}, {target: Output()}
-        )
+        return cls(dict.fromkeys(columns, ANY_NUMBER), {}, {}, {target: Output()})
+
+    @property
+    def names(self) -> list[str]:
+        """All that a formula may be written in."""
+        return [*self.parameters, *self.variables, *self.features]
+
+    @property
+    def starts(self) -> Mapping[str, tuple[float, float]]:
+        return self.episodes.starts if self.episodes else {}
+
+    def features_in(self, formulas: Iterable[Formula]) -> dict[str, Formula]:
+        used = {name for formula in formulas for name in formula.names}
+        return {name: feature for name, feature in self.features.items() if name in used}
+
+    def quantity(self, text: str) -> Formula:
+        """The formula `text` with its features written out."""
+        return parse(text).substitute(self.features)
+
+    def label(self, name: str) -> str:
+        declared = self.parameters.get(name) or self.variables.get(name)
+        return one_line(declared.label) if declared else ""
+
+    def symbol(self, key: str) -> str:
+        """What to call a threshold in a sentence. "Flush when y is at least flush" would not do."""
+        if key != self.outputs[key].action:
+            return key
+        return "T" if len(self.outputs) == 1 and "T" not in [*self.names, *self.outputs] else f"T_{key}"
+
+    def wording(self, key: str, formula: Formula, rounding: str) -> Wording:
+        if key not in self.outputs:
+            return next(ranking for ranking in self.rankings if ranking.key == key).wording(formula)
+        output, symbol = self.outputs[key], self.symbol(key)
+        rule = one_line(output.rule(symbol, self.label(output.on)))
+        small_print = one_line(output.small_print(symbol, rounding))
+        notes = [f"Rule: {rule}", f"Formula for {one_line(key)}: {formula}", f"Rounding: {small_print}"]
+        return Wording(symbol, rule, small_print, notes)
+
+    def check(self) -> None:
+        """Refuse one from a file if its parts do not fit together."""
+        for name in self.names:
+            if not name.isidentifier() or parse(name).name != name:
+                raise InputError(f"{name!r:.60} cannot be a name: use letters, digits and underscores")
+        parts: list[Variable | Output] = [*self.variables.values(), *self.outputs.values()]
+        uses = [(end.names, [*self.parameters]) for part in parts for end in (part.low, part.high) if end]
+        uses += [(feature.names, [*self.parameters, *self.variables]) for feature in self.features.values()]
+        uses += [((*part.over, *part.at, part.on), [*self.variables]) for part in self.outputs.values()]
+        for names, known in uses:
+            if unknown := [name for name in names if name and name not in known]:
+                fix = f"use one of {', '.join(known)}"
+                raise InputError(f"{unknown[0]!r:.60} is used but not declared: {fix}")
 
     def read(self, rule: Rule) -> dict[str, Formula]:
         """A formula for each threshold, with its names checked and spelled as the model spells them."""
@@ -87,7 +183,7 @@ class Signature:
         return {key: self._checked(key, parse(given[key])) for key in self.outputs}
 
     def _checked(self, key: str, formula: Formula) -> Formula:
-        formula = formula.with_names_from([*self.parameters, *self.variables, *self.features])
+        formula = formula.with_names_from(self.names)
         usable = (*self.parameters, *self.outputs[key].over)
         if wrong := [used for used in formula.substitute(self.features).names if used not in usable]:
             raise InputError(f"the formula for {key} cannot depend on {wrong[0]}: use {', '.join(usable)}")

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import html
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,34 +13,18 @@ import numpy as np
 
 from mdp_sr.forms import ROUNDINGS, to_level
 from mdp_sr.formula import Formula, parse
-from mdp_sr.formula.latex import notebook_equation
-from mdp_sr.models import Model, Rule, load_model, stored_model
+from mdp_sr.models import BUILT_IN, Model, Rule, load_model, stored_model
+from mdp_sr.policy.base import Policy
+from mdp_sr.policy.front import FrontRow, Summary
 from mdp_sr.policy.inputs import Inputs
+from mdp_sr.policy.policy_file import PolicyFile, read_policy
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Summary = dict[str, float]
-"""The median, p95, mean and max of E_r, in per cent."""
-
-
-@dataclass(frozen=True)
-class FrontRow:
-    """The best formulas of one size."""
-
-    formulas: dict[str, Formula]
-    er: Summary | None = None
-    """On the test instances."""
-    validation_er: Summary | None = None
-    error: float | None = None
-    """The relative error of the thresholds, in per cent."""
-
-    @property
-    def size(self) -> int:
-        """The size of the largest formula."""
-        return max(formula.size for formula in self.formulas.values())
+_KEEP_WITHIN = {"max": np.maximum, "min": np.minimum}
 
 
 class Prediction(NamedTuple):
@@ -51,11 +35,13 @@ class Prediction(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ThresholdPolicy:
+class ThresholdPolicy(Policy):
     """A formula for each threshold of a model, with what is known of its cost.
 
-    Get one from `fit`, `discover`, `ThresholdPolicy.load` or `ThresholdPolicy.from_formula`.
+    Get one from `fit`, `discover`, `load_policy` or `ThresholdPolicy.from_formula`.
     """
+
+    kind = "threshold"
 
     model: str | None
     """The model's name; None for a formula fitted to a plain table."""
@@ -88,14 +74,7 @@ class ThresholdPolicy:
     @classmethod
     def load(cls, path: str | Path, *, model: str | type[Model] | None = None) -> ThresholdPolicy:
         """Read a policy file. It runs no code, so to evaluate it on a model of your own, give `model`."""
-        from mdp_sr.policy.policy_file import read_policy
-
-        return read_policy(path).with_model(model)
-
-    def save(self, path: str | Path) -> None:
-        from mdp_sr.policy.policy_file import write_policy
-
-        write_policy(self, path)
+        return read_policy(path, {cls.kind: cls._from_file}).with_model(model)
 
     def with_model(self, model: str | type[Model] | None) -> ThresholdPolicy:
         """The same formulas on `model`, which must have the names that they use. None changes nothing."""
@@ -105,16 +84,20 @@ class ThresholdPolicy:
         if self.model is None:
             (rule,) = self.formulas.values()
         bound = self.from_formula(model, rule)
-        for key in {used for formula in self.formulas.values() for used in formula.names} & {
-            *self.signature.features
-        }:
-            if bound.signature.features.get(key) != self.signature.features[key]:
+        for key, feature in self.signature.features_in(self.formulas.values()).items():
+            if bound.signature.features.get(key) != feature:
                 raise InputError(
                     f"{bound.model} defines {key} differently from the policy: fit the policy again"
                 )
         if self.model is None:
             return replace(bound, rounding=self.rounding)
         return replace(self, model_class=bound.model_class)
+
+    _on = with_model
+
+    @property
+    def has_model(self) -> bool:
+        return self.model_class is not None or (self.model is not None and ":" not in self.model)
 
     def load_model(self) -> type[Model]:
         """The model's class, or InputError if it is a user's and was not given."""
@@ -125,40 +108,12 @@ class ThresholdPolicy:
         return self.model_class or stored_model(self.model)
 
     @property
-    def size(self) -> int:
-        """The size of the largest formula."""
-        return FrontRow(self.formulas).size
+    def front_rows(self) -> tuple[FrontRow, ...]:
+        return self.front
 
     @property
-    def expanded(self) -> dict[str, Formula]:
-        """The formulas with their features written out."""
-        return {key: formula.substitute(self.signature.features) for key, formula in self.formulas.items()}
-
-    @property
-    def chosen_row(self) -> int | None:
-        """The row of the front that holds these formulas."""
-        return next((number for number, row in enumerate(self.front) if row.formulas == self.formulas), None)
-
-    def row(self, number: int | None) -> ThresholdPolicy:
-        """The policy of another row of the front, counted from 0. None changes nothing."""
-        if number is None:
-            return self
-        if not 0 <= number < len(self.front):
-            fix = f"use 0 to {len(self.front) - 1}" if self.front else "only a fitted policy has rows"
-            raise InputError(f"the front has no row {number}: {fix}")
-        return replace(self, formulas=self.front[number].formulas, er=self.front[number].er)
-
-    def front_table(self) -> pd.DataFrame:
-        """The front: size, E_r on the test instances, and formulas."""
-        import pandas as pd
-
-        rows: list[dict[str, Any]] = [
-            {"chosen": number == self.chosen_row, "size": row.size}
-            | (row.er if row.er else {"error": row.error})
-            | {key: str(formula) for key, formula in row.formulas.items()}
-            for number, row in enumerate(self.front)
-        ]
-        return pd.DataFrame(rows).rename_axis("row")
+    def settings(self) -> dict[str, Any]:
+        return {"model": self.model, "rounding": self.rounding} | self.provenance
 
     def predict(self, table: Mapping[str, Any] | pd.DataFrame | None = None, /, **values: Any) -> Prediction:
         """The thresholds at given parameters and states: numbers or arrays by name, or a table's columns.
@@ -169,23 +124,32 @@ class ThresholdPolicy:
         inputs = Inputs(self.signature, table, values)
         prediction = Prediction({}, {})
         for key, formula in self.expanded.items():
-            output = self.signature.outputs[key]
-            point = inputs.covering(output.over, self.ranges)
+            point = inputs.covering(self.signature.outputs[key].over, self.ranges)
             real = inputs.evaluate(formula, point, f"the formula for {key}")
-            level = to_level(real, self.rounding)
-            for limit, keep_within in ((output.low, np.maximum), (output.high, np.minimum)):
-                if limit is not None:
-                    level = keep_within(level, inputs.evaluate(limit, point, f"the limit of {key}"))
+            level = self._level(key, real, partial(inputs.evaluate, point=point, what=f"the limit of {key}"))
             whole = np.clip(level, -(2.0**62), 2.0**62).astype(np.int64)
             prediction.values[key] = real if real.ndim else real.item()
             prediction.thresholds[key] = whole if whole.ndim else whole.item()
         self._warn_if_untested(inputs.values)
         return prediction
 
+    def answer(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return self.predict(values)._asdict()
+
+    def levels_at(self, key: str, point: Mapping[str, Any]) -> np.ndarray:
+        """The thresholds of `predict`, without its checks: NaN where the formula is undefined."""
+        return self._level(key, self.expanded[key].evaluate(point), lambda limit: limit.evaluate(point))
+
+    def _level(self, key: str, real: np.ndarray, evaluate: Callable[[Formula], np.ndarray]) -> np.ndarray:
+        level = to_level(real, self.rounding)
+        for op, limit in self.signature.outputs[key].limits.items():
+            level = _KEEP_WITHIN[op](level, evaluate(limit))
+        return level
+
     def _warn_if_untested(self, values: Mapping[str, np.ndarray]) -> None:
         outside = []
         for text, (low, high) in self.ranges.items():
-            quantity = parse(text).substitute(self.signature.features)
+            quantity = self.signature.quantity(text)
             if set(quantity.names) <= set(values):
                 found = quantity.evaluate(values)
                 if (
@@ -200,17 +164,37 @@ class ThresholdPolicy:
         formulas = "; ".join(f"{key} = {formula}" for key, formula in self.formulas.items())
         return f"<ThresholdPolicy for {self.model or 'a table'}: {formulas}>"
 
-    def _repr_html_(self) -> str:
-        import pandas as pd
+    def _with_row(self, row: FrontRow) -> ThresholdPolicy:
+        return replace(self, formulas=row.formulas, er=row.er)
 
-        tables = (
-            [pd.DataFrame({"this policy": self.er} | self.baselines).T.rename_axis("E_r, %")]
-            if self.er
-            else []
+    def _to_file(self) -> dict[str, Any]:
+        signature = self.signature
+        return {
+            **{key: getattr(self, key) for key in ("er", "baselines", "ranges")},
+            **{key: getattr(signature, key) for key in ("features", "parameters", "variables")},
+            "thresholds": signature.outputs,
+            "front": [row.record() for row in self.front],
+            **{key: getattr(self, key) for key in ("provenance", "design", "test_instances")},
+        }
+
+    @classmethod
+    def _from_file(cls, file: PolicyFile) -> ThresholdPolicy:
+        signature = Signature(file.parameters, file.variables, file.features, file.thresholds)
+        if not file.thresholds:  # A file written by hand for a built-in model needs only its formulas.
+            signature = Signature.of_model(BUILT_IN[match_name(file.model or "", BUILT_IN, "model")])
+        signature.check()
+        if unknown := [text for text in file.ranges if not set(parse(text).names) <= set(signature.names)]:
+            raise InputError(f"the range of {unknown[0]!r:.60} must be for a formula in known names")
+        return cls(
+            file.model,
+            signature.read(file.formulas),
+            signature,
+            match_name(file.rounding, ROUNDINGS, "rounding"),
+            file.er,
+            baselines={label: er for label, er in file.baselines.items() if er},
+            ranges={text: (float(low), float(high)) for text, (low, high) in file.ranges.items()},
+            front=tuple(replace(row, formulas=signature.read(row.formulas)) for row in file.front),
+            design=file.design,
+            test_instances=file.test_instances or None,
+            provenance=file.provenance,
         )
-        tables += [self.front_table()] if self.front else []
-        shown = (table.to_html(float_format="{:.3g}".format) for table in tables)
-        used = {name for formula in self.formulas.values() for name in formula.names}
-        features = [pair for pair in self.signature.features.items() if pair[0] in used]
-        typeset = "".join(notebook_equation(*pair) for pair in [*self.formulas.items(), *features])
-        return f"{typeset}<p><code>{html.escape(repr(self)[1:-1])}</code></p>{''.join(shown)}"

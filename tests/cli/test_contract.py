@@ -4,6 +4,8 @@ import json
 import shlex
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -28,6 +30,11 @@ def answer(run, line):
     status, out, _ = run(f"{line} --json")
     assert status == 0
     return json.loads(out)
+
+
+def test_version(run):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert run("--version") == (0, f"mdp-sr {project['version']}\n", "")
 
 
 def test_models(run):

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +33,11 @@ def test_the_first_stored_format_opens_and_survives_a_round_trip(tmp_path):
         policy.training_box,
     )
     assert again.learning_curve.equals(policy.learning_curve)
+
+
+def test_simulators_do_without_the_solver_and_pandas():
+    code = "import sys, mdp_sr.control; print(*{'mdp_sr.solver', 'pandas'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.split() == []
 
 
 def test_predict_takes_grids_rows_and_any_letter_case():

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mdp_sr import InputError, MdpSrWarning, ThresholdPolicy, evaluate, load_model
+from mdp_sr import IndexPolicy, InputError, MdpSrWarning, ThresholdPolicy, evaluate, load_model, load_policy
 
 # Written by the first release. Every later one must open it.
 FORMAT_1 = Path(__file__).parent / "policy-format-1.json"
+INDEX_FORMAT_1 = Path(__file__).parents[1] / "control" / "index-policy-v1.json"
 CACHE = {"lam": 1, "beta1": 0.25, "a": 1, "b": 0.125}
 
 
@@ -22,11 +23,6 @@ def test_format_1_opens_whole():
     assert policy.row(0).predict(**CACHE, x=4).thresholds == {"flush": 6}
     assert (policy.chosen_row, policy.size, policy.ranges["rho"]) == (1, 8, (0.16, 0.69))
     assert evaluate(policy, jobs=1).er == pytest.approx(policy.er)
-
-
-def test_saving_loses_nothing(tmp_path):
-    ThresholdPolicy.load(FORMAT_1).save(tmp_path / "copy.json")
-    assert json.loads((tmp_path / "copy.json").read_text()) == json.loads(FORMAT_1.read_text())
 
 
 def test_a_file_written_by_hand_needs_only_the_contract(tmp_path):
@@ -119,3 +115,32 @@ def test_any_damage_gives_a_policy_or_a_clean_error(tmp_path, place, value):
         policy = ThresholdPolicy.load(tmp_path / "policy.json")
         assert policy.predict(CACHE).values.keys() == policy.formulas.keys()
         assert policy._repr_html_()
+
+
+@pytest.mark.parametrize(("path", "kind"), [(FORMAT_1, ThresholdPolicy), (INDEX_FORMAT_1, IndexPolicy)])
+def test_load_policy_opens_any_form_and_saving_loses_nothing(tmp_path, path, kind):
+    stored, policy = json.loads(path.read_text()), load_policy(path)
+    assert isinstance(policy, kind)
+    assert {key: str(formula) for key, formula in policy.formulas.items()} == stored["formulas"]
+    assert policy.front_table()["size"].tolist() == [
+        row.get("size") or row["length"] for row in stored["front"]
+    ]
+    assert policy.row(0).chosen_row == 0
+    policy.save(tmp_path / "copy.json")
+    assert json.loads((tmp_path / "copy.json").read_text()) == stored
+
+
+def test_load_policy_takes_a_users_model_or_task(tmp_path):
+    class Mine(load_model("admission")):
+        pass
+
+    ThresholdPolicy.from_formula(Mine, "mu - lam").save(tmp_path / "policy.json")
+    assert load_policy(tmp_path / "policy.json", model=Mine).load_model() is Mine
+    with pytest.raises(InputError, match="does not have the states and actions"):
+        load_policy(INDEX_FORMAT_1, model="car")
+
+
+def test_load_policy_names_the_kinds_that_it_knows(tmp_path):
+    (tmp_path / "policy.json").write_text(json.dumps({"format": 1, "kind": "table"}))
+    with pytest.raises(InputError, match=r"'table'.*threshold or index"):
+        load_policy(tmp_path / "policy.json")

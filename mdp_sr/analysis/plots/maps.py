@@ -8,20 +8,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mdp_sr.analysis import domain, words
+from mdp_sr.analysis import domain
 from mdp_sr.analysis.domain import Point
 from mdp_sr.analysis.plots import style
 from mdp_sr.analysis.plots.index_map import index_map
 from mdp_sr.forms import Failure, Solution, solve_many
-from mdp_sr.formula import parse
 from mdp_sr.policy import ThresholdPolicy, ranges_of
+from mdp_sr.policy.base import require_policy
 from mdp_sr.policy.signature import Output
+from mdp_sr.policy.words import point_in_words
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from mdp_sr.control import IndexPolicy
 
 _LEVEL, _SHARE = "the level", "its share"  # No state variable can have these names.
 _SWEEP_POINTS = 41
@@ -39,7 +38,7 @@ class _Optimal(NamedTuple):
 
 
 def policy_map(
-    policy: ThresholdPolicy | IndexPolicy,
+    policy: Any,
     at: Point | None = None,
     *,
     threshold: str | None = None,
@@ -53,8 +52,8 @@ def policy_map(
     model only the formula is drawn. For an index policy, colour the chosen action over the one or two
     state variables `along`, with the others at `at`.
     """
-    if not isinstance(policy, ThresholdPolicy):
-        domain.is_index_policy(policy)
+    require_policy(policy)
+    if policy.signature.rankings:
         return index_map(policy, at or {}, along, ax)
     key = domain.threshold_named(policy, threshold)
     output, signature = policy.signature.outputs[key], policy.signature
@@ -64,12 +63,12 @@ def policy_map(
     else:
         name = output.over[0] if output.over else _strongest(policy, key, point)
     places = _states(policy, name, point) if name in output.over else _sweep(policy, name, point)
-    optimal = _optimal(policy, key, name, places, point) if domain.has_model(policy) else None
+    optimal = _optimal(policy, key, name, places, point) if policy.has_model else None
     whole = name in output.over or signature.parameters[name].integer
     places, shown = (places, places) if optimal is None else (optimal.places, optimal.places[optimal.visited])
     fine = np.linspace(places[0], places[-1], 2000)
     steps = places if whole else fine
-    levels = domain.levels_at(policy, key, point | {name: steps})
+    levels = policy.levels_at(key, point | {name: steps})
     heights = levels[(shown[0] <= steps) & (steps <= shown[-1])]
     limits = _limits(heights if optimal is None else np.append(heights, optimal.levels[optimal.visited]))
 
@@ -124,7 +123,7 @@ def _sweep(policy: ThresholdPolicy, name: str, point: dict[str, float]) -> np.nd
     values = np.linspace(min(start, *ends), max(start, *ends), 2000)
     valid = inside = domain.is_valid(signature.parameters[name], values)
     for text, (low, high) in ranges.items():
-        quantity = parse(text).substitute(signature.features)
+        quantity = signature.quantity(text)
         if name in quantity.names and set(quantity.names) <= set(point):
             low, high = (low, high) if low < high else sorted((0.8 * low, 1.25 * low))
             here, there = quantity.evaluate(point), quantity.evaluate(point | {name: values})
@@ -156,9 +155,7 @@ def _optimal(policy: ThresholdPolicy, key: str, name: str, places: np.ndarray, p
         levels = np.array([part[_LEVEL].iloc[0] if len(part) else np.nan for part in parts])
         return _Optimal(places, levels, np.ones(len(places), bool))
     if parts[0].empty:
-        raise InputError(
-            f"the optimal policy is not known at {words.point_in_words(point)}: use lower states"
-        )
+        raise InputError(f"the optimal policy is not known at {point_in_words(point)}: use lower states")
     rows = parts[0].sort_values(name)
     shares = rows[_SHARE].to_numpy() / max(rows[_SHARE].sum(), 1e-300)
     visited = (shares.cumsum() > _UNSEEN) & (shares[::-1].cumsum()[::-1] > _UNSEEN)

@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.analysis import domain
-from mdp_sr.analysis.cost import STATISTICS
 from mdp_sr.analysis.domain import Point
 from mdp_sr.analysis.plots import style
-from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.policy import Policy, ThresholdPolicy
+from mdp_sr.policy.base import require_policy
+from mdp_sr.policy.front import STATISTICS
 from mdp_sr.runtime import InputError, match_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from mdp_sr.control import IndexPolicy
 
 _MOST_BARS = 15
 _MOST_LINES = 8
@@ -97,7 +96,7 @@ def misestimation(costs: pd.DataFrame, *, statistic: str = "mean", ax: Axes | No
 
 
 def trajectory(
-    policy: IndexPolicy,
+    policy: Policy,
     start: Any = None,
     *,
     names: Iterable[str] | None = None,
@@ -108,17 +107,12 @@ def trajectory(
 
     If their sizes differ widely, each is divided by its largest.
     """
-    if not domain.is_index_policy(policy):
-        raise InputError("a trajectory needs an index policy: for a threshold policy, use policy_map")
-    episode = policy.trajectory(start, seed=seed)
-    used = sorted(policy.states, key=lambda name: name not in policy.formula.names)
-    given = (
-        [*used[:_MOST_LINES], *policy.actions]
-        if names is None
-        else [names]
-        if isinstance(names, str)
-        else names
-    )
+    require_policy(policy)
+    episode, (ranking,) = policy.trajectory(start, seed=seed), policy.signature.rankings
+    if names is None:
+        used = sorted(ranking.states, key=lambda name: name not in policy.formulas[ranking.key].names)
+        names = [*used[:_MOST_LINES], *ranking.actions]
+    given = [names] if isinstance(names, str) else names
     shown = [match_name(name, episode.columns, "variable") for name in given]
     sizes = episode[shown].abs().max().replace(0, np.nan)
     scaled = sizes.max() > 30 * sizes.min()
@@ -128,7 +122,7 @@ def trajectory(
         held: dict[str, Any] = {"linestyle": "", "marker": "."}
         label = style.literal(name if scale == 1 else f"{name} / {scale:.3g}")
         colour = style.COLOURS[number % len(style.COLOURS)]
-        ax.plot(episode[name] / scale, color=colour, label=label, **({} if name in policy.states else held))
+        ax.plot(episode[name] / scale, color=colour, label=label, **({} if name in ranking.states else held))
     ax.set_xlabel("step")
     style.whole_ticks(ax.xaxis)
     style.legend(ax)

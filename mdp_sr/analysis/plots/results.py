@@ -6,57 +6,58 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdp_sr.analysis import domain
 from mdp_sr.analysis.plots import style
 from mdp_sr.formula import parse
-from mdp_sr.policy import Evaluation, ThresholdPolicy
+from mdp_sr.policy import Evaluation, Policy
+from mdp_sr.policy.base import require_policy
 from mdp_sr.runtime import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from mdp_sr.control import IndexPolicy
+_RETURN = "mean return, with 95% interval"
+# By figure of the front: the label of its line, and of the axis.
+_LINES = {
+    "max": ("worst", style.ER_LABEL),
+    "p95": ("95th pct.", style.ER_LABEL),
+    "mean": ("mean", style.ER_LABEL),
+    "median": ("median", style.ER_LABEL),
+    "error": ("error", "error of the thresholds, per cent"),
+    "score": ("mean return", _RETURN),
+}
 
-_STATISTICS = {"max": "worst", "p95": "95th pct.", "mean": "mean", "median": "median"}
 
-
-def front(policy: ThresholdPolicy | IndexPolicy, *, ax: Axes | None = None) -> Axes:
+def front(policy: Policy, *, ax: Axes | None = None) -> Axes:
     """E_r, or the error or the return, of the best formula of each size."""
-    domain.is_index_policy(policy)
-    if not len(policy.front):
+    require_policy(policy)
+    if not (sizes := [row.size for row in policy.front_rows]):
         raise InputError("this policy has no front: only one that a search found has")
-    ax = style.axes(ax)
-    if isinstance(policy, ThresholdPolicy):
-        _threshold_front(policy, ax)
-    else:
-        rows = policy.front
+    ax, columns = style.axes(ax), front_columns(policy)
+    drawn = [key for key in _LINES if key in columns]
+    for key, colour in zip(drawn, style.COLOURS, strict=False):
+        ax.plot(sizes, columns[key], marker="o", markersize=4, color=colour, label=_LINES[key][0])
+        ax.set_ylabel(_LINES[key][1])
+    if "stderr" in columns:
         ax.errorbar(
-            rows["length"], rows["score"], 1.96 * rows["stderr"], marker="o", color=style.BLUE, capsize=3
+            sizes, columns["score"], 1.96 * columns["stderr"], fmt="none", color=style.BLUE, capsize=3
         )
-        ax.set(xlabel="length of the formula", ylabel="mean return, with 95% interval")
+    else:
+        errors = np.ravel([columns[key] for key in drawn])
+        style.log_scale(ax, "y", errors)
+        style.note_infinite(ax, int(np.isinf(errors).sum()), "points")
+    if policy.chosen_row is not None:
+        ax.axvline(policy.size, color=style.GREY, linestyle=":", label="in use")
+    ax.set_xlabel(f"{policy.size_name} of the formula")
     style.whole_ticks(ax.xaxis)
+    style.legend(ax)
     return ax
 
 
-def _threshold_front(policy: ThresholdPolicy, ax: Axes) -> None:
-    rows, sizes = policy.front, [row.size for row in policy.front]
-    costed = any(row.er for row in rows)
-    series = {"error": [np.nan if row.error is None else row.error for row in rows]}
-    if costed:
-        series = {
-            label: [row.er[key] if row.er else np.nan for row in rows] for key, label in _STATISTICS.items()
-        }
-    for (label, values), colour in zip(series.items(), style.COLOURS, strict=False):
-        ax.plot(sizes, values, marker="o", markersize=4, color=colour, label=label)
-    if policy.chosen_row is not None:
-        ax.axvline(policy.size, color=style.GREY, linestyle=":", label="in use")
-    everything = np.concatenate(list(series.values()))
-    style.log_scale(ax, "y", everything)
-    style.note_infinite(ax, int(np.isinf(everything).sum()), "points")
-    ax.set(
-        xlabel="size of the formula", ylabel=style.ER_LABEL if costed else "error of the thresholds, per cent"
-    )
-    style.legend(ax)
+def front_columns(policy: Policy) -> dict[str, np.ndarray]:
+    """Each figure that some row of the front has, with NaN in the other rows."""
+    rows = [row.figures for row in policy.front_rows]
+    keys = dict.fromkeys(key for row in rows for key, value in row.items() if value is not None)
+    return {key: np.array([row.get(key) for row in rows], float) for key in keys}
 
 
 def _require_evaluation(evaluation: Any) -> None:
@@ -110,9 +111,9 @@ def er_against(evaluation: Evaluation, quantity: str, *, ax: Axes | None = None)
     return ax
 
 
-def recorded_progress(policy: ThresholdPolicy) -> dict[str, np.ndarray]:
+def recorded_progress(policy: Policy) -> dict[str, np.ndarray]:
     """By threshold, [candidates or loss, round]. What does not fit in the record is passed over."""
-    recorded, histories = policy.provenance.get("progress"), {}
+    recorded, histories = policy.settings.get("progress"), {}
     for key, history in recorded.items() if isinstance(recorded, dict) else ():
         try:
             pairs = np.array([history["candidates"], history["loss"]], float)
@@ -123,13 +124,13 @@ def recorded_progress(policy: ThresholdPolicy) -> dict[str, np.ndarray]:
     return histories
 
 
-def progress(policy: ThresholdPolicy | IndexPolicy, *, ax: Axes | None = None) -> Axes:
+def progress(policy: Policy, *, ax: Axes | None = None) -> Axes:
     """The search's training loss against the candidates tried. For an index policy, its learning curve."""
-    domain.is_index_policy(policy)
-    if not isinstance(policy, ThresholdPolicy):
+    require_policy(policy)
+    if len(policy.learning_curve):
         return learning_curve(policy, ax=ax)
     if not (histories := recorded_progress(policy)):
-        raise InputError("this policy has no record of a search: only one from fit or discover has")
+        raise InputError("this policy has no record of a search: only one that a search found has")
     ax = style.axes(ax)
     for key, (candidates, loss) in histories.items():
         ax.plot(candidates, loss, marker="o", markersize=3, label=style.literal(key))
@@ -141,15 +142,16 @@ def progress(policy: ThresholdPolicy | IndexPolicy, *, ax: Axes | None = None) -
     return ax
 
 
-def learning_curve(policy: IndexPolicy, *, ax: Axes | None = None) -> Axes:
+def learning_curve(policy: Policy, *, ax: Axes | None = None) -> Axes:
     """The mean return of the leading index formula, against the episodes that the search had played."""
-    if not domain.is_index_policy(policy) or not len(curve := policy.learning_curve):
+    require_policy(policy)
+    if not len(curve := policy.learning_curve):
         raise InputError("this policy has no learning curve: only an index policy that a search found has")
     ax, margin = style.axes(ax), 1.96 * curve["stderr"]
     ax.step(curve["plays"], curve["score"], where="post", marker="o", markersize=3, color=style.BLUE)
     ax.fill_between(
         curve["plays"], curve["score"] - margin, curve["score"] + margin, step="post", color=style.PALE
     )
-    ax.set(xlabel="episodes played", ylabel="mean return, with 95% interval", xlim=(0, None))
+    ax.set(xlabel="episodes played", ylabel=_RETURN, xlim=(0, None))
     style.count_ticks(ax)
     return ax

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdp_sr.analysis.words import label_of
 from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Signature
 
@@ -42,7 +41,7 @@ def literal(text: object, longest: int = _LONGEST_LABEL) -> str:
 
 
 def axis_label(signature: Signature, name: str) -> str:
-    label = label_of(signature, name)
+    label = signature.label(name)
     return literal(f"{name}: {label}" if label else name)
 
 

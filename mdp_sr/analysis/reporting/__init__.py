@@ -2,21 +2,19 @@
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.reporting.content import Page
-from mdp_sr.analysis.reporting.threshold_page import threshold_page
+from mdp_sr.analysis.reporting.page import page_of
 from mdp_sr.models import Rule
-from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.policy import Policy
+from mdp_sr.policy.base import require_policy
 from mdp_sr.runtime import InputError, MdpSrWarning, atomic_path
-
-if TYPE_CHECKING:
-    from mdp_sr.control import IndexPolicy
 
 
 def report(
-    policy: "ThresholdPolicy | IndexPolicy",
+    policy: Policy,
     path: str | Path,
     *,
     design: Any = None,
@@ -28,14 +26,13 @@ def report(
 
     What needs a model or a task that was not given is left out. Each warning also stands on the page.
     """
-    if domain.is_index_policy(policy) and (design is not None or baseline is not None):
-        raise InputError("an index policy has no design or baseline rule: leave them out")
+    require_policy(policy)
     domain.random_numbers(seed)
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report is a web page, and {path} is not: give a name that ends in .html")
     with atomic_path(path) as temporary, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MdpSrWarning)
-        page = _page(policy, design, baseline, seed, jobs)
+        page = page_of(policy, design, baseline, seed, jobs)
         ours = [str(item.message) for item in caught if issubclass(item.category, MdpSrWarning)]
         own_notes, page.warnings = page.warnings, list(dict.fromkeys(ours + page.warnings))
         temporary.write_text(_rendered(page), encoding="utf-8", newline="\n")
@@ -44,14 +41,6 @@ def report(
     for message in own_notes:
         warnings.warn(message, MdpSrWarning, stacklevel=2)
     return Path(path)
-
-
-def _page(policy: Any, design: Any, baseline: Rule | None, seed: int, jobs: int | None) -> Page:
-    if isinstance(policy, ThresholdPolicy):
-        return threshold_page(policy, design, baseline, seed, jobs)
-    from mdp_sr.analysis.reporting.index_page import index_page
-
-    return index_page(policy, seed)
 
 
 def _rendered(page: Page) -> str:

@@ -11,9 +11,24 @@ from typing import Any, NamedTuple
 from mdp_sr.analysis.reporting.pictures import Equation, Figure
 from mdp_sr.formula import Formula
 from mdp_sr.formula.names import one_line
+from mdp_sr.policy import Evaluation
 
 _PACKAGES = ("mdp-sr", "numpy", "scipy", "pandas", "numba", "scikit-learn", "gplearn")
 _MOST_SETTINGS = 200
+
+
+@dataclass
+class Subject:
+    """What the sections are about."""
+
+    policy: Any
+    seed: int
+    jobs: int | None
+    held_out: bool
+    """Whether its costs are those on the test instances of its fit."""
+    evaluation: Evaluation | None = None
+    point: dict[str, float] = field(default_factory=dict)
+    """A typical instance, if any is known."""
 
 
 class Cell(NamedTuple):
@@ -73,12 +88,16 @@ def _cell(value: Any) -> Cell:
     return Cell(one_line(value), "text") if isinstance(value, str) else Cell(figures(value), "number")
 
 
-def figures(value: float | None, digits: int = 3) -> str:
+def figures(value: float | None, count: int = 3) -> str:
     if value is None or math.isnan(value):
         return "\N{EN DASH}"
     if math.isinf(value):
         return "-\N{INFINITY}" if value < 0 else "\N{INFINITY}"
-    return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
+    return f"{value:,.0f}" if 10**count - 0.5 <= abs(value) < 1e12 else f"{value + 0.0:.{count}g}"
+
+
+def digits(value: float, count: int = 4) -> Cell:
+    return Cell(figures(value, count), "number")
 
 
 def per_cent(value: float | None) -> Cell:

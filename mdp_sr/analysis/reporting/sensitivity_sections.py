@@ -6,13 +6,14 @@ from functools import partial
 
 import pandas as pd
 
-from mdp_sr.analysis import domain, plots, words
+from mdp_sr.analysis import domain, plots
 from mdp_sr.analysis.cost import estimated_parameters, misestimation_cost, tolerances
 from mdp_sr.analysis.local import sensitivity
 from mdp_sr.analysis.over_design import monotonicity, sobol_indices
-from mdp_sr.analysis.reporting.content import Cell, Table, figures, table
+from mdp_sr.analysis.reporting.content import Cell, Subject, Table, figures, table
 from mdp_sr.analysis.reporting.pictures import figure
-from mdp_sr.policy import Evaluation, ThresholdPolicy
+from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.policy.words import point_in_words
 from mdp_sr.runtime import MdpSrWarning
 
 _INSTANCES = 24
@@ -20,7 +21,8 @@ _ERRORS = (-30, -20, -10, 0, 10, 20, 30)
 _BOUND = 1.0
 
 
-def of_threshold(policy: ThresholdPolicy, instance: dict[str, float], seed: int) -> list:
+def of_threshold(subject: Subject) -> list:
+    policy, instance = subject.policy, subject.point
     if not instance or not any(formula.names for formula in policy.formulas.values()):
         return []
     states = _states(policy, instance)
@@ -28,16 +30,16 @@ def of_threshold(policy: ThresholdPolicy, instance: dict[str, float], seed: int)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MdpSrWarning)  # The instance was tested; the state may be a rare one.
         local = sensitivity(policy, point)
-    trends = monotonicity(policy, seed=seed).set_index(["threshold", "input"])["trend"]
+    trends = monotonicity(policy, seed=subject.seed).set_index(["threshold", "input"])["trend"]
     parts: list = [
-        f"At a typical point: {words.point_in_words(point)}. An elasticity of 0.5 means that 1% more "
+        f"At a typical point: {point_in_words(point)}. An elasticity of 0.5 means that 1% more "
         "of an input raises the formula by 0.5%. The trend is checked over the whole design."
     ]
     pictures = []
     for key in policy.formulas:
         if not (names := domain.analysed_names(policy, key)):
             continue
-        symbol = words.symbol_of(policy, key)
+        symbol = policy.signature.symbol(key)
         rows = [
             [
                 name,
@@ -61,15 +63,16 @@ def _states(policy: ThresholdPolicy, instance: dict[str, float]) -> dict[str, fl
     return {name: value for point in points for name, value in point.items() if name not in instance}
 
 
-def of_variance(policy: ThresholdPolicy, instance: dict[str, float], seed: int) -> list:
+def of_variance(subject: Subject) -> list:
+    policy, instance = subject.policy, subject.point
     if not instance:
         return []
     states = _states(policy, instance)
-    shares = sobol_indices(policy, at=states, seed=seed)
+    shares = sobol_indices(policy, at=states, seed=subject.seed)
     if not shares["total"].any():
         return []
     design = domain.design_of(policy)
-    fixed = f", at {words.point_in_words(states)}" if states else ""
+    fixed = f", at {point_in_words(states)}" if states else ""
     text = (
         f"Over the whole design{fixed}: the share of the formula's variance that each factor explains alone "
         "(first order) and with the others (total), with 95% intervals."
@@ -85,7 +88,7 @@ def of_variance(policy: ThresholdPolicy, instance: dict[str, float], seed: int) 
     return [
         text,
         *(
-            _sobol_table(words.symbol_of(policy, key), rows)
+            _sobol_table(policy.signature.symbol(key), rows)
             for key, rows in shares.groupby("threshold", sort=False)
         ),
     ]
@@ -102,18 +105,19 @@ def _sobol_table(symbol: str, shares: pd.DataFrame) -> Table:
     return table(["Factor", "First order", "Total"], rows, f"Sobol indices of {symbol}")
 
 
-def of_cost(evaluation: Evaluation | None, point: dict[str, float], seed: int, jobs: int | None) -> list:
-    if evaluation is None or not estimated_parameters(policy := evaluation.policy):
+def of_cost(subject: Subject) -> list:
+    policy, evaluation = subject.policy, subject.evaluation
+    if evaluation is None or not estimated_parameters(policy):
         return []
     instances = evaluation.table[list(policy.signature.parameters)]
-    sample = instances.sample(min(len(instances), _INSTANCES), random_state=seed)
-    costs = misestimation_cost(policy, sample, errors=_ERRORS, jobs=jobs)
+    sample = instances.sample(min(len(instances), _INSTANCES), random_state=subject.seed)
+    costs = misestimation_cost(policy, sample, errors=_ERRORS, jobs=subject.jobs)
     caption = f"The mean extra cost over {len(sample)} of the instances, when one parameter is wrong."
     parts: list = [
         "The formula is given a wrong value, and the policy that results is costed on the true system.",
         [figure(partial(plots.misestimation, costs), caption)],
     ]
-    limits = tolerances(policy, _BOUND, at=point)
+    limits = tolerances(policy, _BOUND, at=subject.point)
     if limits["error_low"].isna().any():
         return [
             *parts,

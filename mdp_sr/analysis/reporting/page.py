@@ -1,0 +1,88 @@
+"""The one page: the rule, then every section that has something to say of it."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from mdp_sr.analysis import domain
+from mdp_sr.analysis.reporting import sections, sensitivity_sections
+from mdp_sr.analysis.reporting.content import Listing, Page, Section, Subject, repeat_section
+from mdp_sr.analysis.reporting.pictures import equation
+from mdp_sr.exporters import export
+from mdp_sr.models import Rule
+from mdp_sr.policy import Policy, evaluate
+from mdp_sr.runtime import InputError
+
+_SECTIONS: dict[str, Callable[[Subject], list]] = {
+    "What it costs": sections.cost,
+    "What it earns": sections.returns,
+    "Where it was tested": sections.ranges,
+    "Where it was trained": sections.starts,
+    "Shorter and longer formulas": sections.front,
+    "The policy": sections.maps,
+    "One episode": sections.episode,
+    "Where it costs most": sections.instance_costs,
+    "What moves the threshold": sensitivity_sections.of_threshold,
+    "Which factors matter": sensitivity_sections.of_variance,
+    "If an estimate is wrong": sensitivity_sections.of_cost,
+}
+_SHOWN_ELSEWHERE = ("progress", "extra", "threshold_error", "thresholds_found")
+
+
+def page_of(policy: Policy, design: Any, baseline: Rule | None, seed: int, jobs: int | None) -> Page:
+    wordings, features = policy.wordings(), policy.signature.features_in(policy.formulas.values())
+    page = Page(
+        policy.title("rule"),
+        [equation(wordings[key].symbol, formula) for key, formula in policy.formulas.items()],
+        [equation(name, feature) for name, feature in features.items()],
+        [wording.rule for wording in wordings.values()],
+        [wording.small_print for wording in wordings.values()],
+    )
+    subject = Subject(
+        policy, seed, jobs, held_out=design is None and bool(policy.front_rows and policy.test_instances)
+    )
+    if policy.has_model or design is not None or baseline is not None:
+        _evaluate(subject, design, baseline)
+    else:
+        with suppress(InputError):
+            subject.point = domain.typical_instance(domain.design_of(subject.policy).instances())
+        if policy.model is not None and not policy.signature.episodes:
+            missing = "the optimal policy and most costs are missing"
+            page.warnings.append(f"the model was not given, so {missing}: add --model")
+    for title, make in _SECTIONS.items():
+        try:
+            page.sections.append(Section(title, make(subject)))
+        except InputError as error:  # One analysis that does not apply must not cost the user the report.
+            page.warnings.append(f'"{title}" is left out: {error}')
+    page.sections.append(_repeat(subject.policy, seed))
+    return page
+
+
+def _evaluate(subject: Subject, design: Any, baseline: Rule | None) -> None:
+    """Give the policy fresh results. On its own instances it keeps the ranges and the rivals of its fit."""
+    policy = subject.policy
+    evaluation = evaluate(policy, design, baseline=baseline, jobs=subject.jobs)
+    tested = evaluation.policy
+    if design is not None or not policy.test_instances:
+        tested = replace(tested, design=domain.design_of(policy, design).to_dict())
+    else:
+        tested = replace(
+            tested, ranges=policy.ranges or tested.ranges, baselines=policy.baselines | tested.baselines
+        )
+    subject.policy, subject.evaluation = tested, replace(evaluation, policy=tested)
+    subject.point = domain.typical_instance(evaluation.table[list(policy.signature.parameters)])
+
+
+def _repeat(policy: Policy, seed: int) -> Section:
+    record = {key: value for key, value in policy.settings.items() if key not in _SHOWN_ELSEWHERE}
+    listings = [Listing("The rule in Python", export(policy, "python"))]
+    if policy.design:
+        entries = (
+            f"  {json.dumps(key)}: {json.dumps(part, default=str)}" for key, part in policy.design.items()
+        )
+        listings.insert(
+            0, Listing("The design, as load_design takes it", "{\n" + ",\n".join(entries) + "\n}")
+        )
+    return repeat_section(record | {"seed of this report": seed}, listings)

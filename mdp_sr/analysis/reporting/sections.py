@@ -1,0 +1,219 @@
+"""The report's sections on what a policy is and how it does. One with nothing to say is empty."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mdp_sr.analysis import domain, plots
+from mdp_sr.analysis.plots.results import front_columns, recorded_progress
+from mdp_sr.analysis.reporting.content import Cell, Subject, digits, figures, per_cent, table
+from mdp_sr.analysis.reporting.pictures import figure
+from mdp_sr.formula import parse
+from mdp_sr.policy.front import STATISTICS
+from mdp_sr.policy.words import point_in_words
+
+# By figure of the front: its heading, and how a value is shown.
+_COLUMNS: dict[str, tuple[str, Callable[[float], Any]]] = {
+    "median": ("Median", per_cent),
+    "p95": ("95th", per_cent),
+    "mean": ("Mean", per_cent),
+    "max": ("Worst", per_cent),
+    "error": ("Error", per_cent),
+    "score": ("Return", digits),
+    "stderr": ("Std. error", float),
+}
+_FRONT_LEADS = {
+    "median": "Costs are those on the fit's test instances. ",
+    "error": "Errors are in per cent. ",
+    "score": "These returns are from fresh training starts. ",
+}
+_NEGLIGIBLE = 1e-6
+_WORST_INSTANCES = 8
+_MOST_SCATTER_PLOTS = 12
+_MOST_LISTED_VALUES = 12
+
+
+def cost(subject: Subject) -> list:
+    policy, evaluation, held_out = subject.policy, subject.evaluation, subject.held_out
+    if policy.signature.episodes:
+        return []
+    if not policy.er:
+        error = None if policy.chosen_row is None else policy.front[policy.chosen_row].error
+        found = "" if error is None else f" The mean relative error of its thresholds is {figures(error)}%."
+        return [f"Without its model, the cost of this rule is unknown.{found}"]
+    count = (
+        evaluation.instances if evaluation else len(next(iter((policy.test_instances or {"": []}).values())))
+    )
+    where = f"{count:,} test instances, which the search never saw" if held_out else f"{count:,} instances"
+    summaries = [
+        ("This rule", policy.er),
+        *((f"Baseline: {label}", er) for label, er in policy.baselines.items()),
+    ]
+    rows = [[label, *map(per_cent, er.values())] for label, er in summaries]
+    parts: list = [
+        f"The exact extra cost over the optimal policy (E_r), in per cent, on {where}:",
+        table(["E_r, %", *(_COLUMNS[key][0] for key in STATISTICS)], rows, marked=0),
+    ]
+    if evaluation:
+        parts.append(f"The threshold is exactly optimal {evaluation.thresholds_found:.4g}% of the time.")
+    return [*parts, _extra_instances(policy.provenance.get("extra")) if held_out else ""]
+
+
+def _extra_instances(record: Any) -> str:
+    try:
+        median, worst = (per_cent(record["er"][key]).text for key in ("median", "max"))
+        return (
+            f"Outside the design ({record['label']}; {record['instances']} instances), the formula that "
+            f"the fit chose has a median of {median}% and at worst {worst}%."
+        )
+    except (KeyError, TypeError):
+        return ""
+
+
+def returns(subject: Subject) -> list:
+    if not (episodes := subject.policy.signature.episodes):
+        return []
+    scores = subject.policy.returns(subject.seed)
+    rows = [[label, digits(found.score), found.stderr, found.episodes] for label, found in scores.items()]
+    return [
+        f"The mean return from the test starts, with discount {episodes.discount:g} "
+        f"over at most {episodes.horizon:,} steps.",
+        table(["", "Return", "Std. error", "Episodes"], rows, marked=0),
+    ]
+
+
+def starts(subject: Subject) -> list:
+    signature = subject.policy.signature
+    if not (rows := [[name, *ends] for name, ends in signature.starts.items()]):
+        return []
+    parts: list = [table(["State variable", "From", "To"], rows, "The starts of the training episodes")]
+    for name, column in (item for ranking in signature.rankings for item in ranking.columns.items()):
+        values = [f"{value:g}" for value in sorted(set(column))]
+        many = len(values) > _MOST_LISTED_VALUES
+        choice = f"{len(values)} values from {values[0]} to {values[-1]}" if many else ", ".join(values)
+        parts.append(f"The action {name} is one of {choice}.")
+    return parts
+
+
+def episode(subject: Subject) -> list:
+    if not subject.policy.signature.episodes:
+        return []
+    draw = partial(plots.trajectory, subject.policy, seed=subject.seed)
+    return [[figure(draw, "States and actions, from a random training start.")]]
+
+
+def ranges(subject: Subject) -> list:
+    policy, signature = subject.policy, subject.policy.signature
+    if signature.episodes:
+        return []
+    rows = [
+        [
+            parse(text),
+            *(Cell(f"{end:g}", "number") for end in ends),
+            str(signature.features.get(text, signature.label(text))),
+        ]
+        for text, ends in policy.ranges.items()
+    ]
+    parts: list = ["This rule has no tested range."]
+    if rows:
+        parts = [
+            "Outside these ranges nothing is known of its cost, and predict warns.",
+            table(["Quantity", "From", "To", "Meaning" if any(row[-1] for row in rows) else ""], rows),
+        ]
+    names = dict.fromkeys(name for key in policy.formulas for name in domain.analysed_names(policy, key))
+    glossary = [
+        f"{name}: {label}" for name in names if (label := signature.label(name)) and name not in policy.ranges
+    ]
+    return parts + [f"Other symbols. {'; '.join(glossary)}."] * bool(glossary)
+
+
+def maps(subject: Subject) -> list:
+    parts = _level_maps(subject)
+    for ranking in subject.policy.signature.rankings:
+        others = " The other variables are in the middle of their ranges." * (len(ranking.states) > 2)
+        draw = partial(plots.policy_map, subject.policy)
+        parts.append([figure(draw, f"The action taken in each state.{others}")])
+    return parts
+
+
+def _level_maps(subject: Subject) -> list:
+    policy, point, evaluation = subject.policy, subject.point, subject.evaluation
+    cases = {"A typical instance": point} if point else {}
+    if evaluation and evaluation.er["max"] > _NEGLIGIBLE:
+        worst = evaluation.table.iloc[int(np.argmax(evaluation.table["er"].to_numpy()))]
+        if (values := {name: float(worst[name]) for name in point}) != point:
+            cases["The worst instance"] = values
+    pictures = [
+        figure(partial(plots.policy_map, policy, at, threshold=key), f"{case}: {point_in_words(at)}.")
+        for key in policy.signature.outputs
+        for case, at in cases.items()
+    ]
+    curves = evaluation and any(output.over for output in policy.signature.outputs.values())
+    lead = (
+        "The formula over the optimal policy."
+        if evaluation
+        else "The formula and its whole-number threshold."
+    )
+    lead += (
+        " States that are almost never visited are out of view."
+        if curves
+        else " One parameter moves, and the others stay."
+    )
+    return [lead, pictures] if pictures else []
+
+
+def front(subject: Subject) -> list:
+    policy = subject.policy
+    if not policy.front_rows:
+        return []
+    columns, rows = front_columns(policy), []
+    for number, row in enumerate(policy.front_rows):
+        several = len(row.formulas) > 1
+        text = "\n".join(f"{key} = " * several + str(formula) for key, formula in row.formulas.items())
+        cells = [_COLUMNS[key][1](column[number]) for key, column in columns.items()]
+        rows.append([number, row.size, *cells, Cell(text, "code")])
+    pictures = [figure(partial(plots.front, policy), f"The best formula of each {policy.size_name}.")]
+    if recorded_progress(policy) or len(policy.learning_curve):
+        pictures.append(figure(partial(plots.progress, policy), "The progress of the search."))
+    header = ["Row", policy.size_name.title(), *(_COLUMNS[key][0] for key in columns), "Formula"]
+    lead = "".join(_FRONT_LEADS.get(key, "") for key in columns)
+    return [
+        f"{lead}The row of this report is marked. To use another, add --row N to any command.",
+        table(header, rows, marked=policy.chosen_row),
+        pictures,
+    ]
+
+
+def instance_costs(subject: Subject) -> list:
+    evaluation = subject.evaluation
+    if evaluation is None or evaluation.er["max"] <= _NEGLIGIBLE:
+        return []
+    signature, results = evaluation.policy.signature, evaluation.table
+    parameters = list(signature.parameters)
+    features = {
+        name: f.evaluate(results) for name, f in signature.features.items() if set(f.names) <= set(parameters)
+    }
+    columns = results[parameters].assign(**features)
+    varying = [name for name in [*features, *parameters] if columns[name].nunique() > 1]
+    pictures = [figure(partial(plots.er_distribution, evaluation), "The distribution of the extra cost.")]
+    pictures += [
+        figure(partial(plots.er_against, evaluation, name), f"The extra cost against {name}.")
+        for name in varying[:_MOST_SCATTER_PLOTS]
+    ]
+    shown = [name for name in columns if name in varying] or parameters
+    rows = [
+        [
+            per_cent(results["er"].iloc[k]),
+            *(
+                digits(value, 5)
+                for value in (*columns[shown].iloc[k], *results[["cost", "optimal_cost"]].iloc[k])
+            ),
+        ]
+        for k in np.argsort(-results["er"].to_numpy(), kind="stable")[:_WORST_INSTANCES]
+        if results["er"].iloc[k] > _NEGLIGIBLE
+    ]
+    same = {name: columns[name].iloc[0] for name in parameters if name not in shown}
+    common = f", all with {point_in_words(same)}" if same else ""
+    return [pictures, table(["E_r, %", *shown, "Cost", "Optimal"], rows, f"The worst instances{common}")]

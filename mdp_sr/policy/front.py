@@ -1,0 +1,62 @@
+"""The front: the best formulas of each size, and how they did."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
+
+from mdp_sr.formula import Formula
+
+STATISTICS = ("median", "p95", "mean", "max")
+Summary = Annotated[dict[str, float], STATISTICS]
+"""Of E_r, in per cent."""
+
+_NEVER_LEFT_OUT = ("er", "validation_er", "error")
+
+
+def size_of(formulas: Mapping[str, Formula]) -> int:
+    """The size of a policy or a row: that of its largest formula."""
+    return max(formula.size for formula in formulas.values())
+
+
+def texts_of(formulas: Mapping[str, Formula]) -> dict[str, str]:
+    return {key: str(formula) for key, formula in formulas.items()}
+
+
+@dataclass(frozen=True)
+class FrontRow:
+    """The best formulas of one size. A field is saved, read by its annotation, and printed under --json."""
+
+    formulas: dict[str, Formula]
+    er: Summary | None = None
+    """On the test instances."""
+    validation_er: Summary | None = None
+    error: float | None = None
+    """The relative error of the thresholds, in per cent."""
+    score: float | None = None
+    """The mean return on a simulator, from fresh training starts."""
+    stderr: float | None = None
+
+    @property
+    def size(self) -> int:
+        return size_of(self.formulas)
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """The columns that tables and plots show."""
+        if self.score is not None:
+            return {"score": self.score, "stderr": self.stderr}
+        return self.er or {"error": self.error}
+
+    def record(self) -> dict[str, Any]:
+        known = {key: cell for key, cell in vars(self).items() if cell is not None or key in _NEVER_LEFT_OUT}
+        return {"size": self.size} | known | {"formulas": texts_of(self.formulas)}
+
+
+class CurvePoint(NamedTuple):
+    """The leading formula, after a search had played so many episodes and steps."""
+
+    plays: int
+    steps: int
+    formula: Formula
+    score: float
+    stderr: float

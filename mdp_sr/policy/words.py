@@ -1,0 +1,32 @@
+"""A policy in plain words, for the report and for the head of exported code."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from mdp_sr.formula.names import one_line
+
+
+class Wording(NamedTuple):
+    """What a form says of one formula."""
+
+    symbol: str
+    """What to call the formula's value."""
+    rule: str
+    small_print: str
+    notes: list[str]
+    """All of it with the formula, as labelled lines."""
+
+
+def model_title(name: str | None) -> str:
+    return one_line((name or "a table").removeprefix("user:"))
+
+
+def ranges_in_words(ranges: Mapping[str, tuple[float, float]]) -> list[str]:
+    return [
+        one_line(f"{text} = {low:g}" if low == high else f"{text} from {low:g} to {high:g}")
+        for text, (low, high) in ranges.items()
+    ]
+
+
+def point_in_words(point: Mapping[str, float]) -> str:
+    return ", ".join(f"{name}={value:.4g}" for name, value in point.items())
