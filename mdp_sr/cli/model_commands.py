@@ -13,7 +13,7 @@ def models(
     as_json: AsJson = False,
 ) -> None:
     """List the built-in models, or describe one."""
-    from mdp_sr.models import BUILT_IN, load_model
+    from mdp_sr.models import BUILT_IN, load_model, outputs_of
 
     chosen = [load_model(model)] if model else list(BUILT_IN.values())
     details: dict[str, dict[str, Any]] = {
@@ -25,7 +25,7 @@ def models(
             },
             "variables": list(entry.variables),
             "features": entry.features,
-            "thresholds": list(entry.thresholds),
+            "thresholds": list(outputs_of(entry)),
         }
         for entry in chosen
     }
@@ -82,7 +82,7 @@ def solve(
         + (f" (a reward of {-solution.cost:.12g})" if solution.cost < 0 else "")
     )
     for key, levels in solution.thresholds.items():
-        over = ", ".join(instance.thresholds[key].over)
+        over = ", ".join(solution.curves[key].over)
         print(f"{key}{over and f'({over})'} = {str(levels).replace('None', '-')}")
     for key, value in solution.measures.items():
         print(f"{key} = {value:.6g}")

@@ -11,8 +11,9 @@ from mdp_sr.dataset.design_reader import DesignSource, load_design
 from mdp_sr.dataset.optima import SOLVED, optima_of, report_failures, solved_and_failed
 from mdp_sr.dataset.splits import split_instances
 from mdp_sr.dataset.tables import MAX_ROWS
-from mdp_sr.forms import Solution, solve_each
-from mdp_sr.models import Model, load_model, units_of
+from mdp_sr.forms import Solution
+from mdp_sr.forms.optimise import solve_each
+from mdp_sr.models import Model, load_model, outputs_of, units_of
 from mdp_sr.runtime import InputError, fingerprint
 
 _TIME_UNITS = frozenset(
@@ -90,7 +91,7 @@ def _time_powers(model: type[Model]) -> dict[str, float]:
 
 
 def _curve_variables(model: type[Model]) -> list[str]:
-    return [name for name in model.variables if any(name in t.over for t in model.thresholds.values())]
+    return [name for name in model.variables if any(name in over for over in outputs_of(model).values())]
 
 
 def _rows(
@@ -110,9 +111,9 @@ def _weights(model: type[Model], rows: pd.DataFrame) -> dict[str, np.ndarray]:
     weights = {"uniform": np.ones(len(rows)), "stationary": rows["weight_stationary"].to_numpy().clip(0)}
     for key, text in model.weights.items():
         formula, weights[key] = model.expand(text), np.ones(len(rows))
-        for name, threshold in model.thresholds.items():
+        for name, over in outputs_of(model).items():
             # A weight in a state variable says nothing about a threshold that does not range over it.
-            if set(formula.names) <= {*model.parameters, *threshold.over}:
+            if set(formula.names) <= {*model.parameters, *over}:
                 mine = (rows["name"] == name).to_numpy()
                 weights[key][mine] = formula.evaluate(rows[mine])
         if not (valid := weights[key] >= 0).all():

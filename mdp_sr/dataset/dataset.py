@@ -24,9 +24,9 @@ from mdp_sr.dataset.optima import (
 from mdp_sr.dataset.splits import SPLITS
 from mdp_sr.dataset.table_writer import check_table_path, write_table
 from mdp_sr.dataset.tables import numbers, read_table, words
-from mdp_sr.forms import solve_each
-from mdp_sr.forms.reading import KINDS
-from mdp_sr.models import Model
+from mdp_sr.forms.form import KINDS
+from mdp_sr.forms.optimise import solve_each
+from mdp_sr.models import Model, outputs_of
 from mdp_sr.runtime import InputError, atomic_path, fingerprint, match_name
 
 FORMAT = 1
@@ -284,11 +284,12 @@ def _check_consistent(table: pd.DataFrame, source: str) -> None:
 def _check_fits(table: pd.DataFrame, model: type[Model]) -> None:
     """Each row must have the parameters and the state variables that its threshold depends on."""
     again = "give the model that made the dataset, or make it again"
+    outputs = outputs_of(model)
     for key in table["name"].unique():
-        if key not in model.thresholds:
+        if key not in outputs:
             raise InputError(f"{model.name} has no threshold {key!r:.40}; {again}")
         mine = (table["name"] == key).to_numpy(dtype=bool)
-        for name in (*model.parameters, *model.thresholds[key].over):
+        for name in (*model.parameters, *outputs[key]):
             if name not in table:
                 raise InputError(f"the dataset has no column {name}; {again}")
             if (wrong := mine & ~np.isfinite(table[name].to_numpy())).any():

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mdp_sr.forms import OFFSETS, Failure, Solution
+from mdp_sr.forms import Failure, Solution
+from mdp_sr.forms.form import OFFSETS
 from mdp_sr.runtime import InputError, MdpSrWarning
 
 SOLVED = "solved."

@@ -14,7 +14,7 @@ from mdp_sr.dataset.dataset import OWN_COLUMNS
 from mdp_sr.dataset.optima import SOLVED
 from mdp_sr.dataset.splits import SPLITS, stratified_split
 from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers, words
-from mdp_sr.forms.reading import KINDS
+from mdp_sr.forms.form import KINDS
 from mdp_sr.formula.operators import FUNCTIONS
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.forms.reading import KINDS
 from mdp_sr.solver.space import Axis, Box
 
 
@@ -85,14 +84,12 @@ class Solution:
         return {key: curve.as_lists(lowest) for key, curve in self.curves.items()}
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        plain = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("levels", "curves")}
+        plain = {name: value for name, value in vars(self).items() if name not in ("levels", "curves")}
         plain["over"] = {key: list(curve.over) for key, curve in self.curves.items()}
         arrays = {"plain": np.frombuffer(json.dumps(plain).encode(), np.uint8)}
         for key, curve in self.curves.items():
-            codes = [KINDS.index(kind) for kind in curve.kind.tolist()]
-            columns = [curve.level, codes, curve.target, curve.found, curve.probability, *curve.over.values()]
-            arrays |= {f"curve {key}": np.array(columns, float), f"levels {key}": self.levels[key]}
-            arrays[f"prices {key}"] = curve.prices
+            parts = vars(curve) | {"over": np.array([*curve.over.values()]), "levels": self.levels[key]}
+            arrays |= {f"{key} {name}": part for name, part in parts.items()}
         return arrays
 
     @classmethod
@@ -101,11 +98,6 @@ class Solution:
         plain["box"] = tuple(Axis(*axis)._replace(labels=tuple(axis[-1])) for axis in plain["box"])
         curves = {}
         for key, names in plain.pop("over").items():
-            level, codes, target, found, probability, *grid = arrays[f"curve {key}"]
-            over = {name: values.astype(int) for name, values in zip(names, grid, strict=True)}
-            kind = np.array(KINDS)[codes.astype(int)]
-            prices = arrays[f"prices {key}"]
-            curves[key] = Curve(
-                over, level.astype(int), kind, target, found.astype(bool), probability, prices
-            )
-        return cls(**plain, curves=curves, levels={key: arrays[f"levels {key}"] for key in curves})
+            grid, *columns = (arrays[f"{key} {part.name}"] for part in fields(Curve))
+            curves[key] = Curve(dict(zip(names, grid, strict=True)), *columns)
+        return cls(**plain, curves=curves, levels={key: arrays[f"{key} levels"] for key in curves})

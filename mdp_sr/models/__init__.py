@@ -1,6 +1,6 @@
 """How a model is described, and the built-in models."""
 
-from mdp_sr.models.declarations import units_of
+from mdp_sr.models.declarations import outputs_of, units_of
 from mdp_sr.models.model import Model, Rule, States
 from mdp_sr.models.parts import Action, Argument, Event, Mode, Parameter, State, Threshold
 from mdp_sr.models.registry import BUILT_IN, load_model, stored_model
@@ -18,6 +18,7 @@ __all__ = [
     "States",
     "Threshold",
     "load_model",
+    "outputs_of",
     "stored_model",
     "units_of",
 ]

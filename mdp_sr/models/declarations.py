@@ -46,6 +46,11 @@ def units_of(model: type[Model]) -> dict[str, Unit]:
     return units
 
 
+def outputs_of(model: type[Model]) -> dict[str, tuple[str, ...]]:
+    """The name of each formula that a rule needs, and the state variables that it may use."""
+    return {key: declared.over for key, declared in model.thresholds.items()}
+
+
 def _check_names(model: type[Model]) -> None:
     if not model.variables:
         raise InputError("there is no state variable: declare one, such as n = State(0, None)")

@@ -38,7 +38,7 @@ class Model:
     baselines: ClassVar[Mapping[str, Rule | Callable[[Any], Iterable[Rule]]]] = {}
     """Rules to compare with. A function yields rules for an instance, and the best of them counts."""
     weights: ClassVar[Mapping[str, str]] = {}
-    """Row weights for the published presets, as formula text under the names "load" and "room"."""
+    """Formula text by name. A dataset gets a column of row weights for each, which a preset may ask for."""
     discount_factor: ClassVar[str | float | None] = None
     """Per period, for events with probabilities."""
     discount_rate: ClassVar[str | float | None] = None
@@ -154,7 +154,7 @@ class Model:
     @classmethod
     def owner_of(cls, key: str) -> str:
         """The name of the threshold that decides when the action of `thresholds[key]` is taken."""
-        if isinstance(cls.thresholds[key], Threshold):
+        if not isinstance(cls.thresholds[key], Argument):
             return key
         action = cls.thresholds[key].action
         for other, declared in cls.thresholds.items():

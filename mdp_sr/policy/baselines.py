@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mdp_sr.forms import Solution
-from mdp_sr.forms.batch import cached_map
-from mdp_sr.forms.rules import Controls
+from mdp_sr.forms.controls import Controls
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy.judge import Judge
 from mdp_sr.policy.signature import Signature
-from mdp_sr.policy.solved import SolvedInstances, cost_of_formulas
+from mdp_sr.policy.solved import SolvedInstances, expanded
 from mdp_sr.runtime import InputError
+from mdp_sr.solver.batch import cached_map
 from mdp_sr.solver.build import model_errors
 
 PATIENCE = 5
@@ -23,7 +24,7 @@ PATIENCE = 5
 def baseline_ers(solved: SolvedInstances, jobs: int | None) -> dict[str, np.ndarray]:
     """E_r per instance of the model's baselines or, if it has none, of one fixed threshold for all."""
     if not solved.model.baselines:
-        levels = {key: _typical_level(solved, key) for key in solved.model.thresholds}
+        levels = {key: _typical_level(rows) for key, rows in solved.rows.items()}
         label = "fixed at " + ", ".join(f"{key} = {level}" for key, level in levels.items())
         return {label: Judge(solved.model, solved.instances, jobs=jobs).er(levels)}
     pairs = list(zip(solved.models, solved.solutions, strict=True))
@@ -31,8 +32,7 @@ def baseline_ers(solved: SolvedInstances, jobs: int | None) -> dict[str, np.ndar
     return {label: solved.er(np.array([part[label] for part in costs])) for label in solved.model.baselines}
 
 
-def _typical_level(solved: SolvedInstances, key: str) -> str:
-    rows = solved.rows(key)
+def _typical_level(rows: pd.DataFrame) -> str:
     weights = (rows["probability"] + 1e-12) * np.where(rows["kind"] == "forced", 1e-12, 1.0)
     return str(int(np.quantile(rows["threshold"], 0.5, weights=weights, method="inverted_cdf")))
 
@@ -57,10 +57,7 @@ def _best_cost(controls: Controls, rules: Iterable[Rule]) -> float:
     signature = Signature.of_model(type(controls.instance))
     best, misses = math.inf, 0
     for rule in rules:
-        formulas = {
-            key: formula.substitute(signature.features) for key, formula in signature.read(rule).items()
-        }
-        cost = cost_of_formulas(controls, formulas, "nearest").cost
+        cost = controls.cost_of(expanded(signature, rule), "nearest").cost
         misses = 0 if cost + 1e-12 * abs(cost) < best else misses + 1
         best = min(best, cost)
         if misses == PATIENCE:

@@ -12,20 +12,20 @@ import pandas as pd
 
 from mdp_sr.dataset import load_design
 from mdp_sr.forms import Solution
-from mdp_sr.forms.batch import map_in_batches
-from mdp_sr.forms.costing import Costing, carried, measures_of
-from mdp_sr.forms.optimise import VISITED
-from mdp_sr.forms.rules import Controls, to_level
+from mdp_sr.forms.controls import Controls, to_level
+from mdp_sr.forms.form import VISITED
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy.baselines import baseline_ers
 from mdp_sr.policy.ranges import ranges_of
 from mdp_sr.policy.results import Evaluation, summarise
-from mdp_sr.policy.solved import SolvedInstances, cost_of_formulas
+from mdp_sr.policy.solved import SolvedInstances
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
+from mdp_sr.solver.batch import map_instances
 from mdp_sr.solver.methods import policy_iteration
 from mdp_sr.solver.simulation import simulate_pair
+from mdp_sr.solver.widening import Costing
 
 YOUR_RULE = "your rule"
 
@@ -102,7 +102,7 @@ def _run(
         raise InputError(f"the seed must be 0 or more, got {seed}")
     work = functools.partial(_cost_instance, policy.expanded, policy.rounding, seed)
     tasks = list(enumerate(zip(solved.models, solved.solutions, strict=True)))
-    return [result for batch in map_in_batches("Evaluating", work, tasks, jobs) for result in batch]
+    return map_instances("Evaluating", work, tasks, jobs)
 
 
 def _cost_instance(
@@ -110,9 +110,9 @@ def _cost_instance(
 ) -> dict[str, Any]:
     position, (instance, solution) = task
     controls = Controls(instance, solution.box)
-    costing = cost_of_formulas(controls, formulas, rounding)
+    costing = controls.cost_of(formulas, rounding)
     result: dict[str, Any] = {"cost": costing.cost, "closed_classes": costing.outcome.closed_classes}
-    result["measures"] = measures_of(*costing[1:])
+    result["measures"] = costing.system.measures(costing.chosen, costing.outcome)
     if math.isinf(costing.cost):
         result["measures"] = dict.fromkeys(solution.measures, math.nan)
     if seed is not None:
@@ -121,16 +121,14 @@ def _cost_instance(
 
 
 def _simulate(
-    costing: Costing, solved_on: Controls, solution: Solution, rng: np.random.Generator
+    costing: Costing[Controls], solved_on: Controls, solution: Solution, rng: np.random.Generator
 ) -> dict[str, float]:
     columns = [name + end for name in ("cost", "optimal_cost", "er") for end in ("", "_low", "_high")]
     if math.isinf(costing.cost):
         return dict.fromkeys(columns, math.nan)
-    controls = costing.controls
-    guess = controls.policy(carried(solved_on, solution.levels, controls.space))
-    estimates = simulate_pair(
-        controls.problem, costing.chosen, policy_iteration(controls.problem, guess).chosen, rng
-    )
+    system = costing.system
+    best = policy_iteration(system.problem, system.carried(solution.levels, solved_on.space)).chosen
+    estimates = simulate_pair(system.problem, costing.chosen, best, rng)
     return dict(zip(columns, np.ravel(estimates).tolist(), strict=True))
 
 
@@ -160,7 +158,7 @@ def _threshold_errors(policy: ThresholdPolicy, solved: SolvedInstances) -> np.nd
     """Per instance, in per cent: the relative error of the levels, and the share of them that are right."""
     sums = np.zeros((3, len(solved.models)))
     for key, formula in policy.expanded.items():
-        rows = solved.rows(key)
+        rows = solved.rows[key]
         level, best = to_level(formula.evaluate(rows), policy.rounding), rows["threshold"].to_numpy()
         right = np.abs(level - rows["target"]) <= 0.5
         right |= ((rows["kind"] == "lower bound") & (level > best)) | (
@@ -168,18 +166,18 @@ def _threshold_errors(policy: ThresholdPolicy, solved: SolvedInstances) -> np.nd
         )
         error = np.where(right, 0.0, np.abs(level - best) / np.maximum(np.abs(best), 1))
         weight = (rows["probability"] + 1e-200) * (rows["kind"] != "forced")
-        sums += [np.bincount(rows["position"], weight * term, sums.shape[1]) for term in (error, right, 1.0)]
+        sums += [np.bincount(rows["instance"], weight * term, sums.shape[1]) for term in (error, right, 1.0)]
     return 100 * sums[:2] / np.where(sums[2] > 0, sums[2], np.nan)
 
 
 def _state_ranges(solved: SolvedInstances) -> dict[str, tuple[float, float]]:
     """How far the unbounded variables of each curve were seen to go."""
     ranges = {}
-    for key, threshold in solved.model.thresholds.items():
-        for name in threshold.over:
+    for key, over in solved.outputs.items():
+        for name in over:
             variable = solved.model.variables[name]
             if None in (variable.low, variable.high):
-                rows = solved.rows(key)
+                rows = solved.rows[key]
                 visited = rows[name][rows["probability"] >= min(VISITED, rows["probability"].max())]
                 ranges[name] = (float(visited.min()), float(visited.max()))
     return ranges

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from mdp_sr.forms.batch import map_in_batches
-from mdp_sr.forms.rules import Controls, UndefinedFormula, to_level
+from mdp_sr.forms.controls import Controls, UndefinedFormula, to_level
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
-from mdp_sr.policy.solved import SolvedInstances, cost_of_formulas
+from mdp_sr.policy.signature import Signature
+from mdp_sr.policy.solved import SolvedInstances, expanded
+from mdp_sr.solver.batch import map_instances
 from mdp_sr.solver.space import Box, space_of
 
 _Formulas = Mapping[str, Formula]
@@ -36,7 +37,7 @@ class Judge:
         self._known: list[dict[bytes, float]] = [
             {_fingerprint(solution.levels.values()): solution.threshold_cost} for solution in solved.solutions
         ]
-        self._points = {key: self._all_points(key) for key in solved.model.thresholds}
+        self._points = {key: self._all_points(key) for key in solved.outputs}
 
     def er(self, rule: Rule) -> np.ndarray:
         """E_r in per cent for each instance: NaN where a formula is undefined, inf where it is unstable."""
@@ -44,16 +45,10 @@ class Judge:
 
     def er_many(self, rules: Iterable[Rule]) -> np.ndarray:
         """[rule, instance]. Quicker than one rule at a time, since each instance is built once."""
-        solved = self._solved
-        expanded = [
-            {
-                key: formula.substitute(solved.signature.features)
-                for key, formula in solved.signature.read(rule).items()
-            }
-            for rule in rules
-        ]
-        policies = [self._policies(formulas) for formulas in expanded]
-        costs = np.full((len(expanded), len(self._known)), np.nan)
+        solved, signature = self._solved, Signature.of_model(self._solved.model)
+        formulas = [expanded(signature, rule) for rule in rules]
+        policies = [self._policies(rule) for rule in formulas]
+        costs = np.full((len(formulas), len(self._known)), np.nan)
         unknown: dict[int, dict[bytes, list[int]]] = {}
         for number, row in enumerate(policies):
             for position, policy in enumerate(row):
@@ -65,9 +60,10 @@ class Judge:
             (solved.models[position], solved.solutions[position].box, list(groups.values()))
             for position, groups in unknown.items()
         ]
-        work = functools.partial(_costs, expanded, self._rounding)
-        results = (result for batch in map_in_batches("Costing", work, tasks, self._jobs) for result in batch)
-        for (position, _), result in zip(unknown.items(), results, strict=True):
+        results = map_instances(
+            "Costing", functools.partial(_costs, formulas, self._rounding), tasks, self._jobs
+        )
+        for position, result in zip(unknown, results, strict=True):
             for number, cost, reusable in result:
                 costs[number, position] = cost
                 if reusable:
@@ -76,7 +72,7 @@ class Judge:
 
     def _all_points(self, key: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The inputs of one threshold for all instances in a row, and where each instance's part ends."""
-        over = self._solved.model.thresholds[key].over
+        over = self._solved.outputs[key]
         grids = [space_of(solution.box).grid(over) if over else {} for solution in self._solved.solutions]
         counts = [solution.levels[key].size for solution in self._solved.solutions]
         points = {name: np.repeat(self.instances[name].to_numpy(float), counts) for name in self.instances}
@@ -105,14 +101,14 @@ def _costs(
     """(rule, cost, whether it holds for all rules with these levels), for groups that agree on the box."""
     instance, box, groups = task
     controls, results = Controls(instance, box), []
-    has_curve = any(threshold.over for threshold in instance.thresholds.values())
+    has_curve = any(controls.grids.values())
     for group in groups:
         cost, reusable = np.nan, False
         for number in group:
             if not reusable:
                 try:
-                    costing = cost_of_formulas(controls, rules[number], rounding)
-                    cost, reusable = costing.cost, costing.controls is controls or not has_curve
+                    costing = controls.cost_of(rules[number], rounding)
+                    cost, reusable = costing.cost, costing.system is controls or not has_curve
                 except UndefinedFormula:
                     cost = np.nan
             results.append((number, cost, reusable))

@@ -15,7 +15,9 @@ from numba import njit
 
 from mdp_sr.models import Action, Event, Model
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.problem import Clock, Option, Problem, assemble, check_cells
+from mdp_sr.solver.criterion import criterion_of
+from mdp_sr.solver.moves import Clock, Option
+from mdp_sr.solver.problem import Problem, assemble, check_cells
 from mdp_sr.solver.space import Space
 
 
@@ -74,10 +76,7 @@ class _Builder:
         clocks = [self.clock(event, actions, reached, live, discrete) for event in events]
         if discrete:
             self.check_probabilities(events, clocks, reached)
-        discount = self.discount(discrete)
-        if discount and discrete:
-            clocks = [_discounted(clock, 1 - discount) for clock in clocks]
-        return assemble(actions, running, clocks, self.space.start, discount)
+        return assemble(actions, running, clocks, self.space.start, criterion_of(instance, discrete))
 
     def listed(self, items: Iterable[Any] | None, kind: type, source: str) -> list[Any]:
         if items is None:
@@ -101,20 +100,6 @@ class _Builder:
                     f"event {event.name!r}: give every event a rate, or every event a probability"
                 )
         return discrete
-
-    def discount(self, discrete: bool) -> float:
-        factor, rate = self.instance.discount_factor, self.instance.discount_rate
-        if (rate if discrete else factor) is not None:
-            raise InputError("use discount_factor with probabilities, and discount_rate with rates")
-        declared = factor if discrete else rate
-        if declared is None:
-            return 0.0
-        value = self.instance.value_of(declared)
-        if not 0 < value < (1 if discrete else math.inf):
-            raise InputError(
-                f"the discount is {value:g}: it must be {'between 0 and 1' if discrete else 'positive'}"
-            )
-        return 1 - value if discrete else value
 
     def clock(
         self,
@@ -249,12 +234,6 @@ class _Builder:
 
 def _during(event: Event) -> tuple[str, ...]:
     return (event.during,) if isinstance(event.during, str) else tuple(event.during)
-
-
-def _discounted(clock: Clock, factor: float) -> Clock:
-    """A period's own costs are not discounted, so its lumps make up for the smaller rate."""
-    options = [option._replace(lump=option.lump / factor) for option in clock.options]
-    return clock._replace(rate=clock.rate * factor, options=options)
 
 
 @njit(cache=True)

@@ -78,10 +78,10 @@ class _Sparse:
         return np.abs(self.solve(right, "T"))
 
 
-System = _Banded | _Sparse
+Factors = _Banded | _Sparse
 
 
-def factorise(chain: Chain, member: np.ndarray, anchors: np.ndarray) -> System:
+def factorise(chain: Chain, member: np.ndarray, anchors: np.ndarray) -> Factors:
     layout = _lay_out(chain.first, chain.successor, member, anchors)
     if layout.offset[-1] > min(_WIDEST_MEAN_BAND * layout.order.size, _MOST_BAND_ENTRIES):
         return _Sparse(chain, member, anchors)

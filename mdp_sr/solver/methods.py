@@ -11,6 +11,7 @@ import numpy as np
 from mdp_sr.runtime import InputError, match_name, progress, require
 from mdp_sr.solver import bellman
 from mdp_sr.solver.chain import chain_of
+from mdp_sr.solver.criterion import Discounted
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import Problem, Tables
 
@@ -42,10 +43,28 @@ def value_scale(problem: Problem, outcome: Outcome) -> float:
     return outcome.gross / float(problem.tables.total[:, problem.start].max())
 
 
+def regret_rates(problem: Problem, values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """In each state, the rate at which a policy loses against the best options under `values`.
+
+    Under the optimal values, its mean over the policy's own distribution is exactly the policy's extra gain.
+    """
+    tables, states, post = problem.tables, np.arange(problem.size), problem.post_states(chosen)
+    group, regrets = tables.group[chosen[0]], np.zeros(problem.size)
+    for decision in problem.choices:
+        options = problem.options_of(decision)
+        loss = values[chosen[decision], states] - values[options.start : options.stop].min(axis=0)
+        if decision:
+            happens = (tables.members == decision - 1).any(axis=1)[group]
+            regrets += happens * (tables.rate[decision - 1] * loss)[post]
+        else:
+            regrets += tables.total[group, post] * loss
+    return regrets
+
+
 def policy_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
     """Howard's method, in its form for several closed classes (Puterman 1994, section 9.2).
 
-    It stops when no decision in any state can be improved, so thresholds are exact even in states
+    It stops when no decision in any state can be improved, so the policy is optimal even in states
     that are never visited.
     """
     optimum = _improve_until_stable(problem, chosen)
@@ -105,7 +124,7 @@ def _with_restarts(problem: Problem, rate: float) -> Problem:
         members=np.insert(old.members, 0, len(old.rate), axis=1),
         total=old.total + rate,
     )
-    return dataclasses.replace(problem, tables=tables, discount=problem.discount + rate)
+    return dataclasses.replace(problem, tables=tables, criterion=Discounted(rate))
 
 
 def value_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
@@ -119,10 +138,7 @@ def value_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
             noise = 16 * np.finfo(float).eps * fastest * np.abs(bias).max()
             converged, sweeps = high - low <= max(SPAN * abs(high), noise), sweeps + batch
             advance(batch, f"cost between {problem.cost_of(low):.10g} and {problem.cost_of(high):.10g}")
-    chosen = chosen.copy()
-    gains = np.full(problem.size, (low + high) / 2)
-    bellman.improve(tables.first, bellman.option_values(tables, gains, bias), chosen, 0.0, 0.0)
-    return _evaluated(problem, chosen, bool(converged), sweeps)
+    return _greedy(problem, chosen, (low + high) / 2, bias, bool(converged), sweeps)
 
 
 def hiive_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
@@ -147,11 +163,8 @@ def hiive_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
     )
     solver.gamma = 1.0
     solver.run()
-    chosen = chosen.copy()
-    gains = np.full(size, -solver.average_reward / step)
-    values = bellman.option_values(problem.tables, gains, -np.array(solver.V))
-    bellman.improve(problem.tables.first, values, chosen, 0.0, 0.0)
-    return _evaluated(problem, chosen, solver.iter < MAX_SWEEPS, solver.iter)
+    gain, bias = -solver.average_reward / step, -np.array(solver.V)
+    return _greedy(problem, chosen, gain, bias, solver.iter < MAX_SWEEPS, solver.iter)
 
 
 def _joint_actions(problem: Problem) -> list[np.ndarray]:
@@ -167,7 +180,12 @@ def _joint_actions(problem: Problem) -> list[np.ndarray]:
     return policies
 
 
-def _evaluated(problem: Problem, chosen: np.ndarray, converged: bool, iterations: int) -> Optimum:
+def _greedy(
+    problem: Problem, chosen: np.ndarray, gain: float, bias: np.ndarray, converged: bool, iterations: int
+) -> Optimum:
+    """The best policy under approximate values, evaluated exactly."""
+    chosen, values = chosen.copy(), bellman.option_values(problem.tables, np.full(problem.size, gain), bias)
+    bellman.improve(problem.tables.first, values, chosen, 0.0, 0.0)
     outcome = outcome_of(problem, chosen, values=True)
     values = bellman.option_values(problem.tables, outcome.gains, outcome.bias)
     return Optimum(chosen, outcome, values, converged, iterations)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from mdp_sr.solver.chain import Chain, chain_of, classes
-from mdp_sr.solver.elimination import System, factorise
+from mdp_sr.solver.elimination import Factors, factorise
 from mdp_sr.solver.problem import Problem
 
 
@@ -30,10 +30,10 @@ def outcome_of(
     """Evaluate a policy. `likely` is a guess at a frequent state, which saves a factorisation if right."""
     chain = chain_of(problem.tables, chosen)
     member, closed = classes(chain.first, chain.successor, problem.start, values)
-    # Values lose as many digits as their anchor is rare. Under a discount every state leads to the start,
+    # Values lose as many digits as their anchor is rare. Under restarts every state leads to the start,
     # and only as the anchor does it stay out of the band.
-    rarest = 1e-2 if values and not problem.discount else 1e-6
-    guess = problem.start if likely is None or problem.discount else likely
+    rarest = 1e-2 if values and not problem.criterion.restarts else 1e-6
+    guess = problem.start if likely is None or problem.criterion.restarts else likely
     system, anchors, shares = _stationary(chain, member, closed, guess, rarest)
 
     weights, class_gains = np.ones(1), np.array([average(chain.cost, shares)])
@@ -69,7 +69,7 @@ def _only_at(size: int, where: np.ndarray | int, values: np.ndarray | float) -> 
 
 def _stationary(
     chain: Chain, member: np.ndarray, closed: np.ndarray, guess: int, rarest: float
-) -> tuple[System, np.ndarray, np.ndarray]:
+) -> tuple[Factors, np.ndarray, np.ndarray]:
     """Each closed class's distribution, with a system whose anchors are not rare in it."""
     anchors = _most_likely(member, closed, _only_at(member.size, guess, 1.0))
     for _ in range(50):

@@ -5,8 +5,7 @@ runs at a rate until an event happens, and each event offers one or more moves. 
 
     h(s) = min_a [ lump + (running - g + sum_e rate_e(p) min_move (lump + h(next))) / sum_e rate_e(p) ]
 
-Discrete time is the case where the rates sum to 1. A discount at rate alpha is one more event, which
-restarts the system at that rate; then g / alpha is the discounted cost from the start.
+Discrete time is the case where the rates sum to 1. `criterion.py` brings other criteria to this form.
 """
 
 import functools
@@ -17,6 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.runtime import InputError
+from mdp_sr.solver.criterion import Criterion
+from mdp_sr.solver.moves import Clock, Option
 
 MAX_CELLS = 120_000_000
 
@@ -46,28 +47,11 @@ class Tables(NamedTuple):
     """[group, state]: the sum of its rates."""
 
 
-class Option(NamedTuple):
-    name: str
-    target: np.ndarray
-    lump: np.ndarray | float = 0.0
-    argument: int | None = None
-
-
-class Clock(NamedTuple):
-    """An event in arrays. `actions` are the positions of the actions under which it happens; None for all."""
-
-    name: str
-    rate: np.ndarray | float
-    options: Sequence[Option]
-    actions: frozenset[int] | None = None
-
-
 @dataclass(frozen=True, eq=False)
 class Problem:
     tables: Tables
     start: int
-    discount: float
-    """The rate of restarts, or 0 for the average cost."""
+    criterion: Criterion
     names: tuple[str, ...]
     arguments: tuple[int | None, ...]
     events: tuple[str, ...]
@@ -77,7 +61,7 @@ class Problem:
         return self.tables.target.shape[1]
 
     def cost_of(self, gain: float) -> float:
-        return gain / self.discount if self.discount else gain
+        return self.criterion.cost_of(gain)
 
     def options_of(self, decision: int) -> range:
         return range(self.tables.first[decision], self.tables.first[decision + 1])
@@ -93,6 +77,10 @@ class Problem:
     def post_states(self, chosen: np.ndarray) -> np.ndarray:
         """Where each state's action leads, and time then passes."""
         return self.tables.target[chosen[0], np.arange(self.size)]
+
+    def where_decided(self, decision: int, chosen: np.ndarray, mass: np.ndarray) -> np.ndarray:
+        """Move a mass over the states to where `decision` is taken: that at an event follows the action."""
+        return np.bincount(self.post_states(chosen), mass, self.size) if decision else mass
 
     def first_allowed(self, options: Sequence[int]) -> np.ndarray:
         """In each state, the first of `options` that is allowed, or -1."""
@@ -124,12 +112,10 @@ def check_cells(options: int, states: int) -> None:
 
 
 def assemble(
-    actions: Sequence[Option], running: np.ndarray, clocks: Sequence[Clock], start: int, discount: float
+    actions: Sequence[Option], running: np.ndarray, clocks: list[Clock], start: int, criterion: Criterion
 ) -> Problem:
     size = running.shape[1]
-    clocks = list(clocks)
-    if discount:
-        clocks.append(Clock("restart", discount, [Option("", np.full(size, start, np.int32))]))
+    clocks = [*criterion.clocks(clocks, start, size)]
     special = [clock.actions for clock in clocks if clock.actions is not None]
     groups: dict[tuple[bool, ...], list[int]] = {}
     for action in range(len(actions)):
@@ -167,7 +153,7 @@ def assemble(
         total=total,
     )
     names, arguments = zip(*((option.name, option.argument) for option in options), strict=True)
-    return Problem(tables, start, discount, names, arguments, tuple(clock.name for clock in clocks))
+    return Problem(tables, start, criterion, names, arguments, tuple(clock.name for clock in clocks))
 
 
 def _stack(rows: Sequence[np.ndarray | float], size: int, dtype: type) -> np.ndarray:

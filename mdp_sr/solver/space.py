@@ -68,12 +68,6 @@ def _bound(instance: Model, name: str, bound: int | str) -> float:
     return value
 
 
-def open_sides(box: Box) -> set[Side]:
-    return {
-        (axis.name, sign) for axis in box for sign in (-1, 1) if (axis.open_low, axis.open_high)[sign > 0]
-    }
-
-
 def widened(box: Box, sides: Iterable[Side], factor: float) -> Box:
     axes = {axis.name: axis for axis in box}
     for name, sign in sides:
@@ -98,7 +92,7 @@ class Space:
         self.box = box
         self.axes = {axis.name: axis for axis in box}
         self.size = state_count(box)
-        self.truncated = open_sides(box)
+        self.truncated = {(a.name, -1) for a in box if a.open_low} | {(a.name, 1) for a in box if a.open_high}
         if self.size > MAX_STATES:
             raise InputError(
                 f"the state space ({box_text(box)}) has {self.size:,} states and the limit is "
@@ -123,7 +117,6 @@ class Space:
         }
         for array in (*self.values.values(), *self._named.values()):
             array.flags.writeable = False
-        self._cells: dict[tuple, np.ndarray] = {}
 
     def states(self, rows: np.ndarray | slice = slice(None)) -> States:
         """The states as a model's methods see them."""
@@ -132,18 +125,8 @@ class Space:
     def describe(self, state: int) -> str:
         return ", ".join(f"{name}={values[state]}" for name, values in self._named.items())
 
-    def cells(self, over: tuple[str, ...], on: str, at: Mapping[str, int | str]) -> np.ndarray:
-        """State numbers, with a row for each value of the variables `over` and a column for each of `on`."""
-        key = (over, on, tuple(at.items()))
-        if key not in self._cells:
-            cells = np.array(sum(self._offset(name, value) for name, value in at.items()))
-            for name in (*over, on):
-                cells = np.add.outer(cells, np.arange(self.axes[name].size) * self.stride[name])
-            self._cells[key] = cells.reshape(-1, self.axes[on].size)
-        return self._cells[key]
-
     def grid(self, over: tuple[str, ...]) -> dict[str, np.ndarray]:
-        """The values of the variables `over` in each row of `cells`."""
+        """A row for each combination of values of the variables `over`, the last changing fastest."""
         shape = [self.axes[name].size for name in over]
         return {
             name: grid.ravel() + self.axes[name].low
@@ -167,13 +150,6 @@ class Space:
             edge = int(axis.inner[sign > 0]) - axis.low
             masses[name, sign] = float((by_value[:, edge + 1 :] if sign > 0 else by_value[:, :edge]).sum())
         return masses
-
-    def _offset(self, name: str, value: int | str) -> int:
-        axis = self.axes[name]
-        choices = axis.labels if isinstance(value, str) else range(axis.low, axis.high + 1)
-        if value not in choices:
-            raise InputError(f"a threshold is at {name}={value!r}: use a value that {name} can take")
-        return list(choices).index(value) * self.stride[name]
 
 
 _shared_space = functools.lru_cache(maxsize=64)(Space)

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
+from mdp_sr.solver.criterion import Criterion, Discounted
 from mdp_sr.solver.methods import method_named
-from mdp_sr.solver.problem import Clock, Option, assemble, check_cells
+from mdp_sr.solver.moves import Clock, Option
+from mdp_sr.solver.problem import assemble, check_cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ def solve_arrays(P: Any, R: Any, *, discount: float | None = None, method: str =
     """
     if discount is not None and not 0 < discount <= 1:
         raise InputError(f"discount must be above 0 and at most 1, got {discount}")
-    factor = discount or 1.0
+    criterion = Discounted(1 - discount, per_period=True) if discount and discount < 1 else Criterion()
     try:
         matrices = _matrices(P)
         rewards = _rewards(R, matrices)
@@ -46,8 +48,8 @@ def solve_arrays(P: Any, R: Any, *, discount: float | None = None, method: str =
         raise InputError(f"every action has reward -inf in state {np.argmin(allowed.any(axis=0))}: allow one")
     check_cells(sum(int(np.diff(matrix.indptr).max()) for matrix in matrices), states.size)
     actions = [Option(str(action), np.where(row, states, -1)) for action, row in enumerate(allowed)]
-    clocks = [clock for a, matrix in enumerate(matrices) for clock in _clocks(a, matrix, allowed[a], factor)]
-    problem = assemble(actions, np.where(allowed, -rewards, 0.0), clocks, 0, 1.0 - factor)
+    clocks = [clock for a, matrix in enumerate(matrices) for clock in _clocks(a, matrix, allowed[a])]
+    problem = assemble(actions, np.where(allowed, -rewards, 0.0), clocks, 0, criterion)
 
     chosen, outcome, _, converged, iterations = method_named(method)(problem, problem.plain_policy())
     if not converged:
@@ -60,9 +62,9 @@ def solve_arrays(P: Any, R: Any, *, discount: float | None = None, method: str =
         warnings.warn(
             "there are several closed classes: the average reward is that from state 0", MdpSrWarning, 2
         )
-    values = outcome.bias[0] - outcome.bias - (problem.cost_of(outcome.gain) if problem.discount else 0.0)
+    values = outcome.bias[0] - outcome.bias - (problem.cost_of(outcome.gain) if criterion.restarts else 0.0)
     return ArraySolution(
-        chosen[0].astype(int), values, None if problem.discount else -outcome.gain, converged, iterations
+        chosen[0].astype(int), values, None if criterion.restarts else -outcome.gain, converged, iterations
     )
 
 
@@ -98,7 +100,7 @@ def _rewards(given: Any, matrices: list[Any]) -> np.ndarray:
     return rewards
 
 
-def _clocks(action: int, matrix: Any, allowed: np.ndarray, factor: float) -> list[Clock]:
+def _clocks(action: int, matrix: Any, allowed: np.ndarray) -> list[Clock]:
     """Event k of an action is the k-th entry in each row of its matrix."""
     sums, lengths = matrix.sum(axis=1), np.diff(matrix.indptr)
     wrong = allowed & (~(np.abs(sums - 1) <= 1e-6) | (abs(matrix).sum(axis=1) > sums))
@@ -112,6 +114,6 @@ def _clocks(action: int, matrix: Any, allowed: np.ndarray, factor: float) -> lis
     for slot in range(lengths.max()):
         present = allowed & (slot < lengths)
         entries = np.where(present, matrix.indptr[:-1] + slot, 0)
-        rate = np.where(present, factor * matrix.data[entries], 0.0) / np.where(present, sums, 1.0)
+        rate = np.where(present, matrix.data[entries], 0.0) / np.where(present, sums, 1.0)
         clocks.append(Clock("", rate, [Option("", matrix.indices[entries])], frozenset([action])))
     return clocks

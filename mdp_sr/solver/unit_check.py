@@ -59,7 +59,7 @@ def _compare(before: Problem, after: Problem, space: Space) -> None:
             "compare and add only quantities of one unit"
         )
     rates = (
-        _Term("the discount" if name == "restart" else f"the rate of event {name!r}", *pair)
+        _Term(f"the rate of event {name!r}", *pair)
         for name, *pair in zip(before.events, old.rate, new.rate, strict=True)
         if name != "rest"
     )

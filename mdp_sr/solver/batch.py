@@ -3,25 +3,21 @@
 import functools
 import math
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mdp_sr.forms.optimise import SETTLED, solve_quietly
-from mdp_sr.forms.solution import Solution
-from mdp_sr.forms.truncation import EDGE_MASS
-from mdp_sr.models import Model, load_model
-from mdp_sr.runtime import Cache, InputError, MdpSrWarning, fingerprint, parallel_map, progress
-from mdp_sr.solver.methods import policy_iteration
+from mdp_sr.models import Model
+from mdp_sr.runtime import Cache, fingerprint, parallel_map, progress
+from mdp_sr.solver.widening import EDGE_MASS, SETTLED
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # Raise this when a change to the solver makes cached results wrong.
-_REVISION = 2
+_REVISION = 3
 _ALONE_SECONDS = 1.5
 
 Item = TypeVar("Item")
@@ -36,60 +32,10 @@ class Failure:
     cause: str
 
 
-def solve_many(
-    model: str | type[Model], instances: "pd.DataFrame", *, jobs: int | None = None
-) -> list[Solution | Failure]:
-    """Solve each row of a table of parameters. An instance that fails or does not converge gives a Failure.
-
-    Solutions are cached by the model's code, the parameters and the solver's accuracy.
-    """
-    return solve_each(load_model(model), instances, jobs)
-
-
-def solve_each(
-    model: type[Model],
-    instances: "pd.DataFrame",
-    jobs: int | None,
-    *,
-    priced: bool = False,
-    most_states: float = math.inf,
-) -> list[Solution | Failure]:
-    """`solve_many`, with the curves' prices if asked. Under a bound on the states it warns of nothing."""
-    models = instances_of(model, instances)
-
-    def serves(arrays: Arrays) -> bool:
-        return bool((arrays["priced"] or not priced) and arrays["states"] <= most_states)
-
-    work = functools.partial(_solved, priced, most_states)
-    results = [
-        result if isinstance(result, Failure) else Solution.from_arrays(result)
-        for result in cached_map("solutions", "Solving", work, models, models, jobs, serves)
-    ]
-    noted = [
-        (m, r.notes[0]) for m, r in zip(models, results, strict=True) if isinstance(r, Solution) and r.notes
-    ]
-    if noted and most_states == math.inf:
-        message = "{} of {} instances need a look. For {!r}: {}".format(len(noted), len(models), *noted[0])
-        warnings.warn(message, MdpSrWarning, stacklevel=3)
-    return results
-
-
 def instances_of(model: type[Model], table: "pd.DataFrame") -> list[Model]:
     """An instance for each row. Columns that are not parameters are ignored."""
     columns = {key: table[key].tolist() for key in model.parameters if key in table}
     return [model(**{key: column[row] for key, column in columns.items()}) for row in range(len(table))]
-
-
-def _solved(priced: bool, most_states: float, instance: Model) -> Arrays | Failure:
-    try:
-        solution = solve_quietly(instance, policy_iteration, priced, most_states)
-    except InputError as error:
-        return Failure(str(error))
-    except MemoryError:
-        return Failure(f"{instance!r}: out of memory; use smaller capacities or fewer --jobs")
-    if not solution.converged:
-        return Failure(f"{instance!r}: {solution.notes[0]}")
-    return solution.to_arrays() | {"priced": np.array(priced), "states": np.array(solution.states)}
 
 
 def cached_map(
@@ -110,7 +56,7 @@ def cached_map(
     results: list[Any] = cache.get_many(keys)
     missing = [position for position, result in enumerate(results) if result is None or not serves(result)]
     pending = iter(missing)
-    for batch in map_in_batches(label, work, [items[position] for position in missing], jobs):
+    for batch in _in_batches(label, work, [items[position] for position in missing], jobs):
         done = [(next(pending), result) for result in batch]
         cache.put_many(
             (keys[position], result) for position, result in done if not isinstance(result, Failure)
@@ -120,7 +66,14 @@ def cached_map(
     return results
 
 
-def map_in_batches(
+def map_instances(
+    label: str, work: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
+) -> list[Result]:
+    """`work(item)` for each item, with a progress bar."""
+    return [result for batch in _in_batches(label, work, items, jobs) for result in batch]
+
+
+def _in_batches(
     label: str, work: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
 ) -> Iterator[list[Result]]:
     """Results in order, in batches small enough for an interrupt to lose little."""

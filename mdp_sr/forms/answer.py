@@ -1,0 +1,69 @@
+"""The optimum on one box, as each form reads it: the stage that the solver widens until it settles."""
+
+import functools
+
+import numpy as np
+
+from mdp_sr.forms.controls import Controls
+from mdp_sr.forms.form import KINDS, OFFSETS, Levels, Reading
+from mdp_sr.forms.solution import Curve
+from mdp_sr.forms.threshold import SEARCH_FOR_CURVE
+from mdp_sr.models import Model
+from mdp_sr.solver.methods import Method, regret_rates
+from mdp_sr.solver.outcome import outcome_of
+from mdp_sr.solver.space import Box, Side
+
+
+class Answer:
+    levels: Levels
+
+    def __init__(self, instance: Model, method: Method, box: Box, previous: "Answer | None") -> None:
+        self.system = system = Controls(instance, box)
+        if previous:
+            guess = system.carried(previous.levels, previous.system.space)
+        else:
+            guess = system.decisions(
+                {k: np.full(len(f.cells), f.first_guess()) for k, f in system.forms.items()}
+            )
+        self.optimum = method(system.problem, guess)
+        self.readings: dict[str, Reading] = {}
+        for key, form in system.forms.items():
+            self.readings[key] = form.read(self.optimum, self.readings)
+        self.levels = {key: self.readings[key].level for key in system.grids}
+
+    def hidden_sides(self) -> set[Side]:
+        return {
+            side for key, form in self.system.forms.items() for side in form.hidden_sides(self.readings[key])
+        }
+
+    def confirmed_by(self, wide: "Answer") -> bool:
+        # Part of a curve can be so flat that no box settles it. In the end that part is left out.
+        last_try = wide.system.space.size > 2 * SEARCH_FOR_CURVE
+        return all(
+            settled[reading.matters].all() or (last_try and settled.size > 1 and settled.any())
+            for reading, settled in (self._beside(wide, key) for key in self.levels)
+        )
+
+    def curve(self, key: str, wide: "Answer", priced: bool) -> Curve:
+        """The rows that `wide` confirms."""
+        reading, keep = self._beside(wide, key)
+        level, kind, target, found, probability, _ = (column[keep] for column in reading)
+        over = {name: values[keep] for name, values in self.system.grids[key].items()}
+        prices = np.full((keep.size, OFFSETS.size), np.nan)
+        if priced:
+            prices = self.system.forms[key].price(self.levels[key], functools.partial(self._loss, key))
+        return Curve(over, level.astype(int), np.array(KINDS)[kind], target, found, probability, prices[keep])
+
+    def _beside(self, wide: "Answer", key: str) -> tuple[Reading, np.ndarray]:
+        own = self.readings[key]
+        if wide is self:
+            return own._replace(found=own.found & (own.beyond == 0)), np.ones(own.level.size, bool)
+        rows = wide.system.space.nearest_rows(self.system.grids[key])
+        return self.system.forms[key].settled(own, Reading(*(column[rows] for column in wide.readings[key])))
+
+    def _loss(self, key: str, level: np.ndarray, decision: int) -> np.ndarray:
+        """As regrets, which keep their digits where the two costs would be the same double."""
+        problem, chosen = self.system.problem, self.system.decisions(self.levels | {key: level})
+        outcome = outcome_of(problem, chosen, likely=int(np.argmax(self.optimum.outcome.probability)))
+        loss = outcome.probability * regret_rates(problem, self.optimum.values, chosen)
+        return problem.cost_of(1.0) * problem.where_decided(decision, chosen, loss)

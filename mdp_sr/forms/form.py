@@ -1,0 +1,90 @@
+"""What every form of rule provides. Its answer is a level in each row of `Space.grid(over)`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_sr.solver.methods import Optimum
+from mdp_sr.solver.space import Side
+from mdp_sr.solver.system import System
+
+KINDS = ("exact", "lower bound", "upper bound", "forced")
+EXACT, LOWER, UPPER, FORCED = range(4)
+OFFSETS = np.array([-16, -8, -4, -2, -1, 0, 1, 2, 4, 8, 16])
+"""The errors in a level that are priced."""
+VISITED = 1e-7
+"""The part of a curve where the system spends more than this share of its time should settle too."""
+
+# At a tie the least change flips the level, so there it is enough that the break-even point has settled.
+_NEAR_TIE = 0.01
+
+Levels = dict[str, np.ndarray]
+"""For each formula's name, its whole-number level in each row."""
+
+
+class Reading(NamedTuple):
+    """The optimal levels on one box. The fields are those of a Curve, with `kind` as a position in KINDS."""
+
+    level: np.ndarray
+    kind: np.ndarray
+    target: np.ndarray
+    found: np.ndarray
+    probability: np.ndarray
+    beyond: np.ndarray
+    """1 or -1 where the level is at or past the truncation on that side, and otherwise 0."""
+
+    @property
+    def matters(self) -> np.ndarray:
+        return (self.probability > VISITED) | (self.level.size == 1)
+
+
+class Form(ABC):
+    """What the formula named `key` means in a system. `others` are the forms that are read before it."""
+
+    decision: int
+    cells: np.ndarray
+    """[row, k]: the states in which the level of a row decides."""
+
+    def __init__(self, system: System, key: str, others: Mapping[str, "Form"]) -> None:
+        self.key, self.problem = key, system.problem
+
+    @abstractmethod
+    def first_guess(self) -> float:
+        """A level from which to start solving."""
+
+    @abstractmethod
+    def decide(self, chosen: np.ndarray, levels: Levels) -> None:
+        """Write the decisions that these levels make into the table `chosen`."""
+
+    @abstractmethod
+    def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
+        """The best levels, from the optimal values. Values can tell two actions apart where costs cannot."""
+
+    def price(self, level: np.ndarray, loss_at: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
+        """[row, k]: the extra cost of adding OFFSETS[k] to the best `level` there.
+
+        `loss_at(level, decision)` is a policy's extra cost, spread over the states where that decision is
+        taken. Shifting all rows at once and splitting the loss by row is exact for a uniform shift.
+        """
+        losses = (loss_at(level + offset, self.decision) for offset in OFFSETS)
+        table = np.column_stack(
+            [loss[self.cells].sum(1) if level.size > 1 else loss.sum() for loss in losses]
+        )
+        middle = len(OFFSETS) // 2
+        table -= table[:, [middle]]
+        # A large shift can steer the system away from a part of the curve, but a larger error is no cheaper.
+        table[:, middle:] = np.maximum.accumulate(table[:, middle:], axis=1)
+        table[:, middle::-1] = np.maximum.accumulate(table[:, middle::-1], axis=1)
+        return table
+
+    def hidden_sides(self, reading: Reading) -> set[Side]:
+        """The sides of the box that are worth widening, because the best level may lie behind them."""
+        return set()
+
+    def settled(self, own: Reading, wide: Reading) -> tuple[Reading, np.ndarray]:
+        """The answer in each row, given a wider box's reading of the same rows, and where it has settled."""
+        same = (wide.level == own.level) | (np.abs(wide.target - own.target) < _NEAR_TIE)
+        same &= (wide.found == own.found) & (wide.beyond == 0)
+        return wide, same | (~wide.found & ~own.found & (own.beyond == 0))

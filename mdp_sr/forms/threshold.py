@@ -1,0 +1,172 @@
+"""The form "take this action iff a variable is at or past the level"."""
+
+import functools
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numba import njit
+
+from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, Levels, Reading
+from mdp_sr.models import Threshold
+from mdp_sr.runtime import InputError
+from mdp_sr.solver.methods import ROUNDING, Optimum, value_scale
+from mdp_sr.solver.space import Side, Space
+from mdp_sr.solver.system import System
+
+SEARCH_FOR_NUMBER, SEARCH_FOR_CURVE = 100_000, 8_000
+"""How many states to spend looking for a threshold past the truncation."""
+
+# Two actions that break even within this many levels of a state are tied there.
+_TIE = 1e-7
+# A regret below this share of a typical step's cost does not decide between two switching points.
+_NEGLIGIBLE = 1e-10
+
+
+class ThresholdForm(Form):
+    """Each row of `cells` runs along the variable, ordered so that the action is taken at its far end."""
+
+    def __init__(self, system: System, key: str, others: Mapping[str, Form]) -> None:
+        super().__init__(system, key, others)
+        declared = system.instance.thresholds[key]
+        assert isinstance(declared, Threshold)
+        self.options = system.options_named(declared.action, f"threshold {key} is for action")
+        self.decision = self.problem.decision_of(self.options[0])
+        if self.decision != self.problem.decision_of(self.options[-1]):
+            raise InputError(
+                f"two decisions offer {declared.action!r}: give each a name and a threshold of its own"
+            )
+        self.axis = system.space.axes[declared.on]
+        self.sign, self.origin = (1, self.axis.low) if declared.direction == "above" else (-1, self.axis.high)
+        self.cells = _cells(system.space, declared)[:, :: self.sign]
+        self.overruling = [
+            f for f in others.values() if isinstance(f, ThresholdForm) and f.decision == self.decision
+        ]
+
+    def column_of(self, level: np.ndarray) -> np.ndarray:
+        return self.sign * (level - self.origin)
+
+    def acts(self, level: np.ndarray) -> np.ndarray:
+        """Which of `cells` are at or past the level of their row."""
+        return np.arange(self.axis.size) >= self.column_of(level)[:, None]
+
+    def first_guess(self) -> float:
+        """A little way from the start: few states recur, so the first evaluation is cheap."""
+        return self.axis.start + (math.isqrt(self.axis.size) if self.sign > 0 else 0)
+
+    def decide(self, chosen: np.ndarray, levels: Levels) -> None:
+        acts = self.acts(levels[self.key]) & (self._first_allowed >= 0)
+        chosen[self.decision, self.cells[acts]] = self._first_allowed[acts]
+
+    def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
+        problem, axis = self.problem, self.axis
+        probability = problem.where_decided(self.decision, optimum.chosen, optimum.outcome.probability)
+        rest = [option for option in problem.options_of(self.decision) if option not in self.options]
+        acting, waiting = (optimum.values[part].min(axis=0, initial=np.inf) for part in (self.options, rest))
+        for form in self.overruling:
+            states = form.cells[form.acts(others[form.key].level)]
+            acting[states[optimum.values[form.options].min(axis=0)[states] < np.inf]] = np.inf
+        acting, waiting, probability = acting[self.cells], waiting[self.cells], probability[self.cells]
+        scale = value_scale(problem, optimum.outcome)
+        column, kind, crossing = _scan(acting, waiting, probability, scale, abs(axis.start - self.origin))
+        if self.sign < 0:
+            kind = np.array([EXACT, UPPER, LOWER, FORCED])[kind]
+        level, target = (self.origin + self.sign * at for at in (column * 1.0, crossing))
+        beyond = ((level > axis.inner[1]).astype(int) - (level < axis.inner[0])) * (kind != FORCED)
+        return Reading(level, kind, target, column < axis.size, probability.sum(axis=1), beyond)
+
+    def hidden_sides(self, reading: Reading) -> set[Side]:
+        budget = SEARCH_FOR_NUMBER if reading.level.size == 1 else SEARCH_FOR_CURVE
+        if self.problem.size >= budget or self.problem.tables.target.size >= 10 * SEARCH_FOR_NUMBER:
+            return set()
+        return {(self.axis.name, int(side)) for side in set(reading.beyond[reading.matters]) - {0}}
+
+    def settled(self, own: Reading, wide: Reading) -> tuple[Reading, np.ndarray]:
+        """Where both boxes put the threshold past the narrow one, its edge is a bound."""
+        _, same = super().settled(own, wide)
+        (low, high), above = self.axis.inner, own.beyond > 0
+        bound = ~same & ((above & (wide.level > high)) | ((own.beyond < 0) & (wide.level < low)))
+        edge = np.where(above, high + 1, low - 1)
+        return wide._replace(
+            level=np.where(bound, edge, wide.level),
+            target=np.where(bound, edge, wide.target),
+            kind=np.where(bound, np.where(above, LOWER, UPPER), wide.kind),
+            found=wide.found & ~bound,
+        ), same | bound
+
+    @functools.cached_property
+    def _first_allowed(self) -> np.ndarray:
+        return self.problem.first_allowed(self.options)[self.cells]
+
+
+def _cells(space: Space, declared: Threshold) -> np.ndarray:
+    """State numbers, with a row for each value of the variables `over` and a column for each of `on`."""
+    cells = np.array(0)
+    for name, value in declared.at.items():
+        axis = space.axes[name]
+        choices = list(axis.labels if isinstance(value, str) else range(axis.low, axis.high + 1))
+        if value not in choices:
+            raise InputError(f"a threshold is at {name}={value!r}: use a value that {name} can take")
+        cells += choices.index(value) * space.stride[name]
+    for name in (*declared.over, declared.on):
+        cells = np.add.outer(cells, np.arange(space.axes[name].size) * space.stride[name])
+    return cells.reshape(-1, space.axes[declared.on].size)
+
+
+@njit(cache=True, error_model="numpy")
+def _scan(
+    acting: np.ndarray, waiting: np.ndarray, probability: np.ndarray, scale: float, home: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """In each row: the first column from which to act, its kind, and the real one where that pays."""
+    rows, size = acting.shape
+    columns, kinds, crossings = np.empty(rows, np.int64), np.empty(rows, np.int64), np.empty(rows)
+    extra = np.empty(size)
+    for row in range(rows):
+        first_free, last_free = size, -1
+        for at in range(size):
+            extra[at] = acting[row, at] - waiting[row, at]
+            if np.isfinite(extra[at]):
+                first_free, last_free = min(first_free, at), at
+        for at in range(first_free, last_free + 1):
+            slope = abs(extra[at + 1 if at < last_free else max(at - 1, first_free)] - extra[at])
+            noise = ROUNDING * (abs(acting[row, at]) + scale) + (_TIE * slope if slope < np.inf else 0.0)
+            if np.isfinite(extra[at]) and abs(extra[at]) <= noise:
+                extra[at] = 0.0
+        column = _switching_point(extra, probability[row], _NEGLIGIBLE * scale, home)
+        columns[row], crossings[row] = column, column
+        if last_free < 0:
+            kinds[row] = FORCED
+        elif column > last_free:
+            kinds[row] = LOWER
+        elif column <= first_free:
+            kinds[row] = UPPER
+            crossings[row] += 0.5 * (extra[column] == 0)
+        else:
+            kinds[row] = LOWER if extra[column] == 0 else EXACT
+            before, after = extra[column - 1], extra[column]
+            if 0 < before < np.inf and -np.inf < after <= 0:
+                crossings[row] = column - 0.5 + before / (before - after)
+    return columns, kinds, crossings
+
+
+@njit(cache=True)
+def _switching_point(extra: np.ndarray, probability: np.ndarray, negligible: float, home: int) -> int:
+    """The column where acting starts to cost no extra, or one past the end if it never does.
+
+    If there are several, it is the one with the least regret, and of equals the nearest to `home`, the
+    start: far from there, the truncation can switch the action back.
+    """
+    best, least = -1, np.inf
+    regret, acting = 0.0, False
+    for at in range(extra.size + 1):
+        acts = at == extra.size or extra[at] <= 0
+        if acts and not acting:
+            nearer = at < extra.size and abs(at - home) < abs(best - home)
+            if best < 0 or regret < least - negligible or (regret <= least + negligible and nearer):
+                best, least = at, regret
+        if at < extra.size and np.isfinite(extra[at]):
+            regret -= extra[at] * probability[at]
+            acting = acts
+        elif acts:
+            acting = True
+    return best

@@ -1,0 +1,22 @@
+"""Actions and events as arrays over the states, before they are packed into a Problem."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Option(NamedTuple):
+    name: str
+    target: np.ndarray
+    lump: np.ndarray | float = 0.0
+    argument: int | None = None
+
+
+class Clock(NamedTuple):
+    """An event. `actions` are the positions of the actions under which it happens; None for all."""
+
+    name: str
+    rate: np.ndarray | float
+    options: Sequence[Option]
+    actions: frozenset[int] | None = None
