@@ -109,7 +109,8 @@ def distinct_policies(columns: np.ndarray, names: tuple[str, ...], max_length: i
 def policy_keys(programs: Programs, columns: np.ndarray) -> np.ndarray:
     """One number per program; equal numbers mean the same best actions at every probe."""
     flat = columns.reshape(len(columns), -1)
-    values = np.array([run(*programs.program(row), flat) for row in range(len(programs))])
+    rows = zip(programs.codes.astype(np.int64), programs.operands, programs.lengths, strict=True)
+    values = np.array([run(codes[:length], operands[:length], flat) for codes, operands, length in rows])
     return _policy_keys(values, _weights(columns))
 
 

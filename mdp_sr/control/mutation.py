@@ -1,26 +1,24 @@
 """Small random changes to a formula. New constants take their scale from the values on the probes."""
 
-import functools
 import random
 from collections.abc import Callable
 
 import numpy as np
 
 from mdp_sr.formula import Formula, call, name, number
+from mdp_sr.formula.evaluation import run
+from mdp_sr.formula.program import to_program
 
 BINARY = ("add", "sub", "mul", "div", "min", "max")
 UNARY = ("neg", "abs", "inv", "sqrt", "log")
 DIGITS = 3
 
-Path = tuple[int, ...]
-"""The arguments that lead from the root to a part."""
-
 
 class Mutator:
     def __init__(self, names: tuple[str, ...], columns: np.ndarray, seed: int) -> None:
-        self._names, self.random = [*map(name, names)], random.Random(seed)
-        self._probes = dict(zip(names, columns.reshape(len(names), -1), strict=True))
-        self._parts = functools.cache(_parts)
+        self.random = random.Random(seed)
+        self._names, self._leaves = names, [*map(name, names)]
+        self._probes = columns.reshape(len(names), -1)
         self._values: dict[Formula, np.ndarray] = {}
 
     def mutate(self, tree: Formula, partner: Formula, max_length: int) -> Formula:
@@ -29,15 +27,15 @@ class Mutator:
             *[self._extend] * 5,
             *[self._regrow, self._shrink] * 2,
             self._swap_operator,
-            lambda part: self._pick(partner)[1],
-            lambda part: call(self.random.choice(BINARY), part, self._pick(partner)[1]),
+            lambda part: self._pick(partner),
+            lambda part: call(self.random.choice(BINARY), part, self._pick(partner)),
         ]
         for _ in range(20):
             child = tree
             for _ in range(self.random.choice((1, 1, 2))):
-                path, part = self._pick(child)
+                place = self.random.randrange(child.size)
                 change = self._shrink if child.size > max_length else self.random.choice(changes)
-                child = _replaced(child, path, change(part))
+                child = _changed(child, place, change)
             child = self._folded(child)
             if child.size <= max_length:
                 return self.refit(child) if self.random.random() < 0.3 else child
@@ -45,23 +43,23 @@ class Mutator:
 
     def refit(self, tree: Formula) -> Formula:
         """Move one constant or all of them, by a factor that may be coarse or fine."""
-        constants = [(path, part) for path, part in self._parts(tree) if part.op == "number"]
+        constants = [place for place, part in enumerate(_parts(tree)) if part.op == "number"]
         if constants and self.random.random() < 0.5:
             constants = [self.random.choice(constants)]
         spread = 10 ** self.random.uniform(-2, -0.2)
-        for path, part in constants:
-            tree = _replaced(tree, path, _rounded(part.value * self.random.lognormvariate(0, spread)))
+        for place in constants:
+            tree = _changed(
+                tree, place, lambda old: _constant(old.value * self.random.lognormvariate(0, spread))
+            )
         return tree
 
-    def _pick(self, tree: Formula) -> tuple[Path, Formula]:
-        return self.random.choice(self._parts(tree))
+    def _pick(self, tree: Formula) -> Formula:
+        return self.random.choice(_parts(tree))
 
     def _folded(self, tree: Formula) -> Formula:
         """Each part that names no variable becomes one constant, and x + -1 becomes x - 1."""
-        if not tree.args:
-            return tree
-        parts = tuple(map(self._folded, tree.args))
-        if parts[0].op == parts[-1].op == "number":
+        parts = tuple([self._folded(arg) if arg.args else arg for arg in tree.args])
+        if parts and parts[0].op == parts[-1].op == "number":
             return self._some_value(call(tree.op, *parts))
         if tree.op in ("add", "sub") and parts[1].value < 0:
             return call("sub" if tree.op == "add" else "add", parts[0], number(-parts[1].value))
@@ -77,7 +75,7 @@ class Mutator:
             other = self._random_tree(self.random.choice((1, 1, 2, 3, 3, 3)))
             if operator not in ("mul", "div") and kind < 0.5:
                 ratio = self._typical(part) / self._typical(other) * 10 ** self.random.uniform(-1.5, 0.5)
-                other = call("mul", _rounded(self.random.choice((-ratio, ratio))), other)
+                other = call("mul", _constant(self.random.choice((-ratio, ratio))), other)
         return call(operator, part, other) if self.random.random() < 0.5 else call(operator, other, part)
 
     def _regrow(self, part: Formula) -> Formula:
@@ -90,12 +88,12 @@ class Mutator:
 
     def _swap_operator(self, part: Formula) -> Formula:
         if not part.args:
-            return self.random.choice(self._names)
+            return self.random.choice(self._leaves)
         return call(self.random.choice(BINARY if len(part.args) == 2 else UNARY), *part.args)
 
     def _random_tree(self, size: int) -> Formula:
         if size == 1:
-            return self.random.choice(self._names)
+            return self.random.choice(self._leaves)
         if size == 2 or self.random.random() < 0.2:
             return call(self.random.choice(UNARY), self._random_tree(size - 1))
         operator, right_size = self.random.choice(BINARY), self.random.randint(1, size - 2)
@@ -106,41 +104,51 @@ class Mutator:
 
     def _constant_for(self, operator: str, part: Formula) -> Formula:
         if operator in ("mul", "div"):
-            return _rounded(self.random.lognormvariate(0, 0.8) * self.random.choice((1, 1, 1, -1)))
+            return _constant(self.random.lognormvariate(0, 0.8) * self.random.choice((1, 1, 1, -1)))
         if operator in ("min", "max"):
             return self._some_value(part)
-        return _rounded(
+        return _constant(
             self._typical(part) * 10 ** self.random.uniform(-1.5, 0.5) * self.random.choice((1, -1))
         )
 
     def _some_value(self, part: Formula) -> Formula:
-        values = self._valid_values(part)
-        return _rounded(values[self.random.randrange(values.size)])
+        return number(self._sample(part))
 
     def _typical(self, part: Formula) -> float:
-        return abs(self._some_value(part).value) + abs(self._some_value(part).value) or 1.0
+        return abs(self._sample(part)) + abs(self._sample(part)) or 1.0
 
-    def _valid_values(self, part: Formula) -> np.ndarray:
-        if part not in self._values:
-            values = part.evaluate(self._probes)
-            valid = values[np.isfinite(values)]
-            self._values[part] = valid if valid.size else np.ones(1)
-        return self._values[part]
-
-
-def _parts(tree: Formula, path: Path = ()) -> list[tuple[Path, Formula]]:
-    inner = [part for place, arg in enumerate(tree.args) for part in _parts(arg, (*path, place))]
-    return [*inner, (path, tree)]
+    def _sample(self, part: Formula) -> float:
+        """Its value at a random probe where it is defined."""
+        if (valid := self._values.get(part)) is None:
+            values = run(*to_program(part, self._names), self._probes)
+            values = values[np.isfinite(values)]
+            valid = self._values[part] = values if values.size else np.ones(1)
+        return _rounded(valid[self.random.randrange(valid.size)])
 
 
-def _replaced(tree: Formula, path: Path, part: Formula) -> Formula:
-    if not path:
-        return part
-    args = list(tree.args)
-    args[path[0]] = _replaced(args[path[0]], path[1:], part)
-    return call(tree.op, *args)
+def _parts(tree: Formula) -> list[Formula]:
+    """Every subformula, in postfix order."""
+    parts, pending = [], [tree]
+    while pending:
+        parts.append(pending.pop())
+        pending += parts[-1].args
+    return parts[::-1]
 
 
-def _rounded(value: float) -> Formula:
+def _changed(tree: Formula, place: int, change: Callable[[Formula], Formula]) -> Formula:
+    """The tree with `change` made to the subformula at this place in postfix order."""
+    if place == tree.size - 1:
+        return change(tree)
+    first = tree.args[0]
+    if place < first.size:
+        return Formula(tree.op, (_changed(first, place, change), *tree.args[1:]))
+    return Formula(tree.op, (first, _changed(tree.args[1], place - first.size, change)))
+
+
+def _constant(value: float) -> Formula:
+    return number(_rounded(value))
+
+
+def _rounded(value: float) -> float:
     """Few digits, so that the formula that is read is the formula that was tested."""
-    return number(float(f"{min(max(value, -1e300), 1e300):.{DIGITS}g}") + 0.0)
+    return float(f"{min(max(value, -1e300), 1e300):.{DIGITS}g}") + 0.0

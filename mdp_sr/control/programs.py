@@ -58,12 +58,9 @@ class Programs:
     def uses_names_from(self, place: int) -> bool:
         return bool((self.operands[self.codes == op.NAME] >= place).any())
 
-    def program(self, row: int) -> Program:
-        length = self.lengths[row]
-        return Program(self.codes[row, :length].astype(np.int64), self.operands[row, :length])
-
     def formula(self, row: int) -> Formula:
-        return _signed(to_formula(self.program(row), self.names))
+        used = row, slice(self.lengths[row])
+        return _signed(to_formula(Program(self.codes[used], self.operands[used]), self.names))
 
 
 def _signed(formula: Formula) -> Formula:
