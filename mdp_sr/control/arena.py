@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_sr.control.gym_task import GymTask
 from mdp_sr.control.programs import Programs
-from mdp_sr.control.rollout import RACING, Outcome, by_index, draw_starts, lane_limit, play
+from mdp_sr.control.rollout import RACING, Outcome, batch_type, by_index, draw_starts, lane_limit, play
 from mdp_sr.control.task import Task
 from mdp_sr.formula import Formula
 from mdp_sr.runtime import Checkpoint, parallel_map
@@ -20,8 +19,6 @@ from mdp_sr.runtime.reporting import Advance
 
 # Starting workers takes about this long, so with jobs=None a search that ends sooner starts none.
 SOLO_SECONDS = 2.0
-# The more policies share an episode, the less is simulated, so a piece may hold this many times the lanes.
-_SHARING = 8
 
 
 class Milestone(NamedTuple):
@@ -33,6 +30,8 @@ class Milestone(NamedTuple):
 
 
 class _Piece(NamedTuple):
+    """Programs, and the further arguments of `play`."""
+
     programs: Programs
     arm: np.ndarray
     episode: np.ndarray
@@ -43,17 +42,7 @@ class _Piece(NamedTuple):
 
 
 def _play_piece(task: Task, piece: _Piece) -> Outcome:
-    decide = by_index(task, piece.programs)
-    return play(
-        task,
-        decide,
-        piece.arm,
-        piece.episode,
-        piece.starts,
-        piece.stream,
-        horizon=piece.horizon,
-        rough=piece.rough,
-    )
+    return play(task, by_index(task, piece.programs), *piece[1:])
 
 
 class Arena:
@@ -82,7 +71,7 @@ class Arena:
         """Returns as [program, episode], on episodes that all programs have in common."""
         count, stream = starts.shape[1], self.fresh_stream(RACING)
         lanes = lane_limit(self.task)
-        most_arms = lanes if isinstance(self.task, GymTask) else lanes * _SHARING
+        most_arms = lanes * batch_type(self.task).SHARING
         groups = np.array_split(np.arange(len(programs)), -(-len(programs) // most_arms))
         blocks = np.array_split(np.arange(count), -(-count // max(1, lanes // groups[0].size)))
         pieces, places = [], []
@@ -122,9 +111,9 @@ class Arena:
         known = self.checkpoint.get_many(keys)
         fresh = self._map([piece for piece, entry in zip(pieces, known, strict=True) if entry is None])
         for key, entry in zip(keys, known, strict=True):
-            outcome = next(fresh) if entry is None else Outcome(**entry)
             if entry is None:
-                self.checkpoint.put(key, outcome._asdict())
+                self.checkpoint.put(key, entry := next(fresh)._asdict())
+            outcome = Outcome(**entry)
             self.advance(outcome.returns.size)
             yield outcome
         next(fresh, None)

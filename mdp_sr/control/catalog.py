@@ -6,7 +6,7 @@ import numpy as np
 
 from mdp_sr.control.benchmarks import BENCHMARKS
 from mdp_sr.control.gym_task import PREFIX, GymTask
-from mdp_sr.control.simulator import ArrayBatch, draw_states, one_line
+from mdp_sr.control.simulator import ArrayBatch, draw_states, explained
 from mdp_sr.control.task import Task, overrides
 from mdp_sr.runtime import InputError, load_class, match_name
 
@@ -24,12 +24,8 @@ def load_task(task: TaskLike) -> Task:
         else:
             found = BENCHMARKS[match_name(task, [*BENCHMARKS, "gym:ID", "path/to/file.py:Name"], "task")]
     if isinstance(found, type) and issubclass(found, Task):
-        try:
+        with explained(f"cannot make {found.__name__}() without arguments: "):
             found = found()
-        except Exception as error:
-            raise InputError(
-                f"cannot make {found.__name__}() without arguments: {one_line(error)}"
-            ) from error
     if not isinstance(found, Task):
         raise InputError(f"{task!r:.200} is not a task; derive its class from mdp_sr.control.Task")
     vars(found).pop("_outline", None)  # Its attributes may have changed since it was last read.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.control.simulator import one_line
+from mdp_sr.control.simulator import Batch, explained, one_line
 from mdp_sr.control.task import Task
 from mdp_sr.control.variables import MAX_ACTIONS, MAX_VARIABLES
 from mdp_sr.runtime import InputError, require
@@ -75,7 +75,8 @@ class GymTask(Task):
         """Refuse an environment whose copy does not behave as the original does."""
         env, count = self._take(), self._outline.variables.count
         state = self._reset(env, FIRST_SEED)
-        try:
+        fix = "); leave out --lookahead, r and the _next names"
+        with explained(f"lookahead needs copies of {self.name}, which cannot be copied (", fix):
             for time in range(_COPY_CHECK_STEPS):
                 twin = _copy(env)
                 twin.unwrapped.np_random = copy.deepcopy(env.unwrapped.np_random)
@@ -85,11 +86,6 @@ class GymTask(Task):
                     raise ValueError("a copy does not behave as the original does")
                 if ended:
                     break
-        except Exception as error:
-            raise InputError(
-                f"lookahead needs copies of {self.name}, which cannot be copied ({one_line(error)}); "
-                "leave out --lookahead, r and the _next names"
-            ) from error
         self._idle.append(env)
 
     def look(self, env: Any, state: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -113,20 +109,14 @@ class GymTask(Task):
         if self._idle:
             return self._idle.pop()
         gymnasium = require("gymnasium", "gym")
-        try:
+        with explained(f"cannot make {self.name}: "):
             if isinstance(self._source, str):
                 return gymnasium.make(self._source, max_episode_steps=self._limit, disable_env_checker=True)
             return self._source()
-        except Exception as error:
-            raise InputError(f"cannot make {self.name}: {one_line(error)}") from error
 
     def _reset(self, env: Any, seed: int) -> np.ndarray:
-        try:
+        with explained(f"{self.name} gave no numbers at reset(seed={seed}): "):
             state = flatten(env.reset(seed=seed)[0])
-        except Exception as error:
-            raise InputError(
-                f"{self.name} gave no numbers at reset(seed={seed}): {one_line(error)}"
-            ) from error
         if not np.isfinite(state).all():
             raise InputError(
                 f"{self.name} returned {state.tolist()} at reset(seed={seed}); it must be finite"
@@ -151,16 +141,15 @@ class GymTask(Task):
         return variables.describe(state, variables.choices[:, action])
 
 
-class GymBatch:
+class GymBatch(Batch):
     """One environment per node, stepped in turn. A node forks by replaying its past, which needs no copy."""
 
-    def __init__(self, task: GymTask, seeds: np.ndarray, episode: np.ndarray, rng: np.random.Generator):
-        self.task, self.episode, self.rng, self.steps = task, episode, rng, 0
-        self._seeds = seeds[0]
-        self._envs = [task._take() for _ in episode]
-        self._pasts: list[list[int]] = [[] for _ in episode]
-        pairs = zip(self._envs, self._seeds[episode].tolist(), strict=True)
-        self.state = np.column_stack([task._reset(env, seed) for env, seed in pairs])
+    task: GymTask
+
+    def _start(self) -> np.ndarray:
+        self._envs = [self.task._take() for _ in self.episode]
+        self._pasts: list[list[int]] = [[] for _ in self.episode]
+        return np.column_stack([*map(self.task._reset, self._envs, self.starts[0, self.episode].tolist())])
 
     def look(self) -> np.ndarray:
         pairs = zip(self._envs, self.state.T, strict=True)
@@ -186,14 +175,11 @@ class GymBatch:
     def keep(self, nodes: np.ndarray) -> None:
         self.task._idle += [self._envs[node] for node in np.delete(np.arange(len(self._envs)), nodes)]
         self._envs, self._pasts = [self._envs[node] for node in nodes], [self._pasts[node] for node in nodes]
-        self.state, self.episode = self.state.take(nodes, axis=1), self.episode[nodes]
-
-    def close(self) -> None:
-        self.task._idle += self._envs
+        super().keep(nodes)
 
     def _replay(self, node: int) -> Any:
         env = self.task._take()
-        state = self.task._reset(env, int(self._seeds[self.episode[node]]))
+        state = self.task._reset(env, int(self.starts[0, self.episode[node]]))
         for action in self._pasts[node]:
             state = self.task._step(env, state, action)[0]
         self.steps += len(self._pasts[node])
@@ -254,10 +240,7 @@ def _action_grid(space: Any, grid: Any, task: str) -> dict[str, list[float]]:
         )
     for row, least, most in zip(rows, low, high, strict=True):
         for value in row:
-            whole = space.dtype.kind == "f" or value.is_integer()
-            if (
-                not whole
-                or not least <= (space.dtype.type(value) if space.dtype.kind == "f" else value) <= most
-            ):
+            exact = space.dtype.type(value) if space.dtype.kind == "f" else value
+            if not (space.dtype.kind == "f" or value.is_integer()) or not least <= exact <= most:
                 raise InputError(f"{task} has no action {value:g}; choose values in {space}")
     return {"a" if low.size == 1 else f"a{i}": row for i, row in enumerate(rows)}

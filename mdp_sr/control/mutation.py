@@ -60,7 +60,7 @@ class Mutator:
         """Each part that names no variable becomes one constant, and x + -1 becomes x - 1."""
         parts = tuple([self._folded(arg) if arg.args else arg for arg in tree.args])
         if parts and parts[0].op == parts[-1].op == "number":
-            return self._some_value(call(tree.op, *parts))
+            return number(self._sample(call(tree.op, *parts)))
         if tree.op in ("add", "sub") and parts[1].value < 0:
             return call("sub" if tree.op == "add" else "add", parts[0], number(-parts[1].value))
         return tree if parts == tree.args else call(tree.op, *parts)
@@ -84,7 +84,7 @@ class Mutator:
     def _shrink(self, part: Formula) -> Formula:
         if part.args and self.random.random() < 0.7:
             return self.random.choice(part.args)
-        return self._some_value(part)
+        return number(self._sample(part))
 
     def _swap_operator(self, part: Formula) -> Formula:
         if not part.args:
@@ -106,13 +106,10 @@ class Mutator:
         if operator in ("mul", "div"):
             return _constant(self.random.lognormvariate(0, 0.8) * self.random.choice((1, 1, 1, -1)))
         if operator in ("min", "max"):
-            return self._some_value(part)
+            return number(self._sample(part))
         return _constant(
             self._typical(part) * 10 ** self.random.uniform(-1.5, 0.5) * self.random.choice((1, -1))
         )
-
-    def _some_value(self, part: Formula) -> Formula:
-        return number(self._sample(part))
 
     def _typical(self, part: Formula) -> float:
         return abs(self._sample(part)) + abs(self._sample(part)) or 1.0

@@ -3,8 +3,8 @@
 import numpy as np
 
 from mdp_sr.control.gym_task import GymTask
-from mdp_sr.control.rollout import PROBING, Decide, draw_starts, open_batch, play
-from mdp_sr.control.simulator import Batch, draw_states
+from mdp_sr.control.rollout import PROBING, Decide, draw_starts, play
+from mdp_sr.control.simulator import ArrayBatch, Batch, draw_states
 from mdp_sr.control.task import Task
 
 STATED, VISITED = 64, 128
@@ -27,8 +27,7 @@ def probe_columns(task: Task, lookahead: bool, seed: int) -> np.ndarray:
 
 
 def columns_at(task: Task, states: np.ndarray, lookahead: bool, rng: np.random.Generator) -> np.ndarray:
-    with open_batch(task, states, np.arange(states.shape[1]), rng) as batch:
-        return _columns(task, batch, lookahead)
+    return _columns(ArrayBatch(task, states, np.arange(states.shape[1]), rng, rough=False), lookahead)
 
 
 def visited_columns(
@@ -41,7 +40,7 @@ def visited_columns(
     def record(batch: Batch, arm: np.ndarray, node: np.ndarray, draw: np.ndarray) -> np.ndarray:
         nonlocal time, due
         if time == due:
-            seen.append(_columns(task, batch, lookahead))
+            seen.append(_columns(batch, lookahead))
             due += 1 + time // 6
         time += 1
         return decide(batch, arm, node, draw)
@@ -66,8 +65,8 @@ def _wander(task: Task, rng: np.random.Generator) -> Decide:
     return decide
 
 
-def _columns(task: Task, batch: Batch, lookahead: bool) -> np.ndarray:
-    choices, nodes = task._outline.variables.choices, batch.state.shape[1]
+def _columns(batch: Batch, lookahead: bool) -> np.ndarray:
+    choices, nodes = batch.task._outline.variables.choices, batch.state.shape[1]
     count = choices.shape[1]
     parts = [batch.state[:, None, :].repeat(count, axis=1), choices[:, :, None].repeat(nodes, axis=2)]
     if lookahead:

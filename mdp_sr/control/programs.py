@@ -21,7 +21,11 @@ _BLOCK = 256
 
 @dataclass(frozen=True, eq=False)
 class Programs:
-    """One Program a row, padded with END. A name's operand is its place in `names`."""
+    """One Program a row, padded with END. A name's operand is its place in `names`.
+
+    The table pays: with a compiled loop of `run` over a list of Programs, `choose` takes 2.2 times as long
+    for the 2,268 policies of `lp` at length 6 on three episodes each, and 1.2 times for 8 on 1,000 each.
+    """
 
     codes: np.ndarray
     operands: np.ndarray

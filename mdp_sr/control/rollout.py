@@ -4,8 +4,7 @@ A lane is one policy in one episode. Where the episode fixes the noise, lanes th
 choices so far stand on one node, which is simulated once for all of them.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +31,10 @@ class Outcome(NamedTuple):
     """Transitions simulated in all, those of lookahead included."""
 
 
+def batch_type(task: Task) -> type[Batch]:
+    return GymBatch if isinstance(task, GymTask) else ArrayBatch
+
+
 def lane_limit(task: Task) -> int:
     """How many lanes to run at once: enough to hide Python's overhead, few enough to bound memory."""
     return 256 if isinstance(task, GymTask) else min(8192, 2**17 // task._outline.variables.count)
@@ -50,20 +53,6 @@ def draw_starts(task: Task, rng: np.random.Generator, count: int, *, spread: boo
     for _ in range(40):
         ratio = (1 + ratio) ** (1 / (max(varies[-1, 0], 1) + 1))
     return low + (high - low) * ((rng.random(low.shape) + np.arange(count) / ratio**varies) % 1)
-
-
-@contextmanager
-def open_batch(
-    task: Task, starts: np.ndarray, episode: np.ndarray, rng: np.random.Generator, rough: bool = False
-) -> Iterator[Batch]:
-    if not isinstance(task, GymTask):
-        yield ArrayBatch(task, starts, episode, rng, rough)
-        return
-    batch = GymBatch(task, starts, episode, rng)
-    try:
-        yield batch
-    finally:
-        batch.close()
 
 
 def by_index(task: Task, programs: Programs) -> Decide:
@@ -86,9 +75,9 @@ def play(
     episode: np.ndarray,
     starts: np.ndarray,
     stream: Sequence[int],
-    *,
     horizon: int | None = None,
     rough: bool = False,
+    *,
     watch: Watch | None = None,
 ) -> Outcome:
     """Run policy `arm[i]` from `starts[:, episode[i]]`, for every lane i.
@@ -102,22 +91,23 @@ def play(
     roots, node = np.unique(episode, return_inverse=True) if repeatable else (episode, lane.copy())
     horizon = horizon or outline.steps_above()
     returns, durations, gain = np.zeros(lane.size), np.full(lane.size, horizon), np.zeros(roots.size)
-    with open_batch(task, starts, roots, noise_rng, rough) as batch:
-        for time in range(horizon):
-            choice = decide(batch, arm, node, tie_rng.random(starts.shape[1:])[batch.episode])
-            parents, actions = _branch(node, choice, gain.size, outline.variables.count)
-            reward, ended = batch.move(parents, actions)
-            gain = gain[parents] + outline.discount**time * reward
-            if watch:
-                watch(batch, actions, reward)
-            if ended.any():
-                left = _retire(lane, arm, node, ended, gain, returns, durations, time + 1)
-                lane, arm, node, gain = lane[:left], arm[:left], node[:left], gain[~ended]
-                batch.keep(np.flatnonzero(~ended))
-                if not left:
-                    break
-        returns[lane] = gain[node]
-        return Outcome(returns, durations, np.array(batch.steps))
+    batch = batch_type(task)(task, starts, roots, noise_rng, rough)
+    for time in range(horizon):
+        choice = decide(batch, arm, node, tie_rng.random(starts.shape[1:])[batch.episode])
+        parents, actions = _branch(node, choice, gain.size, outline.variables.count)
+        reward, ended = batch.move(parents, actions)
+        gain = gain[parents] + outline.discount**time * reward
+        if watch:
+            watch(batch, actions, reward)
+        if ended.any():
+            left = _retire(lane, arm, node, ended, gain, returns, durations, time + 1)
+            lane, arm, node, gain = lane[:left], arm[:left], node[:left], gain[~ended]
+            batch.keep(np.flatnonzero(~ended))
+            if not left:
+                break
+    returns[lane] = gain[node]
+    batch.keep(lane[:0])  # Environments go back to their task, for the next batch.
+    return Outcome(returns, durations, np.array(batch.steps))
 
 
 @njit(cache=True)
@@ -147,11 +137,7 @@ def _retire(
     duration: int,
 ) -> int:
     """Record the lanes whose node ended, move the others to the front, and return how many those are."""
-    renumbered = np.empty(ended.size, np.int64)
-    running = 0
-    for i in range(ended.size):
-        renumbered[i] = running
-        running += not ended[i]
+    renumbered = np.cumsum(~ended) - 1
     left = 0
     for i in range(lane.size):
         if ended[node[i]]:

@@ -1,6 +1,9 @@
 """Calls into a task's own code, checked, and a batch of running episodes."""
 
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -10,33 +13,44 @@ from mdp_sr.runtime import InputError
 Transition = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-class Batch(Protocol):
-    """Running simulations, called nodes. Several formulas may stand on one node."""
+class Batch(ABC):
+    """Running simulations, called nodes. Several formulas may stand on one node.
 
-    state: np.ndarray
-    """One column per node."""
-    episode: np.ndarray
-    """The episode of each node."""
-    steps: int
-    """Transitions simulated so far."""
+    There is one subclass for each way to step a task. `episode` holds each node's column of `starts`, and
+    `state` has a column for each node. `steps` counts the transitions simulated so far.
+    """
 
+    SHARING = 1
+    """How many times the usual lanes may play one episode, since more policies share more of it."""
+
+    def __init__(
+        self, task: Any, starts: np.ndarray, episode: np.ndarray, rng: np.random.Generator, rough: bool
+    ) -> None:
+        self.task, self.starts, self.episode, self.rng = task, starts, episode, rng
+        self.method, self.steps = "rough_step" if rough else "step", 0
+        self.state = self._start()
+
+    @abstractmethod
+    def _start(self) -> np.ndarray: ...
+
+    @abstractmethod
     def look(self) -> np.ndarray:
         """Sample every action once: rows are the reward and the next state, columns (node, action)."""
 
+    @abstractmethod
     def move(self, parents: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Replace the nodes by these children, and return their rewards and whether they ended."""
 
     def keep(self, nodes: np.ndarray) -> None:
         """Drop all other nodes."""
+        self.state, self.episode = self.state.take(nodes, axis=1), self.episode[nodes]
 
 
 def draw_states(task: Task, method: str, rng: np.random.Generator, count: int) -> np.ndarray:
     """The result of `task.starts` or `task.probes`, checked."""
     shape = (len(task._outline.box), count)
-    try:
+    with explained(f"{task.name}.{method} must return {shape[0]} rows: "):
         states = _rows(getattr(task, method)(rng, count), shape)
-    except Exception as error:
-        raise InputError(f"{task.name}.{method} must return {shape[0]} rows: {one_line(error)}") from error
     if not np.isfinite(states).all():
         raise InputError(f"{task.name}.{method} returned NaN or infinity; return finite states")
     return states
@@ -44,6 +58,15 @@ def draw_states(task: Task, method: str, rng: np.random.Generator, count: int) -
 
 def one_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}"
+
+
+@contextmanager
+def explained(before: str, after: str = "") -> Iterator[None]:
+    """Turn a failure of the task's own code into an InputError, with these words around it."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(before + one_line(error) + after) from error
 
 
 def _rows(values: Any, shape: tuple[int, int]) -> np.ndarray:
@@ -58,17 +81,15 @@ def _rows(values: Any, shape: tuple[int, int]) -> np.ndarray:
     return rows
 
 
-class ArrayBatch:
+class ArrayBatch(Batch):
     """Episodes of a task whose `step` works on arrays."""
 
-    def __init__(
-        self, task: Task, starts: np.ndarray, episode: np.ndarray, rng: np.random.Generator, rough: bool
-    ) -> None:
-        self.task, self.rng, self.episodes = task, rng, starts.shape[1]
-        self.method = "rough_step" if rough else "step"
-        self.choices = task._outline.variables.choices
-        self.state, self.episode, self.steps = starts.take(episode, axis=1), episode, 0
-        self._seen: Transition | None = None
+    SHARING = 8
+    _seen: Transition | None = None
+
+    def _start(self) -> np.ndarray:
+        self.choices, self.episodes = self.task._outline.variables.choices, self.starts.shape[1]
+        return self.starts.take(self.episode, axis=1)
 
     def look(self) -> np.ndarray:
         count = self.choices.shape[1]
@@ -97,16 +118,11 @@ class ArrayBatch:
             )
         return reward, ended
 
-    def keep(self, nodes: np.ndarray) -> None:
-        self.state, self.episode = self.state.take(nodes, axis=1), self.episode[nodes]
-
     def _noise(self, count: int, picks: np.ndarray | slice) -> Any:
         if not overrides(self.task, "noise"):
             return self.rng
-        try:
+        with explained(f"{self.task.name}.noise raised "):
             draws = np.asarray(self.task.noise(self.rng, count))
-        except Exception as error:
-            raise InputError(f"{self.task.name}.noise raised {one_line(error)}") from error
         if draws.shape[-1:] != (count,):
             raise InputError(
                 f"{self.task.name}.noise returned shape {draws.shape}; its last axis must be count = {count}"
