@@ -134,24 +134,21 @@ def _binary_blocks(levels: dict[int, _Trees], length: int) -> Iterator[_Block]:
             if code in _SYMMETRIC and left_length < right_length:
                 continue
             left, right = levels[left_length], levels[right_length]
-            width, step = len(right.acts), _block_size(left)
-            for first in range(0, len(left.acts) * width, step):
-                pairs = np.arange(first, min(first + step, len(left.acts) * width))
-                i, j = pairs // width, pairs % width
+            for pairs in _chunks(len(left.acts) * len(right.acts), left):
+                i, j = np.divmod(pairs, len(right.acts))
                 block = _Block(code, left, i, right, j)
                 yield block.take(i >= j) if code in _SYMMETRIC and left is right else block
 
 
 def _unary_blocks(trees: _Trees) -> Iterator[_Block]:
-    step = _block_size(trees)
     for code in UNARY:
-        for first in range(0, len(trees.acts), step):
-            rows = np.arange(first, min(first + step, len(trees.acts)))
+        for rows in _chunks(len(trees.acts), trees):
             yield _Block(code, trees, rows, trees, rows)
 
 
-def _block_size(trees: _Trees) -> int:
-    return max(1, _BLOCK_VALUES // trees.values.shape[1])
+def _chunks(count: int, like: _Trees) -> Iterator[np.ndarray]:
+    step = max(1, _BLOCK_VALUES // like.values.shape[1])
+    return (np.arange(first, min(first + step, count)) for first in range(0, count, step))
 
 
 def _build(block: _Block, weights: np.ndarray, seen_values: set[int]) -> _Trees:

@@ -59,9 +59,6 @@ class Programs:
     def lengths(self) -> np.ndarray:
         return (self.codes != END).sum(axis=1)
 
-    def uses_names_from(self, place: int) -> bool:
-        return bool((self.operands[self.codes == op.NAME] >= place).any())
-
     def formula(self, row: int) -> Formula:
         used = row, slice(self.lengths[row])
         return _signed(to_formula(Program(self.codes[used], self.operands[used]), self.names))

@@ -14,6 +14,7 @@ from mdp_sr.control.gym_task import GymBatch, GymTask
 from mdp_sr.control.programs import Programs, choose
 from mdp_sr.control.simulator import ArrayBatch, Batch, draw_states
 from mdp_sr.control.task import Task, overrides
+from mdp_sr.formula.operators import NAME
 
 Decide = Callable[[Batch, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """(batch, arm of each lane, node of each lane, a uniform draw per node) -> action of each lane."""
@@ -57,7 +58,7 @@ def draw_starts(task: Task, rng: np.random.Generator, count: int, *, spread: boo
 
 def by_index(task: Task, programs: Programs) -> Decide:
     variables = task._outline.variables
-    lookahead = programs.uses_names_from(len(variables.names(lookahead=False)))
+    lookahead = (programs.operands[programs.codes == NAME] >= len(variables.names(lookahead=False))).any()
 
     def decide(batch: Batch, arm: np.ndarray, node: np.ndarray, draw: np.ndarray) -> np.ndarray:
         ahead = batch.look() if lookahead else np.empty((0, 0))
@@ -101,8 +102,8 @@ def play(
             watch(batch, actions, reward)
         if ended.any():
             left = _retire(lane, arm, node, ended, gain, returns, durations, time + 1)
-            lane, arm, node, gain = lane[:left], arm[:left], node[:left], gain[~ended]
-            batch.keep(np.flatnonzero(~ended))
+            batch.keep(running := np.flatnonzero(~ended))
+            lane, arm, node, gain = lane[:left], arm[:left], node[:left], gain[running]
             if not left:
                 break
     returns[lane] = gain[node]

@@ -95,7 +95,10 @@ class IndexSearch:
         }
         with _checkpoint(task) as checkpoint:
             columns = probe_columns(task, self.lookahead, self.seed)
-            programs = _list_policies(checkpoint, columns, names, listed)
+            if (table := checkpoint.get(key := ("policies", columns, listed))) is None:
+                found = distinct_policies(columns, names, listed)
+                checkpoint.put(key, table := {"codes": found.codes, "operands": found.operands})
+            programs = Programs(**table, names=names)
             record["policies"] = len(programs)
             arena = Arena(task, self.seed, self.jobs, checkpoint)
             try:
@@ -189,17 +192,6 @@ def _checkpoint(task: Task) -> Checkpoint:
     state = cast(dict[str, Any], task.__getstate__() or {})
     settings = {key: value for key, value in state.items() if key not in ("_outline", "name")}
     return Checkpoint("index-search", fingerprint(cast(type, (type(task), settings))), write_seconds=1.0)
-
-
-def _list_policies(
-    checkpoint: Checkpoint, columns: np.ndarray, names: tuple[str, ...], length: int
-) -> Programs:
-    key = ("policies", columns, length)
-    if (stored := checkpoint.get(key)) is not None:
-        return Programs(stored["codes"], stored["operands"], names)
-    programs = distinct_policies(columns, names, length)
-    checkpoint.put(key, {"codes": programs.codes, "operands": programs.operands})
-    return programs
 
 
 def _describe(arena: Arena) -> IndexPolicy:

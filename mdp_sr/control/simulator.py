@@ -100,8 +100,7 @@ class ArrayBatch(Batch):
     def every_action(self, state: np.ndarray, draws: np.ndarray | None = None) -> Transition:
         """One transition for each (column of `state`, action); `draws` says which share their noise."""
         count = self.choices.shape[1]
-        size = state.shape[1] * count
-        noise = self._noise(size, slice(None)) if draws is None else self._noise(self.episodes * count, draws)
+        noise = self._noise((state.shape[1] if draws is None else self.episodes) * count, draws)
         return self._step(state.repeat(count, axis=1), np.tile(self.choices, state.shape[1]), noise)
 
     def move(self, parents: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,16 +117,16 @@ class ArrayBatch(Batch):
             )
         return reward, ended
 
-    def _noise(self, count: int, picks: np.ndarray | slice) -> Any:
+    def _noise(self, count: int, picks: np.ndarray | None) -> Any:
         if not overrides(self.task, "noise"):
             return self.rng
         with explained(f"{self.task.name}.noise raised "):
-            draws = np.asarray(self.task.noise(self.rng, count))
+            draws = np.asarray(self.task.noise(self.rng, count), order="C")
         if draws.shape[-1:] != (count,):
             raise InputError(
                 f"{self.task.name}.noise returned shape {draws.shape}; its last axis must be count = {count}"
             )
-        return np.ascontiguousarray(draws[..., picks])
+        return draws if picks is None else draws.take(picks, axis=-1)
 
     def _step(self, state: np.ndarray, action: np.ndarray, noise: Any) -> Transition:
         self.steps += state.shape[1]

@@ -6,12 +6,9 @@ import time
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mdp_sr.runtime.cache import Cache
-
-if TYPE_CHECKING:
-    import numpy as np
 
 
 class Checkpoint:
@@ -29,10 +26,10 @@ class Checkpoint:
         self._waiting: dict[str, Mapping[str, Any]] = {}
         self._write_seconds, self._written = write_seconds, time.monotonic()
 
-    def get(self, key: Any) -> "dict[str, np.ndarray] | None":
+    def get(self, key: Any) -> dict[str, Any] | None:
         return self.get_many([key])[0]
 
-    def get_many(self, keys: Iterable[Any]) -> "list[dict[str, np.ndarray] | None]":
+    def get_many(self, keys: Iterable[Any]) -> list[dict[str, Any] | None]:
         digests = [_digest([self._work, key]) for key in keys]
         entries = [entry or None for entry in self._cache.get_many(digests)]
         self._stored.update(digest for digest, entry in zip(digests, entries, strict=True) if entry)
@@ -64,9 +61,7 @@ def _digest(data: Any) -> str:
 
 def _describe_array(array: Any) -> list[Any]:
     if not hasattr(array, "dtype") or array.dtype.hasobject:
-        raise TypeError(
-            f"a {type(array).__name__} cannot identify work: use plain data or numeric arrays"
-        )
+        raise TypeError(f"a {type(array).__name__} cannot identify work: use plain data or numeric arrays")
     return [array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).hexdigest()]
 
 
