@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -152,6 +152,9 @@ class IndexPolicy(Policy):
 
     def score(self, *, starts: str = "test", episodes: int | None = None, seed: int = 0) -> Score:
         return score(self.task, self.formula, starts=starts, episodes=episodes, seed=seed)
+
+    def load_model(self) -> NoReturn:
+        raise InputError("an index policy has no design, no baseline rule and no E_r: use mdp-sr score")
 
     def returns(self, seed: int) -> dict[str, Score]:
         random = score_baseline(self.task, "rand", seed=seed)

@@ -55,6 +55,10 @@ class Policy(ABC):
         """What it takes to repeat the search that found it."""
 
     @abstractmethod
+    def load_model(self) -> type[Model]:
+        """The model that gives its exact cost, or InputError if there is none at hand."""
+
+    @abstractmethod
     def answer(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """What `mdp-sr predict` says at these values."""
 
@@ -122,9 +126,6 @@ class Policy(ABC):
     def has_model(self) -> bool:
         """Whether exact costs can be computed: it has a model that is built in, or was given."""
         return False
-
-    def load_model(self) -> type[Model]:
-        raise InputError("an index policy has no design, no baseline rule and no E_r: use mdp-sr score")
 
     def trajectory(self, start: Any = None, *, seed: int = 0) -> pd.DataFrame:
         raise InputError("a trajectory needs an index policy: for a threshold policy, use policy_map")

@@ -46,6 +46,12 @@ def test_the_further_analyses(run, saved):
     assert "Sobol indices" in run("sensitivity", "n.json", *POINT, *options)[1]
 
 
+def test_an_index_policy_is_opened_like_any_other(run, saved):
+    assert run("predict", "lp.json", "y=0", "v=1", "--json")[1]["action"] == {"a": -1}
+    assert run("predict", "lp.json", "y=0", "v=1", "--row", 0, "--json")[1]["action"] == {"a": 1}
+    assert run("predict", "lp", "--formula", "v*a", "v=2", "--json")[1]["values"] == [-2, 2]
+
+
 def test_export(run, saved, tmp_path):
     module = {}
     exec(run("export", "n.json", "--to", "python", "--row", 0, "--json")[1]["text"], module)
@@ -67,6 +73,8 @@ def test_export(run, saved, tmp_path):
         ("sensitivity n.json --uncertain K=much", "standard error"),
         ("sensitivity n.json --error nan", "percentage"),
         ("sensitivity lp.json", "index policy"),
+        ("evaluate lp.json", "use mdp-sr score"),
+        ("export lp --formula a --rounding up", "no rounding"),
         ("export n.json --to fortran", "use one of python"),
         ("export n.json --out n.json", "the policy itself"),
         ("export n.json --to c --out n.xlsx", "not Excel"),

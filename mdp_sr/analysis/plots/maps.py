@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from mdp_sr.analysis.domain import Point
 from mdp_sr.analysis.plots import style
 from mdp_sr.analysis.plots.index_map import index_map
 from mdp_sr.forms import Failure, Solution, solve_many
-from mdp_sr.policy import ThresholdPolicy, ranges_of
+from mdp_sr.policy import Policy, ThresholdPolicy, ranges_of
 from mdp_sr.policy.base import require_policy
 from mdp_sr.policy.signature import Output
 from mdp_sr.policy.words import point_in_words
@@ -38,7 +39,7 @@ class _Optimal(NamedTuple):
 
 
 def policy_map(
-    policy: Any,
+    policy: Policy,
     at: Point | None = None,
     *,
     threshold: str | None = None,
@@ -53,8 +54,13 @@ def policy_map(
     state variables `along`, with the others at `at`.
     """
     require_policy(policy)
-    if policy.signature.rankings:
-        return index_map(policy, at or {}, along, ax)
+    draw: Any = partial(_level_map, threshold=threshold) if policy.signature.outputs else index_map
+    return draw(policy, at or {}, along, ax)
+
+
+def _level_map(
+    policy: ThresholdPolicy, at: Point, along: Any, ax: Axes | None, threshold: str | None
+) -> Axes:
     key = domain.threshold_named(policy, threshold)
     output, signature = policy.signature.outputs[key], policy.signature
     point = domain.with_states(policy, key, domain.point_or_typical(policy, at))

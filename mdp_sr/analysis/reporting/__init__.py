@@ -34,12 +34,10 @@ def report(
         warnings.simplefilter("always", MdpSrWarning)
         page = page_of(policy, design, baseline, seed, jobs)
         ours = [str(item.message) for item in caught if issubclass(item.category, MdpSrWarning)]
-        own_notes, page.warnings = page.warnings, list(dict.fromkeys(ours + page.warnings))
+        page.warnings = list(dict.fromkeys(ours))
         temporary.write_text(_rendered(page), encoding="utf-8", newline="\n")
     for message, category in dict.fromkeys((str(item.message), item.category) for item in caught):
         warnings.warn(message, category, stacklevel=2)
-    for message in own_notes:
-        warnings.warn(message, MdpSrWarning, stacklevel=2)
     return Path(path)
 
 

@@ -1,6 +1,7 @@
 """The one page: the rule, then every section that has something to say of it."""
 
 import json
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +14,7 @@ from mdp_sr.analysis.reporting.pictures import equation
 from mdp_sr.exporters import export
 from mdp_sr.models import Rule
 from mdp_sr.policy import Policy, evaluate
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import InputError, MdpSrWarning
 
 _SECTIONS: dict[str, Callable[[Subject], list]] = {
     "What it costs": sections.cost,
@@ -50,12 +51,12 @@ def page_of(policy: Policy, design: Any, baseline: Rule | None, seed: int, jobs:
             subject.point = domain.typical_instance(domain.design_of(subject.policy).instances())
         if policy.model is not None and not policy.signature.episodes:
             missing = "the optimal policy and most costs are missing"
-            page.warnings.append(f"the model was not given, so {missing}: add --model")
+            warnings.warn(f"the model was not given, so {missing}: add --model", MdpSrWarning, stacklevel=2)
     for title, make in _SECTIONS.items():
         try:
             page.sections.append(Section(title, make(subject)))
         except InputError as error:  # One analysis that does not apply must not cost the user the report.
-            page.warnings.append(f'"{title}" is left out: {error}')
+            warnings.warn(f'"{title}" is left out: {error}', MdpSrWarning, stacklevel=2)
     page.sections.append(_repeat(subject.policy, seed))
     return page
 
