@@ -23,7 +23,7 @@ from mdp_sr.policy.front import CurvePoint, FrontRow
 from mdp_sr.policy.policy_file import PolicyFile, read_policy
 from mdp_sr.policy.ranking import REWARD, Ranking
 from mdp_sr.policy.signature import ANY_NUMBER, Episodes, Signature
-from mdp_sr.runtime import InputError, match_name
+from mdp_sr.runtime import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -176,7 +176,9 @@ class IndexPolicy(Policy):
             begin = draw_starts(task, np.random.default_rng(stream), 1)
         elif isinstance(task, GymTask):
             raise InputError(f"{self.model} chooses its own start; leave out start and vary seed")
-        elif (begin := self._read_state(start)[0].reshape(len(self.states), -1)).shape[1] != 1:
+        else:
+            begin = self._variables.read_state(start, self.formula)[0].reshape(len(self.states), -1)
+        if begin.shape[1] != 1:
             raise InputError(f"start must be one state, got {begin.shape[1]}")
         rule, lane = index_rule(task, self.formula), np.zeros(1, np.int64)
         states: list[np.ndarray] = []
@@ -214,37 +216,15 @@ class IndexPolicy(Policy):
 
     @classmethod
     def _from_file(cls, file: PolicyFile) -> IndexPolicy:
-        if not (file.model and file.states and file.actions and set(file.states) <= set(file.training_box)):
-            raise InputError("model, states, actions or a state's training_box is missing: save it again")
-        if not (file.discount and 0 < file.discount <= 1 and file.horizon and file.horizon > 0):
-            got = f"got {file.discount} and {file.horizon}"
-            raise InputError(f"discount must be in (0, 1] and horizon at least 1, {got}")
-        if any(None in (row.score, row.stderr) for row in file.front):
-            raise InputError("a row of the front has no score or stderr: save the policy again")
-        ranking = Ranking(file.states, tuple(file.actions), np.array(list(file.actions.values()), float))
-
-        def index(formulas: Mapping[str, Formula]) -> Formula:
-            if Ranking.key not in formulas:
-                raise InputError(f"formulas.{Ranking.key} is missing: save the policy again")
-            return ranking.read(formulas[Ranking.key])
-
-        return cls(
-            index(file.formulas),
-            file.model,
-            ranking,
-            {
-                key: (float(file.training_box[key][0]), float(file.training_box[key][1]))
-                for key in file.states
-            },
-            float(file.discount),
-            file.horizon,
-            tuple(
-                LengthRow(index(row.formulas).size, index(row.formulas), row.score, row.stderr)
-                for row in file.front
-            ),
-            tuple(point._replace(formula=ranking.read(point.formula)) for point in file.learning_curve),
-            file.search,
-        )
+        ranking, front = file.ranking(), []
+        if not file.model or any(None in (row.score, row.stderr) for row in file.front):
+            raise InputError("model is missing, or a score or stderr of the front: save the policy again")
+        for row in file.front:
+            formula = ranking.formula_in(row.formulas)
+            front.append(LengthRow(formula.size, formula, row.score, row.stderr))
+        curve = tuple(point._replace(formula=ranking.read(point.formula)) for point in file.learning_curve)
+        formula = ranking.formula_in(file.formulas)
+        return cls(formula, file.model, ranking, *file.episodes(), tuple(front), curve, file.search)
 
     def _named_task(self) -> Task:
         if self.model in BENCHMARKS:
@@ -276,7 +256,7 @@ class IndexPolicy(Policy):
 
     def _indices(self, state: Any, env: Any, rng: np.random.Generator) -> np.ndarray:
         variables = self._variables
-        states, ahead = self._read_state(state)
+        states, ahead = variables.read_state(state, self.formula)
         shape = (*states.shape[1:], variables.count)
         if self.lookahead and not ahead:
             sample = self._look(states.reshape(len(states), -1), env, rng)
@@ -294,40 +274,3 @@ class IndexPolicy(Policy):
                 "or give r and the _next values of every action"
             )
         return task.look(env, states[:, 0], rng)
-
-    def _read_state(self, state: Any) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The states as [variable, ...], and any lookahead values that came with them."""
-        names, count = self.states, self._variables.count
-        if not hasattr(state, "items"):
-            rows = np.atleast_1d(_numbers(state, "the state"))
-            if rows.shape[-1] != len(names):
-                raise InputError(
-                    f"a state has {len(names)} numbers ({', '.join(names)}), got shape {rows.shape}"
-                )
-            return np.moveaxis(rows, -1, 0), {}
-        known = names + self._variables.ahead
-        given = {match_name(str(key), known, "state variable"): _numbers(v, key) for key, v in state.items()}
-        ahead = {key: given.pop(key) for key in self._variables.ahead if key in given}
-        needed = (
-            names if self.lookahead and not ahead else [key for key in names if key in self.formula.names]
-        )
-        if missing := [key for key in needed if key not in given]:
-            raise InputError(f"no value for {', '.join(missing)}; give it as {missing[0]}=NUMBER")
-        try:
-            states = np.array(np.broadcast_arrays(*(given.get(key, np.nan) for key in names)))
-            for values in ahead.values():
-                np.broadcast_shapes(values.shape, (*states.shape[1:], count))
-        except ValueError as error:
-            raise InputError(
-                f"the state's arrays must have one shape, and lookahead values a last axis of {count} actions"
-            ) from error
-        return states, ahead
-
-
-def _numbers(value: Any, what: str) -> np.ndarray:
-    try:
-        if np.isfinite(numbers := np.asarray(value, float)).all():
-            return numbers
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise InputError(f"{what} must be finite numbers, got {' '.join(repr(value).split()):.80}")

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import parse_unit
 from mdp_sr.models import Parameter
 from mdp_sr.policy.front import CurvePoint, FrontRow, Summary
 from mdp_sr.policy.ranking import Ranking
-from mdp_sr.policy.signature import Output, Variable
+from mdp_sr.policy.signature import Episodes, Output, Variable
 from mdp_sr.policy.typed_json import typed
 from mdp_sr.runtime import InputError, read_json, write_json
 from mdp_sr.runtime.files import plain
@@ -65,6 +67,22 @@ class PolicyFile:
         for text, ends in (*self.ranges.items(), *self.training_box.items()):
             if len(ends) != 2 or ends[0] > ends[1]:
                 raise InputError(f"the range of {text!r:.60} must be [lowest, highest], got {ends!r:.60}")
+
+    def ranking(self) -> Ranking:
+        if not (self.states and self.actions):
+            raise InputError("states or actions is missing: save the policy again")
+        return Ranking(self.states, tuple(self.actions), np.array(list(self.actions.values()), float))
+
+    def episodes(self) -> Episodes:
+        box, discount, horizon = self.training_box, self.discount, self.horizon
+        if not set(self.states) <= set(box):
+            raise InputError("training_box must hold [low, high] for each state variable")
+        if not (discount and 0 < discount <= 1 and horizon and horizon > 0):
+            raise InputError(
+                f"discount must be in (0, 1] and horizon at least 1, got {discount} and {horizon}"
+            )
+        starts = {key: (float(box[key][0]), float(box[key][1])) for key in self.states}
+        return Episodes(starts, float(discount), horizon)
 
 
 def write_policy(path: str | Path, content: Mapping[str, Any]) -> None:

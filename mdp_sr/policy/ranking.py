@@ -1,13 +1,14 @@
 """The form of an index: the formula ranks the actions, and the best one is taken."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from mdp_sr.formula import Formula, name, parse
 from mdp_sr.policy.words import Wording
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import InputError, match_name
 
 REWARD = "r"
 MAX_ACTIONS = 1000
@@ -65,6 +66,11 @@ class Ranking:
         tree = parse(formula) if isinstance(formula, str) else formula
         return tree.with_names_from(self.names(lookahead=True))
 
+    def formula_in(self, formulas: Mapping[str, Formula]) -> Formula:
+        if self.key not in formulas:
+            raise InputError(f"formulas.{self.key} is missing: save the policy again")
+        return self.read(formulas[self.key])
+
     def looks_ahead(self, formula: Formula) -> bool:
         return not set(formula.names).isdisjoint(self.ahead)
 
@@ -82,6 +88,36 @@ class Ranking:
             ties += " The reward r and the primed names come from one simulated step of each action."
         return Wording(self.key, rule, ties, notes)
 
+    def read_state(self, state: Any, formula: Formula) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The states as [variable, ...], and any lookahead values that came with them."""
+        names, count = self.states, self.count
+        if not hasattr(state, "items"):
+            rows = np.atleast_1d(_numbers(state, "the state"))
+            if rows.shape[-1] != len(names):
+                raise InputError(
+                    f"a state has {len(names)} numbers ({', '.join(names)}), got shape {rows.shape}"
+                )
+            return np.moveaxis(rows, -1, 0), {}
+        known = names + self.ahead
+        given = {match_name(str(key), known, "state variable"): _numbers(v, key) for key, v in state.items()}
+        ahead = {key: given.pop(key) for key in self.ahead if key in given}
+        needed = (
+            names
+            if self.looks_ahead(formula) and not ahead
+            else [key for key in names if key in formula.names]
+        )
+        if missing := [key for key in needed if key not in given]:
+            raise InputError(f"no value for {', '.join(missing)}; give it as {missing[0]}=NUMBER")
+        try:
+            states = np.array(np.broadcast_arrays(*(given.get(key, np.nan) for key in names)))
+            for values in ahead.values():
+                np.broadcast_shapes(values.shape, (*states.shape[1:], count))
+        except ValueError as error:
+            raise InputError(
+                f"the state's arrays must have one shape, and lookahead values a last axis of {count} actions"
+            ) from error
+        return states, ahead
+
     def describe(self, state: np.ndarray, action: np.ndarray) -> str:
         """One state and action, with every digit that a bug report needs."""
 
@@ -89,6 +125,15 @@ class Ranking:
             return ", ".join(f"{key}={float(value)!r}" for key, value in zip(names, values, strict=True))
 
         return f"state {pairs(self.states, state)} with action {pairs(self.actions, action)}"
+
+
+def _numbers(value: Any, what: str) -> np.ndarray:
+    try:
+        if np.isfinite(numbers := np.asarray(value, float)).all():
+            return numbers
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"{what} must be finite numbers, got {' '.join(repr(value).split()):.80}")
 
 
 def _is_name(text: object) -> bool:

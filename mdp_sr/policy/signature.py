@@ -74,7 +74,7 @@ class Output:
 class Episodes(NamedTuple):
     """How a simulator is played."""
 
-    starts: Mapping[str, tuple[float, float]]
+    starts: dict[str, tuple[float, float]]
     """The range of each state variable at the start of training episodes."""
     discount: float
     horizon: int
