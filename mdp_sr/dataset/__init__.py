@@ -1,7 +1,8 @@
 """Designs, datasets and their splits; reading and writing tables."""
 
 from mdp_sr.dataset.builder import build_dataset, build_within
-from mdp_sr.dataset.dataset import Dataset, read_dataset
+from mdp_sr.dataset.dataset import Dataset
+from mdp_sr.dataset.dataset_reader import read_dataset
 from mdp_sr.dataset.design import Design
 from mdp_sr.dataset.design_reader import load_design
 from mdp_sr.dataset.optima import CostTable

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mdp_sr.dataset.design_reader import load_design
+from mdp_sr.dataset.design import check_instances
 from mdp_sr.dataset.optima import (
     SOLVED,
     CostTable,
@@ -23,20 +23,13 @@ from mdp_sr.dataset.optima import (
 )
 from mdp_sr.dataset.splits import SPLITS
 from mdp_sr.dataset.table_writer import check_table_path, write_table
-from mdp_sr.dataset.tables import numbers, read_table, words
-from mdp_sr.forms.form import KINDS
 from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model, outputs_of
 from mdp_sr.runtime import InputError, atomic_path, fingerprint, match_name
 
 FORMAT = 1
-OWN_COLUMNS = (
-    *("format", "model", "instance", "split", "extra", "time_scale"),
-    *("name", "threshold", "kind", "design"),
-)
-_NOTES = b"mdp-sr"
+NOTES = b"mdp-sr"
 """The key, in the metadata of a Parquet file, of what has no place in a row."""
-_OPTIONAL = {"extra": 0.0, "time_scale": 1.0, "design": np.nan}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,11 +112,7 @@ class Dataset:
         if table.index.has_duplicates:
             number = table.index[table.index.duplicated()][0]
             raise InputError(f"the rows of instance {number} differ in their parameters; number them apart")
-        for number, values in zip(table.index, table.to_dict("records"), strict=True):
-            try:
-                model(**values)
-            except InputError as error:
-                raise InputError(f"{error} (instance {number} of the dataset)") from error
+        check_instances(model, table, lambda number: f"instance {number} of the dataset")
         return table.astype({name: np.int64 for name, p in model.parameters.items() if p.integer})
 
     def cost_table(self, key: str, split: str | Iterable[str] | None = None) -> CostTable:
@@ -170,10 +159,10 @@ class Dataset:
         notes: dict[str, Any] = {"format": FORMAT, "design": self.design, "failures": dict(self.failures)}
         if self.optima is not None and set(keys := keys_of(self.optima)) <= set(table):
             table = table.merge(self.optima.astype({"name": "string"}), "left", keys)
-            notes |= {"keys": keys, "digest": _digest(table[keys]), "solved_by": self.solved_by}
+            notes |= {"keys": keys, "digest": digest_of(table[keys]), "solved_by": self.solved_by}
         columns = pa.Table.from_pandas(table, preserve_index=False)
         with atomic_path(path) as temporary:
-            pq.write_table(columns.replace_schema_metadata({_NOTES: json.dumps(notes)}), temporary)
+            pq.write_table(columns.replace_schema_metadata({NOTES: json.dumps(notes)}), temporary)
 
     def _known(self) -> pd.DataFrame:
         if self.optima is None:
@@ -185,100 +174,14 @@ class Dataset:
         return f"<Dataset of {self.model}: {count:,} instances, {len(self.table):,} rows>"
 
 
-def read_dataset(path: str | Path) -> Dataset:
-    """Read and check a dataset that `Dataset.write` or `mdp-sr dataset` wrote."""
-    table, source = read_table(path), str(path)
-    for heading in list(table):
-        name = "_".join(heading.lower().split())
-        if name not in table and (name in OWN_COLUMNS or name.startswith("weight_")):
-            table = table.rename(columns={heading: name})
-    if "format" in table:
-        _check_format(numbers(table, "format", source).max(), source)
-    if missing := [name for name in OWN_COLUMNS if name not in table and name not in _OPTIONAL]:
-        raise InputError(
-            f"{path} is not a dataset: it has no column {missing[0]}; make one with mdp-sr dataset, "
-            "or fit a table of your own with --target COLUMN"
-        )
-    table = table.assign(**{name: value for name, value in _OPTIONAL.items() if name not in table})
-    solved = table.loc[:, table.columns.str.startswith(SOLVED)]
-    table = with_types(pd.DataFrame(dict(_checked_columns(table.drop(columns=solved.columns), source))))
-    _check_consistent(table, source)
-    dataset = Dataset(table.reset_index(drop=True))
-    metadata = pq.read_schema(path).metadata if Path(path).suffix.lower() == ".parquet" else None
-    if not metadata or _NOTES not in metadata:
-        return dataset
-    try:
-        return _with_notes(dataset, solved.reset_index(drop=True), json.loads(metadata[_NOTES]), source)
-    except InputError:
-        raise
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-        raise InputError(f"the metadata of {source} is damaged; make the dataset again") from error
-
-
-def _with_notes(dataset: Dataset, solved: pd.DataFrame, notes: dict[str, Any], source: str) -> Dataset:
-    _check_format(notes["format"], source)
-    failures = {int(number): str(cause) for number, cause in notes["failures"].items()}
-    design = notes["design"] and load_design(None, dict(notes["design"])).to_dict()
-    dataset, keys = replace(dataset, failures=failures, whole_design=design), notes.get("keys")
-    # Another program may have changed the rows and kept the metadata.
-    if not keys or not set(keys) <= set(dataset.table) or _digest(dataset.table[keys]) != notes["digest"]:
-        return dataset
-    optima = dataset.table[keys].join(solved).dropna(subset=f"{SOLVED}level").drop_duplicates(keys)
-    return replace(dataset, optima=optima, solved_by=notes["solved_by"])
-
-
-def _digest(rows: pd.DataFrame) -> int:
+def digest_of(rows: pd.DataFrame) -> int:
     return int(pd.util.hash_pandas_object(rows.astype({"name": object}), index=False).sum())
-
-
-def _check_format(version: float, source: str) -> None:
-    if version > FORMAT:
-        raise InputError(f"{source} has format {version:g}, and this release reads {FORMAT}; upgrade mdp-sr")
 
 
 def with_types(table: pd.DataFrame) -> pd.DataFrame:
     """The types of a dataset in memory. All other columns are floats."""
     texts = dict.fromkeys(("model", "split", "name", "kind", "design"), "string")
     return table.astype({"format": np.int64, "instance": np.int64, "extra": bool, **texts})
-
-
-def _checked_columns(table: pd.DataFrame, source: str) -> Iterable[tuple[str, pd.Series]]:
-    choices = {"split": SPLITS, "kind": KINDS, "model": None, "name": None}
-    for name, values in table.items():
-        if name in choices:
-            yield name, words(table, name, source, choices[name])
-        elif name in ("format", "instance", "extra"):
-            values = numbers(table, name, source)
-            if len(wrong := values[(values % 1 != 0) | (values.abs() > 2**53)]):
-                place = f"row {wrong.index[0]} of {source}"
-                raise InputError(f"{name} must be a whole number, got {wrong.iloc[0]:g} ({place})")
-            yield name, values
-        elif name == "design":
-            yield name, values
-        elif name in OWN_COLUMNS or name.startswith("weight_"):
-            yield name, numbers(table, name, source)
-        elif values.dtype == float or any(isinstance(cell, float) for cell in values.dropna().unique()):
-            # A state variable is empty on the rows of a threshold that does not range over it.
-            yield name, numbers(table, name, source, finite=False)
-
-
-def _check_consistent(table: pd.DataFrame, source: str) -> None:
-    if len(models := table["model"].unique()) > 1:
-        raise InputError(f"{source} mixes the models {models[0]!r:.40} and {models[1]!r:.40}; keep one")
-    sides = table.groupby("instance")["split"].nunique()
-    if (sides > 1).any():
-        raise InputError(f"instance {sides.idxmax()} of {source} is in several splits; keep its rows in one")
-    for name in table.columns[table.columns.str.startswith("weight_")]:
-        if table[name].min() < 0:
-            place = f"row {table[name].idxmin()} of {source}"
-            raise InputError(f"{name} must be at least 0, got {table[name].min():g} ({place})")
-    if len(stored := table["design"].dropna()):
-        try:
-            load_design(None, dict(json.loads(stored.iloc[0])))
-        except (ValueError, TypeError, RecursionError) as error:
-            raise InputError(
-                f"the design in row {stored.index[0]} of {source} is damaged; empty that cell"
-            ) from error
 
 
 def _check_fits(table: pd.DataFrame, model: type[Model]) -> None:

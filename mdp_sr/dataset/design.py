@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -145,7 +146,8 @@ class Design:
                 keep &= np.any([(values[n] < r.low) | (values[n] > r.high) for n, r in outside.items()], 0)
             found = self._frame(values, keep)
             if model is not None:
-                found = found[accepted(model, found, enough=self.points)]
+                valid = (row for row, error in enumerate(refusals(model, found)) if not error)
+                found = found.iloc[list(islice(valid, self.points))]
             before = len(table)
             table = pd.concat([table, found] if before else [found]).drop_duplicates(ignore_index=True)
             if len(table) >= self.points:
@@ -214,15 +216,17 @@ class Design:
         return table
 
 
-def accepted(model: type[Model], instances: pd.DataFrame, enough: int) -> np.ndarray:
-    """Mark the first `enough` instances that the model accepts."""
-    marks, found = np.zeros(len(instances), dtype=bool), 0
-    for position, values in enumerate(instances.to_dict("records")):
+def refusals(model: type[Model], instances: pd.DataFrame) -> Iterator[InputError | None]:
+    """For each instance, what the model has against it."""
+    for values in instances.to_dict("records"):
         try:
             model(**values)
-        except InputError:
-            continue
-        marks[position], found = True, found + 1
-        if found == enough:
-            break
-    return marks
+            yield None
+        except InputError as error:
+            yield error
+
+
+def check_instances(model: type[Model], instances: pd.DataFrame, place: Callable[[int], str]) -> None:
+    for label, error in zip(instances.index, refusals(model, instances), strict=True):
+        if error:
+            raise InputError(f"{error} ({place(label)})") from error

@@ -14,7 +14,7 @@ import pandas as pd
 
 from mdp_sr.dataset import design_syntax as syntax
 from mdp_sr.dataset.axes import Axis, Constraint, Values
-from mdp_sr.dataset.design import FORMAT, MAX_INSTANCES, Design
+from mdp_sr.dataset.design import FORMAT, MAX_INSTANCES, Design, check_instances
 from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers
 from mdp_sr.formula import Formula, parse
 from mdp_sr.models import Model
@@ -91,12 +91,8 @@ def load_design(model: type[Model] | None, source: DesignSource = None) -> Desig
         return _from_mapping(model, syntax.read_toml(source), str(source))
     table, label = as_table(source, max_rows=MAX_INSTANCES)
     design = _from_table(_Signature.of(model), table, label)
-    _check(model, design.instances().set_axis(table.index), f"row {{}} of {_literal(label)}")
+    check_instances(model, design.instances().set_axis(table.index), lambda row: f"row {row} of {label}")
     return design
-
-
-def _literal(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")
 
 
 @contextmanager
@@ -121,17 +117,9 @@ def _from_mapping(model: type[Model] | None, data: Mapping[str, Any], label: str
         design = replace(design, time_scales=_time_scales(keys), extra=tuple(extra))
         instances = design.instances()
     if model is not None:
-        _check(model, instances, f"instance {{}} of {_literal(label)}")
-        _check(model, design.extra_instances(), f"an [[extra]] instance of {_literal(label)}")
+        check_instances(model, instances, lambda number: f"instance {number} of {label}")
+        check_instances(model, design.extra_instances(), lambda _: f"an [[extra]] instance of {label}")
     return design
-
-
-def _check(model: type[Model], instances: pd.DataFrame, place: str) -> None:
-    for row, values in zip(instances.index, instances.to_dict("records"), strict=True):
-        try:
-            model(**values)
-        except InputError as error:
-            raise InputError(f"{error} ({place.format(row)})") from error
 
 
 def _from_table(signature: _Signature, table: pd.DataFrame, label: str) -> Design:
@@ -146,11 +134,12 @@ def _from_table(signature: _Signature, table: pd.DataFrame, label: str) -> Desig
                 match_name(name, signature.parameters, "parameter")
         _require_all(signature, table.columns, "add a column")
     columns = {
-        name: numbers(table, name, label) if name in table else [signature.defaults[name]] * len(table)
+        name: Values(
+            tuple(numbers(table, name, label)) if name in table else (signature.defaults[name],) * len(table)
+        )
         for name in signature.parameters
     }
-    axes = {name: Values(tuple(values)) for name, values in columns.items()}
-    return Design(signature.parameters, signature.integers, axes, listed=True)
+    return Design(signature.parameters, signature.integers, columns, listed=True)
 
 
 def _from_columns(signature: _Signature, keys: Mapping[str, Any]) -> Design:

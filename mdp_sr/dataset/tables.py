@@ -81,6 +81,15 @@ def numbers(table: pd.DataFrame, column: str, source: str, *, finite: bool = Tru
     return values
 
 
+def weights_in(table: pd.DataFrame, column: str, source: str) -> pd.Series:
+    """As `numbers`, and none may be negative."""
+    if (values := numbers(table, column, source)).min() < 0:
+        raise InputError(
+            f"{column} must be at least 0, got {values.min():g} (row {values.idxmin()} of {source})"
+        )
+    return values
+
+
 def words(table: pd.DataFrame, column: str, source: str, choices: Sequence[str] | None = None) -> pd.Series:
     """A column as text, spelled as in `choices`, or an error that names the first cell that is none."""
     spelled = {}

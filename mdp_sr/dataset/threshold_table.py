@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset.cells import is_ambiguous
-from mdp_sr.dataset.dataset import OWN_COLUMNS
+from mdp_sr.dataset.dataset_reader import OWN_COLUMNS
 from mdp_sr.dataset.optima import SOLVED
 from mdp_sr.dataset.splits import SPLITS, stratified_split
-from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers, words
+from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers, weights_in, words
 from mdp_sr.forms.form import KINDS
 from mdp_sr.formula.operators import FUNCTIONS
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
@@ -46,11 +46,7 @@ def read_threshold_table(source: str | Path | pd.DataFrame, target: str, *, seed
     levels = table[target]
 
     kind = words(table, roles["kind"], label, KINDS) if "kind" in roles else pd.Series("exact", table.index)
-    weights = numbers(table, roles["weight"], label) if "weight" in roles else pd.Series(1.0, table.index)
-    if weights.min() < 0:
-        raise InputError(
-            f"weight must be at least 0, got {weights.min():g} (row {weights.idxmin()} of {label})"
-        )
+    weights = weights_in(table, roles["weight"], label) if "weight" in roles else pd.Series(1.0, table.index)
     weights = weights.where(kind != "forced", 0.0)
     if "split" in roles:
         split = words(table, roles["split"], label, SPLITS)

@@ -1,7 +1,5 @@
 """Simulation of two policies on common random numbers."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numba import njit
 
@@ -14,18 +12,10 @@ STEPS = 50_000
 _T_QUANTILE = 2.093
 
 
-class Estimate(NamedTuple):
-    """A mean with its 95% confidence interval."""
-
-    mean: float
-    low: float
-    high: float
-
-
 def simulate_pair(
     problem: Problem, policy: np.ndarray, reference: np.ndarray, rng: np.random.Generator
-) -> tuple[Estimate, Estimate, Estimate]:
-    """The cost of `policy`, the cost of `reference`, and their difference, from independent runs.
+) -> np.ndarray:
+    """For the cost of `policy`, that of `reference` and their difference: the mean and its 95% interval.
 
     Each event has a fixed share of every random number, so both policies see the same arrivals.
     """
@@ -40,13 +30,9 @@ def simulate_pair(
         run[:] = [
             _run(*arrays, chosen, problem.start, draws, events, STEPS) for chosen in (policy, reference)
         ]
-    costs = problem.cost_of(1.0) * gains
-    return _estimate(costs[:, 0]), _estimate(costs[:, 1]), _estimate(costs[:, 0] - costs[:, 1])
-
-
-def _estimate(samples: np.ndarray) -> Estimate:
-    mean, margin = float(samples.mean()), float(_T_QUANTILE * samples.std(ddof=1) / np.sqrt(RUNS))
-    return Estimate(mean, mean - margin, mean + margin)
+    costs = problem.cost_of(1.0) * np.array([*gains.T, gains[:, 0] - gains[:, 1]])
+    mean, margin = costs.mean(axis=1), _T_QUANTILE * costs.std(axis=1, ddof=1) / np.sqrt(RUNS)
+    return np.column_stack([mean, mean - margin, mean + margin])
 
 
 @njit(cache=True)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mdp_sr import ThresholdPolicy, evaluate, load_design, load_model
-from mdp_sr.policy import Judge, cost_tables
+from mdp_sr import ThresholdPolicy, build_dataset, evaluate, load_design, load_model
+from mdp_sr.policy import Judge
 
 # formula: median and 95th percentile when rounding up, then when rounding to the nearest
 WRITE_BEHIND = {
@@ -80,7 +80,7 @@ def test_inventory_baseline_and_two_formulas_as_one_policy():
 
 
 def test_the_cost_table_is_exact_for_one_number():
-    found = cost_tables("n-policy", table("lam mu h K", (2, 10, 0.5, 100)), jobs=1)["N"]
+    found = build_dataset("n-policy", table("lam mu h K", (2, 10, 0.5, 100)), jobs=1).cost_table("N")
     levels = 25 + found.offsets
     costs = 0.5 * (0.25 + (levels - 1) / 2) + 160 / levels
     np.testing.assert_allclose(found.extra[0], 100 * (costs / 12.525 - 1), atol=1e-7)
@@ -89,6 +89,6 @@ def test_the_cost_table_is_exact_for_one_number():
 
 def test_the_cost_table_of_a_curve_adds_up_to_a_uniform_shift():
     equal_queues = table("lam mu1 mu2 h1 h2", (1, 1, 1, 1, 1))
-    found = cost_tables("routing", equal_queues, jobs=1)["T"]
+    found = build_dataset("routing", equal_queues, jobs=1).cost_table("T")
     exact = Judge("routing", equal_queues, jobs=1).er("y + 2")[0]
     assert found.extra[:, list(found.offsets).index(2)].sum() == pytest.approx(exact, rel=1e-5)
