@@ -56,7 +56,7 @@ class ThresholdForm(Form):
 
     def decide(self, chosen: np.ndarray, levels: Levels) -> None:
         acts = self.acts(levels[self.key]) & (self._first_allowed >= 0)
-        chosen[self.decision, self.cells[acts]] = self._first_allowed[acts]
+        chosen[self.decision][self.cells[acts]] = self._first_allowed[acts]
 
     def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
         problem, axis = self.problem, self.axis

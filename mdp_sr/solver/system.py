@@ -30,8 +30,9 @@ class System:
 
         def taken(action: str) -> np.ndarray:
             """In each state, or at the next such event if it is decided there."""
-            options = self.options_named(action, "no action is called")
-            return np.isin(chosen[0], options) | np.isin(chosen[1:, post], options).any(axis=0)
+            named = np.zeros(len(self.problem.names), bool)
+            named[self.options_named(action, "no action is called")] = True
+            return named[chosen[0]] | named[chosen[1:, post]].any(axis=0)
 
         with model_errors(self.instance):
             return {
