@@ -16,14 +16,16 @@ from mdp_sr.policy import Signature, ThresholdPolicy
 from mdp_sr.regression.domain import checked_monotone
 from mdp_sr.regression.finalists import PLACEHOLDER
 from mdp_sr.regression.model_fit import fit_model
+from mdp_sr.regression.published import strategy_named
 from mdp_sr.regression.request import Formulas, Request
-from mdp_sr.regression.settings import FITNESSES, checked_settings, positive
+from mdp_sr.regression.settings import positive
+from mdp_sr.regression.strategy import Strategy
 from mdp_sr.regression.table_fit import fit_table
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 __all__ = ["discover", "fit"]
 
-_PATIENCE = 4
+_PATIENCE = 12
 
 
 def fit(
@@ -52,21 +54,21 @@ def fit(
     any table, and that column is fitted from the others, whose `units` may be given; there is then no E_r.
 
     The search minimises cost, unless `fitness` is "wrmse", "wmape" or "rmse", or a `preset` selects the
-    published method. An `effort` of 1 is 200,000 candidates. `seeds` are formulas to start from, a `shape`
-    only has its constants c0, c1, ... fitted, and `monotone` maps names to "increasing" or "decreasing".
-    `without` switches parts of the search off, for an ablation.
+    published method. An `effort` of 1 is four million candidates. `seeds` are formulas to start from, a
+    `shape` only has its constants c0, c1, ... fitted, and `monotone` maps names to "increasing" or
+    "decreasing". `without` switches parts of the search off, for an ablation.
 
     `seed` fixes the result for any `jobs`. After `time_limit` seconds or Ctrl-C the best so far is
     returned, and the same call resumes the search.
     """
-    request = _request(locals())
+    request, strategy = _request(locals())
     if target is not None:
         if model is not None or baseline is not None:
             raise InputError(
                 "a table with a target has no model or baseline: fit it, then evaluate with --model"
             )
         table = read_threshold_table(data.table if isinstance(data, Dataset) else data, target, seed=seed)
-        policy = fit_table(table, request, units or {})
+        policy = fit_table(table, request, strategy, units or {})
     else:
         if isinstance(data, pd.DataFrame) or units:
             raise InputError(
@@ -75,7 +77,7 @@ def fit(
         dataset = data if isinstance(data, Dataset) else read_dataset(data)
         loaded = stored_model(dataset.model, model)
         _check_formulas(loaded, request, baseline)
-        policy = fit_model(loaded, dataset, request, baseline)
+        policy = fit_model(loaded, dataset, request, strategy, baseline)
     for cause in _cut_short_by(policy):
         message = f"the {cause} cut the search short: this is the best so far, and a rerun goes on from here"
         warnings.warn(message, MdpSrWarning, stacklevel=2)
@@ -93,7 +95,7 @@ def discover(
     started, loaded = time.time(), load_model(model)
     given = inspect.signature(fit).bind(None, **options)
     given.apply_defaults()
-    request = _request(given.arguments)  # Solving takes a while, so slips are caught before it.
+    request, _ = _request(given.arguments)  # Solving takes a while, so slips are caught before it.
     _check_formulas(loaded, request, options.get("baseline"))
     if out is not None:
         _make_folder(Path(out))
@@ -108,20 +110,19 @@ def discover(
     return policy
 
 
-def _request(options: Mapping[str, Any]) -> Request:
+def _request(options: Mapping[str, Any]) -> tuple[Request, Strategy]:
     """From the arguments of `fit`, by name."""
-    has_cost = options["target"] is None and options["preset"] is None
-    settings = checked_settings(
-        **{
-            key: options[key]
-            for key in ("preset", "operators", "fitness", "max_size", "effort", "seed", "without")
-        },
+    strategy = strategy_named(options["preset"])
+    settings = strategy.settings(
+        **{key: options[key] for key in ("operators", "fitness", "max_size", "effort", "seed", "without")},
         patience=_PATIENCE,
-        fitnesses=("cost", *FITNESSES) if has_cost else FITNESSES,
+        has_cost=options["target"] is None,
     )
     limit = math.inf if options["time_limit"] is None else positive("time_limit", options["time_limit"])
     monotone = checked_monotone(options["monotone"])
-    return Request(settings, options["seeds"], options["shape"], monotone, limit, options["jobs"])
+    return Request(
+        settings, strategy, options["seeds"], options["shape"], monotone, limit, options["jobs"]
+    ), strategy
 
 
 def _check_formulas(model: type[Model], request: Request, baseline: Rule | None) -> None:

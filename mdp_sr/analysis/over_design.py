@@ -11,8 +11,8 @@ import pandas as pd
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.domain import Point
 from mdp_sr.dataset import Design
-from mdp_sr.dataset.axes import Constraint
 from mdp_sr.formula import number
+from mdp_sr.formula.constraints import Constraint
 from mdp_sr.formula.derivatives import derivative
 from mdp_sr.policy import ThresholdPolicy, ranges_of
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mdp_sr.cli import common
-from mdp_sr.cli.printing import print_er, print_formulas, print_json, print_table
+from mdp_sr.cli.fit_output import print_result
 from mdp_sr.runtime import InputError, cluster
 
 if TYPE_CHECKING:
-    from mdp_sr.policy import ThresholdPolicy
+    pass
 
 
 @dataclass
@@ -23,9 +23,12 @@ class SearchOptions:
     time_limit: Annotated[
         float | None, typer.Option(metavar="S", help="Keep the best so far after S seconds.")
     ] = None
-    effort: Annotated[float, typer.Option(metavar="X", help="Work to spend; 1 is 200,000 candidates.")] = 1.0
+    effort: Annotated[
+        float, typer.Option(metavar="X", help="Work to spend; 1 is four million candidates.")
+    ] = 1.0
     operators: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Default: add,sub,mul,div,sqrt,log,pow.")
+        str | None,
+        typer.Option(metavar="LIST", help="Default: add,sub,mul,div,pow,min,max,sqrt,log,lambertw."),
     ] = None
     fitness: Annotated[
         str | None,
@@ -79,7 +82,7 @@ def fit(
     with cluster(work.scheduler):
         policy = api.fit(dataset, model=model, target=target, units=_pairs(unit, "lam=1/time"), **options)
     policy.save(out)
-    _print_result(policy, out, as_json)
+    print_result(policy, out, as_json)
 
 
 def discover(
@@ -99,7 +102,7 @@ def discover(
 
     with cluster(work.scheduler):
         policy = api.discover(model, design, out=out, **options)
-    _print_result(policy, out and out / "policy.json", as_json)
+    print_result(policy, out and out / "policy.json", as_json)
 
 
 def _pairs(texts: list[str] | None, example: str) -> dict[str, str]:
@@ -109,38 +112,3 @@ def _pairs(texts: list[str] | None, example: str) -> dict[str, str]:
     if len(pairs) < len(texts or []):
         raise InputError(f"cannot read {texts!r:.120}: give each name once, written like {example}")
     return pairs
-
-
-def _print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) -> None:
-    found = policy.provenance
-    if as_json:
-        front = [row.record() | {"chosen": n == policy.chosen_row} for n, row in enumerate(policy.front)]
-        formulas = {key: str(formula) for key, formula in policy.formulas.items()}
-        result = {"formulas": formulas, "size": policy.size, "er": policy.er, "front": front}
-        stopped = {key: search["stopped"] for key, search in found["searches"].items()}
-        more = {key: found.get(key) for key in ("instances", "threshold_error", "extra")}
-        print_json(result | more | {"baselines": policy.baselines, "stopped": stopped, "path": path})
-        return
-    _print_front(policy)
-    print()
-    print_formulas(policy)
-    if policy.er:
-        print(f"\nOn {found['instances']['test']:,} test instances, which the search did not see:")
-        print_er({"this formula": policy.er} | policy.baselines)
-        print(f"Median threshold error: {found['threshold_error']:.3g}%")
-    if extra := found.get("extra"):
-        print(f"\nOn {extra['instances']:,} more, outside the design:")
-        print_er({extra["label"]: extra["er"]})
-    if path:
-        print(f"\nWrote {path}")
-
-
-def _print_front(policy: "ThresholdPolicy") -> None:
-    table = policy.front_table().reset_index()
-    table["chosen"] = table["chosen"].map({True: "*", False: ""})
-    if policy.model is None:
-        print(f"Front: relative error in per cent on the {policy.provenance['error_on']} rows; * is chosen")
-    else:
-        print("Front: E_r in per cent on the test instances; * was chosen without them")
-    columns = ["chosen", *(name for name in table if name != "chosen")]
-    print_table(["", *columns[1:]], table[columns].round(6).to_dict("split")["data"])

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mdp_sr.dataset.axes import Axis, Constraint, Range, Values
+from mdp_sr.dataset.axes import Axis, Range, Values
 from mdp_sr.formula import Formula
+from mdp_sr.formula.constraints import Constraint
 from mdp_sr.models import Model
 from mdp_sr.runtime import InputError, MdpSrWarning
 
@@ -43,6 +44,8 @@ class Design:
     extra: tuple[Mapping[str, float], ...] = ()
     listed: bool = False
     """The axes are the columns of a table: instance i takes value i of each."""
+    sample_where: tuple[Constraint, ...] = ()
+    """Like `require`, but these only say where the design samples, and do not hold further out."""
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -76,7 +79,7 @@ class Design:
         """A table of instances around this design but outside it, to see where a formula stops holding.
 
         Each range grows by `factor` at both ends, and every instance has a factor beyond its original
-        range. The constraints still hold, and instances that `model` refuses are passed over.
+        range. What it requires still holds, and instances that make no sense to `model` are passed over.
         """
         if not 1 < factor <= 1000:
             raise InputError(f"the factor to widen by must be above 1 and at most 1000, got {factor}")
@@ -86,8 +89,19 @@ class Design:
         if not inner:
             raise InputError("this design has no range to widen; give one")
         outer = {name: span.widened(factor) for name, span in inner.items()}
-        wide = replace(self, vary={**self.vary, **outer}, points=points, listed=False)
+        wide = replace(self.unsampled(), vary={**self.vary, **outer}, points=points, listed=False)
         return self.with_instances(wide._sample(outside=inner, model=model))
+
+    def unsampled(self) -> Design:
+        return replace(self, sample_where=())
+
+    def opened(self, name: str) -> Range | None:
+        """A factor as a range. A list opens up unless its values are few, and so may be a list of cases."""
+        axis = self.vary[name]
+        if isinstance(axis, Range):
+            return axis
+        whole = all(value % 1 == 0 for value in axis.values)
+        return replace(self._as_range(name), integer=whole) if len(set(axis.values)) > 2 else None
 
     def with_instances(self, table: pd.DataFrame) -> Design:
         """The design that lists the rows of `table`, which has a column for each parameter."""
@@ -107,6 +121,8 @@ class Design:
             data["vary"] = {name: axis.to_json() for name, axis in self.vary.items()}
             data["derive"] = {name: str(formula) for name, formula in self.derive.items()}
             data["require"] = [str(constraint) for constraint in self.require]
+            if self.sample_where:
+                data["sample_where"] = [str(constraint) for constraint in self.sample_where]
         if self.sampled:
             data |= {"points": self.points, "method": self.method, "seed": self.seed}
         return data | {"time_scales": [*self.time_scales], "extra": [dict(row) for row in self.extra]}
@@ -146,6 +162,7 @@ class Design:
                 keep &= np.any([(values[n] < r.low) | (values[n] > r.high) for n, r in outside.items()], 0)
             found = self._frame(values, keep)
             if model is not None:
+                found = found[model.makes_sense(found)]
                 valid = (row for row, error in enumerate(refusals(model, found)) if not error)
                 found = found.iloc[list(islice(valid, self.points))]
             before = len(table)
@@ -189,7 +206,7 @@ class Design:
 
     def _feasible(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         keep = np.ones(len(values[self.parameters[0]]), dtype=bool)
-        for constraint in self.require:
+        for constraint in self.require + self.sample_where:
             keep &= constraint.holds(values)
         return keep
 
@@ -211,7 +228,7 @@ class Design:
 
     def _nonempty(self, table: pd.DataFrame) -> pd.DataFrame:
         if table.empty:
-            conditions = " and ".join(map(str, self.require)) or "the model's conditions"
+            conditions = " and ".join(map(str, self.require + self.sample_where)) or "the model's conditions"
             raise InputError(f"no instance meets {conditions}; change the ranges or the constraints")
         return table
 

@@ -13,10 +13,11 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from mdp_sr.dataset import design_syntax as syntax
-from mdp_sr.dataset.axes import Axis, Constraint, Values
+from mdp_sr.dataset.axes import Axis, Values
 from mdp_sr.dataset.design import FORMAT, MAX_INSTANCES, Design, check_instances
 from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers
 from mdp_sr.formula import Formula, parse
+from mdp_sr.formula.constraints import Constraint
 from mdp_sr.models import Model
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
@@ -24,7 +25,7 @@ DesignSource: TypeAlias = Design | str | Path | Mapping[str, Any] | pd.DataFrame
 
 _KEYS = (
     *("vary", "derive", "require", "points", "method", "seed", "time_scales", "extra", "instances"),
-    *("format", "parameters", "integers"),
+    *("format", "parameters", "integers", "sample_where"),
 )
 _METHODS = ("sobol", "latin")
 
@@ -143,7 +144,7 @@ def _from_table(signature: _Signature, table: pd.DataFrame, label: str) -> Desig
 
 
 def _from_columns(signature: _Signature, keys: Mapping[str, Any]) -> Design:
-    if clash := [key for key in ("vary", "derive", "require", "points") if key in keys]:
+    if clash := [key for key in ("vary", "derive", "require", "sample_where", "points") if key in keys]:
         raise InputError(f"a design that lists its instances cannot have {clash[0]} too; delete one")
     columns = {
         name: [syntax.as_number(value, name) for value in syntax.as_list(values)]
@@ -173,13 +174,17 @@ def _from_ranges(signature: _Signature, keys: Mapping[str, Any]) -> Design:
         name: _derivation(name, text, known)
         for name, text in zip(names[len(varied) :], derived.values(), strict=True)
     }
-    require = tuple(_constraint(text, known) for text in syntax.as_list(keys.get("require", [])))
-    _check_helpers(signature, vary, derive, require)
+    require, sample_where = (
+        tuple(_constraint(text, known) for text in syntax.as_list(keys.get(key, [])))
+        for key in ("require", "sample_where")
+    )
+    _check_helpers(signature, vary, derive, require + sample_where)
     _require_all(signature, names, "add a line under [vary] or [derive]")
     if not vary:
         raise InputError("the design has nothing under [vary]; move a number there")
+    derive = _in_order(signature, vary, derive, require + sample_where)
     design = Design(
-        signature.parameters, signature.integers, vary, _in_order(signature, vary, derive, require), require
+        signature.parameters, signature.integers, vary, derive, require, sample_where=sample_where
     )
     return _with_sampling(design, keys)
 

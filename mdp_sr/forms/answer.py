@@ -1,7 +1,5 @@
 """The optimum on one box, as each form reads it: the stage that the solver widens until it settles."""
 
-import functools
-
 import numpy as np
 
 from mdp_sr.forms.controls import Controls
@@ -51,7 +49,9 @@ class Answer:
         over = {name: values[keep] for name, values in self.system.grids[key].items()}
         prices = np.full((keep.size, OFFSETS.size), np.nan)
         if priced:
-            prices = self.system.forms[key].price(self.levels[key], functools.partial(self._loss, key))
+            prices = self.system.forms[key].price(
+                self.levels[key], lambda level, decision: self.loss({key: level}, decision)
+            )
         return Curve(over, level.astype(int), np.array(KINDS)[kind], target, found, probability, prices[keep])
 
     def _beside(self, wide: "Answer", key: str) -> tuple[Reading, np.ndarray]:
@@ -61,9 +61,9 @@ class Answer:
         rows = wide.system.space.nearest_rows(self.system.grids[key])
         return self.system.forms[key].settled(own, Reading(*(column[rows] for column in wide.readings[key])))
 
-    def _loss(self, key: str, level: np.ndarray, decision: int) -> np.ndarray:
-        """As regrets, which keep their digits where the two costs would be the same double."""
-        problem, chosen = self.system.problem, self.system.decisions(self.levels | {key: level})
+    def loss(self, levels: Levels, decision: int) -> np.ndarray:
+        """The extra cost of levels, as regrets: these keep their digits where two costs are one double."""
+        problem, chosen = self.system.problem, self.system.decisions(self.levels | levels)
         outcome = outcome_of(problem, chosen, likely=int(np.argmax(self.optimum.outcome.probability)))
         loss = outcome.probability * regret_rates(problem, self.optimum.values, chosen)
         return problem.cost_of(1.0) * problem.where_decided(decision, chosen, loss)

@@ -69,15 +69,16 @@ class Form(ABC):
         taken. Shifting all rows at once and splitting the loss by row is exact for a uniform shift.
         """
         losses = (loss_at(level + offset, self.decision) for offset in OFFSETS)
-        table = np.column_stack(
-            [loss[self.cells].sum(1) if level.size > 1 else loss.sum() for loss in losses]
-        )
+        table = np.column_stack([*map(self.by_row, losses)])
         middle = len(OFFSETS) // 2
         table -= table[:, [middle]]
         # A large shift can steer the system away from a part of the curve, but a larger error is no cheaper.
         table[:, middle:] = np.maximum.accumulate(table[:, middle:], axis=1)
         table[:, middle::-1] = np.maximum.accumulate(table[:, middle::-1], axis=1)
         return table
+
+    def by_row(self, loss: np.ndarray) -> np.ndarray:
+        return loss[self.cells].sum(axis=1) if len(self.cells) > 1 else loss.sum(keepdims=True)
 
     def hidden_sides(self, reading: Reading) -> set[Side]:
         """The sides of the box that are worth widening, because the best level may lie behind them."""

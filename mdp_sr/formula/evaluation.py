@@ -116,9 +116,3 @@ def run(codes: np.ndarray, operands: np.ndarray, columns: np.ndarray) -> np.ndar
         for i in range(rows):
             out[i] += stack[0, i]
     return result
-
-
-def to_bytecode(formula, names):  # type: ignore[no-untyped-def]
-    from mdp_sr.formula.program import to_program
-
-    return to_program(formula, names)

@@ -1,103 +1,102 @@
 """Fitting a formula's constants: Levenberg-Marquardt steps on derivatives found in reverse mode.
 
-The loss is the sum over rows of r**2, or of |r|. A row's residual r is any piecewise linear function of
-its error e = value - target: `table[row, k]` at `e = knots[k]`, continued straight beyond the ends.
-That covers weighted and relative errors, one-sided bounds, and tables of cost.
+`slots[node]` is a constant's place among those that are fitted, and -1 at every other node. Nodes that
+share a slot share their value.
 """
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from mdp_sr.formula import operators as op
+from mdp_sr.formula.complexity import is_round, is_settled
 from mdp_sr.formula.evaluation import apply_binary, apply_unary
-from mdp_sr.formula.trees import Tree
+from mdp_sr.formula.program import Program, kernel, starts_of
 
-FITTED = -1
-"""The code of a constant to be fitted. Its operand is its place among the constants."""
-
-_CODES = {key: operator.code for key, operator in op.OPERATORS.items()} | {"power": op.POW}
+_ALL, _LIVE = np.arange(2)
+"""Which nodes a pass visits: all, or only those that a fitted constant affects."""
 
 
-class Program(NamedTuple):
-    steps: tuple[float, ...]
-    """Postfix codes, each followed by its operand. Trees that differ only in constants have equal steps."""
-    constants: list[float]
+class Rows(NamedTuple):
+    """Data with a loss: the sum over rows of r**2, or of |r| if `absolute`.
 
-
-def to_program(tree: Tree, columns: Mapping[str, int]) -> Program:
-    steps: list[float] = []
-    constants: list[float] = []
-
-    def emit(node: Tree) -> None:
-        if type(node) is tuple:
-            emit(node[1])
-            if node[0] == "power":
-                steps.extend((op.NUMBER, node[2]))
-            elif len(node) == 3:
-                emit(node[2])
-            steps.extend((_CODES[node[0]], 0))
-        elif type(node) is str:
-            steps.extend((op.NAME, columns[node]))
-        else:
-            steps.extend((FITTED, len(constants)))
-            constants.append(node)
-
-    emit(tree)
-    return Program(tuple(steps), constants)
-
-
-@njit(cache=True, error_model="numpy")
-def _links(steps: np.ndarray) -> np.ndarray:
-    """Per node: its code, its first argument, and whether a fitted constant lies in it.
-
-    A node's last argument is always the node before it.
+    A row's error e = value - target first shrinks by its `slack`. Its residual r is then `table[row, k]` at
+    `e = knots[k]`, straight between and beyond them. That covers weights, bounds, and tables of cost.
     """
-    count = steps.size // 2
-    links = np.zeros((count, 4), np.int64)
-    for node in range(count):
-        code = int(steps[2 * node])
-        first, start, live = node, node, 1 if code == FITTED else 0
-        if code > op.NAME:
-            first = links[node - 1, 3] - 1 if code < op.NEG else node - 1
-            start, live = links[first, 3], links[first, 2] | links[node - 1, 2]
-        links[node, 0], links[node, 1], links[node, 2], links[node, 3] = code, first, live, start
+
+    columns: np.ndarray
+    """`columns[name, row]`."""
+    target: np.ndarray
+    slack: np.ndarray
+    knots: np.ndarray
+    table: np.ndarray
+    absolute: bool
+
+
+class Linearised(NamedTuple):
+    values: np.ndarray
+    """[node, row]"""
+    slopes: np.ndarray
+    """[node, row]: the residual's derivative by the node's value."""
+    residual: np.ndarray
+
+
+@kernel
+def free_slots(program: Program, keep_round: bool) -> np.ndarray:
+    """A slot for each constant, but for round exponents and, with `keep_round`, all round constants."""
+    codes, operands = program
+    slots, count = np.full(codes.size, -1, np.int64), 0
+    for node in range(codes.size):
+        if codes[node] != op.NUMBER or (keep_round and is_settled(program, node)):
+            continue
+        if not (node + 1 < codes.size and codes[node + 1] == op.POW and is_round(operands[node])):
+            slots[node] = count
+            count += 1
+    return slots
+
+
+@kernel
+def _links(codes: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """Per node: its code, its first argument, and whether a fitted constant lies in it."""
+    starts, links = starts_of(codes), np.empty((codes.size, 3), np.int64)
+    for node in range(codes.size):
+        first, live = node, 1 if slots[node] >= 0 else 0
+        if codes[node] > op.NAME:
+            first = starts[node - 1] - 1 if codes[node] < op.NEG else node - 1
+            live = links[first, 2] | links[node - 1, 2]
+        links[node, 0], links[node, 1], links[node, 2] = codes[node], first, live
     return links
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _forward(
-    steps: np.ndarray,
-    links: np.ndarray,
-    constants: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    skip: np.int64,
+    links: np.ndarray, operands: np.ndarray, columns: np.ndarray, values: np.ndarray, skip: int
 ) -> None:
-    """Fill values[node, row]. With `skip` 1, nodes that no constant affects keep their values."""
-    rows = values.shape[1]
+    """Fill values[node, row]."""
+    rows = range(values.shape[1])
     for node in range(links.shape[0]):
-        code, operand = links[node, 0], steps[2 * node + 1]
+        code, first, operand = links[node, 0], links[node, 1], operands[node]
         if links[node, 2] < skip:
             continue
         if code == op.NAME:
-            for i in range(rows):
-                values[node, i] = columns[int(operand), i]
-        elif code < op.NAME:
-            value = constants[int(operand)] if code == FITTED else operand
-            for i in range(rows):
-                values[node, i] = value
+            column = np.uint64(operand)
+            for i in rows:
+                values[node, i] = columns[column, i]
+        elif code == op.NUMBER:
+            for i in rows:
+                values[node, i] = operand
+        elif code == op.POW and links[node - 1, 0] == op.NUMBER and operands[node - 1] == 2:
+            apply_binary(op.MUL, values[first], values[first], values[node])
         elif code < op.NEG:
-            apply_binary(code, values[links[node, 1]], values[node - 1], values[node])
+            apply_binary(code, values[first], values[node - 1], values[node])
         else:
             apply_unary(code, values[node - 1], values[node])
 
 
-@njit(cache=True, error_model="numpy")
-def _backward(links: np.ndarray, values: np.ndarray, slopes: np.ndarray, skip: np.int64) -> None:
+@kernel
+def _backward(links: np.ndarray, values: np.ndarray, slopes: np.ndarray, skip: int) -> None:
     """Given the last row of `slopes`, fill the others: the residual's derivative by each node's value."""
     rows = range(values.shape[1])
     for node in range(links.shape[0] - 1, 0, -1):
@@ -137,7 +136,7 @@ def _backward(links: np.ndarray, values: np.ndarray, slopes: np.ndarray, skip: n
                 da[i] = slope[i] * _unary_slope(code, a[i], value[i])
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _unary_slope(code: int, argument: float, value: float) -> float:
     if code == op.NEG:
         return -1.0
@@ -150,28 +149,22 @@ def _unary_slope(code: int, argument: float, value: float) -> float:
     return math.exp(-value) / (1.0 + value)
 
 
-@njit(cache=True, error_model="numpy")
-def residuals(
-    value: np.ndarray,
-    target: np.ndarray,
-    knots: np.ndarray,
-    table: np.ndarray,
-    absolute: bool,
-    out: np.ndarray,
-    slope: np.ndarray,
-) -> float:
+@kernel
+def residuals(value: np.ndarray, rows: Rows, out: np.ndarray, slope: np.ndarray) -> float:
     """Return the loss, and fill `out` and `slope` so that least squares on them descends it."""
+    _, target, slack, knots, table, absolute = rows
     middle, last = knots.size // 2, knots.size - 2
     total = 0.0
     for i in range(value.size):
         error = value[i] - target[i]
-        k = middle - (error < 0)
-        while k < last and error > knots[k + 1]:
-            k += 1
+        error -= min(max(error, -slack[i]), slack[i])
+        k = np.uint64(middle - (error < 0))
+        while k < last and error > knots[k + np.uint64(1)]:
+            k += np.uint64(1)
         while k > 0 and error < knots[k]:
-            k -= 1
-        slope[i] = (table[i, k + 1] - table[i, k]) / (knots[k + 1] - knots[k])
-        out[i] = table[i, k] + slope[i] * (error - knots[k])
+            k -= np.uint64(1)
+        rise = (table[i, k + np.uint64(1)] - table[i, k]) / (knots[k + np.uint64(1)] - knots[k])
+        out[i], slope[i] = table[i, k] + rise * (error - knots[k]), rise
         total += abs(out[i]) if absolute else out[i] * out[i]
     if absolute:
         floor = 1e-2 * total / value.size + 1e-300
@@ -183,35 +176,35 @@ def residuals(
 
 
 @njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
-def _normal_equations(
-    steps: np.ndarray, slopes: np.ndarray, residual: np.ndarray, system: np.ndarray
-) -> None:
-    """Fill `system` with [J'J | -J'r]. A constant may stand at several nodes."""
-    system.fill(0.0)
-    for node in range(slopes.shape[0]):
-        if steps[2 * node] != FITTED:
+def dot(left: np.ndarray, right: np.ndarray) -> float:
+    total = 0.0
+    for i in range(left.size):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel
+def normal_equations(slots: np.ndarray, slopes: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    """[J'J | -J'r]"""
+    count = slots.max() + 1
+    system = np.zeros((count, count + 1))
+    for node in range(slots.size):
+        if slots[node] < 0:
             continue
-        row = int(steps[2 * node + 1])
-        total = 0.0
-        for i in range(residual.size):
-            total += slopes[node, i] * residual[i]
-        system[row, -1] -= total
+        system[slots[node], count] -= dot(slopes[node], residual)
         for other in range(node + 1):
-            if steps[2 * other] == FITTED:
-                total = 0.0
-                for i in range(residual.size):
-                    total += slopes[node, i] * slopes[other, i]
-                column = int(steps[2 * other + 1])
-                system[row, column] += total
+            if slots[other] >= 0:
+                total = dot(slopes[node], slopes[other])
+                system[slots[node], slots[other]] += total
                 if other != node:
-                    system[column, row] += total
+                    system[slots[other], slots[node]] += total
+    return system
 
 
-@njit(cache=True, error_model="numpy")
-def _damped_step(system: np.ndarray, damping: float, constants: np.ndarray, trial: np.ndarray) -> None:
-    """trial = constants + the solution of the damped system, which is positive definite."""
-    work = system.copy()
-    count = constants.size
+@kernel
+def damped_solution(system: np.ndarray, damping: float) -> np.ndarray:
+    """The solution of normal equations, which damping makes positive definite."""
+    work, count = system.copy(), len(system)
     for row in range(count):
         work[row, row] = work[row, row] * (1.0 + damping) + 1e-300
     for pivot in range(count):
@@ -220,101 +213,91 @@ def _damped_step(system: np.ndarray, damping: float, constants: np.ndarray, tria
                 factor = work[row, pivot] / work[pivot, pivot]
                 for column in range(pivot, count + 1):
                     work[row, column] -= factor * work[pivot, column]
+    solution = np.empty(count)
     for row in range(count):
-        trial[row] = constants[row] + work[row, count] / work[row, row]
+        solution[row] = work[row, count] / work[row, row]
+    return solution
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def fit_constants(
-    steps: np.ndarray,
-    constants: np.ndarray,
-    columns: np.ndarray,
-    target: np.ndarray,
-    knots: np.ndarray,
-    table: np.ndarray,
-    absolute: bool,
-    iterations: int,
-    goal: float,
-    tolerance: float,
+    program: Program, slots: np.ndarray, rows: Rows, iterations: int, goal: float, tolerance: float
 ) -> float:
-    """Improve `constants` in place and return the loss, which is infinite for an undefined formula.
+    """Improve the program's constants in place and return the loss, which is infinite if it is undefined.
 
     Stops when a step gains less than the fraction `tolerance`, or too little to reach `goal` in time.
     """
-    links = _links(steps)
-    values, slopes = np.empty((len(links), target.size)), np.empty((len(links), target.size))
-    residual, trial = np.empty(target.size), np.empty(constants.size)
-    system = np.empty((constants.size, constants.size + 1))
-    _forward(steps, links, constants, columns, values, np.int64(0))
-    loss = residuals(values[-1], target, knots, table, absolute, residual, slopes[-1])
+    links, operands, count = _links(program.codes, slots), program.operands, rows.target.size
+    values, slopes = np.empty((slots.size, count)), np.empty((slots.size, count))
+    residual, trial = np.empty(count), operands.copy()
+    _forward(links, operands, rows.columns, values, _ALL)
+    loss = residuals(values[-1], rows, residual, slopes[-1])
     damping = 1e-4
-    for iteration in range(iterations if constants.size and loss < math.inf else 0):
-        _backward(links, values, slopes, np.int64(1))
-        _normal_equations(steps, slopes, residual, system)
+    for iteration in range(iterations if links[-1, 2] and 0 < loss < math.inf else 0):
+        _backward(links, values, slopes, _LIVE)
+        system = normal_equations(slots, slopes, residual)
         lower = math.inf
-        for _ in range(5):
-            _damped_step(system, damping, constants, trial)
-            _forward(steps, links, trial, columns, values, np.int64(1))
-            lower = residuals(values[-1], target, knots, table, absolute, residual, slopes[-1])
-            if lower < loss:
+        for _ in range(4):
+            step = damped_solution(system, damping)
+            for node in range(slots.size):
+                if slots[node] >= 0:
+                    trial[node] = operands[node] + step[slots[node]]
+            _forward(links, trial, rows.columns, values, _LIVE)
+            lower = residuals(values[-1], rows, residual, slopes[-1])
+            if lower < loss * (1.0 + tolerance):
                 break
-            damping = max(20.0 * damping, 1e-4)
+            damping = max(50.0 * damping, 1e-3)
         if not lower < loss:
             break
-        for index in range(constants.size):
-            constants[index] = trial[index]
+        for node in range(slots.size):
+            operands[node] = trial[node]
         ratio, loss, damping = lower / loss, lower, max(0.1 * damping, 1e-10)
-        if ratio > 1.0 - tolerance or (iteration > 0 and loss * ratio**4 > goal):
+        if ratio > 1.0 - tolerance or loss * ratio ** (4 if iteration else 12) > goal:
             break
     return loss
 
 
-@njit(cache=True, error_model="numpy")
-def linearise(
-    steps: np.ndarray,
-    constants: np.ndarray,
-    columns: np.ndarray,
-    target: np.ndarray,
-    knots: np.ndarray,
-    table: np.ndarray,
-    absolute: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each node's values, the residual's derivative by each node, and the residual."""
-    links = _links(steps)
-    values, slopes = np.empty((len(links), target.size)), np.empty((len(links), target.size))
-    residual = np.empty(target.size)
-    _forward(steps, links, constants, columns, values, np.int64(0))
-    residuals(values[-1], target, knots, table, absolute, residual, slopes[-1])
-    _backward(links, values, slopes, np.int64(0))
-    return values, slopes, residual
+@kernel
+def linearise(program: Program, rows: Rows) -> Linearised:
+    size, count = program.codes.size, rows.target.size
+    links = _links(program.codes, np.full(size, -1, np.int64))
+    values, slopes, residual = np.empty((size, count)), np.empty((size, count)), np.empty(count)
+    _forward(links, program.operands, rows.columns, values, _ALL)
+    residuals(values[-1], rows, residual, slopes[-1])
+    _backward(links, values, slopes, _ALL)
+    return Linearised(values, slopes, residual)
 
 
-@njit(cache=True, error_model="numpy")
-def regular_values(steps: np.ndarray, constants: np.ndarray, blocks: np.ndarray, out: np.ndarray) -> bool:
-    """Evaluate `blocks[block, column, row]` into `out[block, row]`, unless the formula is irregular.
+@kernel
+def is_regular(program: Program, points: np.ndarray) -> bool:
+    """Whether a formula is finite, free of poles and in order on `points[block, layer, name, row]`.
 
-    It is irregular if a node is not finite, or if a divisor changes sign, which hides a pole between rows.
+    A divisor that changes sign hides a pole between two rows; an input that does so is the data's own affair.
+    In order means that no layer has a lower value than the first.
     """
-    links = _links(steps)
-    values = np.empty((len(links), blocks.shape[2]))
-    signs = np.zeros(len(links))
-    for block in range(len(blocks)):
-        _forward(steps, links, constants, blocks[block], values, np.int64(0))
-        for node in range(len(links)):
-            code = links[node, 0]
+    codes, count = program.codes, points.shape[3]
+    links = _links(codes, np.full(codes.size, -1, np.int64))
+    values, signs, lowest = np.empty((codes.size, count)), np.zeros(codes.size), np.empty(count)
+    for block in range(points.shape[0]):
+        for layer in range(points.shape[1]):
+            _forward(links, program.operands, points[block, layer], values, _ALL)
             faults = 0
-            if code > op.NAME:
-                for i in range(values.shape[1]):
+            for node in range(codes.size):
+                if codes[node] <= op.NAME:
+                    continue
+                for i in range(count):
                     faults += not abs(values[node, i]) < 1e100
-            negative_power = code == op.POW and values[node - 1, 0] < 0
-            if code in (op.DIV, op.INV) or negative_power:
-                divisor = values[links[node, 1] if negative_power else node - 1]
-                if block == 0:
-                    signs[node] = divisor[0]
-                for i in range(divisor.size):
-                    faults += (divisor[i] > 0) != (signs[node] > 0)
+                negative_power = codes[node] == op.POW and values[node - 1, 0] < 0
+                divisor = links[node, 1] if negative_power else node - 1
+                if (negative_power or codes[node] in (op.DIV, op.INV)) and codes[divisor] != op.NAME:
+                    if block == layer == 0:
+                        signs[node] = values[divisor, 0]
+                    for i in range(count):
+                        faults += (values[divisor, i] > 0) != (signs[node] > 0)
+            for i in range(count):
+                if layer == 0:
+                    lowest[i] = values[-1, i] - 1e-13 * abs(values[-1, i])
+                faults += values[-1, i] < lowest[i]
             if faults:
                 return False
-        for i in range(values.shape[1]):
-            out[block, i] = values[-1, i]
     return True

@@ -1,9 +1,13 @@
 """The operators that a formula may use. None has a guard: outside its domain it is undefined."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-NUMBER, NAME, ADD, SUB, MUL, DIV, POW, MIN, MAX, NEG, INV, SQRT, LOG, EXP, ABS, LAMBERTW = range(16)
+import numpy as np
+
+# NumPy integers: Numba would compile a kernel anew for each plain one that it is called with.
+_CODES: Any = np.arange(16)
+NUMBER, NAME, ADD, SUB, MUL, DIV, POW, MIN, MAX, NEG, INV, SQRT, LOG, EXP, ABS, LAMBERTW = _CODES
 
 
 class Node(Protocol):

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_sr.formula.trees import Tree, size_of
+from mdp_sr.formula.expression import Formula
 
 _BINARY = {"mul": np.multiply, "div": np.divide, "add": np.add, "sub": np.subtract}
 _UNARY = {"sqrt": np.sqrt, "log": np.log}
 
 
 class Shape(NamedTuple):
-    tree: Tree
+    formula: Formula
     unit: int
     """A code that adds under multiplication; 0 is a pure number."""
     values: np.ndarray
@@ -43,7 +43,7 @@ def enumerate_shapes(
                     break
             if len(seen) == limit:
                 break
-    return sorted((shape for level in levels.values() for shape in level), key=lambda s: size_of(s.tree))
+    return sorted((shape for level in levels.values() for shape in level), key=lambda s: s.formula.size)
 
 
 def _of_length(
@@ -56,7 +56,7 @@ def _of_length(
     for op, function in _UNARY.items():
         for shape in levels.get(length - 1, ()) if op in operators else ():
             if shape.unit == 0:
-                yield Shape((op, shape.tree), 0, function(shape.values))
+                yield Shape(Formula(op, (shape.formula,)), 0, function(shape.values))
     # Pure numbers are of most use, so they come first in case the limit cuts this length short.
     for pure in (True, False):
         for op, combine in _BINARY.items():
@@ -65,4 +65,5 @@ def _of_length(
                     for right in levels[length - 1 - left_length]:
                         unit = left.unit + {"mul": right.unit, "div": -right.unit}.get(op, 0)
                         if (unit == 0) == pure and (op in ("mul", "div") or left.unit == right.unit):
-                            yield Shape((op, left.tree, right.tree), unit, combine(left.values, right.values))
+                            formula = Formula(op, (left.formula, right.formula))
+                            yield Shape(formula, unit, combine(left.values, right.values))

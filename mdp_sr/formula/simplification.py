@@ -10,11 +10,11 @@ from collections import Counter
 from collections.abc import Collection
 from functools import reduce
 
-from mdp_sr.formula.expression import Formula
+from mdp_sr.formula.complexity import is_round
+from mdp_sr.formula.expression import Formula, call, number
 from mdp_sr.formula.operators import OPERATORS
-from mdp_sr.formula.trees import Tree, size_of, to_formula, to_tree
 
-Atom = tuple[str, Tree]
+Atom = tuple[str, Formula]
 """A factor that is not split further, behind its sort key: its shape, and only then its constants."""
 Monomial = tuple[tuple[Atom, int], ...]
 Terms = dict[Monomial, float]
@@ -25,7 +25,7 @@ _LARGEST_WHOLE_POWER = 8
 def simplify(formula: Formula) -> Formula:
     """An equal formula that is no larger."""
     try:
-        return to_formula(Simplifier(OPERATORS)(to_tree(formula)))
+        return Simplifier(OPERATORS)(formula)
     except ArithmeticError:
         return formula
 
@@ -38,20 +38,20 @@ class Simplifier:
 
     def __init__(self, operators: Collection[str]) -> None:
         self._powers, self._roots = "pow" in operators, "sqrt" in operators
-        self._known: dict[Tree, Terms] = {}
+        self._known: dict[Formula, Terms] = {}
 
-    def __call__(self, tree: Tree) -> Tree:
+    def __call__(self, tree: Formula) -> Formula:
         if len(self._known) > 50_000:
             self._known.clear()
         shorter = self._write(self._factored(self._terms(tree)))
-        return shorter if size_of(shorter) <= size_of(tree) else tree
+        return shorter if shorter.size <= tree.size else tree
 
-    def _terms(self, tree: Tree) -> Terms:
-        if type(tree) is not tuple:
-            return {(((tree, tree), 1),): 1.0} if type(tree) is str else _constant(tree)
+    def _terms(self, tree: Formula) -> Terms:
+        if not tree.args:
+            return {(((tree.name, tree), 1),): 1.0} if tree.name else _constant(tree.value)
         terms = self._known.get(tree)
         if terms is None:
-            terms = self._known[tree] = self._apply(tree[0], *map(self._terms, tree[1:]))
+            terms = self._known[tree] = self._apply(tree.op, *map(self._terms, tree.args))
         return terms
 
     def _apply(self, op: str, left: Terms, right: Terms | None = None) -> Terms:
@@ -63,8 +63,8 @@ class Simplifier:
             return self._product([(left, 1), (right, 1 if op == "mul" else -1)])
         if _is_constant(left) and _is_constant(right):
             return _folded(op, left, right)
-        if op in ("pow", "power") and _is_constant(right):
-            return self._raised(op, left, right.get((), 0.0))
+        if op == "pow" and _is_constant(right):
+            return self._raised(left, right.get((), 0.0))
         return self._opaque(op, left, right)
 
     def _apply_unary(self, op: str, terms: Terms) -> Terms:
@@ -76,6 +76,8 @@ class Simplifier:
             return _folded(op, terms)
         if op in ("sqrt", "log"):
             scale, monomial = self._as_product(terms)
+            if _stays_inside(terms, 0.5 if op == "sqrt" else math.nan) and scale != 1:
+                return self._opaque(op, terms)
             if scale > 0 and op == "sqrt":
                 return _scaled(self._opaque(op, {monomial: 1.0}), math.sqrt(scale))
             if scale > 0:
@@ -85,31 +87,29 @@ class Simplifier:
     def _logarithm(self, monomial: Monomial) -> Terms:
         ((_, tree), power), *others = monomial
         if not others and (power == -1 or _is_fitted_power(tree)):
-            base, exponent = tree[1:] if _is_fitted_power(tree) else (tree, 1.0)
+            base, exponent = _base_and_exponent(tree)
             if not (exponent % 2 == 0 or power % 2 == 0):
-                return _scaled(self._terms(("log", base)), exponent * power)
+                return _scaled(self._terms(call("log", base)), exponent * power)
         return self._opaque("log", {monomial: 1.0})
 
-    def _raised(self, op: str, base: Terms, exponent: float) -> Terms:
-        if exponent in (0, 1) or (
-            op == "power" and exponent % 1 == 0 and abs(exponent) <= _LARGEST_WHOLE_POWER
-        ):
+    def _raised(self, base: Terms, exponent: float) -> Terms:
+        if exponent % 1 == 0 and abs(exponent) <= _LARGEST_WHOLE_POWER:
             return self._product([(base, int(exponent))])
         if exponent == 0.5 and self._roots:
             return self._apply_unary("sqrt", base)
         scale, monomial = self._as_product(base)
-        if scale < 0:
-            return self._opaque(op, base, _constant(exponent))
+        if scale < 0 or (scale != 1 and _stays_inside(base, exponent)):
+            return self._opaque("pow", base, _constant(exponent))
         ((_, tree), power), *others = monomial
-        if not others and op == "pow" and abs(power) == 1 and _is_fitted_power(tree) and tree[2] % 2:
-            raised = self._raised(op, self._terms(tree[1]), power * tree[2] * exponent)
+        if not others and abs(power) == 1 and _is_fitted_power(tree):
+            raised = self._raised(self._terms(tree.args[0]), power * tree.args[1].value * exponent)
         else:
-            raised = self._opaque(op, {monomial: 1.0}, _constant(exponent))
+            raised = self._opaque("pow", {monomial: 1.0}, _constant(exponent))
         return _scaled(raised, scale**exponent)
 
     def _opaque(self, op: str, *args: Terms) -> Terms:
         args = tuple(map(self._factored, args))
-        return {((_atom(f"~{op}({','.join(map(_key, args))})", (op, *map(self._write, args))), 1),): 1.0}
+        return {((_atom(f"~{op}({','.join(map(_key, args))})", call(op, *map(self._write, args))), 1),): 1.0}
 
     def _product(self, factors: list[tuple[Terms, int]]) -> Terms:
         coefficient = 1.0
@@ -126,21 +126,21 @@ class Simplifier:
 
     def _merged(self, monomial: Monomial) -> Terms:
         """Join square roots, and powers of one base."""
-        roots = [pair for pair in monomial if type(pair[0][1]) is tuple and pair[0][1][0] == "sqrt"]
+        roots = [pair for pair in monomial if pair[0][1].op == "sqrt"]
         single = [pair for pair in roots if abs(pair[1]) == 1]
         if even := next((pair for pair in roots if pair[1] % 2 == 0), None):
-            return self._exchanged(monomial, [even], self._terms(even[0][1][1]), even[1] // 2)
+            return self._exchanged(monomial, [even], self._terms(even[0][1].args[0]), even[1] // 2)
         if len(single) > 1:
             sign = max(power for _, power in single)
-            inside = self._product([(self._terms(atom[1][1]), power * sign) for atom, power in single])
+            inside = self._product([(self._terms(atom[1].args[0]), power * sign) for atom, power in single])
             return self._exchanged(monomial, single, self._apply_unary("sqrt", inside), sign)
         for (_, tree), power in monomial:
             if _is_fitted_power(tree):
-                same = [pair for pair in monomial if _base_and_exponent(pair[0][1])[0] == tree[1]]
+                same = [pair for pair in monomial if _base_and_exponent(pair[0][1])[0] == tree.args[0]]
                 if len(same) > 1 or abs(power) > 1:
                     exponent = sum(_base_and_exponent(atom[1])[1] * count for atom, count in same)
                     return self._exchanged(
-                        monomial, same, self._raised("pow", self._terms(tree[1]), exponent), 1
+                        monomial, same, self._raised(self._terms(tree.args[0]), exponent), 1
                     )
         return {monomial: 1.0}
 
@@ -167,9 +167,7 @@ class Simplifier:
         if len(set(factors)) == len(factors):
             return terms
         shared = [
-            (-(n - 1) * (size_of(factor[0][1]) + 1), factor)
-            for factor, n in Counter(factors).items()
-            if n > 1
+            (-(n - 1) * (factor[0][1].size + 1), factor) for factor, n in Counter(factors).items() if n > 1
         ]
         for _, (atom, above) in sorted(shared):
             powers = {monomial: dict(monomial).get(atom, 0) for monomial in terms}
@@ -178,11 +176,11 @@ class Simplifier:
             inner = {_monomial({**dict(m), atom: powers[m] - common}): terms[m] for m in group}
             joined = self._product([({((atom, common),): 1.0}, 1), (inner, 1)])
             result = _sum({m: value for m, value in terms.items() if m not in group}, joined, 1.0)
-            if len(result) < len(terms) and size_of(self._write(result)) <= size_of(self._write(terms)):
+            if len(result) < len(terms) and self._write(result).size <= self._write(terms).size:
                 return self._factored(result)
         return terms
 
-    def _write(self, terms: Terms) -> Tree:
+    def _write(self, terms: Terms) -> Formula:
         by_scale: dict[float, list[Monomial]] = {}
         for monomial in sorted(terms):
             if monomial:
@@ -202,30 +200,30 @@ class Simplifier:
         parts.remove(first)
         tree = self._write_product(*first)
         for scale, monomial in parts:
-            tree = ("add" if scale > 0 else "sub", tree, self._write_product(abs(scale), monomial))
+            tree = call("add" if scale > 0 else "sub", tree, self._write_product(abs(scale), monomial))
         return tree
 
-    def _write_product(self, scale: float, monomial: Monomial) -> Tree:
+    def _write_product(self, scale: float, monomial: Monomial) -> Formula:
         factors = [(tree, power) for (_, tree), power in monomial]
         if scale < 0:
             for index, (tree, power) in enumerate(factors):
-                if power % 2 and type(tree) is tuple and tree[0] == "sub":
-                    factors[index], scale = (("sub", tree[2], tree[1]), power), -scale
+                if power % 2 and tree.op == "sub":
+                    factors[index], scale = (call("sub", *tree.args[::-1]), power), -scale
                     break
-        above: list[Tree] = []
-        below: list[Tree] = []
+        above: list[Formula] = []
+        below: list[Formula] = []
         for tree, power in factors:
-            repeated = [("power", tree, float(abs(power)))] if self._powers else [tree] * abs(power)
+            repeated = [call("pow", tree, number(abs(power)))] if self._powers else [tree] * abs(power)
             (above if power > 0 else below).extend(repeated if abs(power) > 1 else [tree])
         if abs(scale) != 1 or not above:
-            above.insert(0, scale)
+            above.insert(0, number(scale))
         elif scale < 0:
-            above[0] = ("neg", above[0])
-        return ("div", _multiplied(above), _multiplied(below)) if below else _multiplied(above)
+            above[0] = call("neg", above[0])
+        return call("div", _multiplied(above), _multiplied(below)) if below else _multiplied(above)
 
 
-def _multiplied(factors: list[Tree]) -> Tree:
-    return reduce(lambda left, right: ("mul", left, right), factors)
+def _multiplied(factors: list[Formula]) -> Formula:
+    return reduce(lambda left, right: call("mul", left, right), factors)
 
 
 def _monomial(powers: dict[Atom, int]) -> Monomial:
@@ -242,7 +240,7 @@ def _key(terms: Terms) -> str:
     )
 
 
-def _atom(shape: str, tree: Tree) -> Atom:
+def _atom(shape: str, tree: Formula) -> Atom:
     return f"{shape} {tree}", tree
 
 
@@ -254,16 +252,22 @@ def _is_constant(terms: Terms) -> bool:
     return not any(terms)
 
 
-def _is_fitted_power(tree: Tree) -> bool:
-    return type(tree) is tuple and tree[0] == "pow" and type(tree[2]) is float
+def _stays_inside(terms: Terms, exponent: float) -> bool:
+    """Whether taking a factor out of a power or a logarithm would spoil round constants, as in sqrt(2*x)."""
+    scales = [abs(scale) for scale in terms.values()]
+    return all(map(is_round, scales)) and not (len(scales) == 1 and is_round(scales[0] ** exponent))
 
 
-def _base_and_exponent(tree: Tree) -> tuple[Tree, float]:
-    return tree[1:] if _is_fitted_power(tree) else (tree, 1.0)
+def _is_fitted_power(tree: Formula) -> bool:
+    return tree.op == "pow" and tree.args[1].op == "number" and tree.args[1].value % 1 != 0
+
+
+def _base_and_exponent(tree: Formula) -> tuple[Formula, float]:
+    return (tree.args[0], tree.args[1].value) if _is_fitted_power(tree) else (tree, 1.0)
 
 
 def _folded(op: str, *args: Terms) -> Terms:
-    return _constant(float(to_formula((op, *(terms.get((), 0.0) for terms in args))).evaluate({})))
+    return _constant(float(call(op, *(number(terms.get((), 0.0)) for terms in args)).evaluate({})))
 
 
 def _scaled(terms: Terms, factor: float) -> Terms:

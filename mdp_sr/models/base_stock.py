@@ -16,6 +16,7 @@ class BaseStock(Model):
     b = Parameter("money/time", label="cost per backorder")
     x = State(None, None, label="the net stock")
     features = {"rho": "lam/mu"}
+    makes_sense_if = ["rho < 1"]
     thresholds = {"S": Threshold("idle", on="x")}
     baselines = {"critical fractile": "log(h/(h + b))/log(rho) - 0.5", "make to order": "0"}
 

@@ -23,6 +23,12 @@ def check_declarations(model: type[Model]) -> None:
     try:
         _check_names(model)
         units_of(model)
+        model.conditions(model.not_fitted_if)
+        for condition in model.conditions(model.makes_sense_if):
+            if states := set(condition.names) - set(model.parameters):
+                raise InputError(
+                    f"makes_sense_if uses the state variable {min(states)}: use parameters alone"
+                )
         for key, threshold in model.thresholds.items():
             if isinstance(threshold, Threshold):
                 _check_threshold(model, key, threshold)

@@ -1,7 +1,7 @@
 """The base class of every model, built-in or not."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdp_sr.formula import Formula, parse
+from mdp_sr.formula.constraints import Constraint
 from mdp_sr.models.parts import Action, Argument, Event, Mode, Parameter, State, Threshold
 from mdp_sr.runtime import InputError, match_name
 
@@ -45,6 +46,10 @@ class Model:
     """Per unit of time, for events with rates."""
     design: ClassVar[Path | Mapping[str, Any] | None] = None
     """The default design, if the parameters' own ranges do not describe it."""
+    makes_sense_if: ClassVar[Sequence[str]] = ()
+    """Conditions on the parameters, such as "lam < mu". The search goes no further than they hold."""
+    not_fitted_if: ClassVar[Sequence[str]] = ()
+    """Conditions on the states of a curve, any of which keeps a state from bending the formula."""
 
     name: ClassVar[str] = ""
     parameters: ClassVar[dict[str, Parameter]] = {}
@@ -126,6 +131,23 @@ class Model:
         for key in reversed(list(cls.features)):  # A feature may use those declared before it.
             expanded = expanded.substitute({key: parse(cls.features[key])})
         return expanded
+
+    @classmethod
+    def conditions(cls, texts: str | Sequence[str]) -> list[Constraint]:
+        """Read comparisons, and write their features out."""
+        read = map(Constraint.read, [texts] if isinstance(texts, str) else texts)
+        return [Constraint(tuple(map(cls.expand, condition.terms)), condition.signs) for condition in read]
+
+    @classmethod
+    def makes_sense(cls, instances: Any) -> np.ndarray:
+        """For each row of a table of parameters, whether it meets `makes_sense_if`."""
+        return np.all(
+            [
+                np.ones(len(instances), bool),
+                *(c.holds(instances) for c in cls.conditions(cls.makes_sense_if)),
+            ],
+            axis=0,
+        )
 
     def value_of(self, formula: str | float) -> float:
         """The value at this instance of a number, or of formula text in the parameters."""

@@ -17,6 +17,7 @@ class NPolicy(Model):
     n = State(0, None, label="the number in the system")
     server = Mode("off", "on")
     features = {"rho": "lam/mu"}
+    makes_sense_if = ["rho < 1"]
     thresholds = {"N": Threshold("start", on="n", at={"server": "off"}, limits=(1, None))}
     baselines = {"square-root rule": "sqrt(2*K*lam*(1 - rho)/h)", "start at once": "1"}
 

@@ -18,6 +18,7 @@ class Routing(Model):
     x = State(0, None, cap=48, label="the number in queue 1")
     y = State(0, None, cap=16, label="the number in queue 2")
     features = {"rho": "lam/(mu1 + mu2)"}
+    makes_sense_if = ["rho < 1"]
     thresholds = {"T": Threshold("choose queue 2", on="x")}
     # Taking just under a half off turns rounding into the floor, and sends a tie to queue 1.
     baselines = {"greedy": "h2*mu1*(y + 1)/(h1*mu2) - 0.499999999", "shorter queue": "y + 1"}

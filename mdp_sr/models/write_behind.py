@@ -24,6 +24,9 @@ class WriteBehind(Model):
     y = State(0, "B", label="the number in the buffer")
     features = {"rho": "0.5*lam*(beta1 + a + b)"}
     weights = {"load": "rho**x", "room": "(Q - x)**2"}
+    makes_sense_if = ["lam*(beta1 + b + a/B) < 1"]
+    # Near a full queue the curve turns back, since arrivals are lost there. That holds for one Q alone.
+    not_fitted_if = ["x > 0.6*Q"]
     thresholds = {"flush": Threshold("flush", on="y", limits=(1, "B"))}
     baselines = {"flush only when forced": "B"}
 

@@ -1,4 +1,4 @@
-"""Formulas bound to a system: the policy, its file and its front; on a model, its cost table and its E_r.
+"""Formulas bound to a system: the policy, its file and its front; on a model, its E_r.
 
 Each name is imported on first use, since a policy on a simulator needs neither the solver nor pandas.
 """
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mdp_sr.policy.base import Policy
-    from mdp_sr.policy.cost_table import CostTable, cost_tables
     from mdp_sr.policy.evaluation import evaluate
     from mdp_sr.policy.extrapolation import Extrapolation, extrapolate
     from mdp_sr.policy.front import FrontRow
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from mdp_sr.policy.threshold_policy import ThresholdPolicy
 
 __all__ = [
-    "CostTable",
     "Evaluation",
     "Extrapolation",
     "FrontRow",
@@ -27,7 +25,6 @@ __all__ = [
     "Policy",
     "Signature",
     "ThresholdPolicy",
-    "cost_tables",
     "evaluate",
     "extrapolate",
     "ranges_of",
@@ -35,7 +32,7 @@ __all__ = [
 ]
 
 # Lightest first, since a name is looked for in each until it is found.
-_FILES = ("base", "threshold_policy", "ranges", "results", "judge", "cost_table", "extrapolation")
+_FILES = ("base", "threshold_policy", "ranges", "results", "judge", "extrapolation")
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula.latex import notebook_equation
-from mdp_sr.policy.front import CurvePoint, FrontRow, Summary, size_of
+from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary, size_of
 from mdp_sr.policy.policy_file import PolicyFile, write_policy
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.words import Wording, model_title
@@ -39,6 +39,7 @@ class Policy(ABC):
     rounding: str = "nearest"
     er: Summary | None = None
     baselines: dict[str, Summary] = {}
+    far: Far | None = None
     ranges: dict[str, tuple[float, float]] = {}
     design: dict[str, Any] | None = None
     test_instances: dict[str, list[float]] | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
 from mdp_sr.formula import Formula
+from mdp_sr.formula.parts import linked
 
 STATISTICS = ("median", "p95", "mean", "max")
 Summary = Annotated[dict[str, float], STATISTICS]
@@ -14,8 +15,8 @@ _NEVER_LEFT_OUT = ("er", "validation_er", "error")
 
 
 def size_of(formulas: Mapping[str, Formula]) -> int:
-    """The size of a policy or a row: that of its largest formula."""
-    return max(formula.size for formula in formulas.values())
+    """The size of a policy or a row: that of its largest formula, in which another counts as one node."""
+    return max(formula.size for formula in linked(formulas).values())
 
 
 def texts_of(formulas: Mapping[str, Formula]) -> dict[str, str]:
@@ -35,6 +36,8 @@ class FrontRow:
     score: float | None = None
     """The mean return on a simulator, from fresh training starts."""
     stderr: float | None = None
+    exact: bool | None = None
+    """Whether it gave every optimal threshold, inside the design and far outside."""
 
     @property
     def size(self) -> int:
@@ -50,6 +53,18 @@ class FrontRow:
     def record(self) -> dict[str, Any]:
         known = {key: cell for key, cell in vars(self).items() if cell is not None or key in _NEVER_LEFT_OUT}
         return {"size": self.size} | known | {"formulas": texts_of(self.formulas)}
+
+
+@dataclass(frozen=True)
+class Far:
+    """How a policy did on instances up to `factor` times past the ends of its design's ranges."""
+
+    factor: float
+    instances: int
+    unsolved: int
+    """How many more were drawn, but were unstable or too large to solve."""
+    er: Summary
+    baselines: dict[str, Summary]
 
 
 class CurvePoint(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import parse_unit
 from mdp_sr.models import Parameter
-from mdp_sr.policy.front import CurvePoint, FrontRow, Summary
+from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary
 from mdp_sr.policy.ranking import Ranking
 from mdp_sr.policy.signature import Episodes, Output, Variable
 from mdp_sr.policy.typed_json import typed
@@ -44,6 +44,7 @@ class PolicyFile:
     # How they did on a model.
     er: Summary | None = None
     baselines: dict[str, Summary | None] = field(default_factory=dict)
+    far: Far | None = None
     ranges: dict[str, list[float]] = field(default_factory=dict)
     design: dict | None = None
     test_instances: dict[str, list[float]] = field(default_factory=dict)

@@ -15,7 +15,7 @@ from mdp_sr.forms import ROUNDINGS, to_level
 from mdp_sr.formula import Formula, parse
 from mdp_sr.models import BUILT_IN, Model, Rule, load_model, stored_model
 from mdp_sr.policy.base import Policy
-from mdp_sr.policy.front import FrontRow, Summary
+from mdp_sr.policy.front import Far, FrontRow, Summary
 from mdp_sr.policy.inputs import Inputs
 from mdp_sr.policy.policy_file import PolicyFile, read_policy
 from mdp_sr.policy.signature import Signature
@@ -60,6 +60,8 @@ class ThresholdPolicy(Policy):
     """The settings and progress of the search."""
     model_class: type[Model] | None = None
     """Held for a user's model, and never saved."""
+    far: Far | None = None
+    """Its E_r far outside the design."""
 
     @classmethod
     def from_formula(
@@ -165,12 +167,14 @@ class ThresholdPolicy(Policy):
         return f"<ThresholdPolicy for {self.model or 'a table'}: {formulas}>"
 
     def _with_row(self, row: FrontRow) -> ThresholdPolicy:
-        return replace(self, formulas=row.formulas, er=row.er)
+        return replace(
+            self, formulas=row.formulas, er=row.er, far=self.far if row.formulas == self.formulas else None
+        )
 
     def _to_file(self) -> dict[str, Any]:
         signature = self.signature
         return {
-            **{key: getattr(self, key) for key in ("er", "baselines", "ranges")},
+            **{key: getattr(self, key) for key in ("er", "baselines", "far", "ranges")},
             **{key: getattr(signature, key) for key in ("features", "parameters", "variables")},
             "thresholds": signature.outputs,
             "front": [row.record() for row in self.front],
@@ -194,6 +198,7 @@ class ThresholdPolicy(Policy):
             baselines={label: er for label, er in file.baselines.items() if er},
             ranges={text: (float(low), float(high)) for text, (low, high) in file.ranges.items()},
             front=tuple(replace(row, formulas=signature.read(row.formulas)) for row in file.front),
+            far=file.far,
             design=file.design,
             test_instances=file.test_instances or None,
             provenance=file.provenance,

@@ -1,6 +1,6 @@
 """The search for formulas, and its scikit-learn estimator."""
 
 from mdp_sr.regression.estimator import ThresholdRegressor
-from mdp_sr.regression.settings import PRESETS
+from mdp_sr.regression.published import PRESETS
 
 __all__ = ["PRESETS", "ThresholdRegressor"]

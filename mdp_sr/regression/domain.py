@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.formula import Formula
-from mdp_sr.formula.fitting import Program, regular_values
 from mdp_sr.runtime import InputError, match_name
 
 _BLOCK = 128
@@ -55,23 +54,12 @@ class Domain:
         chosen.append(rng.choice(rows, count - 2 * len(directions), replace=False))
         return Domain(self.points[:, :, np.concatenate(chosen)])
 
-
-class Guard:
-    """A domain laid out for quick checks."""
-
-    def __init__(self, domain: Domain) -> None:
-        self._layers, names, rows = domain.points.shape
-        blocks = -(-rows // _BLOCK)
-        padded = domain.points[:, :, np.arange(blocks * _BLOCK) % rows].reshape(-1, names, blocks, _BLOCK)
-        self._blocks = np.ascontiguousarray(padded.transpose(0, 2, 1, 3)).reshape(-1, names, _BLOCK)
-        self._values = np.empty((len(self._blocks), _BLOCK))
-
-    def admits(self, program: Program) -> bool:
-        steps, constants = np.array(program.steps, float), np.array(program.constants, float)
-        if not regular_values(steps, constants, self._blocks, self._values):
-            return False
-        values = self._values.reshape(self._layers, -1)
-        return self._layers == 1 or bool((values[1:] >= values[0] - 1e-13 * np.abs(values[0])).all())
+    def blocks(self) -> np.ndarray:
+        """The points as `is_regular` takes them, in blocks that fit the processor's cache."""
+        layers, names, rows = self.points.shape
+        count = -(-rows // _BLOCK)
+        padded = self.points[:, :, np.arange(count * _BLOCK) % rows].reshape(layers, names, count, _BLOCK)
+        return np.ascontiguousarray(padded.transpose(2, 0, 1, 3))
 
 
 def _steps(values: np.ndarray, sign: int) -> list[np.ndarray]:

@@ -17,12 +17,14 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from mdp_sr.formula import Formula, name, parse
 from mdp_sr.formula.units import parse_unit
 from mdp_sr.regression.domain import Domain, checked_monotone
-from mdp_sr.regression.front import chosen_row, contenders, front_of
+from mdp_sr.regression.front import contenders, front_around, front_of
 from mdp_sr.regression.knowledge import with_knowledge
 from mdp_sr.regression.loss import threshold_loss
 from mdp_sr.regression.problem import Problem
+from mdp_sr.regression.published import strategy_named
 from mdp_sr.regression.search import Outcome, search
-from mdp_sr.regression.settings import Settings, checked_settings, positive
+from mdp_sr.regression.settings import Settings, positive
+from mdp_sr.regression.strategy import Strategy
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 
@@ -34,7 +36,7 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
     preset : "I" to "VII" or "A1" to "A3", optional
         Use the published method, with that configuration's operators, fitness and initial depth.
     operators : names of operators, optional
-        By default add, sub, mul, div, sqrt, log and pow.
+        By default add, sub, mul, div, pow, min, max, sqrt, log and lambertw.
     fitness : "wrmse" (the default), "wmape" or "rmse"
         With e = (prediction - y)/max(|y|, 1), wRMSE is sqrt(sum(w e**2)/sum(w)) and wMAPE is
         sum(w |e|)/sum(w). RMSE takes e = prediction - y.
@@ -50,7 +52,7 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         Fit only the constants c0, c1, ... of this formula or, if it has none, all its numbers.
     monotone : mapping of column to "increasing" or "decreasing", optional
     effort : float
-        The amount of work; 1 is 200,000 candidates.
+        The amount of work; 1 is four million candidates, or 200,000 under a preset.
     patience : int or None
         Stop after this many rounds without progress.
     time_limit : float, optional
@@ -104,7 +106,8 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
     ) -> "ThresholdRegressor":
         """Search for formulas. A `judge` scores the finalists in place of the fitness; lower is better."""
         limit = math.inf if self.time_limit is None else positive("time_limit", self.time_limit)
-        deadline, settings = time.time() + limit, self._settings()
+        deadline, strategy = time.time() + limit, strategy_named(self.preset)
+        settings = self._settings(strategy)
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         if not weights.any():
@@ -114,14 +117,17 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         if outcome.stopped == "interrupt":
             warnings.warn("interrupted: keeping the best formulas found so far", MdpSrWarning, stacklevel=2)
         rows = contenders({"y": outcome.finalists})
-        front = front_of([row._replace(score=judge(row.formulas["y"])) for row in rows] if judge else rows)
-        chosen = int(np.argmin([row.score for row in front]))
-        if not judge:
-            distinct = len(np.unique(X[weights > 0], axis=0))
-            chosen = chosen_row(front, settings.published, 1e-300, distinct)
-        self.formula_ = front[chosen].formulas["y"]
+        if judge:
+            rows = [row._replace(score=judge(row.formulas["y"]), exact=False) for row in rows]
+            rows.sort(key=lambda row: (row.size, row.score))
+            front, chosen = front_around(
+                min(rows, key=lambda row: np.nan_to_num(row.score, nan=np.inf)), rows
+            )
+        else:
+            front, chosen = front_of(rows, strategy, samples=len(np.unique(X[weights > 0], axis=0)))
+        self.formula_ = chosen.formulas["y"]
         self.front_ = pd.DataFrame(
-            [(row.size, row.loss, row.score, row.formulas["y"], row is front[chosen]) for row in front],
+            [(row.size, row.loss, row.score, row.formulas["y"], row is chosen) for row in front],
             columns=["size", "loss", "score", "formula", "chosen"],
         )
         self.history_ = pd.DataFrame(outcome.history, columns=["candidates", "loss"])
@@ -136,10 +142,9 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         formula = self.formula_ if row is None else self.front_["formula"][row]
         return formula.evaluate(dict(zip(self._names, X.T, strict=True)))
 
-    def _settings(self) -> Settings:
+    def _settings(self, strategy: Strategy) -> Settings:
         seed = self.random_state
-        return checked_settings(
-            preset=self.preset,
+        return strategy.settings(
             operators=self.operators,
             fitness=self.fitness,
             max_size=self.max_size,
@@ -170,7 +175,13 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
                 self._names, rows[:, :-1].T.copy(), loss, domain, units, parse_unit(self.target_unit)
             )
             problem = with_knowledge(problem, self.seeds, self.shape, settings.max_size)
-            outcome = search(problem, settings, seconds=deadline - time.time(), jobs=self.n_jobs or 1)
+            outcome = search(
+                problem,
+                settings,
+                strategy_named(self.preset),
+                seconds=deadline - time.time(),
+                jobs=self.n_jobs or 1,
+            )
             finite = [
                 found for found in outcome.finalists if np.isfinite(found.formula.evaluate(named)).all()
             ]

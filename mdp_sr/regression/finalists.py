@@ -2,151 +2,154 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from mdp_sr.formula import Formula, number
+from mdp_sr.formula import Formula
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.evaluation import to_bytecode
-from mdp_sr.formula.fitting import FITTED, Program
+from mdp_sr.formula.complexity import complexity, with_fractions
+from mdp_sr.formula.fitting import free_slots
+from mdp_sr.formula.program import Program, starts_of, to_formula, to_program, units_of
 from mdp_sr.formula.simplification import Simplifier
-from mdp_sr.formula.trees import Tree, size_of, to_formula, to_tree, with_constants
-from mdp_sr.formula.units import Unit, unit_of
+from mdp_sr.regression.dimensions import Dimensions, as_real
+from mdp_sr.regression.island import tidied
 from mdp_sr.regression.problem import Member, Scorer
 from mdp_sr.regression.settings import Settings
 from mdp_sr.runtime import InputError
 
 PLACEHOLDER = re.compile(r"c\d*")
 """In a shape, the name of a constant to be fitted."""
-
 _ROUNDING_LOSS = 0.01
 """The share by which rounding the constants may raise the loss."""
 _CONTENTION = 1.15
-"""A formula stays in contention while its loss is within this factor of the best that is no larger."""
+"""A formula stays in contention while its loss is within this factor of the best that is no more complex."""
 _SHARP_GAIN = 0.75
-_STARTS = 40
+_STARTS = 60
 
 
-class Finalist(NamedTuple):
-    formula: Formula
-    loss: float
-
-
-def polish(archive: list[Member], scorer: Scorer, settings: Settings) -> list[Finalist]:
+def polish(archive: list[Member], scorer: Scorer, settings: Settings) -> list[Member]:
     finisher = _Finisher(scorer, 30 if settings.uses("constants") else 0)
-    finalists: dict[Formula, float] = {}
-    bar = math.inf
-    for member in sorted(archive, key=lambda member: (member.size, member.loss)):
-        if member.size > settings.max_size or _CONTENTION * bar < member.loss < math.inf:
+    simplify, allowed = Simplifier(settings.operators), settings.allowed(scorer.problem.seeds)
+    finalists: dict[Formula, Member] = {}
+    for member in _in_contention(archive):
+        if not (refitted := scorer.refit(member.formula, finisher.iterations)):
             continue
-        refitted = scorer.refit(member, finisher.iterations)
-        if refitted is None or refitted.loss > _CONTENTION * bar or bar <= scorer.floor:
-            continue
-        bar = min(bar, refitted.loss)
-        tree, size = _tidied(refitted.tree, settings, scorer), math.inf
+        formula = refitted.formula
         # A constant rounded to 0 or 1 may vanish, which folds others into long numbers again.
-        while size_of(tree) < size:
-            loss, constants = finisher.finish(scorer.program(tree))
-            finished, size = with_constants(tree, iter(constants)), size_of(tree)
-            tree = _tidied(finished, settings, scorer)
-        same_digits = sorted(map(abs, scorer.program(tree).constants)) == sorted(map(abs, constants))
-        finalists[to_formula(tree if same_digits else finished)] = loss
-    return [Finalist(*pair) for pair in finalists.items()]
+        for _ in range(4):
+            program = scorer.program(formula)
+            before = finisher.finished(program, free_slots(program, True))
+            formula = tidied(before.formula, simplify, allowed)
+            if not scorer.admits(scorer.program(formula)):
+                formula = before.formula
+            if complexity(formula) >= complexity(before.formula):
+                break
+        else:
+            formula = before.formula
+        if "div" in allowed and with_fractions(formula).size <= settings.max_size:
+            formula = with_fractions(formula)
+        if formula.size <= settings.max_size:
+            finalists[formula] = finisher.member(scorer.program(formula))
+    return list(finalists.values())
 
 
-def _tidied(tree: Tree, settings: Settings, scorer: Scorer) -> Tree:
-    try:
-        tidy = Simplifier(settings.operators)(tree)
-    except ArithmeticError:
-        return tree
-    lawful = settings.allows(tidy, scorer.problem.seeds) and scorer.guard.admits(scorer.program(tidy))
-    return tidy if lawful else tree
+def _in_contention(archive: list[Member]) -> Iterator[Member]:
+    """Those that are near the best for their complexity or for their size, and any not yet scored."""
+    places = np.array([(complexity(m.formula), m.formula.size) for m in archive])
+    losses = np.array([member.loss for member in archive])
+    for member, place in zip(archive, places, strict=True):
+        bar = max(losses[places[:, axis] <= place[axis]].min() for axis in (0, 1))
+        if member.exact or member.loss <= _CONTENTION * bar or member.loss == math.inf:
+            yield member
 
 
 class _Finisher:
     """Gives a fitted program its final constants."""
 
     def __init__(self, scorer: Scorer, iterations: int) -> None:
-        self._scorer, self.iterations = scorer, iterations
+        self._smooth, self.iterations = scorer, iterations
         self._sharper = [Scorer(replace(scorer.problem, loss=loss)) for loss in scorer.problem.loss.sharper]
+        self._true = self._sharper[-1] if self._sharper else scorer
 
-    def finish(self, program: Program) -> tuple[float, list[float]]:
-        """The loss as people read it, and the constants."""
-        smooth = self._scorer
-        exact = self._sharper[-1] if self._sharper else smooth
-        fitter, check = smooth, smooth
+    def member(self, program: Program) -> Member:
+        """With its loss as people read it."""
+        loss = self._true.problem.loss.shown(self._true.loss(program))
+        return Member(to_formula(program, self._smooth.problem.names), loss, self._smooth.is_exact(program))
+
+    def finished(self, program: Program, slots: np.ndarray) -> Member:
+        fitter, check = self._smooth, self._smooth
         # On a staircase, a small gain is luck with these rows, and a large one means that the shape is right.
-        to_beat, trial = _SHARP_GAIN * exact.fit(program, 0)[0], program
-        for sharper in self._sharper[:-1] if self.iterations else ():
-            trial = sharper.fit(trial, self.iterations, tolerance=1e-3)[1]
-            if (loss := exact.fit(trial, 0)[0]) < to_beat and smooth.guard.admits(trial):
-                to_beat, program, fitter, check = loss, trial, sharper, exact
-        program = self._rounded(program, fitter, check)
-        return exact.problem.loss.shown(exact.fit(program, 0)[0]), program.constants
+        to_beat, trial = _SHARP_GAIN * self._true.loss(program), program
+        for sharper in self._sharper[:-1] if self.iterations and slots.max() >= 0 else ():
+            trial = sharper.fit(trial, slots, self.iterations, 1e-3)[1]
+            if (loss := self._true.loss(trial)) < to_beat and self._smooth.admits(trial):
+                to_beat, program, fitter, check = loss, trial, sharper, self._true
+        # The loss may hold each constant of a law a little off its round value, so all are tried at once.
+        law = Program(program.codes, np.where(slots >= 0, _nearest_round(program.operands), program.operands))
+        if self._smooth.is_exact(law) and self._smooth.admits(law):
+            return self.member(law)
+        return self.member(self._rounded(program, slots.copy(), fitter, check))
 
-    def _rounded(self, program: Program, fitter: Scorer, check: Scorer) -> Program:
+    def _rounded(self, program: Program, slots: np.ndarray, fitter: Scorer, check: Scorer) -> Program:
         """Give each constant in turn the fewest digits that keep the loss, refitting those still free."""
-        best, count = check.fit(program, 0)[0], len(program.constants)
+        best, count = check.loss(program), slots.max() + 1
         for slot in range(count):
-            allowed = best * (1 + _ROUNDING_LOSS * (slot + 1) / count)
-            value = program.constants[slot]
-            for short in dict.fromkeys([0.0, *(float(f"{value:.{digits}g}") for digits in range(1, 18))]):
-                trial = _with_fixed(program, slot, short)
-                if short != value and check.fit(trial, 0)[0] > allowed:
-                    trial = fitter.fit(trial, min(self.iterations, 5), tolerance=1e-3)[1]
-                if short == value or (check.fit(trial, 0)[0] <= allowed and self._scorer.guard.admits(trial)):
+            allowed, nodes = best * (1 + _ROUNDING_LOSS * (slot + 1) / count), slots == slot
+            value, slots[nodes] = program.operands[nodes][0], -1
+            shorts = [float(f"{value:.{digits}g}") for digits in range(1, 18)]
+            for short in dict.fromkeys([0.0, shorts[0], float(_nearest_round(value)), *shorts]):
+                trial = Program(program.codes, np.where(nodes, short, program.operands))
+                if short != value and check.loss(trial) > allowed:
+                    trial = fitter.fit(trial, slots, min(self.iterations, 5), 1e-3)[1]
+                if short == value or (check.loss(trial) <= allowed and self._smooth.admits(trial)):
                     program = trial
                     break
         return program
 
 
-def _with_fixed(program: Program, slot: int, value: float) -> Program:
-    pairs = zip(program.steps[::2], program.steps[1::2], strict=True)
-    steps = (part for pair in pairs for part in ((op.NUMBER, value) if pair == (FITTED, slot) else pair))
-    return Program(tuple(steps), [*program.constants[:slot], value, *program.constants[slot + 1 :]])
+def _nearest_round(values: np.ndarray) -> np.ndarray:
+    return np.rint(4 * values) / 4 + 0.0
 
 
-def fit_shape(scorer: Scorer, shape: Formula, rng: np.random.Generator) -> Finalist:
+def fit_shape(scorer: Scorer, shape: Formula, rng: np.random.Generator) -> Member:
     """Fit the placeholders c, c0, c1, ... of a shape or, if it has none, every number in it."""
-    names = scorer.problem.names
-    free = [name for name in shape.names if name not in names]
-    tree = _with_fixed_powers(to_tree(shape), scorer.problem.units)
-    program = _placeholder_program(shape, names, free) if free else scorer.program(tree)
+    program, slots = _with_slots(shape, scorer)
+    finisher = _Finisher(scorer, 30)
+    if scorer.is_exact(program) and scorer.admits(program):
+        return finisher.member(program)
+    # A constant often has to undo the scale of a column, or to supply that of the target.
+    sizes = np.abs(np.vstack([scorer.problem.columns, scorer.problem.loss.target])).mean(axis=1)
+    scales = np.concatenate([sizes[sizes > 0], 1 / sizes[sizes > 0], np.ones(2 * sizes.size)])
     fits = []
     for start in range(_STARTS):
-        spread = rng.choice([-1.0, 1.0, 1.0], len(program.constants)) * rng.lognormal(
-            0, 1.5, len(program.constants)
-        )
-        constants = np.array(program.constants) * (spread if start else 1.0)
-        fits.append(scorer.fit(Program(program.steps, constants.tolist()), 100, tolerance=1e-7))
+        count = slots.max() + 2
+        spread = rng.choice([-1.0, 1.0, 1.0], count) * rng.lognormal(0, 1, count) * rng.choice(scales, count)
+        factors = np.where((slots >= 0) & (start > 0), spread[slots], 1.0)
+        fits.append(scorer.fit(Program(program.codes, program.operands * factors), slots, 100, 1e-7))
     for best, fitted in sorted(fits, key=lambda fit: float(f"{fit[0]:.4g}")):
-        if best < math.inf and scorer.guard.admits(fitted):
-            loss, values = _Finisher(scorer, 30).finish(fitted)
-            if free:
-                formula = shape.substitute(dict(zip(free, map(number, values), strict=True)))
-            else:
-                formula = to_formula(with_constants(tree, iter(values)))
-            return Finalist(formula, loss)
+        if best < math.inf and scorer.admits(fitted):
+            return finisher.finished(fitted, slots)
     raise InputError(
         f"the shape {shape} is undefined, has a pole or is not monotone as asked, at every fit that was "
         "found: change the shape, or write starting values in place of its constants"
     )
 
 
-def _placeholder_program(shape: Formula, names: tuple[str, ...], free: list[str]) -> Program:
-    codes, operands = to_bytecode(shape, [*names, *free])
-    fitted = (codes == op.NAME) & (operands >= len(names))
-    steps = np.column_stack([np.where(fitted, FITTED, codes), operands - len(names) * fitted])
-    return Program(tuple(steps.ravel().tolist()), [1.0] * len(free))
-
-
-def _with_fixed_powers(tree: Tree, units: Mapping[str, Unit]) -> Tree:
-    """Fitting the exponent of a quantity that has a unit would break the units."""
-    if type(tree) is not tuple:
-        return tree
-    if tree[0] == "pow" and unit_of(to_formula(tree[1]), units):
-        return ("power", _with_fixed_powers(tree[1], units), float(to_formula(tree[2]).evaluate({})))
-    return (tree[0], *(_with_fixed_powers(argument, units) for argument in tree[1:]))
+def _with_slots(shape: Formula, scorer: Scorer) -> tuple[Program, np.ndarray]:
+    problem = scorer.problem
+    free = [name for name in shape.names if name not in problem.names]
+    codes, operands = program = to_program(shape, [*problem.names, *free])
+    if free:
+        slots = np.where(codes == op.NAME, operands - len(problem.names), -1).clip(-1).astype(np.int64)
+        return Program(np.where(slots >= 0, op.NUMBER, codes), np.where(slots >= 0, 1.0, operands)), slots
+    fitted, starts = codes == op.NUMBER, starts_of(codes)
+    units = Dimensions(problem.names, problem.units, {}).units.values()
+    # Whole exponents are part of the shape, and fitting that of a quantity with a unit would break the units.
+    for power in np.flatnonzero(codes == op.POW):
+        base = slice(starts[power], starts[power - 1])
+        has_unit = units_of(Program(codes[base], operands[base]), np.array([*map(as_real, units)]))[-1] != 0
+        if has_unit or (codes[power - 1] == op.NUMBER and operands[power - 1] % 1 == 0):
+            fitted[starts[power - 1] : power] = False
+    return program, np.where(fitted, np.cumsum(fitted) - 1, -1)

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mdp_sr.formula import Formula
-from mdp_sr.regression.finalists import Finalist
-from mdp_sr.regression.settings import Preset
+from mdp_sr.formula.complexity import complexity
+from mdp_sr.formula.parts import linked
+from mdp_sr.policy.front import size_of
+from mdp_sr.regression.problem import Member
+from mdp_sr.regression.search import Method
 
-_PRICE_OF_A_NODE = 0.01
-"""The share by which one more node must lower the score to be chosen."""
-_RUNNERS_UP = 1
+_PRICE = 0.02
+"""The share by which one more step of complexity must lower the score to be chosen."""
 
 
 class Row(NamedTuple):
@@ -18,58 +20,66 @@ class Row(NamedTuple):
     loss: float
     score: float
     """The loss, until a judge gives its own verdict; lower is better."""
+    exact: bool
 
     @property
     def size(self) -> int:
-        return max(formula.size for formula in self.formulas.values())
+        return size_of(self.formulas)
 
 
-def contenders(finalists: Mapping[str, Sequence[Finalist]]) -> list[Row]:
-    """For each size limit, the best formulas of every threshold together, then the next best."""
-    rows: dict[tuple[Formula, ...], Row] = {}
-    for limit in sorted({finalist.formula.size for group in finalists.values() for finalist in group}):
-        ranked = [
-            sorted((f for f in group if f.formula.size <= limit), key=lambda f: (f.loss, f.formula.size))
-            for group in finalists.values()
+class Front(NamedTuple):
+    rows: list[Row]
+    chosen: Row
+
+
+def contenders(finalists: Mapping[str, Sequence[Member]]) -> list[Row]:
+    """One threshold's finalists or, for several, their best together under each limit on complexity."""
+    if len(finalists) == 1:
+        teams = [[member] for group in finalists.values() for member in group]
+    else:
+        levels = [{member: complexity(member.formula) for member in group} for group in finalists.values()]
+        limits = sorted({level for group in levels for level in group.values()})
+        within = (
+            [[m for m, level in group.items() if level <= limit] for group in levels] for limit in limits
+        )
+        teams = [
+            [min(group, key=lambda m: (not m.exact, m.loss)) for group in groups]
+            for groups in within
+            if all(groups)
         ]
-        for rank in range(1 + _RUNNERS_UP) if all(ranked) else ():
-            team = [group[min(rank, len(group) - 1)] for group in ranked]
-            formulas, loss = tuple(f.formula for f in team), sum(f.loss for f in team)
-            rows[formulas] = Row(dict(zip(finalists, formulas, strict=True)), loss, loss)
-    return list(rows.values())
+    rows = []
+    for team in dict.fromkeys(map(tuple, teams)):
+        formulas, loss = (
+            dict(zip(finalists, (m.formula for m in team), strict=True)),
+            sum(m.loss for m in team),
+        )
+        rows.append(Row(formulas, loss, loss, all(member.exact for member in team)))
+    return rows
 
 
-def front_of(rows: Sequence[Row]) -> list[Row]:
-    """The rows that beat every smaller one."""
-    front: list[Row] = []
-    for row in sorted(rows, key=lambda row: (row.size, _or_infinity(row.score))):
-        if not front or row.score < _or_infinity(front[-1].score):
-            front.append(row)
-    return front
+def front_of(
+    rows: Sequence[Row], method: Method, negligible: float = 0.0, samples: float = math.inf
+) -> Front:
+    """The row to use, among those that beat every smaller one.
 
-
-def thinned(front: Sequence[Row], count: int) -> list[Row]:
-    """At most `count` rows, evenly spread and ending with the best."""
-    return list(front[:: -math.ceil(len(front) / count)])[::-1]
-
-
-def chosen_row(
-    front: Sequence[Row], preset: Preset | None, negligible: float, samples: float = math.inf
-) -> int:
-    """The index of the row to use. Scores that differ by much less than `negligible` count as equal.
-
-    Among few noisy `samples` a node can gain much by chance, so it must gain more. A preset makes the
-    published choice: the least score + parsimony * size.
+    It is the simplest whose score cannot be told from the best. Scores that differ by much less than
+    `negligible` count as equal. Among few noisy `samples` a node can gain by chance, so it must gain more.
     """
-    price = max(_PRICE_OF_A_NODE, 4 / samples)
+    price = max(_PRICE, 4 / samples)
 
-    def merit(row: Row) -> float:
-        if preset:
-            return row.score + preset.parsimony * row.size
-        return math.log(row.score + negligible) + price * row.size
+    def merit(row: Row) -> tuple[float, float]:
+        score = math.inf if math.isnan(row.score) else row.score
+        length = sum(map(complexity, linked(row.formulas).values()))
+        return method.merit(0.0 if row.exact else score + negligible, row.size, length, price), score
 
-    return min(range(len(front)), key=lambda index: _or_infinity(merit(front[index])))
+    return front_around(min(rows, key=merit), sorted(rows, key=lambda row: (row.size, merit(row))))
 
 
-def _or_infinity(score: float) -> float:
-    return math.inf if math.isnan(score) else score
+def front_around(chosen: Row, rows: Sequence[Row]) -> Front:
+    """`chosen`, and those of `rows` in line with it: the first of each size that beats all before."""
+    front: list[Row] = []
+    smaller = [row for row in rows if row.size < chosen.size and row.score > chosen.score]
+    for row in [*smaller, chosen, *(row for row in rows if row.size > chosen.size and not chosen.exact)]:
+        if not front or (row.size > front[-1].size and row.score < front[-1].score):
+            front.append(row)
+    return Front(front, chosen)

@@ -1,17 +1,15 @@
 """What a model's formula may be made of, and where it has to be defined."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from mdp_sr.dataset import Dataset
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import Unit, unit_of
 from mdp_sr.models import Model, units_of
 from mdp_sr.policy import Signature
-from mdp_sr.regression.curves import directions
 from mdp_sr.regression.domain import Domain
 from mdp_sr.regression.request import Request
 from mdp_sr.runtime import InputError, match_name
@@ -32,41 +30,43 @@ class Inputs:
         return np.array(values, float)
 
 
-def inputs_of(model: type[Model], dataset: Dataset, key: str, pool: pd.DataFrame, request: Request) -> Inputs:
-    """The inputs of one threshold. Its domain takes in the parameters of the test instances and of `pool`."""
-    signature, preset = Signature.of_model(model), request.settings.published
+def inputs_of(
+    model: type[Model],
+    key: str,
+    training: pd.DataFrame,
+    everywhere: pd.DataFrame,
+    request: Request,
+    *,
+    units: bool = True,
+    features: bool = True,
+    pools: Sequence[pd.DataFrame] = (),
+    more: Mapping[str, Formula] | None = None,
+    monotone: Mapping[str, str] | None = None,
+) -> Inputs:
+    """One threshold's inputs, with `more` features. Its domain is `everywhere` and all of `pools`."""
+    signature = Signature.of_model(model)
     over = list(signature.outputs[key].over)
     known = [*model.parameters, *over]
-    if missing := [name for name in known if name not in dataset.table]:
-        raise InputError(f"the dataset has no column {missing[0]}: make it again with mdp-sr dataset")
-    training = dataset.rows("train", key, copies=bool(preset))[known]
-    units = {} if preset else {name: units_of(model).get(name, {}) for name in known}
-    asked = request.names_used(list(model.thresholds))
-    names = _parameters(model, training, units, asked) + over
-    features = {
-        name: formula
-        for name, formula in signature.features.items()
-        if set(formula.names) <= set(known) and (not preset or preset.features)
-    }
-    everywhere = dataset.rows(None, key, extra=None, copies=bool(preset))[known].astype(float)
-    used = {*names, *(name for formula in features.values() for name in formula.names)}
-    between = _in_some_states(pool, everywhere, signature, over)
-    everywhere = pd.concat(
-        [everywhere, *between, *_beyond(everywhere, signature, over, used)], ignore_index=True
-    )
-    features = {name: f for name, f in features.items() if np.isfinite(f.evaluate(everywhere)).all()}
-    units |= {name: unit_of(formula, units) for name, formula in features.items() if units}
-    if not (names := [*names, *features]):
+    declared = {name: units_of(model).get(name, {}) for name in known} if units else {}
+    names = _parameters(model, training, declared, request.names_used(list(model.thresholds))) + over
+    offered = {**signature.features, **(more or {})} if features else {}
+    offered = {name: formula for name, formula in offered.items() if set(formula.names) <= set(known)}
+    used = {*names, *(name for formula in offered.values() for name in formula.names)}
+    points = everywhere[known].astype(float)
+    between = (part for pool in pools for part in _in_some_states(pool, points, signature, over))
+    points = pd.concat([points, *between, *_beyond(points, signature, over, used)], ignore_index=True)
+    offered = {name: f for name, f in offered.items() if np.isfinite(f.evaluate(points)).all()}
+    declared |= {name: unit_of(formula, declared) for name, formula in offered.items() if units}
+    if not (names := [*names, *offered]):
         raise InputError("nothing varies among the training instances: use a design with several instances")
+
     variables = [*model.parameters, *(name for output in signature.outputs.values() for name in output.over)]
-    monotone = {
+    asked = {
         match_name(name, dict.fromkeys(variables), "monotone variable"): way
         for name, way in request.monotone.items()
     }
-    monotone = {name: way for name, way in monotone.items() if name in known}
-    if not (preset or asked):  # The user's own formulas answer only to the user's own rules.
-        monotone = directions(dataset, key, tuple(over)) | monotone
-    return Inputs(tuple(names), features, units, Domain.of(everywhere, names, monotone, features))
+    ways = {**(monotone or {}), **{name: way for name, way in asked.items() if name in known}}
+    return Inputs(tuple(names), offered, declared, Domain.of(points, names, ways, offered))
 
 
 def _parameters(

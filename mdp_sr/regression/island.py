@@ -1,188 +1,163 @@
-"""One round of the default search on one island, which keeps the best few formulas of every size."""
+"""One round of the default search on one island: the niches breed on a sample of the rows."""
 
-import bisect
 import math
-import random
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
+from mdp_sr.formula import OPERATORS, Formula, call, name, number
+from mdp_sr.formula import operators as op
+from mdp_sr.formula.complexity import complexity, written_size
+from mdp_sr.formula.library import Library
+from mdp_sr.formula.program import to_formula, to_program
+from mdp_sr.formula.shapes import Shape, enumerate_shapes
 from mdp_sr.formula.simplification import Simplifier
-from mdp_sr.formula.trees import Tree, to_formula, with_constants
-from mdp_sr.regression.dimensions import Dimensions
-from mdp_sr.regression.edits import Editor
-from mdp_sr.regression.genetics import Genetics
-from mdp_sr.regression.library import Library
+from mdp_sr.regression.dimensions import Dimensions, as_real
+from mdp_sr.regression.niches import PLACES, Niches, Rules, breed, consider, member
 from mdp_sr.regression.problem import Member, Problem, Scorer
 from mdp_sr.regression.settings import Settings
 
-SCREENING_ROWS = 256
-SCREENING_POINTS = 256
-_PER_SIZE = 6
-_SLACK = 4
-"""Formulas may grow this far past the size limit, as stepping stones to better ones within it."""
-_USUAL_SAVING = 4
-"""The nodes that simplifying may be hoped to remove."""
+SCREENING_ROWS = 96
+SCREENING_POINTS = 128
+_PROBES = 48
+_MOST_SHAPES = 8000
+_BATCH = 500
+"""Candidates between two looks at the clock."""
+_SHARES = {"enumeration": 0.35, "edits": 0.5, "genetics": 0.15}
+_EDIT_WEIGHTS = {"add": 2, "sub": 2, "mul": 2, "div": 2, "sqrt": 4, "log": 4, "pow": 4}
 
 
-@dataclass(frozen=True)
-class Context:
-    """What all rounds of a search share."""
-
-    problem: Problem
-    settings: Settings
-    dimensions: Dimensions
-    shapes: list[Tree]
+class Task(NamedTuple):
+    population: list[Formula]
+    archive: list[Formula]
+    """The best of all islands, if this one is to see them."""
+    island: int
+    rng: np.random.Generator
     candidates: int
     deadline: float
 
 
-@dataclass(frozen=True)
-class Task:
-    island: int
-    round: int
-    population: list[Tree]
-
-    def generator(self, settings: Settings) -> np.random.Generator:
-        return np.random.default_rng([settings.seed, self.island, self.round])
+class Harvest(NamedTuple):
+    population: list[Formula]
+    best: list[Member]
+    """As scored on the whole problem."""
+    candidates: int
 
 
-def evolve_island(context: Context, task: Task) -> tuple[list[Tree], list[Member]]:
-    """Return the next population, and its best formulas as scored on the whole problem."""
-    generator = task.generator(context.settings)
-    shares = _shares(context.problem, task.population)
-    sample = context.problem.sample(shares, SCREENING_ROWS, SCREENING_POINTS, generator)
-    island = _Island(context, Scorer(sample), int(generator.integers(2**32)))
-    with np.errstate(all="ignore"):
-        island.run(task.population)
-    return island.harvest(Scorer(context.problem))
+class Island:
+    """What all rounds of a search share."""
+
+    def __init__(self, problem: Problem, settings: Settings, candidates: float) -> None:
+        self._problem, self._settings = problem, settings
+        dimensions = Dimensions(problem.names, problem.units, problem.result_unit)
+        self._scales = dimensions.scales()
+        self._library = _library(
+            problem, dimensions, settings, int(np.clip(candidates / 30, 300, _MOST_SHAPES))
+        )
+        allowed = np.zeros(op.LAMBERTW + 1, bool)
+        allowed[[op.NUMBER, op.NAME, *(OPERATORS[key].code for key in settings.allowed(problem.seeds))]] = (
+            True
+        )
+        shares = np.array([share * settings.uses(part) for part, share in _SHARES.items()])
+        self._rules = Rules(
+            name_units=np.array([*map(as_real, dimensions.units.values())]),
+            result_unit=as_real(dimensions.result),
+            operators=np.array(
+                [OPERATORS[key].code for key in settings.operators for _ in range(_EDIT_WEIGHTS.get(key, 1))]
+            ),
+            allowed=allowed,
+            max_size=settings.max_size,
+            iterations=12 * settings.uses("constants"),
+            floor=0.0,
+            points=np.empty(0),
+            shares=shares / shares.sum(),
+        )
+
+    def __call__(self, task: Task) -> Harvest:
+        whole, niches = Scorer(self._problem), Niches.empty(self._settings.max_size)
+        shares = _shares(whole, task.population)
+        sample = Scorer(self._problem.sample(shares, SCREENING_ROWS, SCREENING_POINTS, task.rng))
+        rules = self._rules._replace(floor=sample.floor, points=sample.points)
+        library = self._library.on(sample.problem.columns)
+        for formula in [*task.population, *task.archive, *self._plainest()]:
+            consider(sample.program(formula), True, niches, rules, sample.rows, 0.0)
+        tried, enough, perfect = 0, task.candidates, 0
+        while (
+            tried < enough and (not tried or time.time() < task.deadline) and niches.losses.min() < math.inf
+        ):
+            breed(niches, rules, sample.rows, library, batch := min(_BATCH, enough - tried), task.rng)
+            tried += batch
+            # Once a formula fits perfectly, all that is left is to look for a simpler one.
+            if (level := int(np.argmax(niches.losses[:, 0] <= sample.floor))) != perfect:
+                perfect, enough = level, min(task.candidates, tried + 20 * level**2)
+        return Harvest(*self._harvest(niches, whole), tried)
+
+    def _plainest(self) -> Iterator[Formula]:
+        middle = number(float(np.median(self._problem.loss.target)))
+        for scale in self._scales:
+            yield from [scale, call("mul", number(1.01), scale)] if scale.names else [middle]
+
+    def _harvest(self, niches: Niches, whole: Scorer) -> tuple[list[Formula], list[Member]]:
+        """Refit on all rows the formulas that could be on the front, and drop those that prove irregular."""
+        simplify = Simplifier(self._settings.operators)
+        population: list[Formula] = []
+        best: list[Member] = []
+        bar = math.inf
+        for level, losses in enumerate(niches.losses):
+            kept = 0
+            for place in range(PLACES):
+                if losses[place] == math.inf:
+                    break
+                program = member(niches, level, place)
+                formula = to_formula(program, self._problem.names)
+                if self._settings.uses("simplification"):
+                    formula = tidied(formula, simplify, self._settings.allowed(self._problem.seeds))
+                fits = written_size(whole.program(formula)) <= self._settings.max_size
+                if fits and kept < 3 and losses[place] < 1.3 * bar:
+                    if not (refitted := whole.refit(formula, self._rules.iterations)):
+                        continue
+                    bar, kept, formula = min(bar, losses[place]), kept + 1, refitted.formula
+                    best.append(refitted)
+                population.append(formula)
+        return population, best
 
 
-def _shares(problem: Problem, population: list[Tree]) -> np.ndarray:
+def tidied(formula: Formula, simplify: Simplifier, allowed: set[str]) -> Formula:
+    """The simplified formula, unless that is harder to read or needs other operators."""
+    with suppress(ArithmeticError):
+        tidy = simplify(formula)
+        if {node.op for node in tidy.nodes() if node.args} <= allowed and complexity(tidy) <= complexity(
+            formula
+        ):
+            return tidy
+    return formula
+
+
+def _shares(whole: Scorer, population: list[Formula]) -> np.ndarray:
     """Rows matter if they are costly to get wrong, and more so if good formulas do get them wrong."""
-    shares = problem.loss.importance()
-    named = dict(zip(problem.names, problem.columns, strict=True))
+    loss = whole.problem.loss
+    shares = loss.importance()
     leaders = population[len(population) // 2 :: max(1, len(population) // 16)]
-    for tree in leaders:
-        losses = np.nan_to_num(problem.loss.by_row(to_formula(tree).evaluate(named)), posinf=0.0)
+    for formula in leaders:
+        losses = np.nan_to_num(loss.by_row(whole.values(whole.program(formula))), posinf=0.0)
         shares = shares + losses / (losses.sum() * len(leaders) + 1e-300)
     return shares
 
 
-class _Island:
-    def __init__(self, context: Context, scorer: Scorer, seed: int) -> None:
-        settings, dimensions = context.settings, context.dimensions
-        self._context, self._scorer, self._rng = context, scorer, random.Random(seed)
-        self._genetics = Genetics(
-            [*dimensions.units, *dimensions.groups], settings.operators, (1, 4), 0.1, seed
-        )
-        self._library = Library(context.shapes, dimensions, scorer, self._rng)
-        self._editor = Editor(settings.operators, dimensions, self._library, scorer, self._rng)
-        self._simplify = Simplifier(settings.operators) if settings.uses("simplification") else None
-        self._iterations = 12 if settings.uses("constants") else 0
-        self._niches: list[list[Member]] = [[] for _ in range(settings.max_size + _SLACK + 1)]
-        self._seen: set[tuple[float, ...]] = set()
-        self._steps: dict[Tree, tuple[float, ...]] = {}
-
-    def run(self, population: list[Tree]) -> None:
-        for tree in population:
-            self._consider(tree)
-        sources = {"enumeration": self._guided, "edits": self._edited, "genetics": self._bred}
-        active = [source for part, source in sources.items() if self._context.settings.uses(part)]
-        work = 0
-        while work < self._context.candidates and (not work or time.time() < self._context.deadline):
-            fresh = not population and work < self._context.candidates // 5
-            try:
-                for tree in self._fresh() if fresh or not any(self._niches) else self._rng.choice(active)():
-                    self._consider(tree)
-                    work += 1
-            except ArithmeticError:
-                pass
-            work += 1
-
-    def harvest(self, whole: Scorer) -> tuple[list[Tree], list[Member]]:
-        """Refit on all rows the formulas that could be on the front, and drop those that prove irregular."""
-        population: list[Tree] = []
-        best: list[Member] = []
-        bar = math.inf
-        for niche in self._niches[:-_SLACK]:
-            kept = 0
-            for member in niche:
-                if kept < 2 and member.loss < 1.1 * bar:
-                    if not (refitted := whole.refit(member, self._iterations)):
-                        continue
-                    bar, kept, member = min(bar, member.loss), kept + 1, refitted
-                    best.append(member)
-                population.append(member.tree)
-        return population + [member.tree for niche in self._niches[-_SLACK:] for member in niche], best
-
-    def _parent(self) -> Member:
-        """Any size may breed, larger ones more often, but only through formulas that are good for it."""
-        size = int(len(self._niches) * self._rng.random() ** 0.7)
-        niche = next((n for n in self._niches[size::-1] if n), None) or next(filter(None, self._niches))
-        return niche[int(len(niche) * self._rng.random() ** 2)]
-
-    def _fresh(self) -> Iterator[Tree]:
-        for _ in range(6):
-            enumerated = self._context.settings.uses("enumeration") and self._rng.random() < 0.5
-            tree = self._library.any_shape(0) if enumerated else self._genetics.random_tree()
-            yield self._rng.choice([tree, ("mul", 1.01, tree), ("add", ("mul", 1.01, tree), 0.5)])
-
-    def _guided(self) -> Iterator[Tree]:
-        parent = self._parent()
-        yield from self._library.improvements(parent, len(self._niches) - 1 - parent.size, 3)
-
-    def _edited(self) -> Iterator[Tree]:
-        for _ in range(6):
-            parent = self._parent()
-            yield self._editor.edited(parent.tree, shrink=parent.size > self._context.settings.max_size)
-
-    def _bred(self) -> Iterator[Tree]:
-        for _ in range(3):
-            yield self._genetics.crossover(self._parent().tree, self._parent().tree)
-        yield self._genetics.mutation(self._parent().tree, self._rng.choice(("subtree", "point", "hoist")))
-
-    def _consider(self, tree: Tree) -> None:
-        """Fit first: simplifying costs more than fitting, so only contenders are simplified."""
-        try:
-            tree = self._context.dimensions.repair(tree, self._rng)
-            program = self._scorer.program(tree)
-            size = len(program.steps) // 2
-            if size >= len(self._niches) + _USUAL_SAVING or program.steps in self._seen:
-                return
-            goal = self._bar(max(size - _USUAL_SAVING, size // 2))
-            loss, program = self._scorer.fit(program, self._iterations, goal, 2e-3)
-            if loss < math.inf:
-                self._seen.add(program.steps)
-            if loss < goal:
-                tree = with_constants(tree, iter(program.constants))
-                self._admit(self._simplify(tree) if self._simplify else tree, loss)
-        except ArithmeticError:
-            pass
-
-    def _bar(self, size: int) -> float:
-        """The loss to beat for a place among the formulas of this size."""
-        full = (niche for niche in self._niches[size::-1] if len(niche) == _PER_SIZE)
-        return next((niche[-1].loss for niche in full), math.inf)
-
-    def _admit(self, tree: Tree, loss: float) -> None:
-        program = self._scorer.program(tree)
-        size = len(program.steps) // 2
-        if size >= len(self._niches) or loss >= self._bar(size):
-            return
-        niche = self._niches[size]
-        # Equal losses betray one function written in two ways.
-        if any(abs(loss - other.loss) < 1e-3 * loss for other in niche):
-            return
-        if not self._context.settings.allows(tree, self._context.problem.seeds):
-            return
-        loss, program = self._scorer.fit(program, self._iterations, math.inf, 1e-3)
-        twin = next((other for other in niche if self._steps[other.tree] == program.steps), None)
-        if loss < (twin.loss if twin else math.inf) and self._scorer.guard.admits(program):
-            niche[:] = [other for other in niche if other is not twin]
-            member = Member(loss, size, with_constants(tree, iter(program.constants)))
-            self._steps[member.tree] = program.steps
-            bisect.insort(niche, member, key=lambda other: other.loss)
-            del niche[_PER_SIZE:]
+def _library(problem: Problem, dimensions: Dimensions, settings: Settings, limit: int) -> Library:
+    """Shapes over the names, their pure ratios, and the number 1."""
+    points = problem.domain.thinned(_PROBES, np.random.default_rng(0)).points[0]
+    named = dict(zip(problem.names, points, strict=True))
+    leaves = {
+        1: [Shape(number(1), 0, np.ones(points.shape[1]))]
+        + [Shape(name(key), dimensions.units[key], values) for key, values in named.items()],
+        2: [Shape(group, 0, group.evaluate(named)) for group in dimensions.groups]
+        + [Shape(scale, dimensions.result, scale.evaluate(named)) for scale in dimensions.scales()],
+    }
+    shelves: dict[int, list] = {}
+    for shape in enumerate_shapes(leaves, settings.operators, limit):
+        shelves.setdefault(shape.unit, []).append(to_program(shape.formula, problem.names))
+    return Library.of({as_real(unit): programs for unit, programs in shelves.items()})

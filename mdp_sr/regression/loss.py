@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from mdp_sr.formula.fitting import residuals
+from mdp_sr.formula.fitting import Rows, residuals
+from mdp_sr.runtime import InputError
 
 _RAMPS = (0.3, 0.1, 0.03, 0.01, 0.003, 1e-9)
-_NEGLIGIBLE_COST = 1e-6
+_NEGLIGIBLE_COST = 1e-9
 _LARGEST_COST = 1e4
 """Per cent. An unstable policy's infinite cost counts as this much, so that fitting has a slope."""
 
@@ -26,14 +28,25 @@ class Loss:
     """Sums below this count as equal."""
     sharper: tuple["Loss", ...] = ()
     """If this loss smooths a staircase: ever closer likenesses of it, and last the staircase itself."""
+    slack: np.ndarray | float = 0.0
+    """How far each target may itself be off. Errors within that are free."""
+    rounded: bool = False
+    """Whether a value is rounded to a whole number before it is used."""
 
-    @property
-    def arguments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-        return self.target, self.knots, self.table, self.absolute
+    def rows(self, columns: np.ndarray) -> Rows:
+        slack = np.zeros(self.target.size) + self.slack
+        return Rows(columns, self.target, slack, self.knots, self.table, self.absolute)
+
+    def all_right(self, values: np.ndarray) -> bool:
+        """Whether each value rounds to its target, or lies on the free side of a bound."""
+        levels = np.floor(values + 0.5)
+        return bool(((np.abs(levels - self.target) <= 0.5 + 1e-9) | (self.by_row(levels) == 0)).all())
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
         residual, slope = np.empty((2, self.target.size))
-        residuals(np.array(values, float), self.target, self.knots, self.table, False, residual, slope)
+        residuals(
+            np.array(values, float), self.rows(np.empty((0, 0)))._replace(absolute=False), residual, slope
+        )
         return np.abs(residual) if self.absolute else residual**2
 
     def shown(self, total: float) -> float:
@@ -68,7 +81,13 @@ class Loss:
 
     def _on(self, rows: np.ndarray, weight: np.ndarray) -> "Loss":
         sharper = tuple(loss._on(rows, weight) for loss in self.sharper)
-        return replace(self, target=self.target[rows], table=self.table[rows] * weight, sharper=sharper)
+        slack = np.broadcast_to(self.slack, self.target.size)[rows]
+        table = self.table[rows] * weight
+        return replace(self, target=self.target[rows], table=table, slack=slack, sharper=sharper)
+
+
+def sides_of(kind: pd.Series) -> np.ndarray:
+    return (kind == "lower bound").to_numpy(float) - (kind == "upper bound").to_numpy(float)
 
 
 def threshold_loss(target: np.ndarray, weights: np.ndarray, sides: np.ndarray, fitness: str) -> Loss:
@@ -85,6 +104,14 @@ def threshold_loss(target: np.ndarray, weights: np.ndarray, sides: np.ndarray, f
     return Loss(np.array(target, float), knots, table, absolute=fitness == "wmape", rooted=fitness != "wmape")
 
 
+def errors_of(rows: pd.DataFrame, weights: pd.Series | float, fitness: str) -> Loss:
+    """Errors against the whole-number thresholds of a dataset's rows."""
+    free = ((rows["kind"] != "forced") * weights).to_numpy(float)
+    if not free.any():
+        raise InputError("every training row is forced or has weight 0, so there is no threshold to fit")
+    return threshold_loss(rows["threshold"].to_numpy(float), free, sides_of(rows["kind"]), fitness)
+
+
 def cost_loss(level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_break: Loss) -> Loss:
     """The expected extra cost of a real-valued threshold, plus the squared errors of `tie_break`.
 
@@ -93,7 +120,7 @@ def cost_loss(level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_bre
     between two levels it averages to a parabola about the target, which is what this loss follows.
     """
     target = tie_break.target
-    reach = 2.0 ** np.arange(-1, np.log2(max(offsets.max(), 1)) + 0.5)
+    reach = np.append(0.5, offsets[offsets > 0])
     extra = np.clip(np.nan_to_num(extra, nan=_LARGEST_COST), 0.0, _LARGEST_COST)
     gap = np.clip(target - level, -0.5, 0.5)
     curvature = extra[:, np.abs(offsets) == 1].sum(axis=1)
@@ -110,7 +137,12 @@ def cost_loss(level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_bre
     table = np.hstack([halves[0][:, ::-1], np.zeros((target.size, 1)), halves[1]])
     sharper = tuple(_staircase(level, offsets, extra, tie_break, ramp) for ramp in _RAMPS)
     knots = np.concatenate([-reach[::-1], [0.0], reach])
-    return Loss(target, knots, table, negligible=_NEGLIGIBLE_COST, sharper=sharper)
+    # A break-even level is exact at a tie, and interpolated between, where costs curve. A bound has none.
+    bound = (tie_break.table[:, ::2] == 0).sum(axis=1) == 1
+    slack = np.where(
+        bound, 0.5 - np.abs(gap), (0.25 - gap**2) * np.minimum(0.25 + 1.2 / np.maximum(np.abs(level), 1), 1)
+    )
+    return Loss(target, knots, table, negligible=_NEGLIGIBLE_COST, sharper=sharper, slack=slack, rounded=True)
 
 
 def _staircase(

@@ -1,63 +1,66 @@
 """Fitting a model's dataset: search on the training instances, rank on validation, report on test."""
 
 import warnings
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mdp_sr.dataset import Dataset
-from mdp_sr.forms import to_level
-from mdp_sr.formula import Formula
+from mdp_sr.dataset import Dataset, Design, load_design
+from mdp_sr.dataset.surroundings import FAR, Region
+from mdp_sr.forms import Solution
+from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model, Rule
-from mdp_sr.policy import (
-    FrontRow,
-    Judge,
-    Signature,
-    ThresholdPolicy,
-    evaluate,
-    ranges_of,
-    summarise,
-)
-from mdp_sr.regression.front import Row, chosen_row, contenders, front_of, thinned
-from mdp_sr.regression.losses import TabulatedCost
-from mdp_sr.regression.request import Request
-from mdp_sr.regression.search import Outcome
-from mdp_sr.regression.training import training_of
+from mdp_sr.policy import FrontRow, Judge, ThresholdPolicy, evaluate, ranges_of, summarise
+from mdp_sr.policy.baselines import baseline_ers
+from mdp_sr.policy.evaluation import YOUR_RULE
+from mdp_sr.policy.front import Far
+from mdp_sr.policy.solved import SolvedInstances
+from mdp_sr.regression.costs import stressed
+from mdp_sr.regression.front import Front, Row, front_around, front_of
+from mdp_sr.regression.request import Record, Request
+from mdp_sr.regression.stages import NEGLIGIBLE_ER
+from mdp_sr.regression.strategy import Strategy
+from mdp_sr.regression.training import most_states
 from mdp_sr.runtime import InputError, MdpSrWarning
 
-_NEGLIGIBLE_ER = 0.02
-"""Per cent. However good a formula is, each further node must gain a hundredth of this to be chosen."""
-_TAIL_WEIGHT = 0.25
-_ROWS_IN_A_HURRY = 6
+_FAR_INSTANCES = 100
+_RUNNERS_UP = 4
+_ROWS_IN_A_HURRY = 5
 
 
 def fit_model(
-    model: type[Model], dataset: Dataset, request: Request, baseline: Rule | None
+    model: type[Model], dataset: Dataset, request: Request, strategy: Strategy, baseline: Rule | None
 ) -> ThresholdPolicy:
     splits = {split: dataset.instances(model, split) for split in ("train", "validation", "test")}
     for split in ("train", "test"):
         if splits[split].empty:
             raise InputError(f"the dataset has no {split} instance: use a design with more instances")
-    training = training_of(model, dataset, request)
-    problems, costs = training.problems, training.costs
-    outcomes = request.run(problems)
-    provenance = request.provenance(problems, outcomes)
-    provenance["instances"] = {split: len(instances) for split, instances in splits.items()}
-    provenance["instances"]["infill"] = training.infill
+    blind = replace(dataset, table=dataset.table[dataset.table["split"] != "test"])
+    design = _design(model, dataset, blind)
+    complete = design.listed or len(design.instances()) <= sum(map(len, splits.values()))
+    record = Record(request)
+    rows, added = strategy.explore(model, blind, design, complete, request, record)
+    provenance = record.provenance() | {
+        "instances": {split: len(part) for split, part in splits.items()} | added
+    }
 
-    rows = _contenders(outcomes, request)
-    policy = _policy(model, front_of(rows), request, {})
+    front = front_of(rows, strategy, NEGLIGIBLE_ER * strategy.judges)
+    if record.cut_short:
+        rows = front.rows[:: -(-len(front.rows) // _ROWS_IN_A_HURRY)]
+        front = front_around(front.chosen, rows)
+    policy = _policy(model, front, {})
     try:
-        if not request.settings.preset:
+        if strategy.judges:
             held_out = splits["validation" if len(splits["validation"]) else "train"]
-            policy = _ranked_by_cost(model, rows, held_out, costs, request)
+            policy = _validated(model, front, rows, held_out, request)
         policy, results = _tested(policy, splits["test"], baseline, request.jobs)
         provenance |= results
         if len(extra := dataset.instances(model, extra=True)):
             provenance["extra"] = _extra_results(policy, extra, splits["test"], request.jobs)
+        if not record.cut_short:
+            policy = _tested_far(policy, Region(model, design, FAR), blind, baseline, request)
     except KeyboardInterrupt:
         message = "interrupted before all costs were known: run the same command again to finish"
         warnings.warn(message, MdpSrWarning, stacklevel=3)
@@ -68,79 +71,73 @@ def fit_model(
     return replace(policy, ranges=ranges, design=dataset.design, provenance=provenance)
 
 
-def _contenders(outcomes: Mapping[str, Outcome], request: Request) -> list[Row]:
-    rows = contenders({key: outcome.finalists for key, outcome in outcomes.items()})
-    if any(outcome.cut_short for outcome in outcomes.values()) and not request.settings.preset:
-        return thinned(front_of(rows), _ROWS_IN_A_HURRY)
-    return rows
+def _design(model: type[Model], dataset: Dataset, blind: Dataset) -> Design:
+    """The ranges as the user gave them or, for a table of instances, those of the rows that are no test."""
+    design = None if dataset.design is None else load_design(None, dataset.design)
+    if design is None or design.listed or set(design.parameters) != set(model.parameters):
+        return load_design(model, blind.instances(model))
+    return design
 
 
-def _ranked_by_cost(
-    model: type[Model],
-    rows: list[Row],
-    held_out: pd.DataFrame,
-    costs: Mapping[str, TabulatedCost],
-    request: Request,
+def _validated(
+    model: type[Model], front: Front, rows: list[Row], held_out: pd.DataFrame, request: Request
 ) -> ThresholdPolicy:
-    """Score by exact E_r on the validation instances.
-
-    They are few and may miss a rare hard case, so the training instances' tabulated E_r counts as much.
-    """
-    exact = Judge(model, held_out, jobs=request.jobs).er_many([row.formulas for row in rows])
-    features = Signature.of_model(model).features
-    scored = []
-    for row, er in zip(rows, exact, strict=True):
-        score = _stressed(er)
-        for key, cost in costs.items():
-            levels = to_level(row.formulas[key].substitute(features).evaluate(cost.rows), "nearest")
-            tabulated, threshold_error = cost.of_levels(levels)
-            score += _stressed(tabulated, cost.shares) + 2 * threshold_error
-        scored.append(row._replace(score=score / (2 if costs else 1)))
-    summaries = {_identity(row.formulas): er for row, er in zip(rows, exact, strict=True)}
-    return _policy(model, front_of(scored), request, summaries)
-
-
-def _stressed(er: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """The mean, and a share of the root mean square so that the worst instances weigh more."""
-    bounded = np.nan_to_num(er, nan=1e6).clip(0, 1e6)
-    return float(
-        np.average(bounded, weights=weights) + _TAIL_WEIGHT * np.average(bounded**2, weights=weights) ** 0.5
-    )
-
-
-def _identity(formulas: Mapping[str, Formula]) -> tuple[Formula, ...]:
-    return tuple(formulas.values())
-
-
-def _policy(
-    model: type[Model],
-    front: Sequence[Row],
-    request: Request,
-    validation: Mapping[tuple[Formula, ...], np.ndarray],
-) -> ThresholdPolicy:
-    chosen = chosen_row(front, request.settings.published, _NEGLIGIBLE_ER)
-    rows = [
-        FrontRow(
-            row.formulas, validation_er=summarise(validation[_identity(row.formulas)]) if validation else None
-        )
-        for row in front
+    """Choose again, among the front and the runners-up, with a third of the score from exact costs."""
+    judged = list(front.rows)
+    for _ in range(_RUNNERS_UP):
+        if rows := [row for row in rows if row not in judged]:
+            judged.append(front_of(rows, request.method, NEGLIGIBLE_ER).chosen)
+    exact = Judge(model, held_out, jobs=request.jobs).er_many([row.formulas for row in judged])
+    judged = [
+        row._replace(score=(2 * row.score + stressed(er)) / 3) for row, er in zip(judged, exact, strict=True)
     ]
-    return replace(ThresholdPolicy.from_formula(model, front[chosen].formulas), front=tuple(rows))
+    summaries = {tuple(row.formulas.values()): summarise(er) for row, er in zip(judged, exact, strict=True)}
+    return _policy(model, front_of(judged, request.method, NEGLIGIBLE_ER), summaries)
+
+
+def _policy(model: type[Model], front: Front, validation: dict[tuple, dict[str, float]]) -> ThresholdPolicy:
+    rows = [
+        FrontRow(row.formulas, validation_er=validation.get(tuple(row.formulas.values())), exact=row.exact)
+        for row in front.rows
+    ]
+    return replace(ThresholdPolicy.from_formula(model, front.chosen.formulas), front=tuple(rows))
 
 
 def _tested(
     policy: ThresholdPolicy, test: pd.DataFrame, baseline: Rule | None, jobs: int | None
 ) -> tuple[ThresholdPolicy, dict[str, Any]]:
-    """The only use of the test instances' costs, after every choice has been made."""
+    """The only use of the test instances, after every choice has been made."""
     result = evaluate(policy, test, baseline=baseline, jobs=jobs)
     others = [row.formulas for row in policy.front if row.formulas != policy.formulas]
     ers = iter(Judge(policy.load_model(), test, jobs=jobs).er_many(others) if others else ())
-    front = [
-        replace(row, er=result.er if row.formulas == policy.formulas else summarise(next(ers)))
-        for row in policy.front
-    ]
+    front = []
+    for row in policy.front:
+        er = result.er if row.formulas == policy.formulas else summarise(next(ers))
+        front.append(replace(row, er=er, exact=row.exact and er["max"] < 1e-6))
     errors = {"threshold_error": result.threshold_error, "thresholds_found": result.thresholds_found}
     return replace(result.policy, front=tuple(front)), errors
+
+
+def _tested_far(
+    policy: ThresholdPolicy, region: Region, blind: Dataset, baseline: Rule | None, request: Request
+) -> ThresholdPolicy:
+    """With its E_r on fresh instances far outside the design."""
+    model, jobs = policy.load_model(), request.jobs
+    count = int(_FAR_INSTANCES * min(0.1 + 2 * request.settings.effort**0.5, 1))
+    drawn = region.sample(count, np.random.default_rng([request.settings.seed, 2]))
+    results = solve_each(model, drawn, jobs, most_states=most_states(blind.completed(model, jobs)))
+    solved = drawn[np.array([isinstance(result, Solution) for result in results], bool)]
+    if solved.empty:
+        return policy
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", MdpSrWarning)  # These instances are not the user's own.
+        rivals = {YOUR_RULE: baseline} if baseline is not None else {}
+        own, *others = Judge(model, solved, jobs=jobs).er_many([policy.formulas, *rivals.values()])
+        ers = dict(zip(rivals, others, strict=True)) | baseline_ers(
+            SolvedInstances(model, solved, jobs), jobs
+        )
+    baselines = {label: summarise(er) for label, er in ers.items()}
+    return replace(policy, far=Far(FAR, len(solved), len(drawn) - len(solved), summarise(own), baselines))
 
 
 def _extra_results(

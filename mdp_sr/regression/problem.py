@@ -1,4 +1,4 @@
-"""One regression problem, and the scoring of trees on it."""
+"""One regression problem, and the scoring of formulas on it."""
 
 import math
 from collections.abc import Mapping
@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.formula import Formula
-from mdp_sr.formula.fitting import Program, fit_constants, linearise, to_program
-from mdp_sr.formula.trees import Tree, with_constants
+from mdp_sr.formula.evaluation import run
+from mdp_sr.formula.fitting import fit_constants, free_slots, is_regular
+from mdp_sr.formula.program import Program, to_formula, to_program
 from mdp_sr.formula.units import Unit
-from mdp_sr.regression.domain import Domain, Guard
+from mdp_sr.regression.domain import Domain
 from mdp_sr.regression.loss import Loss
 
 
@@ -27,6 +28,8 @@ class Problem:
     result_unit: Unit = field(default_factory=dict)
     seeds: tuple[Formula, ...] = ()
     shape: Formula | None = None
+    head_start: tuple[Formula, ...] = ()
+    """What an earlier search found."""
 
     def sample(self, shares: np.ndarray, rows: int, points: int, rng: np.random.Generator) -> "Problem":
         """A smaller problem with the same expected loss, on at most `points` points of the domain."""
@@ -36,43 +39,52 @@ class Problem:
 
 
 class Member(NamedTuple):
+    formula: Formula
     loss: float
-    size: int
-    tree: Tree
+    exact: bool = False
+    """Whether it gives every target."""
 
 
 class Scorer:
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self._columns = {name: index for index, name in enumerate(problem.names)}
-        self._data = (problem.columns, *problem.loss.arguments)
+        self.problem, self.rows = problem, problem.loss.rows(problem.columns)
         blank = problem.loss.by_row(np.zeros(problem.loss.target.size)).sum()
         self.floor = max(blank * (1e-10 if problem.loss.absolute else 1e-20), problem.loss.negligible, 1e-300)
         """Losses below this count as equal."""
 
     @cached_property
-    def guard(self) -> Guard:
-        return Guard(self.problem.domain)
+    def points(self) -> np.ndarray:
+        return self.problem.domain.blocks()
 
-    def program(self, tree: Tree) -> Program:
-        return to_program(tree, self._columns)
+    def program(self, formula: Formula) -> Program:
+        return to_program(formula, self.problem.names)
+
+    def values(self, program: Program) -> np.ndarray:
+        return run(*program, self.problem.columns)
+
+    def admits(self, program: Program) -> bool:
+        return is_regular(program, self.points)
 
     def fit(
-        self, program: Program, iterations: int, goal: float = math.inf, tolerance: float = 1e-5
+        self, program: Program, slots: np.ndarray, iterations: int, tolerance: float = 1e-4
     ) -> tuple[float, Program]:
-        constants = np.array(program.constants, float)
-        steps = np.array(program.steps, float)
-        loss = fit_constants(steps, constants, *self._data, iterations, goal, tolerance)
-        return max(loss, self.floor), Program(program.steps, constants.tolist())
+        fitted = Program(program.codes, program.operands.copy())
+        return max(
+            fit_constants(fitted, slots, self.rows, iterations, math.inf, tolerance), self.floor
+        ), fitted
 
-    def refit(self, member: Member, iterations: int) -> Member | None:
-        """The member as it fares here, or None if it breaks a rule of the domain."""
-        start = self.program(member.tree)
-        loss, program = self.fit(start, iterations, tolerance=1e-4)
-        if loss < math.inf and self.guard.admits(program):
-            return Member(loss, member.size, with_constants(member.tree, iter(program.constants)))
-        return self.refit(member, 0) if program != start else None
+    def loss(self, program: Program) -> float:
+        return self.fit(program, np.full(program.codes.size, -1), 0)[0]
 
-    def linearise(self, tree: Tree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        steps, constants = self.program(tree)
-        return linearise(np.array(steps, float), np.array(constants, float), *self._data)
+    def refit(self, formula: Formula, iterations: int) -> Member | None:
+        """How a formula fares here with its fitted constants refitted, or None if it is irregular."""
+        start = self.program(formula)
+        for steps in dict.fromkeys([iterations, 0]):
+            loss, program = self.fit(start, free_slots(start, True), steps)
+            if loss < math.inf and self.admits(program):
+                return Member(to_formula(program, self.problem.names), loss, self.is_exact(program))
+        return None
+
+    def is_exact(self, program: Program) -> bool:
+        loss = self.problem.loss
+        return loss.all_right(self.values(program)) if loss.rounded else self.loss(program) <= self.floor

@@ -8,8 +8,8 @@ from typing import Any
 
 from mdp_sr.formula import Formula, parse
 from mdp_sr.regression.knowledge import with_knowledge
-from mdp_sr.regression.problem import Problem
-from mdp_sr.regression.search import Outcome, search
+from mdp_sr.regression.problem import Member, Problem
+from mdp_sr.regression.search import Method, Outcome, search
 from mdp_sr.regression.settings import Settings
 from mdp_sr.runtime import InputError, match_name
 
@@ -25,12 +25,21 @@ _LEAST_SECONDS = 0.5
 @dataclass(frozen=True)
 class Request:
     settings: Settings
+    method: Method
     seeds: Formulas
     shape: Formulas
     monotone: Mapping[str, str]
     time_limit: float
     jobs: int | None
     started: float = field(default_factory=time.time)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.time_limit - (time.time() - self.started)
+
+    @property
+    def has_shape(self) -> bool:
+        return bool(self.shape)
 
     def names_used(self, thresholds: Sequence[str]) -> set[str]:
         """The names in the user's seeds and shapes."""
@@ -49,41 +58,60 @@ class Request:
             problem, by_threshold(self.seeds, thresholds)[key], shape, self.settings.max_size
         )
 
-    def run(self, problems: Mapping[str, Problem]) -> dict[str, Outcome]:
-        """Search for each threshold in turn. They share the effort and the time."""
-        settings = replace(self.settings, effort=self.settings.effort / len(problems))
-        end = time.time() + _SEARCH_SHARE * (self.time_limit - (time.time() - self.started))
-        outcomes: dict[str, Outcome] = {}
-        for key, problem in problems.items():
-            seconds = max((end - time.time()) / (len(problems) - len(outcomes)), _LEAST_SECONDS)
-            label = f"Searching for {key}"
-            outcomes[key] = search(
-                problem, settings, seconds=seconds, jobs=self.jobs, resume=True, label=label
-            )
-            if outcomes[key].stopped == "interrupt":
-                end = time.time()
-        return outcomes
 
-    def provenance(self, problems: Mapping[str, Problem], outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
-        settings = asdict(self.settings) | {"monotone": dict(self.monotone)}
-        searches = {
-            key: {
+class Record:
+    """Runs the searches of one fit, which share its effort and its time, and keeps their story."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._problems: dict[str, Problem] = {}
+        self._outcomes: dict[str, list[Outcome]] = {}
+
+    @property
+    def cut_short(self) -> bool:
+        return any(outcome.cut_short for outcomes in self._outcomes.values() for outcome in outcomes)
+
+    def search(self, key: str, problem: Problem, share: float, left: float) -> list[Member]:
+        """Search for one threshold with a `share` of the effort, of which `left` is still unspent."""
+        request = self._request
+        interrupted = any(outcomes[-1].stopped == "interrupt" for outcomes in self._outcomes.values())
+        seconds = 0.0 if interrupted else _SEARCH_SHARE * request.seconds_left * share / left
+        outcome = search(
+            problem,
+            replace(request.settings, effort=request.settings.effort * share),
+            request.method,
+            seconds=max(seconds, _LEAST_SECONDS),
+            jobs=request.jobs,
+            resume=True,
+            label=f"Searching for {key}",
+        )
+        self._problems[key] = problem
+        self._outcomes.setdefault(key, []).append(outcome)
+        return outcome.finalists
+
+    def provenance(self) -> dict[str, Any]:
+        settings = asdict(self._request.settings) | {"monotone": dict(self._request.monotone)}
+        listed = {key: list(value) if isinstance(value, tuple) else value for key, value in settings.items()}
+        searches, progress = {}, {}
+        for key, problem in self._problems.items():
+            searches[key] = {
                 "inputs": list(problem.names),
                 "seeds": [str(seed) for seed in problem.seeds],
                 "shape": None if problem.shape is None else str(problem.shape),
-                "stopped": outcomes[key].stopped,
+                "stopped": self._outcomes[key][-1].stopped,
             }
-            for key, problem in problems.items()
-        }
-        listed = {key: list(value) if isinstance(value, tuple) else value for key, value in settings.items()}
-        progress = {
-            key: {
-                "candidates": [work for work, _ in found.history],
-                "loss": [loss for _, loss in found.history],
-            }
-            for key, found in outcomes.items()
-        }
+            progress[key] = _progress(self._outcomes[key])
         return {"settings": listed, "searches": searches, "progress": progress}
+
+
+def _progress(outcomes: Iterable[Outcome]) -> dict[str, list[float]]:
+    candidates: list[float] = []
+    losses: list[float] = []
+    for outcome in outcomes:
+        before = candidates[-1] if candidates else 0
+        candidates += [before + work for work, _ in outcome.history]
+        losses += [loss for _, loss in outcome.history]
+    return {"candidates": candidates, "loss": losses}
 
 
 def by_threshold(given: Formulas, thresholds: Sequence[str]) -> dict[str, list[Formula]]:

@@ -1,74 +1,108 @@
-"""A whole search: islands explore, the better ones go on, and an archive keeps the best of each size."""
+"""A whole search: islands explore, and an archive keeps the best of each complexity."""
 
 import itertools
+import json
 import math
-import random
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
-from mdp_sr.formula.trees import Tree, size_of, to_tree
-from mdp_sr.regression.checkpoints import Checkpoint, State
+from mdp_sr.formula import Formula, call, number, parse
+from mdp_sr.formula.complexity import complexity, fitted_constants, with_fractions
 from mdp_sr.regression.dimensions import Dimensions
-from mdp_sr.regression.finalists import Finalist, fit_shape, polish
-from mdp_sr.regression.generations import evolve_generations
-from mdp_sr.regression.island import Context, Task, evolve_island
-from mdp_sr.regression.library import short_shapes
+from mdp_sr.regression.finalists import fit_shape, polish
+from mdp_sr.regression.island import Harvest, Task
 from mdp_sr.regression.problem import Member, Problem, Scorer
-from mdp_sr.regression.settings import CANDIDATES_PER_EFFORT, Settings
+from mdp_sr.regression.settings import Settings
 from mdp_sr.runtime import InputError, parallel_map, progress
+from mdp_sr.runtime.checkpoints import Checkpoint
 
-_ROWS = 5000
-_POINTS = 8192
+_ROWS = 4000
+_POINTS = 4096
 _ISLANDS = 8
-_ROUND = 3000
-"""Candidates per island and round: about a second, which is the most that an interrupt loses."""
-_ARCHIVED_PER_SIZE = 3
+_ROUNDS_PER_EFFORT = 200
+"""Island rounds. Each takes about a second at most, which is all that an interrupt loses."""
+_ARCHIVED = 3
+
+
+class Method(Protocol):
+    """What a search needs of its strategy."""
+
+    @property
+    def candidates(self) -> int:
+        """At an effort of 1."""
+
+    def breeder(self, problem: Problem, settings: Settings) -> Callable[[Task], Harvest]:
+        """What runs one round on one island."""
+
+    def merit(self, score: float, size: int, complexity: int, price: float) -> float:
+        """How a formula ranks, lowest first. A step of complexity is worth the share `price`."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    finalists: list[Finalist]
+    finalists: list[Member]
     history: list[tuple[int, float]] = field(default_factory=list)
     """Candidates tried, and the least loss by then."""
     stopped: str = "finished"
-    """Or "stalled", "time limit" or "interrupt"."""
+    """Or "exact", "stalled", "time limit" or "interrupt"."""
 
     @property
     def cut_short(self) -> bool:
         return self.stopped in ("time limit", "interrupt")
 
 
+@dataclass
+class _State:
+    populations: list[list[Formula]]
+    standings: list[list[float]] = field(default_factory=list)
+    """Per finished round, how good each island's formulas were; lower is better."""
+    archive: list[Member] = field(default_factory=list)
+    history: list[tuple[int, float]] = field(default_factory=list)
+    exact: list[int] = field(default_factory=list)
+    """Per round since there was one, the least complexity of an exact formula."""
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"state": np.frombuffer(json.dumps(vars(self), default=str).encode(), np.uint8)}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "_State":
+        state = cls(**json.loads(arrays["state"].tobytes()))
+        state.populations = [[parse(text) for text in texts] for texts in state.populations]
+        state.archive = [
+            member._replace(formula=parse(member.formula)) for member in map(Member._make, state.archive)
+        ]
+        return state
+
+
 def search(
     problem: Problem,
     settings: Settings,
+    method: Method,
     *,
     seconds: float = math.inf,
     jobs: int | None = 1,
     resume: bool = False,
     label: str = "Searching",
 ) -> Outcome:
-    """Search until the effort is spent, progress stalls, `seconds` have passed, or Ctrl-C."""
-    deadline = time.time() + seconds
-    if settings.preset and (any(problem.units.values()) or problem.result_unit):
-        raise InputError(
-            f"preset {settings.preset} is the published method, which ignores units: drop either"
-        )
-    rng = np.random.default_rng(settings.seed)
+    """Search until the effort is spent, a law is found, progress stalls, `seconds` have passed, or Ctrl-C."""
+    deadline, rng = time.time() + seconds, np.random.default_rng(settings.seed)
     working = problem.sample(problem.loss.importance(), _ROWS, problem.domain.points.shape[2], rng)
     if problem.shape is not None:
         return Outcome([fit_shape(Scorer(working), problem.shape, rng)])
     thinned = replace(
         working, loss=replace(working.loss, sharper=()), domain=working.domain.thinned(_POINTS, rng)
     )
-    run = _Run(thinned, settings, deadline, Checkpoint(thinned, settings) if resume else None)
+    run = _Run(thinned, settings, method, _checkpoint(thinned, settings) if resume else None)
     try:
-        stopped = run.evolve(jobs, label)
+        stopped = run.evolve(deadline, jobs, label)
     except KeyboardInterrupt:
         stopped = "interrupt"
-    finish = partial(polish, run.state.archive + run.fallbacks, Scorer(working), settings)
+    finish = partial(polish, run.state.archive + _fallbacks(problem), Scorer(working), settings)
     try:
         finalists = finish()
     except KeyboardInterrupt:
@@ -80,101 +114,109 @@ def search(
     return Outcome(finalists, run.state.history, stopped)
 
 
+def _checkpoint(problem: Problem, settings: Settings) -> Checkpoint:
+    formulas = [str(formula) for formula in (*problem.seeds, *problem.head_start)]
+    described = problem.names, problem.units, problem.result_unit, formulas, asdict(settings)
+    return Checkpoint("searches", problem.loss.rows(problem.columns), problem.domain.points, described)
+
+
+def _fallbacks(problem: Problem) -> list[Member]:
+    """What was known before, and a constant, so that even a search that is stopped at once has a result."""
+    middle = number(float(np.median(problem.loss.target)))
+    scale = Dimensions(problem.names, problem.units, problem.result_unit).scales()[0]
+    plain = call("mul", number(1.01), scale) if scale.names else middle
+    return [Member(formula, math.inf) for formula in (plain, *problem.seeds, *problem.head_start)]
+
+
 class _Run:
     def __init__(
-        self, problem: Problem, settings: Settings, deadline: float, checkpoint: Checkpoint | None
+        self, problem: Problem, settings: Settings, method: Method, checkpoint: Checkpoint | None
     ) -> None:
-        total = settings.effort * CANDIDATES_PER_EFFORT
-        islands = int(np.clip(round(math.sqrt(total / _ROUND / 2)), 1, _ISLANDS))
-        each = total / islands
-        self._rounds = max(round(each / _ROUND), min(round(each / 600), 6), 1)
-        dimensions = Dimensions(problem.names, problem.units, problem.result_unit)
-        limit = int(np.clip(total / 5, 300, 6000))
-        shapes = [] if settings.preset else short_shapes(problem, dimensions, settings.operators, limit)
-        candidates = math.ceil(each / self._rounds)
-        self._context = Context(problem, settings, dimensions, shapes, candidates, deadline)
-        self._checkpoint = checkpoint
-        seeds = [to_tree(seed) for seed in problem.seeds]
-        self.state = (checkpoint and checkpoint.load()) or State([seeds] * islands)
-        self.fallbacks = _starting_members(self._context, seeds)
+        self._problem, self._settings, self._method, self._checkpoint = problem, settings, method, checkpoint
+        turns = settings.effort * _ROUNDS_PER_EFFORT
+        islands = 2 * round(min(math.sqrt(turns / 2), _ISLANDS) / 2) or 1
+        self._rounds = max(round(turns / islands), min(round(5 * turns / islands), 4), 1)
+        self._candidates = math.ceil(settings.effort * method.candidates / islands / self._rounds)
+        self._breed = method.breeder(problem, settings)
+        stored = checkpoint and checkpoint.get("state")
+        self.state = _State.from_arrays(stored) if stored else _State([[*problem.seeds]] * islands)
 
-    def evolve(self, jobs: int | None, label: str) -> str:
-        context, state = self._context, self.state
-        step = partial(evolve_generations if context.settings.preset else evolve_island, context)
-        islands = len(state.populations)
-        with progress(label, self._rounds * islands * context.candidates) as advance:
-            advance(len(state.scores) * islands * context.candidates)
-            while len(state.scores) < self._rounds:
-                if self._stalled():
-                    return "stalled"
-                tasks = [
-                    Task(i, len(state.scores), trees) for i, trees in enumerate(self._next_populations())
-                ]
-                scores = []
-                for task, (population, best) in zip(tasks, parallel_map(step, tasks, jobs), strict=True):
-                    state.populations[task.island] = population
-                    scores.append(self._score(best))
-                    advance(context.candidates, self._record(best))
-                    if time.time() > context.deadline:
+    def evolve(self, deadline: float, jobs: int | None, label: str) -> str:
+        state, islands = self.state, len(self.state.populations)
+        with progress(label, self._rounds * islands * self._candidates) as advance:
+            advance(len(state.standings) * islands * self._candidates)
+            while not (stopped := self._reason_to_stop()):
+                standings = []
+                for island, harvest in enumerate(parallel_map(self._breed, self._tasks(deadline), jobs)):
+                    state.populations[island] = harvest.population
+                    standings.append(self._standing(harvest.best))
+                    advance(self._candidates, self._record(harvest))
+                    if time.time() > deadline:
                         return "time limit"  # A round cut short is not saved.
-                state.scores.append(scores)
+                state.standings.append(standings)
+                if exact := [m.formula for m in state.archive if m.exact]:
+                    simplest = min(exact, key=complexity)
+                    state.exact.append(
+                        complexity(simplest) * (-1 if fitted_constants(with_fractions(simplest)) else 1)
+                    )
                 if self._checkpoint:
-                    self._checkpoint.save(state)
-        return "finished"
+                    self._checkpoint.put("state", state.to_arrays())
+        return stopped
 
-    def _next_populations(self) -> list[list[Tree]]:
-        """At a third of the way the better half of the islands replaces the rest; at two thirds all mix."""
-        state, done = self.state, len(self.state.scores)
-        populations = list(state.populations)
-        cut = [round(self._rounds * fraction) for fraction in (1 / 3, 2 / 3)]
-        if done and done in cut:
-            order = np.argsort(state.scores[-1], kind="stable")
-            kept = order[: max(1, len(order) // (2 if done == cut[0] else 4))]
-            populations = [populations[kept[index % len(kept)]] for index in range(len(order))]
-        if done >= cut[1] and not self._context.settings.preset:
-            populations = [trees + [member.tree for member in state.archive] for trees in populations]
-        return populations
+    def _reason_to_stop(self) -> str:
+        state, patience = self.state, self._settings.patience
+        if len(state.standings) == self._rounds:
+            return "finished"
+        if patience is None:
+            return ""
+        if state.exact and state.exact.count(state.exact[-1]) > (1 if state.exact[-1] > 0 else patience):
+            return "exact"
+        best = np.minimum.accumulate([min(standings) for standings in state.standings] or [0.0])
+        return "stalled" if best.size > patience and best[-1 - patience] - best[-1] < 1e-3 else ""
 
-    def _record(self, best: list[Member]) -> str:
-        state, context = self.state, self._context
-        state.archive = _archived(state.archive + best)
+    def _tasks(self, deadline: float) -> list[Task]:
+        """The first island builds on the best of all. Any other starts afresh once it has stopped gaining."""
+        state, done = self.state, len(self.state.standings)
+        archive = [*self._problem.head_start, *(member.formula for member in state.archive)]
+        tasks = []
+        for island, population in enumerate(state.populations):
+            past = [standings[island] for standings in state.standings[-3:]]
+            closing = done >= 0.8 * self._rounds or bool(state.exact)
+            if island and not closing and len(past) == 3 and 0 <= past[0] - min(past) < 0.05:
+                population = [*self._problem.seeds]
+            shared = archive if closing or not island else []
+            rng = np.random.default_rng([self._settings.seed, island, done, len(self._problem.head_start)])
+            tasks.append(Task(population, shared, island, rng, self._candidates, deadline))
+        return tasks
+
+    def _record(self, harvest: Harvest) -> str:
+        state = self.state
+        state.archive = _archived(state.archive + harvest.best)
         if not state.archive:
             return ""
         leader = min(state.archive, key=lambda member: member.loss)
-        loss = context.problem.loss.shown(leader.loss)
-        state.history.append(((len(state.history) + 1) * context.candidates, loss))
-        return f"loss {loss:.3g} at size {leader.size}"
+        loss = self._problem.loss.shown(leader.loss)
+        state.history.append((harvest.candidates + (state.history[-1][0] if state.history else 0), loss))
+        return f"loss {loss:.3g} at size {leader.formula.size}"
 
-    def _score(self, members: list[Member]) -> float:
-        """The log of the published fitness, or else the mean log loss along the front's larger sizes."""
-        settings, loss = self._context.settings, self._context.problem.loss
-        if settings.published:
-            fitness = [loss.shown(m.loss) + settings.published.parsimony * m.size for m in members]
-            return math.log(min(fitness, default=1e300))
-        sizes = range((settings.max_size + 1) // 2, settings.max_size + 1)
-        return float(
-            np.mean([math.log(min((m.loss for m in members if m.size <= s), default=1e300)) for s in sizes])
+    def _standing(self, members: list[Member]) -> float:
+        merit = self._method.merit
+        return min(
+            (merit(m.loss, m.formula.size, complexity(m.formula), 0.02) for m in members), default=1e300
         )
-
-    def _stalled(self) -> bool:
-        patience = self._context.settings.patience
-        best = np.minimum.accumulate([min(scores) for scores in self.state.scores] or [0.0])
-        return patience is not None and best.size > patience and best[-1 - patience] - best[-1] < 1e-3
-
-
-def _starting_members(context: Context, seeds: list[Tree]) -> list[Member]:
-    """The user's seeds and a constant, so that even a search that is stopped at once has a result."""
-    middle = float(np.median(context.problem.loss.target))
-    trees = [context.dimensions.repair(tree, random.Random(0)) for tree in (middle, *seeds)]
-    return [Member(math.inf, size_of(tree), tree) for tree in trees]
 
 
 def _archived(members: list[Member]) -> list[Member]:
-    kept: list[Member] = []
-    for _, same_size in itertools.groupby(sorted(members, key=lambda m: (m.size, m.loss)), lambda m: m.size):
-        distinct: list[Member] = []
-        for member in same_size:
-            if not distinct or member.loss > 1.002 * distinct[-1].loss:
-                distinct.append(member)
-        kept += distinct[:_ARCHIVED_PER_SIZE]
-    return kept
+    """The best few of each complexity and of each size."""
+    kept: dict[Formula, Member] = {}
+    for measure in (complexity, lambda formula: formula.size):
+        ranked = sorted(
+            ((measure(m.formula), m) for m in members), key=lambda p: (p[0], not p[1].exact, p[1].loss)
+        )
+        for _, alike in itertools.groupby(ranked, lambda pair: pair[0]):
+            distinct: list[Member] = []
+            for _, member in alike:
+                if not distinct or not math.isclose(member.loss, distinct[-1].loss, rel_tol=0.002):
+                    distinct.append(member)
+            kept |= {member.formula: member for member in distinct[:_ARCHIVED]}
+    return list(kept.values())

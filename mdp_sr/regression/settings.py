@@ -1,51 +1,20 @@
-"""What a search may do and how hard it tries, and the published presets."""
+"""What a search may do and how hard it tries."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 from mdp_sr.formula import OPERATORS, Formula
-from mdp_sr.formula.trees import Tree, subtrees
 from mdp_sr.runtime import InputError, match_name
 
-CANDIDATES_PER_EFFORT = 200_000
 LARGEST_SIZE = 100
 LARGEST_EFFORT = 1000
 FITNESSES = ("wrmse", "wmape", "rmse")
-PARTS = ("constants", "enumeration", "edits", "genetics", "simplification", "infill")
+PARTS = ("constants", "enumeration", "edits", "genetics", "simplification", "infill", "far", "mending")
 """The parts of the default search that an ablation can switch off."""
-
-_ARITHMETIC = ("add", "sub", "mul", "div")
-DEFAULT_OPERATORS = (*_ARITHMETIC, "sqrt", "log", "pow")
 _ALIASES = {"+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "^": "pow", "ln": "log"}
-
-
-class Preset(NamedTuple):
-    """One configuration of Hristov, Bosman, Bhulai and van der Mei (2020)."""
-
-    operators: tuple[str, ...]
-    fitness: str
-    weights: str
-    """The weighting of a dataset's rows."""
-    features: bool = True
-    depth: tuple[int, int] = (3, 6)
-    parsimony: float = 0.01
-
-
-PRESETS = {
-    "I": Preset(_ARITHMETIC, "rmse", "uniform", features=False),
-    "II": Preset(_ARITHMETIC, "wmape", "load", features=False),
-    "III": Preset(_ARITHMETIC, "wmape", "load"),
-    "IV": Preset(_ARITHMETIC, "wrmse", "load"),
-    "V": Preset(_ARITHMETIC, "wrmse", "room"),
-    "VI": Preset((*_ARITHMETIC, "sqrt"), "wrmse", "room"),
-    "VII": Preset((*_ARITHMETIC, "sqrt", "inv", "log"), "wrmse", "room"),
-    "A1": Preset(_ARITHMETIC, "wmape", "uniform", depth=(1, 3)),
-    "A2": Preset((*_ARITHMETIC, "inv", "log"), "wmape", "uniform", depth=(1, 3)),
-    "A3": Preset((*_ARITHMETIC, "inv", "log", "lambertw"), "wmape", "uniform", depth=(1, 3)),
-}
 
 
 @dataclass(frozen=True)
@@ -61,54 +30,27 @@ class Settings:
     seed: int
     without: tuple[str, ...]
 
-    @property
-    def published(self) -> Preset | None:
-        return PRESETS[self.preset] if self.preset else None
-
-    def allows(self, tree: Tree, seeds: Iterable[Formula]) -> bool:
-        """Whether `tree` holds only the chosen operators, and any that the user's seeds bring."""
-        allowed = {*self.operators, *(node.op for seed in seeds for node in seed.nodes())}
-        allowed |= {spelling for spelling, op in (("power", "pow"), ("neg", "sub")) if op in allowed}
-        return all(node[0] in allowed for _, node in subtrees(tree) if type(node) is tuple)
+    def allowed(self, seeds: Iterable[Formula]) -> set[str]:
+        """The chosen operators, and any that the user's seeds bring."""
+        allowed = {*self.operators, *(node.op for seed in seeds for node in seed.nodes() if node.args)}
+        return allowed | {"neg"} if "sub" in allowed else allowed
 
     def uses(self, part: str) -> bool:
-        return part not in self.without and (not self.preset or part == "genetics")
+        return part not in self.without
 
 
-def checked_settings(
-    *,
-    preset: str | None,
-    operators: Iterable[str] | None,
-    fitness: str | None,
-    max_size: int,
-    effort: float,
-    patience: int | None,
-    seed: int,
-    without: Iterable[str] = (),
-    fitnesses: Collection[str] = FITNESSES,
-) -> Settings:
-    """Fill in what is left out from the preset, or else the defaults; the default fitness is the first."""
-    preset = None if preset is None else match_name(str(preset), PRESETS, "preset")
-    if operators is None:
-        operators = PRESETS[preset].operators if preset else DEFAULT_OPERATORS
-    if fitness is None:
-        fitness = PRESETS[preset].fitness if preset else next(iter(fitnesses))
+def checked_operators(operators: Iterable[str]) -> tuple[str, ...]:
     chosen = {match_name(_ALIASES.get(key, key), OPERATORS, "operator") for key in _words(operators)}
     if not chosen:
         raise InputError(f"operators is empty: name some of {', '.join(OPERATORS)}")
+    return tuple(key for key in OPERATORS if key in chosen)
+
+
+def checked_parts(without: Iterable[str]) -> tuple[str, ...]:
     parts = sorted({match_name(part, PARTS, "part of the search") for part in _words(without)})
     if {"enumeration", "edits", "genetics"} <= set(parts):
         raise InputError("nothing is left to search with: keep enumeration, edits or genetics")
-    return Settings(
-        preset=preset,
-        operators=tuple(key for key in OPERATORS if key in chosen),
-        fitness=match_name(str(fitness), fitnesses, "fitness"),
-        max_size=_whole("max_size", max_size, 1, LARGEST_SIZE),
-        effort=positive("effort", effort, LARGEST_EFFORT),
-        patience=None if patience is None else _whole("patience", patience, 1, 10**6),
-        seed=_whole("seed", seed, 0, 2**63 - 1),
-        without=tuple(parts),
-    )
+    return tuple(parts)
 
 
 def positive(what: str, value: Any, most: float = math.inf) -> float:
@@ -118,7 +60,7 @@ def positive(what: str, value: Any, most: float = math.inf) -> float:
     return float(value)
 
 
-def _whole(what: str, value: Any, least: int, most: int) -> int:
+def whole(what: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise InputError(f"{what} must be a whole number from {least} to {most}, got {value!r}")
     return int(value)

@@ -1,6 +1,7 @@
 """Fitting a table of thresholds that has no model behind it, and so no cost."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,15 +10,17 @@ from mdp_sr.formula import Formula
 from mdp_sr.formula.units import parse_unit
 from mdp_sr.policy import FrontRow, Signature, ThresholdPolicy
 from mdp_sr.regression.domain import Domain
-from mdp_sr.regression.front import chosen_row, contenders, front_of
-from mdp_sr.regression.loss import Loss, threshold_loss
-from mdp_sr.regression.losses import sides_of
+from mdp_sr.regression.front import contenders, front_of
+from mdp_sr.regression.loss import Loss, sides_of, threshold_loss
 from mdp_sr.regression.problem import Problem
-from mdp_sr.regression.request import Request
+from mdp_sr.regression.request import Record, Request
+from mdp_sr.regression.strategy import Strategy
 from mdp_sr.runtime import match_name
 
 
-def fit_table(table: ThresholdTable, request: Request, units: Mapping[str, str]) -> ThresholdPolicy:
+def fit_table(
+    table: ThresholdTable, request: Request, strategy: Strategy, units: Mapping[str, str]
+) -> ThresholdPolicy:
     key, settings = str(table.target.name), request.settings
     given = {match_name(name, table.inputs, "column"): parse_unit(text) for name, text in units.items()}
     asked = request.names_used([key])
@@ -41,26 +44,26 @@ def fit_table(table: ThresholdTable, request: Request, units: Mapping[str, str])
     train, held_out = rows_of("train"), rows_of("validation", "train")
     columns = np.array([table.inputs[name][train] for name in names], float)
     domain = Domain.of(table.inputs, names, request.monotone, {})
-    problems = {
-        key: request.informed(
-            key, [key], Problem(names, columns, loss_on(train, settings.fitness), domain, given)
-        )
-    }
-    outcomes = request.run(problems)
-
-    rows = contenders({key: outcomes[key].finalists})
-    if not settings.preset:  # Each side checks the other: training for chance, validation for overfitting.
+    loss = loss_on(train, settings.fitness)
+    problem = Problem(names, columns, replace(loss, rounded=not (loss.target % 1).any()), domain, given)
+    record = Record(request)
+    rows = contenders({key: record.search(key, request.informed(key, [key], problem), 1.0, 1.0)})
+    if strategy.judges:  # Each side checks the other: training for chance, validation for overfitting.
         rows = [
-            row._replace(score=max(row.loss, error(row.formulas, held_out, settings.fitness))) for row in rows
+            row._replace(
+                score=max(row.loss, error(row.formulas, held_out, settings.fitness)),
+                exact=row.exact
+                and loss_on(held_out, "rmse").all_right(row.formulas[key].evaluate(table.inputs[held_out])),
+            )
+            for row in rows
         ]
-    front = front_of(rows)
-    chosen = chosen_row(front, settings.published, 1e-300, train.sum())
+    front, chosen = front_of(rows, strategy, samples=train.sum())
     test = rows_of("test", "validation", "train")
     return ThresholdPolicy(
         None,
-        front[chosen].formulas,
+        chosen.formulas,
         Signature.of_table(table.inputs, key),
         ranges={name: (float(column.min()), float(column.max())) for name, column in table.inputs.items()},
         front=tuple(FrontRow(row.formulas, error=100 * error(row.formulas, test, "wmape")) for row in front),
-        provenance=request.provenance(problems, outcomes) | {"error_on": str(table.split[test].iloc[0])},
+        provenance=record.provenance() | {"error_on": str(table.split[test].iloc[0])},
     )

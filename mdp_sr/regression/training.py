@@ -1,61 +1,133 @@
-"""From a dataset's training instances to one regression problem for each threshold."""
+"""The instances that the default search learns from: the dataset's own, and more in its gaps and far outside.
 
-from dataclasses import replace
-from typing import NamedTuple
+Nothing here is given a test instance.
+"""
+
+import math
+import time
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
-from mdp_sr.dataset import Dataset, load_design
-from mdp_sr.models import Model
-from mdp_sr.policy import cost_tables
-from mdp_sr.regression.curves import without_end_effects
-from mdp_sr.regression.infill import INFILL_WEIGHT, points_within, with_infill
-from mdp_sr.regression.inputs import inputs_of
-from mdp_sr.regression.losses import TabulatedCost, for_dataset, published_loss
-from mdp_sr.regression.problem import Problem
+from mdp_sr.dataset import Dataset, Design, build_within
+from mdp_sr.dataset.surroundings import FAR, Region
+from mdp_sr.formula import Formula, name
+from mdp_sr.models import Model, units_of
+from mdp_sr.policy.worst import weak_spots
+from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.regression.request import Request
 
-
-class Training(NamedTuple):
-    problems: dict[str, Problem]
-    costs: dict[str, TabulatedCost]
-    """Empty unless the fitness is cost."""
-    infill: int
-
-
-def training_of(model: type[Model], dataset: Dataset, request: Request) -> Training:
-    settings, keys = request.settings, list(model.thresholds)
-    own = dataset.rows("train")["instance"].unique()
-    pool = pd.DataFrame()
-    if not settings.preset:
-        dataset, pool = _prepared(model, dataset, request)
-    instances = dataset.instances(model, "train")
-    weights = pd.Series(np.where(instances.index.isin(own), 1.0, INFILL_WEIGHT), instances.index)
-    inputs = {key: inputs_of(model, dataset, key, pool, request) for key in keys}
-    problems, costs = {}, {}
-    for key, its in inputs.items():
-        rows = dataset.rows("train", key, copies=bool(settings.preset))
-        loss = published_loss(rows, weights, settings)
-        problems[key] = request.informed(
-            key, keys, Problem(its.names, its.columns(rows), loss, its.domain, its.units)
-        )
-    if settings.fitness == "cost":
-        for key, table in cost_tables(model, instances, jobs=request.jobs).items():
-            rows = dataset.rows("train", key, copies=False)
-            costs[key] = cost = TabulatedCost(for_dataset(table, rows, model.thresholds[key].over), weights)
-            problems[key] = replace(problems[key], columns=inputs[key].columns(cost.rows), loss=cost.loss)
-    return Training(problems, costs, len(instances) - len(own))
+_SHARES = {"own": 1.0, "infill": 0.15, "far": 0.1, "weak spots": 0.04}
+"""What all the instances of a kind count for together."""
+_COUNTS = {"infill": 64, "far": 200, "weak spots": 120}
+"""How many are solved at full effort."""
+_FURTHER, _FURTHEST = 4.0, 10.0
+"""How far out the search trains, and how far a formula must be defined if a model says what makes sense."""
+_POOL = 2048
+_SOLVING_SHARE = 0.15
+"""Of the time that is left under a limit, for each kind."""
 
 
-def _prepared(model: type[Model], dataset: Dataset, request: Request) -> tuple[Dataset, pd.DataFrame]:
-    """The dataset to train on, and further instances at which a formula must be defined."""
-    pool = points_within(model, dataset, request.settings.seed)
-    filled = with_infill(model, dataset, pool, request.jobs) if request.settings.uses("infill") else dataset
-    # Where some of a design's instances could not be solved, a right formula may be undefined in its ranges.
-    if (
-        len(pool)
-        and len(load_design(None, dataset.design).instances()) > dataset.rows()["instance"].nunique()
-    ):
-        pool = pool.iloc[:0]
-    return without_end_effects(model, filled), pool
+class Training:
+    def __init__(
+        self, model: type[Model], dataset: Dataset, design: Design, complete: bool, request: Request
+    ) -> None:
+        """`complete` says whether every instance of the design could be solved."""
+        self.model, self.dataset, self._request = model, dataset.completed(model, request.jobs), request
+        self._rng = np.random.default_rng([request.settings.seed, 1])
+        self._most_states = most_states(self.dataset)
+        own = self.dataset.rows()[["instance", "split"]].drop_duplicates().set_index("instance")["split"]
+        self._kinds = pd.DataFrame({"kind": "own", "split": own})
+        self._inside = Region(model, design)
+        # Where some instances cannot be solved, a right formula may be undefined.
+        between = self._inside.sample(0 if design.listed else _POOL, self._rng)
+        self.pool = [between] if complete else []
+        if request.settings.uses("infill") and len(between):
+            known = self.dataset.instances(model)
+            self._add("infill", _in_the_gaps(model, between, known, self._count("infill", len(known) // 4)))
+        if request.settings.uses("far") and not request.has_shape:
+            self._add_far(design, complete)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {kind: int((self._kinds["kind"] == kind).sum()) for kind in _COUNTS}
+
+    def weights(self, *splits: str) -> pd.Series:
+        """By instance."""
+        kinds = self._kinds["kind"][self._kinds["split"].isin(splits)]
+        return kinds.map(_SHARES) / kinds.map(kinds.value_counts())
+
+    def mend(self, formulas: Mapping[str, Formula]) -> None:
+        """Add the instances within the design's ranges on which `formulas` cost most."""
+        if (
+            self._inside
+            and (budget := self._count("weak spots")) >= 24
+            and self._request.time_limit == math.inf
+        ):
+            tried = weak_spots(
+                self.model, formulas, self._inside, budget=budget, rng=self._rng, jobs=self._request.jobs
+            )
+            self._add("weak spots", tried[tried["leader"] & (tried["er"] > 0)])
+
+    def _add_far(self, design: Design, complete: bool) -> None:
+        count = self._count("far")
+        near, further = (Region(self.model, design, factor) for factor in (FAR, _FURTHER))
+        far = pd.concat([near.sample(count - count // 2, self._rng), further.sample(count // 2, self._rng)])
+        solved = self._add("far", far.sample(frac=1, random_state=0), validation_share=0.2)
+        if self.model.makes_sense_if or (complete and solved == len(far)):
+            region = Region(self.model, design, _FURTHEST if self.model.makes_sense_if else _FURTHER)
+            self.pool.append(region.sample(_POOL, self._rng))
+
+    def _count(self, kind: str, most: float = math.inf) -> int:
+        """A short search has no use for many more instances."""
+        return int(min(_COUNTS[kind] * min(2 * self._request.settings.effort**0.5, 1), most))
+
+    def _add(self, kind: str, instances: pd.DataFrame, validation_share: float = 0.0) -> int:
+        request, added = self._request, 0
+        deadline = time.time() + _SOLVING_SHARE * request.seconds_left
+        step = 8 if deadline < math.inf else max(len(instances), 1)
+        for first in range(0, len(instances), step):
+            if time.time() > deadline:
+                break
+            more = build_within(
+                self.model, instances[first : first + step], most_states=self._most_states, jobs=request.jobs
+            )
+            self.dataset = self.dataset.joined(more)
+            new = pd.Index(self.dataset.table["instance"].unique()).difference(self._kinds.index)
+            splits = np.where(np.arange(len(new)) < validation_share * len(new), "validation", "train")
+            self._kinds = pd.concat([self._kinds, pd.DataFrame({"kind": kind, "split": splits}, new)])
+            added += len(new)
+        return added
+
+
+def most_states(dataset: Dataset) -> float:
+    """A bound on the work for one further instance: a few times that for the design's larger ones."""
+    return max(3 * float(dataset.state_counts.quantile(0.9)), 20_000)
+
+
+def _in_the_gaps(model: type[Model], pool: pd.DataFrame, known: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Pick from `pool`, one at a time, the instance that is farthest from all that are known.
+
+    A grid can leave a whole regime, such as heavy load, to one or two instances.
+    """
+    points, taken = np.split(_coordinates(model, pd.concat([pool, known])), [len(pool)])
+    distance = KDTree(taken).query(points)[0]
+    picks = []
+    for _ in range(count):
+        picks.append(int(distance.argmax()))
+        distance = np.minimum(distance, np.linalg.norm(points - points[picks[-1]], axis=1))
+    return pool.iloc[sorted(set(picks))]
+
+
+def _coordinates(model: type[Model], instances: pd.DataFrame) -> np.ndarray:
+    """The pure numbers that describe an instance, on a log scale if positive, each spanning 0 to 1."""
+    dimensions = Dimensions(list(model.parameters), units_of(model), {})
+    columns = [np.zeros(len(instances))]
+    for pure in [name(key) for key, unit in dimensions.units.items() if not unit] + dimensions.groups:
+        values = pure.evaluate(instances)
+        if np.isfinite(values).all() and np.ptp(values) > 1e-9 * np.abs(values).max():
+            values = np.log(values) if values.min() > 0 else values
+            columns.append((values - values.min()) / np.ptp(values))
+    return np.column_stack(columns)

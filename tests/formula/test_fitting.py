@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from mdp_sr.formula.trees import to_formula, to_tree, with_constants
 from scipy.optimize import least_squares
 
 from mdp_sr.formula import parse
 from mdp_sr.formula.fitting import fit_constants, linearise, regular_values, to_program
 from mdp_sr.formula.shapes import Shape, enumerate_shapes
-from mdp_sr.formula.trees import to_formula, to_tree, with_constants
 
 X = np.linspace(0.2, 3, 64)
 KNOTS = np.array([-1.0, 0.0, 1.0])

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mdp_sr.formula.trees import to_formula, to_tree
 
 from mdp_sr.formula import call, name, number, parse
 from mdp_sr.formula.simplification import Simplifier, simplify
-from mdp_sr.formula.trees import to_formula, to_tree
 
 LEAVES = st.sampled_from([*map(name, "xyz"), *map(number, (-1, 0.5, 1, 2, 1.7, -0.3))])
 FORMULAS = st.recursive(

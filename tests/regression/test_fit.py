@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from mdp_sr.regression.infill import points_within, with_infill
 
 import mdp_sr
 from mdp_sr import InputError, MdpSrWarning, build_dataset, discover, fit, load_model
 from mdp_sr.regression.curves import directions, without_end_effects
-from mdp_sr.regression.infill import points_within, with_infill
 
 OWN = Path(__file__).with_name("own_models.py")
 BATCHES = f"{OWN}:Batches"

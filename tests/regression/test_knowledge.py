@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mdp_sr.formula.trees import to_formula
 
 from mdp_sr.formula import parse
 from mdp_sr.formula.simplification import Simplifier
-from mdp_sr.formula.trees import to_formula
 from mdp_sr.formula.units import parse_unit, unit_of
 from mdp_sr.regression import ThresholdRegressor
 from mdp_sr.regression.dimensions import Dimensions

@@ -1,0 +1,89 @@
+"""Instances between a design's own and far beyond them, drawn by one rule for every model."""
+
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from mdp_sr.dataset.axes import Range
+from mdp_sr.dataset.design import Design, refusals
+from mdp_sr.models import Model
+
+FAR = 3.0
+"""How many times past each end of its ranges a design is tested."""
+_EDGE = 0.04
+"""The share of draws that fall at each end of a range, where formulas break."""
+_INSIDE = 1e-3
+"""Draws stay this far from the ends, so that none repeats a corner of a grid."""
+
+
+class Region:
+    """The continuous ranges of a design, or with a `factor` above 1 the instances that far outside them."""
+
+    def __init__(self, model: type[Model], design: Design, factor: float = 1.0) -> None:
+        self._model, self._factor = model, factor
+        self._inner = {name: span for name in design.factors if (span := design.opened(name))}
+        self._ranges = {
+            name: span.widened(factor) if span.widen and factor > 1 else span
+            for name, span in self._inner.items()
+        }
+        self._design = replace(
+            design if factor == 1 else design.unsampled(),
+            vary={**design.vary, **{name: replace(span, log=False) for name, span in self._ranges.items()}},
+            listed=False,
+        )
+        self.dimensions = len(design.factors)
+
+    def __bool__(self) -> bool:
+        """False if there is nothing but the design's own instances."""
+        return any(span.widen if self._factor > 1 else not span.integer for span in self._inner.values())
+
+    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Up to `count` points of the unit cube that stand for instances."""
+        unit = np.empty((0, self.dimensions))
+        for tries in (4 * count, 100 * count) if self and count else ():
+            if len(unit) < count:
+                unit = self.among(rng.uniform(-_EDGE, 1 + _EDGE, (tries, self.dimensions)), count)
+        return unit
+
+    def among(self, unit: np.ndarray, count: int) -> np.ndarray:
+        """The first `count` points that lie in the region and make sense to the model."""
+        unit = np.clip(unit, _INSIDE, 1 - _INSIDE)
+        linear = self._linear(unit)
+        table = self._design.from_unit(linear)
+        keep = table.pop("feasible").to_numpy() & self._model.makes_sense(table)
+        if self._factor > 1:
+            values = {
+                name: self._design.vary[name].from_unit(u)
+                for name, u in zip(self._design.factors, linear.T, strict=True)
+            }
+            keep &= np.any(
+                [(values[n] < r.low) | (values[n] > r.high) for n, r in self._inner.items()], axis=0
+            )
+        keep &= ~table.duplicated().to_numpy()
+        valid = (row for row, error in enumerate(refusals(self._model, table[keep])) if not error)
+        return unit[keep][list(islice(valid, count))]
+
+    def instances(self, unit: np.ndarray) -> pd.DataFrame:
+        return self._design.from_unit(self._linear(unit))[list(self._model.parameters)].astype(float)
+
+    def sample(self, count: int, rng: np.random.Generator) -> pd.DataFrame:
+        return self.instances(self.draws(count, rng))
+
+    def _linear(self, unit: np.ndarray) -> np.ndarray:
+        linear = unit.copy()
+        for column, name in enumerate(self._design.factors):
+            if span := self._ranges.get(name):
+                linear[:, column] = (_spread(span, unit[:, column]) - span.low) / (span.high - span.low)
+        return linear.clip(0, 1)
+
+
+def _spread(span: Range, unit: np.ndarray) -> np.ndarray:
+    """Evenly over the odds within (0, 1), and over the orders of magnitude of any other positive range."""
+    if 0 < span.low < span.high < 1:
+        return expit(logit(span.low) + unit * (logit(span.high) - logit(span.low)))
+    if span.low > 0:
+        return span.low * (span.high / span.low) ** unit
+    return span.low + unit * (span.high - span.low)

@@ -1,0 +1,193 @@
+"""The compiled core of the search: a few formulas of every complexity breed, and the better children stay."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_sr.formula import operators as op
+from mdp_sr.formula.complexity import surcharge, written_size
+from mdp_sr.formula.fitting import Rows, fit_constants, free_slots, is_regular, linearise
+from mdp_sr.formula.library import Library, below, improvements
+from mdp_sr.formula.mutation import crossed, edited, regrouped
+from mdp_sr.formula.program import Program, copied, kernel, part, same_unit, starts_of, units_of
+from mdp_sr.formula.snapping import pruned, snapped
+
+PLACES = 5
+SLACK = 4
+"""Formulas may grow this far past the size limit, as stepping stones to better ones within it."""
+USUAL_DIGITS = np.int64(2)
+_MOST_SURCHARGE = 12
+"""Dearer formulas of a size share a niche."""
+_SNAPPING_ROOM = 4
+"""The nodes that snapping may be hoped to remove."""
+_TWIN = 3e-3
+"""Losses this close betray one function, written in two ways or with a part that does nothing."""
+
+
+class Rules(NamedTuple):
+    name_units: np.ndarray
+    result_unit: float
+    operators: np.ndarray
+    """The codes that edits draw from."""
+    allowed: np.ndarray
+    """By code."""
+    max_size: int
+    iterations: int
+    floor: float
+    """Losses below this count as equal."""
+    points: np.ndarray
+    """Where a formula must be regular."""
+    shares: np.ndarray
+    """How often a parent gets a child from the library, from an edit and from crossover."""
+
+
+class Niches(NamedTuple):
+    """Arrays over [complexity, place]. An empty place has an infinite loss."""
+
+    codes: np.ndarray
+    operands: np.ndarray
+    sizes: np.ndarray
+    losses: np.ndarray
+    seen: np.ndarray
+    """A lossy table of the shapes that were tried."""
+
+    @classmethod
+    def empty(cls, max_size: int) -> "Niches":
+        shape = (max_size + _MOST_SURCHARGE + SLACK + 1, PLACES)
+        nodes = (*shape, max_size + SLACK)
+        losses, seen = np.full(shape, math.inf), np.zeros(2**17, np.int64)
+        return cls(np.zeros(nodes, np.int64), np.zeros(nodes), np.zeros(shape, np.int64), losses, seen)
+
+
+@kernel
+def member(niches: Niches, level: int, place: int) -> Program:
+    row = Program(niches.codes[level, place], niches.operands[level, place])
+    return copied(part(row, np.int64(0), niches.sizes[level, place] - 1))
+
+
+@kernel
+def breed(
+    niches: Niches, rules: Rules, rows: Rows, library: Library, count: int, rng: np.random.Generator
+) -> None:
+    """Try about `count` children."""
+    while count > 0:
+        parent = _parent(niches, rng)
+        for _ in range(below(2 * parent.codes.size, rng) // 2):
+            parent = regrouped(parent, rng)
+        at, units = linearise(parent, rows), units_of(parent, rules.name_units)
+        room = rules.max_size + SLACK - parent.codes.size
+        for _ in range(6):
+            draw, keep_round = rng.random(), rng.random() < 0.5
+            if draw < rules.shares[0]:
+                children = improvements(parent, at, free_slots(parent, keep_round), units, library, room, rng)
+            elif draw < rules.shares[0] + rules.shares[1]:
+                children = [edited(parent, at.values, units, rules.operators, library, room < SLACK, rng)]
+            else:
+                donor = _parent(niches, rng)
+                children = [crossed(parent, units, donor, units_of(donor, rules.name_units), rng)]
+            for child in children:
+                consider(pruned(child), keep_round, niches, rules, rows, rng.random())
+            count -= max(len(children), 1)
+
+
+@kernel
+def _parent(niches: Niches, rng: np.random.Generator) -> Program:
+    """Any complexity may breed, but only through formulas that are good for it."""
+    losses = niches.losses
+    level = int(len(losses) * rng.random() ** 0.8)
+    while losses[level, 0] == math.inf:
+        level = (level - 1) % len(losses)
+    place = int(PLACES * rng.random() ** 1.5)
+    return member(niches, level, place if losses[level, place] < math.inf else np.int64(0))
+
+
+@kernel
+def consider(child: Program, keep_round: bool, niches: Niches, rules: Rules, rows: Rows, luck: float) -> None:
+    """Fit a child, and offer it a place; then again after each of its constants is made round."""
+    if not _is_lawful(child, rules):
+        return
+    slots = free_slots(child, keep_round)
+    key = _shape_key(child, slots)
+    if niches.seen[key % niches.seen.size] == key and (luck > 0.03 or slots.max() < 0):
+        return
+    niches.seen[key % niches.seen.size] = key
+    while True:
+        goal = _bar(niches, min(child.codes.size - min(2 * slots.max() + 2, _SNAPPING_ROOM), rules.max_size))
+        loss = max(fit_constants(child, slots, rows, rules.iterations, goal, 5e-3), rules.floor)
+        if not loss < goal or not _is_lawful(child, rules):
+            return
+        _offer(child, loss, niches, rules)
+        slots = free_slots(child, np.bool_(True))
+        if slots.max() < 0 or not rules.iterations:
+            return
+        child = snapped(child, slots, rows, loss, luck)
+        slots = free_slots(child, np.bool_(True))
+
+
+@kernel
+def _is_lawful(program: Program, rules: Rules) -> bool:
+    """Within the limits, with units that add up, and with no operator on numbers alone."""
+    codes = program.codes
+    if codes.size > rules.max_size + SLACK + _SNAPPING_ROOM:
+        return False
+    starts = starts_of(codes)
+    for node in range(codes.size):
+        if not rules.allowed[codes[node]] or not math.isfinite(program.operands[node]):
+            return False
+        if (
+            starts[node] < node
+            and codes[starts[node]] == codes[node - 1] == op.NUMBER
+            and node - starts[node] < 3
+        ):
+            return False
+    return same_unit(units_of(program, rules.name_units)[-1], rules.result_unit)
+
+
+@kernel
+def _shape_key(program: Program, slots: np.ndarray) -> int:
+    key = 0
+    for node in range(slots.size):
+        operand = 77_777 if slots[node] >= 0 else int(program.operands[node] * 27_720)
+        key = (key * 1_000_003 + operand * 17 + program.codes[node] + 1) % 2_305_843_009_213
+    return key
+
+
+@kernel
+def _bar(niches: Niches, level: int) -> float:
+    """The loss to beat for a place at this complexity: that of the last in the best full niche so far."""
+    bar = math.inf
+    for simpler in range(max(level, 1) + 1):
+        bar = min(bar, niches.losses[simpler, PLACES - 1])
+    return bar
+
+
+@kernel
+def _offer(program: Program, loss: float, niches: Niches, rules: Rules) -> None:
+    size, losses = written_size(program), niches.losses
+    level = size + min(surcharge(program, USUAL_DIGITS), _MOST_SURCHARGE)
+    level = level if size <= rules.max_size else size + _MOST_SURCHARGE
+    if size > rules.max_size + SLACK or not loss < _bar(niches, level):
+        return
+    leaving = PLACES - 1
+    for simpler in range(level + 1):
+        for place in range(PLACES):
+            if abs(losses[simpler, place] - loss) < _TWIN * loss:
+                if simpler < level or losses[simpler, place] <= loss:
+                    return
+                leaving = place
+    if not is_regular(program, rules.points):
+        return
+    place = leaving
+    while place and losses[level, place - 1] > loss:
+        _put(niches, level, place, member(niches, level, place - 1), losses[level, place - 1])
+        place -= 1
+    _put(niches, level, place, program, loss)
+
+
+@kernel
+def _put(niches: Niches, level: int, place: int, program: Program, loss: float) -> None:
+    niches.sizes[level, place], niches.losses[level, place] = program.codes.size, loss
+    for node in range(program.codes.size):
+        niches.codes[level, place, node] = program.codes[node]
+        niches.operands[level, place, node] = program.operands[node]

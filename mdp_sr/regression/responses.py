@@ -1,0 +1,88 @@
+"""The joint cost of several thresholds, as a table for one of them while the others follow their formulas."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.dataset import CostTable
+from mdp_sr.forms import Solution, to_level
+from mdp_sr.forms.answer import Answer
+from mdp_sr.forms.optimise import solve_each
+from mdp_sr.formula import Formula
+from mdp_sr.models import Model
+from mdp_sr.solver.batch import instances_of, map_instances
+from mdp_sr.solver.methods import policy_iteration
+
+_REACH = np.array([1, 2, 4, 6, 9, 12, 16, 22, 30])
+OFFSETS = np.concatenate([-_REACH[::-1], [0], _REACH])
+"""Close enough to show a second valley, as when it pays as well to order for one period as for two."""
+
+
+def response_table(
+    model: type[Model], table: CostTable, key: str, formulas: Mapping[str, Formula], jobs: int | None
+) -> tuple[CostTable, pd.Series]:
+    """`table`, centred on the best reply to the other `formulas`, and each instance's E_r at that reply.
+
+    The formulas may use each other's names; those that use `key` move along with it.
+    """
+    groups = dict(list(table.rows.groupby("instance", sort=False)))
+    instances = pd.DataFrame([rows.iloc[0][list(model.parameters)] for rows in groups.values()], list(groups))
+    over = model.thresholds[key].over
+    states = [{name: rows[name].to_numpy(int) for name in over} for rows in groups.values()]
+    tasks = list(
+        zip(
+            instances_of(model, instances),
+            solve_each(model, instances, jobs, most_states=1e18),
+            states,
+            strict=True,
+        )
+    )
+    features = {name: model.expand(name) for name in model.features}
+    others = {name: formula.substitute(features) for name, formula in formulas.items() if name != key}
+    steps, costs = map(
+        np.concatenate,
+        zip(*map_instances(f"Pricing {key}", partial(_reply, key, others), tasks, jobs), strict=True),
+    )
+
+    rows, middle = pd.concat(groups.values()), _REACH.size
+    below, best, above = costs[:, middle - 1 : middle + 2].T
+    vertex = np.clip((below - above) / (2 * (below + above - 2 * best) + 1e-300), -0.49, 0.49)
+    level, inner = rows["threshold"] + steps, np.minimum(below, above) > best + 1e-9
+    rows = rows.assign(threshold=level, target=np.where(inner, level + vertex, rows["target"] + steps))
+    base = pd.Series(best, rows["instance"].to_numpy()).groupby(level=0).sum()
+    return CostTable(rows, OFFSETS, costs - best[:, None]), base
+
+
+def _reply(
+    key: str, others: Mapping[str, Formula], task: tuple[Model, Solution, dict[str, np.ndarray]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of the states: the step from the optimal level to the best reply, and the E_r around that."""
+    instance, solution, states = task
+    answer = Answer(instance, policy_iteration, solution.box, None)
+    grids, form = answer.system.grids, answer.system.forms[key]
+    known: dict[bytes, np.ndarray] = {}
+
+    def cost(level: np.ndarray) -> np.ndarray:
+        if level.tobytes() not in known:
+            values = {key: level}
+            for name in sorted(others, key=lambda name: _depth(name, others)):
+                used = {other: values[other] for other in others[name].names if other in values}
+                values[name] = others[name].evaluate(instance.values | grids[name] | used).ravel()
+            levels = {name: to_level(np.nan_to_num(value), "nearest") for name, value in values.items()}
+            known[level.tobytes()] = form.by_row(answer.loss(levels, form.decision)) * solution.per_cent
+        return known[level.tobytes()]
+
+    def around(level: np.ndarray) -> np.ndarray:
+        return np.column_stack([cost(level + offset) for offset in OFFSETS])
+
+    optimal = answer.levels[key] * 1.0
+    steps = OFFSETS[np.argmin(around(optimal) + 1e-9 * np.abs(OFFSETS), axis=1)]
+    rows = answer.system.space.nearest_rows(states)
+    return steps[rows], around(optimal + steps)[rows]
+
+
+def _depth(name: str, formulas: Mapping[str, Formula]) -> int:
+    """A formula comes after those that it uses."""
+    return 1 + max((_depth(used, formulas) for used in formulas[name].names if used in formulas), default=0)

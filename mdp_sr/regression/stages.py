@@ -1,0 +1,142 @@
+"""The default search of a dataset: each threshold in turn, then again once its weak spots are known."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.dataset import CostTable
+from mdp_sr.forms import to_level
+from mdp_sr.formula import Formula
+from mdp_sr.regression.costs import TabulatedCost
+from mdp_sr.regression.curves import directions
+from mdp_sr.regression.front import Row, contenders, front_of
+from mdp_sr.regression.inputs import Inputs, inputs_of
+from mdp_sr.regression.loss import errors_of
+from mdp_sr.regression.problem import Member, Problem
+from mdp_sr.regression.request import Record, Request
+from mdp_sr.regression.responses import response_table
+from mdp_sr.regression.training import Training
+
+NEGLIGIBLE_ER = 0.03
+"""Per cent. Formulas whose costs differ by much less than this cannot be told apart."""
+_ALONE, _TOGETHER = (0.7, 0.3), (0.4, 0.3, 0.3)
+"""Each stage's share of the effort, for one threshold and for several."""
+
+
+class Stages:
+    """A formula may use another threshold by its name. `_written_out` replaces the name by its formula."""
+
+    def __init__(self, training: Training, request: Request, record: Record) -> None:
+        self._training, self._request, self._record = training, request, record
+        self._keys = list(training.model.thresholds)
+        self._chosen: dict[str, Member] = {}
+        self._found: dict[str, list[Member]] = {}
+
+    def rows(self) -> list[Row]:
+        """The finalists, scored by their tabulated cost."""
+        request, keys = self._request, self._keys
+        shares = _TOGETHER if len(keys) > 1 else _ALONE if request.settings.uses("mending") else (1.0,)
+        shares = shares if request.settings.effort >= 0.02 else (1.0,)
+        rows: list[Row] = []
+        for stage, share in enumerate(shares):
+            open_keys = [key for key in keys if not (stage and self._chosen[key].exact)]
+            if stage and (not open_keys or self._record.cut_short):
+                break
+            if stage and request.settings.uses("mending") and not request.has_shape:
+                self._training.mend(self._written_out({}))
+            for place, key in enumerate(open_keys):
+                left = sum(shares[stage:]) - share * place / len(open_keys)
+                found = self._search(key, share / len(open_keys), left, respond=bool(stage) and len(keys) > 1)
+                rows = (rows if len(keys) > 1 else []) + found
+            if not stage and len(keys) > 1:
+                rows = self._teams()
+        return [row for row in rows if row.size <= request.settings.max_size]
+
+    def _search(self, key: str, share: float, left: float, respond: bool) -> list[Row]:
+        """Search for one threshold, with the others at their best or, to `respond`, as their formulas are."""
+        training, request = self._training, self._request
+        table, base = self._table(key), None
+        if respond:
+            linked = {other: member.formula for other, member in self._chosen.items()}
+            table, base = response_table(training.model, table, key, linked, request.jobs)
+        inputs = self._inputs(key, table.rows)
+        weights = training.weights("train")
+        cost = TabulatedCost(table, weights)
+        loss = (
+            cost.loss
+            if request.settings.fitness == "cost"
+            else errors_of(
+                cost.rows,
+                cost.rows["probability"] * weights[cost.rows["instance"]].to_numpy(),
+                request.settings.fitness,
+            )
+        )
+        earlier = tuple(
+            m.formula for m in self._found.get(key, ()) if set(m.formula.names) <= set(inputs.names)
+        )
+        problem = Problem(
+            inputs.names, inputs.columns(cost.rows), loss, inputs.domain, inputs.units, head_start=earlier
+        )
+        found = self._record.search(key, request.informed(key, self._keys, problem), share, left)
+
+        judge = TabulatedCost(table, training.weights("train", "validation"), base)
+        columns = dict(zip(inputs.names, inputs.columns(judge.rows), strict=True))
+        scores = [judge.score(to_level(member.formula.evaluate(columns), "nearest")) for member in found]
+        self._found[key] = [
+            Member(
+                member.formula,
+                score,
+                member.exact and not respond and judge.all_right(member.formula.evaluate(columns)),
+            )
+            for member, score in zip(found, scores, strict=True)
+        ]
+        own = contenders({key: self._found[key]})
+        chosen = front_of(own, request.method, NEGLIGIBLE_ER).chosen
+        self._chosen[key] = Member(chosen.formulas[key], chosen.score, chosen.exact)
+        return [
+            row._replace(formulas=self._written_out(row.formulas), loss=member.loss)
+            for row, member in zip(own, found, strict=True)
+        ]
+
+    def _teams(self) -> list[Row]:
+        """The first stage's finalists together. One that uses another threshold gets its chosen formula."""
+        chosen = self._written_out({})
+        written = {
+            key: [m._replace(formula=m.formula.substitute(chosen)) for m in found]
+            for key, found in self._found.items()
+        }
+        score = sum(member.loss for member in self._chosen.values())
+        return [*contenders(written), Row(chosen, score, score, all(m.exact for m in self._chosen.values()))]
+
+    def _written_out(self, changed: Mapping[str, Formula]) -> dict[str, Formula]:
+        formulas = {key: member.formula for key, member in self._chosen.items()} | dict(changed)
+        for _ in formulas:
+            formulas = {key: formula.substitute(formulas) for key, formula in formulas.items()}
+        return formulas
+
+    def _table(self, key: str) -> CostTable:
+        table = self._training.dataset.cost_table(key)
+        model, kept = self._training.model, np.ones(len(table.rows), bool)
+        for condition in model.conditions(model.not_fitted_if):
+            if set(condition.names) <= set(table.rows):
+                kept &= ~condition.holds(table.rows)
+        return CostTable(table.rows[kept], table.offsets, table.extra[kept])
+
+    def _inputs(self, key: str, rows: pd.DataFrame) -> Inputs:
+        training, request = self._training, self._request
+        model, over = training.model, training.model.thresholds[key].over
+        written = self._written_out({key: Formula("name", name=key)})
+        others = {
+            other: model.expand(formula)
+            for other, formula in written.items()
+            if key not in formula.names
+            and formula.args
+            and other not in (*model.parameters, *model.variables, *model.features)
+        }
+        # The user's own formulas answer only to the user's own rules.
+        monotone = {} if request.names_used(self._keys) else directions(rows, over)
+        everywhere = training.dataset.rows(None, key, copies=False)
+        return inputs_of(
+            model, key, rows, everywhere, request, pools=training.pool, more=others, monotone=monotone
+        )
