@@ -11,8 +11,8 @@ import pandas as pd
 from mdp_sr.analysis.domain import Point, require_thresholds, state_bounds, valid_range
 from mdp_sr.exporters.outline import inputs_of
 from mdp_sr.formula import Formula, number
-from mdp_sr.formula.derivatives import ZERO, derivative, elasticity
-from mdp_sr.formula.latex import symbol, to_latex
+from mdp_sr.formula.derivatives import ZERO, derivative, readable_slopes
+from mdp_sr.formula.latex import notebook_equation, symbol, to_latex
 from mdp_sr.formula.simplification import simplify
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.inputs import Inputs
@@ -47,6 +47,12 @@ class Sensitivity:
     """By each feature that the formula names, with the other names fixed."""
     derivative_formulas: dict[str, dict[str, Formula]]
     elasticity_formulas: dict[str, dict[str, Formula]]
+    _policy: ThresholdPolicy | None = None
+
+    def formulas(self, *, elasticities: bool = False) -> list[Formula]:
+        """All the derivatives, and if asked the elasticities too."""
+        fields = [self.derivative_formulas, *[self.elasticity_formulas] * elasticities]
+        return [formula for field in fields for group in field.values() for formula in group.values()]
 
     def table(self) -> pd.DataFrame:
         """A row for each threshold and input, and for each state that was left out."""
@@ -70,14 +76,18 @@ class Sensitivity:
         return self.table().to_string(index=False, float_format="{:.4g}".format, max_rows=40)
 
     def _repr_html_(self) -> str:
+        book = self._policy and self._policy.textbook(derived=self.formulas())
+        where, short = (book.formulas | book.where, book.short) if book else ({}, lambda formula: formula)
         lines = (
-            rf"$$\frac{{\partial {symbol(key)}}}{{\partial {symbol(name)}}} = {to_latex(formula)}$$"
+            rf"$$\frac{{\partial {symbol(key)}}}{{\partial {symbol(name)}}} = {to_latex(short(formula))}$$"
             for key, formulas in self.derivative_formulas.items()
             for name, formula in formulas.items()
             if formula != ZERO
         )
         table = self.table().to_html(index=False, float_format="{:.4g}".format, max_rows=40)
-        return "".join(f"<div>{html.escape(line)}</div>" for line in lines) + (table if self.values else "")
+        parts = [notebook_equation(*pair) for pair in where.items()]
+        parts += [f"<div>{html.escape(line)}</div>" for line in lines]
+        return "".join(parts) + (table if self.values else "")
 
 
 def sensitivity(
@@ -90,16 +100,14 @@ def sensitivity(
             raise InputError(
                 f"the formula for {key} has size {formula.size:,}: use one of at most {MAX_SIZE}"
             )
-    result = Sensitivity({}, {}, {}, {}, {}, {}, {}, {}, {})
+    result = Sensitivity({}, {}, {}, {}, {}, {}, {}, {}, {}, policy)
     inputs = Inputs(policy.signature, at, values)
     given = {str(name) for name in [*(() if at is None else at), *values]}
     for key, formula in policy.formulas.items():
         names = _varied(policy, key, given)
-        slopes = {name: derivative(formula, name, policy.signature.features) for name in names}
-        result.derivative_formulas[key] = slopes
-        result.elasticity_formulas[key] = {
-            name: elasticity(formula, name, policy.signature.features) for name in names
-        }
+        pairs = {name: readable_slopes(formula, name, policy.signature.features) for name in names}
+        result.derivative_formulas[key] = {name: slope for name, (slope, _) in pairs.items()}
+        result.elasticity_formulas[key] = {name: ratio for name, (_, ratio) in pairs.items()}
     if given:
         prediction = policy.predict(at, **values)
         result.values.update(prediction.values)

@@ -95,7 +95,7 @@ def sensitivity(
 
 
 def _as_json(local: "Sensitivity") -> dict[str, Any]:
-    data = dict(vars(local))
+    data = {key: value for key, value in vars(local).items() if not key.startswith("_")}
     for field in ("derivative_formulas", "elasticity_formulas"):
         data[field] = {key: {name: str(f) for name, f in group.items()} for key, group in data[field].items()}
     return data
@@ -110,18 +110,18 @@ def _print_frame(table: "pd.DataFrame") -> None:
 
 
 def _print_local(policy: "ThresholdPolicy", local: "Sensitivity") -> None:
-    print_formulas(policy)
+    book = policy.textbook(derived=local.formulas(elasticities=not local.values))
+    print_formulas(book)
     for key, slopes in local.derivative_formulas.items():
         used = [name for name in slopes if name in policy.expanded[key].names]
         print()
         for name in used:
-            print(f"d {key}/d {name} = {slopes[name]}")
+            print(f"d {key}/d {name} = {book.short(slopes[name])}")
         if not used:
             print(f"{key} depends on nothing.")
         elif not local.values:
-            print(
-                *(f"elasticity to {name} = {local.elasticity_formulas[key][name]}" for name in used), sep="\n"
-            )
+            for name in used:
+                print(f"elasticity to {name} = {book.short(local.elasticity_formulas[key][name])}")
         elif states := local.states[key]:
             print(f"\nElasticities of {key}. For more at one state, add {next(iter(states))}=VALUE.")
             columns = [

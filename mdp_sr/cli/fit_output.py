@@ -1,7 +1,7 @@
 """What `fit` and `discover` print."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mdp_sr.cli.printing import print_er, print_formulas, print_json, print_table
 
@@ -10,35 +10,60 @@ if TYPE_CHECKING:
 
 
 def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) -> None:
+    from mdp_sr.policy.words import EXACT
+
     found = policy.provenance
     if as_json:
-        front = [row.record() | {"chosen": n == policy.chosen_row} for n, row in enumerate(policy.front)]
-        formulas = {key: str(formula) for key, formula in policy.formulas.items()}
-        result = {"formulas": formulas, "size": policy.size, "er": policy.er, "front": front}
-        stopped = {key: search["stopped"] for key, search in found["searches"].items()}
-        more = {key: found.get(key) for key in ("instances", "threshold_error", "extra")}
-        print_json(result | more | {"baselines": policy.baselines, "stopped": stopped, "path": path})
+        print_json(_as_json(policy) | {"path": path})
         return
     _print_front(policy)
     print()
-    print_formulas(policy)
+    print_formulas(policy.textbook())
+    if policy.exact:
+        print(EXACT)
     if policy.er:
         print(f"\nOn {found['instances']['test']:,} test instances, which the search did not see:")
         print_er({"this formula": policy.er} | policy.baselines)
         print(f"Median threshold error: {found['threshold_error']:.3g}%")
+    if far := policy.far:
+        print(f"\nOn {far.where}:")
+        print_er({"this formula": far.er} | far.baselines)
+    elif policy.er:
+        print("\nE_r far outside the design is not known.")
     if extra := found.get("extra"):
-        print(f"\nOn {extra['instances']:,} more, outside the design:")
+        print(f"\nOn the design's {extra['instances']:,} extra instances:")
         print_er({extra["label"]: extra["er"]})
     if path:
         print(f"\nWrote {path}")
 
 
+def _as_json(policy: "ThresholdPolicy") -> dict[str, Any]:
+    front = [
+        row.record()
+        | {"complexity": row.complexity, "fitted_constants": row.fitted_constants}
+        | {"exact": bool(row.exact), "chosen": number == policy.chosen_row}
+        for number, row in enumerate(policy.front)
+    ]
+    (chosen,), found = (row for row in front if row["chosen"]), policy.provenance
+    return {
+        **{key: chosen[key] for key in ("formulas", "size", "complexity", "fitted_constants", "exact")},
+        "er": policy.er,
+        "baselines": policy.baselines,
+        "far": policy.far and vars(policy.far),
+        "front": front,
+        **{key: found.get(key) for key in ("instances", "threshold_error", "extra")},
+        "stopped": {key: search["stopped"] for key, search in found["searches"].items()},
+    }
+
+
 def _print_front(policy: "ThresholdPolicy") -> None:
-    table = policy.front_table().reset_index()
-    table["chosen"] = table["chosen"].map({True: "*", False: ""})
+    table = policy.front_table(short=True).reset_index()
+    marks = table.pop("chosen").map({True: "*", False: ""}) + table.pop("exact").map({True: "=", False: ""})
     if policy.model is None:
         print(f"Front: relative error in per cent on the {policy.provenance['error_on']} rows; * is chosen")
     else:
         print("Front: E_r in per cent on the test instances; * was chosen without them")
-    columns = ["chosen", *(name for name in table if name != "chosen")]
-    print_table(["", *columns[1:]], table[columns].round(6).to_dict("split")["data"])
+    exact = "; = gave every optimal threshold" * any(bool(row.exact) for row in policy.front)
+    print(f"Complexity also charges for digits; fitted counts the constants that are not round{exact}")
+    table.insert(0, "", marks)
+    print_table(list(table), table.round(6).to_dict("split")["data"])

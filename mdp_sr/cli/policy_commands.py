@@ -72,7 +72,7 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
 
 
 def _print_evaluation(result: "Evaluation") -> None:
-    print_formulas(result.policy)
+    print_formulas(result.policy.textbook())
     print(f"\nOn {result.instances:,} instances:")
     print_er({"this policy": result.er} | result.baselines)
     print(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mdp_sr.runtime.files import plain
 
 if TYPE_CHECKING:
-    from mdp_sr.policy import Policy
+    from mdp_sr.policy.base import Textbook
 
 
 def print_json(result: Mapping[str, Any]) -> None:
@@ -36,11 +36,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         )
 
 
-def print_formulas(policy: "Policy") -> None:
-    for key, formula in policy.formulas.items():
+def print_formulas(book: "Textbook") -> None:
+    for key, formula in book.formulas.items():
         print(f"{key} = {formula}")
-    for key, feature in policy.signature.features_in(policy.formulas.values()).items():
-        print(f"  where {key} = {feature}")
+    for key, part in book.where.items():
+        print(f"  where {key} = {part}")
+    for note in book.small_print:
+        print(f"  {note}")
 
 
 def print_er(summaries: Mapping[str, Mapping[str, float]]) -> None:

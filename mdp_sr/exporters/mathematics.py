@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from mdp_sr.exporters import outline
 from mdp_sr.formula import parse
 from mdp_sr.formula.latex import latex_number, symbol, to_latex
+from mdp_sr.formula.parts import linked
 from mdp_sr.policy import Policy
 
 _ROUNDED = {"up": r"\left\lceil %s \right\rceil", "nearest": r"\left\lfloor %s + \frac{1}{2} \right\rfloor"}
@@ -26,15 +27,24 @@ class Symbolic(NamedTuple):
 
 def latex(policy: Policy) -> str:
     signature, lines = policy.signature, []
+    # Where one formula holds another, that is the value before rounding, which needs a symbol of its own.
+    held = {name for formula in linked(policy.formulas).values() for name in formula.names}
+    reals = {
+        key: f"{signature.symbol(key)}_real" for key in signature.outputs if key in held - {*signature.names}
+    }
+    book = policy.textbook(reals)
     for key, output in signature.outputs.items():
-        level = _ROUNDED[policy.rounding] % to_latex(policy.formulas[key])
+        level = _ROUNDED[policy.rounding] % (
+            symbol(reals[key]) if key in reals else to_latex(book.formulas[key])
+        )
         for op, limit in output.limits.items():
             level = rf"\{op}\left( {level}, {to_latex(limit)} \right)"
         lines.append(f"{symbol(signature.symbol(key))} &= {level}")
     for ranking in signature.rankings:
         best = rf"\operatorname*{{arg\,max}}_{{{', '.join(map(symbol, ranking.actions))}}}"
-        lines.append(rf"\text{{action}} &= {best} \left( {to_latex(policy.formulas[ranking.key])} \right)")
-    lines += [f"{symbol(name)} &= {to_latex(part)}" for name, part in outline.features_of(policy).items()]
+        lines.append(rf"\text{{action}} &= {best} \left( {to_latex(book.formulas[ranking.key])} \right)")
+    where = {real: book.formulas[real] for real in reals.values()} | book.where | outline.features_of(policy)
+    lines += _led("where", [f"{symbol(name)} &= {to_latex(part)}" for name, part in where.items()])
     lines += _ranges("tested for", policy.ranges) + _ranges("trained from", signature.starts)
     comments = "".join(f"% {note}\n" for note in [*outline.notes(policy), r"It needs \usepackage{amsmath}."])
     return comments + "\\begin{align*}\n  " + " \\\\\n  ".join(lines) + "\n\\end{align*}\n"
@@ -47,6 +57,10 @@ def _ranges(lead: str, ranges: Mapping[str, tuple[float, float]]) -> list[str]:
             f"= {latex_number(low)}" if low == high else rf"\in [{latex_number(low)}, {latex_number(high)}]"
         )
         lines.append(f"{to_latex(parse(text))} &{ends}")
+    return _led(lead, lines)
+
+
+def _led(lead: str, lines: list[str]) -> list[str]:
     return [rf"\text{{{lead}}} \quad {line}" for line in lines[:1]] + lines[1:]
 
 

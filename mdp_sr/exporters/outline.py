@@ -1,14 +1,15 @@
 """What every target needs to know of a policy: its inputs, their valid values, and the notes for its head."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from mdp_sr.formula import Formula, number, parse
 from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Policy, Signature
+from mdp_sr.policy.front import Summary
 from mdp_sr.policy.signature import ANY_NUMBER
-from mdp_sr.policy.words import ranges_in_words
+from mdp_sr.policy.words import er_in_words, ranges_in_words
 
 SIGNS = {"above": ">", "at_least": ">=", "at_most": "<=", "below": "<"}
 
@@ -27,12 +28,14 @@ def input_of(signature: Signature, name: str) -> Input:
     if variable := signature.variables.get(name):
         ends = {"at_least": variable.low, "at_most": variable.high}
         bounds = {side: end for side, end in ends.items() if end is not None}
-        return Input(name, bounds, True, modes=variable.modes)
+        return Input(name, bounds, True, modes=tuple(map(str, variable.modes)))
     parameter = signature.parameters.get(name, ANY_NUMBER)
     lowest = {"above": 0.0} if parameter.at_least is None else {"at_least": parameter.at_least}
     values = lowest | {"at_most": parameter.at_most, "below": parameter.below}
     bounds = {side: number(value) for side, value in values.items() if math.isfinite(value)}
-    return Input(name, bounds, parameter.integer, parameter.default)
+    # The default may be a number of NumPy's, or a fraction, which other programs cannot read.
+    default = None if parameter.default is None else (int if parameter.integer else float)(parameter.default)
+    return Input(name, bounds, parameter.integer, default)
 
 
 def declared(signature: Signature, names: Iterable[str]) -> list[Input]:
@@ -97,12 +100,18 @@ def notes(policy: Policy) -> list[str]:
     lines += [note for wording in policy.wordings().values() for note in wording.notes]
     lines += [f"Feature: {name} = {feature}" for name, feature in features_of(policy).items()]
     if policy.er:
-        figures = ", ".join(f"{name} {round(value, 6):.3g}" for name, value in policy.er.items())
-        lines.append(f"Extra cost over the optimal policy (E_r, per cent): {figures}.")
+        lines += _costs("Extra cost over the optimal policy (E_r, per cent)", policy.er, policy.baselines)
+    if far := policy.far:
+        lines += _costs(f"E_r on {far.where}", far.er, far.baselines)
     if not (ranges := policy.ranges or policy.signature.starts):
         return [*lines, "It has no tested range: check it with mdp-sr evaluate."]
     lines.append("Tested range:" if policy.ranges else "Range of the training starts:")
     return lines + [f"  {line}" for line in ranges_in_words(ranges)]
+
+
+def _costs(lead: str, er: Summary, baselines: Mapping[str, Summary]) -> list[str]:
+    rivals = (f"Baseline {one_line(label)}, there: {er_in_words(cost)}." for label, cost in baselines.items())
+    return [f"{lead}: {er_in_words(er)}.", *rivals]
 
 
 def code_notes(policy: Policy) -> list[str]:

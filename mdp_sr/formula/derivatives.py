@@ -1,11 +1,10 @@
 """Symbolic derivatives. A derivative is a formula too, so it can be printed, evaluated and exported."""
 
-import math
 from collections.abc import Mapping
 
 from mdp_sr.formula.expression import Formula, call, name, number
 from mdp_sr.formula.reader import parse
-from mdp_sr.formula.simplification import simplify
+from mdp_sr.formula.tidying import Tidier
 
 ZERO, ONE = number(0), number(1)
 _POWERS = {"sqrt": number(0.5), "inv": number(-1), "neg": ONE, "abs": ONE}
@@ -33,59 +32,64 @@ _PARTIALS = {
 }
 
 
-def derivative(formula: Formula, by: str, features: Mapping[str, Formula] | None = None) -> Formula:
-    """d formula / d `by`. A name in `features` stands for its formula there, and stays in the result."""
-    return _tidy(_differentiate(formula, by, features or {}))
+def derivative(formula: Formula, by: str) -> Formula:
+    """d formula / d `by`, for its values."""
+    return Tidier(formula).simplified(_Rules(by, {}, False).slope(formula))
 
 
-def elasticity(formula: Formula, by: str, features: Mapping[str, Formula] | None = None) -> Formula:
-    """by * derivative / formula: the per cent by which the formula moves when `by` rises by one per cent."""
-    return _tidy(_elasticity(formula, by, features or {}))
+def readable_slopes(formula: Formula, by: str, features: Mapping[str, Formula]) -> tuple[Formula, Formula]:
+    """The derivative and the elasticity, by * derivative / formula, in the shortest form that is found.
+
+    A name in `features` stands for its formula there, and stays in the result. A short form may be 0/0
+    where a factor of the formula is 0.
+    """
+    tidier, rules = Tidier(formula), [_Rules(by, features, relative) for relative in (True, False)]
+    slope = tidier.shortest(each.slope(formula) for each in rules)
+    ratios = [rules[0].elasticity(formula), call("div", call("mul", name(by), slope), formula)]
+    return slope, tidier.shortest(ratios)
 
 
-def _elasticity(node: Formula, by: str, features: Mapping[str, Formula]) -> Formula:
-    """Products and powers are taken apart first, which is what makes that of sqrt(2*K/h) a plain 0.5."""
-    if by not in node.substitute(features).names:
-        return ZERO
-    if node.op == "name":
-        return _elasticity(features[node.name], by, {}) if node.name in features else ONE
-    if node.op in ("mul", "div"):
-        parts = (_elasticity(argument, by, features) for argument in node.args)
-        return call("add" if node.op == "mul" else "sub", *parts)
-    power = node.args[-1] if node.op == "pow" else _POWERS.get(node.op)
-    if power is not None and by not in power.substitute(features).names:
-        return call("mul", power, _elasticity(node.args[0], by, features))
-    return call("div", call("mul", name(by), _differentiate(node, by, features)), node)
+class _Rules:
+    """If `relative`, the slope of a power or a feature is a multiple of itself: sqrt(a*x)/(2*x)."""
 
+    def __init__(self, by: str, features: Mapping[str, Formula], relative: bool) -> None:
+        self._by, self._features, self._relative = by, features, relative
 
-def _tidy(formula: Formula) -> Formula:
-    """Simplified, with its roots left as the user wrote them and 0.8370000000000001 as 0.837."""
-    roots: dict[Formula, Formula] = {}
+    def slope(self, node: Formula) -> Formula:
+        if not self._moves(node):
+            return ZERO
+        if self._relative and node.op == "log":
+            return call("div", self.elasticity(node.args[0]), name(self._by))
+        is_power = node.op in ("sqrt", "lambertw") or (node.op == "pow" and not self._moves(node.args[1]))
+        if self._relative and (node.name in self._features or (is_power and not self._is_of_a_sum(node))):
+            return call("div", call("mul", node, self.elasticity(node)), name(self._by))
+        if node.op == "name":
+            return self.slope(self._features[node.name]) if node.name in self._features else ONE
+        total, arguments = ZERO, dict(zip("uv", node.args, strict=False))
+        for argument, partial in zip(node.args, _PARTIALS[node.op], strict=True):
+            if (inner := self.slope(argument)) != ZERO:
+                term = inner if partial == ONE else call("mul", partial.substitute(arguments), inner)
+                total = term if total == ZERO else call("add", total, term)
+        return total
 
-    def hidden(node: Formula) -> Formula:
-        if node.op == "sqrt" and node.names:
-            return roots.setdefault(node, name(f"~{len(roots)}"))
-        return Formula(node.op, tuple(map(hidden, node.args))) if node.args else node
+    def elasticity(self, node: Formula) -> Formula:
+        """Products and powers are taken apart first, which makes that of sqrt(2*K/h) a plain 0.5."""
+        if not self._moves(node):
+            return ZERO
+        if node.op == "name":
+            return self.elasticity(self._features[node.name]) if node.name in self._features else ONE
+        if node.op in ("mul", "div"):
+            return call("add" if node.op == "mul" else "sub", *map(self.elasticity, node.args))
+        if node.op == "lambertw":
+            return call("div", self.elasticity(node.args[0]), call("add", node, ONE))
+        power = node.args[-1] if node.op == "pow" else _POWERS.get(node.op)
+        if power is not None and not self._moves(power):
+            return call("mul", power, self.elasticity(node.args[0]))
+        return call("div", call("mul", name(self._by), self.slope(node)), node)
 
-    def rounded(node: Formula) -> Formula:
-        if node.op == "number" and math.isclose(
-            short := float(f"{node.value:.12g}"), node.value, rel_tol=4e-15
-        ):
-            return number(short)
-        return Formula(node.op, tuple(map(rounded, node.args))) if node.args else node
+    @staticmethod
+    def _is_of_a_sum(power: Formula) -> bool:
+        return power.op != "lambertw" and power.args[0].op in ("add", "sub")
 
-    simplified = rounded(simplify(hidden(formula)))
-    return simplified.substitute({stand_in.name: root for root, stand_in in roots.items()})
-
-
-def _differentiate(node: Formula, by: str, features: Mapping[str, Formula]) -> Formula:
-    if node.op == "name" and node.name in features:
-        return _differentiate(features[node.name], by, {})
-    if not node.args:
-        return ONE if node.name == by else ZERO
-    total, arguments = ZERO, dict(zip("uv", node.args, strict=False))
-    for argument, partial in zip(node.args, _PARTIALS[node.op], strict=True):
-        if (inner := _differentiate(argument, by, features)) != ZERO:
-            term = inner if partial == ONE else call("mul", partial.substitute(arguments), inner)
-            total = term if total == ZERO else call("add", total, term)
-    return total
+    def _moves(self, node: Formula) -> bool:
+        return self._by in node.substitute(self._features).names

@@ -4,22 +4,34 @@ from __future__ import annotations
 
 import html
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula.latex import notebook_equation
-from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary, size_of
+from mdp_sr.formula.parts import LONG, Parts, linked
+from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary, size_of, texts_of
 from mdp_sr.policy.policy_file import PolicyFile, write_policy
 from mdp_sr.policy.signature import Signature
-from mdp_sr.policy.words import Wording, model_title
+from mdp_sr.policy.words import EXACT, Wording, model_title
 from mdp_sr.runtime import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from mdp_sr.models import Model
+
+
+class Textbook(NamedTuple):
+    """A policy's formulas for reading. One that another holds stands there by its name."""
+
+    formulas: dict[str, Formula]
+    where: dict[str, Formula]
+    """The shared parts and the features."""
+    short: Callable[[Formula], Formula]
+    """Writes any formula in these names."""
+    small_print: list[str]
 
 
 class Policy(ABC):
@@ -97,6 +109,33 @@ class Policy(ABC):
         """The row of the front that holds these formulas."""
         return next((n for n, row in enumerate(self.front_rows) if row.formulas == self.formulas), None)
 
+    @property
+    def exact(self) -> bool:
+        """Whether the fit found these formulas to give every optimal threshold."""
+        return any(row.exact and row.formulas == self.formulas for row in self.front_rows)
+
+    def textbook(
+        self, symbols: Mapping[str, str] | None = None, derived: Collection[Formula] = ()
+    ) -> Textbook:
+        """The formulas with their shared parts named, and those that `derived` formulas share too.
+
+        `symbols` are other names for the formulas themselves.
+        """
+        signature = self.signature
+        formulas = {(symbols or {}).get(key, key): formula for key, formula in self.formulas.items()}
+        taken = {*signature.names, *(name for formula in formulas.values() for name in formula.names)}
+        parts = Parts({key: f for key, f in formulas.items() if key not in taken}, signature.features, taken)
+        parts.name_shared(dict.fromkeys(formulas.values()))
+        parts.name_shared(derived, LONG)
+        shown = {key: parts.inside(formula) for key, formula in formulas.items()}
+        where = parts.definitions | signature.features_in(formulas.values())
+        used = {
+            name for f in (*shown.values(), *where.values(), *map(parts.short, derived)) for name in f.names
+        }
+        held = " or ".join(key for key in shown if key in used - taken)
+        notes = [f"Inside a formula, {held} means the value before rounding."] * bool(held)
+        return Textbook(shown, where, parts.short, notes)
+
     def row(self, number: int | None) -> Self:
         """The policy of another row of the front, counted from 0. None changes nothing."""
         if number is None:
@@ -106,12 +145,19 @@ class Policy(ABC):
             raise InputError(f"the front has no row {number}: {fix}")
         return self._with_row(rows[number])
 
-    def front_table(self) -> pd.DataFrame:
-        """The front: size, E_r on the test instances or the return, and formulas."""
+    def front_table(self, *, short: bool = False) -> pd.DataFrame:
+        """The front: sizes, E_r on the test instances or the return, and formulas.
+
+        `fitted` counts the constants that are not round. If `short`, a formula names another that it holds.
+        """
         import pandas as pd
 
         rows = [
-            {"chosen": number == self.chosen_row, "size": row.size} | row.figures | row.record()["formulas"]
+            {"chosen": number == self.chosen_row}
+            | row.lengths
+            | row.figures
+            | ({"exact": bool(row.exact)} if row.score is None else {})
+            | texts_of(linked(row.formulas) if short else row.formulas)
             for number, row in enumerate(self.front_rows)
         ]
         return pd.DataFrame(rows).rename_axis("row")
@@ -145,19 +191,23 @@ class Policy(ABC):
     def _repr_html_(self) -> str:
         import pandas as pd
 
-        costs = pd.DataFrame({"this policy": self.er, **self.baselines} if self.er else {})
-        tables = (table for table in (costs.T.rename_axis("E_r, %"), self.front_table()) if len(table))
-        equations = self.formulas | self.signature.features_in(self.formulas.values())
+        def costs(result: Policy | Far) -> str:
+            table = pd.DataFrame({"this policy": result.er, **result.baselines}).T.rename_axis("E_r, %")
+            return table.round(6).to_html(float_format="{:.3g}".format)
+
+        book = self.textbook()
+        rules = [said.rule for said in self.wordings().values() if said.symbol in book.formulas]
         parts = [
-            *(notebook_equation(*pair) for pair in equations.items()),
-            *(
-                f"<p>{html.escape(said.rule)}</p>"
-                for said in self.wordings().values()
-                if said.symbol in equations
-            ),
+            *(notebook_equation(*pair) for pair in (book.formulas | book.where).items()),
+            *(f"<p>{html.escape(text)}</p>" for text in rules + book.small_print + [EXACT] * self.exact),
             f"<p><code>{html.escape(repr(self).strip('<>'))}</code></p>",
-            *(table.to_html(float_format="{:.3g}".format) for table in tables),
         ]
+        if self.er:
+            parts.append(costs(self))
+        if self.far:
+            parts += [f"<p>On {self.far.where}:</p>", costs(self.far)]
+        if self.front_rows:
+            parts.append(self.front_table(short=True).to_html(float_format="{:.3g}".format))
         return "".join(parts)
 
 

@@ -1,10 +1,11 @@
 """The front: the best formulas of each size, and how they did."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple
 
 from mdp_sr.formula import Formula
+from mdp_sr.formula.complexity import complexity, fitted_constants
 from mdp_sr.formula.parts import linked
 
 STATISTICS = ("median", "p95", "mean", "max")
@@ -44,6 +45,23 @@ class FrontRow:
         return size_of(self.formulas)
 
     @property
+    def complexity(self) -> int:
+        """Of all its formulas: their nodes, and more for digits, free exponents and rare functions."""
+        return sum(map(complexity, linked(self.formulas).values()))
+
+    @property
+    def fitted_constants(self) -> list[float]:
+        """Those that are not round."""
+        return [value for formula in linked(self.formulas).values() for value in fitted_constants(formula)]
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        """The columns that say how much there is to read. A search over a simulator counts only nodes."""
+        if self.score is not None:
+            return {"size": self.size}
+        return {"size": self.size, "complexity": self.complexity, "fitted": len(self.fitted_constants)}
+
+    @property
     def figures(self) -> dict[str, Any]:
         """The columns that tables and plots show."""
         if self.score is not None:
@@ -65,6 +83,15 @@ class Far:
     """How many more were drawn, but were unstable or too large to solve."""
     er: Summary
     baselines: dict[str, Summary]
+
+    @property
+    def where(self) -> str:
+        more = f" ({self.unsolved:,} more were unstable or too large to solve)" if self.unsolved else ""
+        reach = f"up to {self.factor:g} times past its ends"
+        return f"{self.instances:,} instances far outside the design, {reach}{more}"
+
+    def without(self, baseline: str) -> "Far":
+        return replace(self, baselines={key: er for key, er in self.baselines.items() if key != baseline})
 
 
 class CurvePoint(NamedTuple):

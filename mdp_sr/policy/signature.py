@@ -180,7 +180,13 @@ class Signature:
             raise InputError(
                 f"there is no formula for {missing[0]}: give one for each threshold, as {missing[0]}=TEXT"
             )
-        return {key: self._checked(key, parse(given[key])) for key in self.outputs}
+        formulas = {key: parse(given[key]) for key in self.outputs}
+        inputs = {name.casefold() for name in self.names}
+        for key in self.outputs:  # One may use another by name, as it is printed.
+            if key.casefold() not in inputs:
+                link = {key: formulas[key]}
+                formulas = {other: f if other == key else f.substitute(link) for other, f in formulas.items()}
+        return {key: self._checked(key, formula) for key, formula in formulas.items()}
 
     def _checked(self, key: str, formula: Formula) -> Formula:
         formula = formula.with_names_from(self.names)

@@ -93,7 +93,9 @@ class ThresholdPolicy(Policy):
                 )
         if self.model is None:
             return replace(bound, rounding=self.rounding)
-        return replace(self, model_class=bound.model_class)
+        return replace(
+            self, model_class=bound.model_class, far=self.far if bound.model == self.model else None
+        )
 
     _on = with_model
 
@@ -174,7 +176,8 @@ class ThresholdPolicy(Policy):
     def _to_file(self) -> dict[str, Any]:
         signature = self.signature
         return {
-            **{key: getattr(self, key) for key in ("er", "baselines", "far", "ranges")},
+            **{key: getattr(self, key) for key in ("er", "baselines", "ranges")},
+            **({"far": self.far} if self.far else {}),
             **{key: getattr(signature, key) for key in ("features", "parameters", "variables")},
             "thresholds": signature.outputs,
             "front": [row.record() for row in self.front],

@@ -17,6 +17,9 @@ class Wording(NamedTuple):
     """All of it with the formula, as labelled lines."""
 
 
+EXACT = "This gave every optimal threshold that it was tried on."
+
+
 def model_title(name: str | None) -> str:
     return one_line((name or "a table").removeprefix("user:"))
 
@@ -26,6 +29,10 @@ def ranges_in_words(ranges: Mapping[str, tuple[float, float]]) -> list[str]:
         one_line(f"{text} = {low:g}" if low == high else f"{text} from {low:g} to {high:g}")
         for text, (low, high) in ranges.items()
     ]
+
+
+def er_in_words(er: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {round(value, 6):.3g}" for name, value in er.items())
 
 
 def point_in_words(point: Mapping[str, float]) -> str:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from mdp_sr import InputError, MdpSrWarning, ThresholdPolicy, monotonicity, parse, sensitivity, sobol_indices
 from mdp_sr.formula import OPERATORS, call, name, number
-from mdp_sr.formula.derivatives import derivative, elasticity
+from mdp_sr.formula.derivatives import derivative, readable_slopes
 
 N_POLICY = ThresholdPolicy.from_formula("n-policy", "sqrt(2*K*lam*(1 - rho)/h)")
 FLUSH = ThresholdPolicy.from_formula("write-behind", "sqrt(a*x/beta1) + 2*rho + 1")
@@ -35,7 +35,7 @@ def test_derivatives_agree_with_finite_differences(op, first):
     found = float(derivative(formula, "x").evaluate({"x": x, "y": y}))
     assume(abs(slope) < 1e3 and 1e-3 < abs(here) < 1e3 and not math.isnan(found))
     assert found == pytest.approx(slope, rel=1e-5, abs=1e-6)
-    ratio = float(elasticity(formula, "x").evaluate({"x": x, "y": y}))
+    ratio = float(readable_slopes(formula, "x", {})[1].evaluate({"x": x, "y": y}))
     assert math.isnan(ratio) or ratio == pytest.approx(x * slope / here, rel=1e-4, abs=1e-3)
 
 

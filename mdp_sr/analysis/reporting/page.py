@@ -14,6 +14,7 @@ from mdp_sr.analysis.reporting.pictures import equation
 from mdp_sr.exporters import export
 from mdp_sr.models import Rule
 from mdp_sr.policy import Policy, evaluate
+from mdp_sr.policy.evaluation import YOUR_RULE
 from mdp_sr.runtime import InputError, MdpSrWarning
 
 _SECTIONS: dict[str, Callable[[Subject], list]] = {
@@ -33,13 +34,13 @@ _SHOWN_ELSEWHERE = ("progress", "extra", "threshold_error", "thresholds_found")
 
 
 def page_of(policy: Policy, design: Any, baseline: Rule | None, seed: int, jobs: int | None) -> Page:
-    wordings, features = policy.wordings(), policy.signature.features_in(policy.formulas.values())
+    wordings, book = policy.wordings(), sections.textbook_of(policy)
     page = Page(
         policy.title("rule"),
-        [equation(wordings[key].symbol, formula) for key, formula in policy.formulas.items()],
-        [equation(name, feature) for name, feature in features.items()],
+        [equation(*pair) for pair in book.formulas.items()],
+        [equation(*pair) for pair in book.where.items()],
         [wording.rule for wording in wordings.values()],
-        [wording.small_print for wording in wordings.values()],
+        [wording.small_print for wording in wordings.values()] + book.small_print,
     )
     subject = Subject(
         policy, seed, jobs, held_out=design is None and bool(policy.front_rows and policy.test_instances)
@@ -67,11 +68,13 @@ def _evaluate(subject: Subject, design: Any, baseline: Rule | None) -> None:
     evaluation = evaluate(policy, design, baseline=baseline, jobs=subject.jobs)
     tested = evaluation.policy
     if design is not None or not policy.test_instances:
-        tested = replace(tested, design=domain.design_of(policy, design).to_dict())
+        tested = replace(tested, design=domain.design_of(policy, design).to_dict(), far=None)
     else:
         tested = replace(
             tested, ranges=policy.ranges or tested.ranges, baselines=policy.baselines | tested.baselines
         )
+    if baseline is not None and tested.far:
+        tested = replace(tested, far=tested.far.without(YOUR_RULE))
     subject.policy, subject.evaluation = tested, replace(evaluation, policy=tested)
     subject.point = domain.typical_instance(evaluation.table[list(policy.signature.parameters)])
 

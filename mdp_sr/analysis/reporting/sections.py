@@ -1,6 +1,6 @@
 """The report's sections on what a policy is and how it does. One with nothing to say is empty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -8,9 +8,11 @@ import numpy as np
 
 from mdp_sr.analysis import domain, plots
 from mdp_sr.analysis.plots.results import front_columns, recorded_progress
-from mdp_sr.analysis.reporting.content import Cell, Subject, digits, figures, per_cent, table
+from mdp_sr.analysis.reporting.content import Cell, Subject, Table, digits, figures, per_cent, table
 from mdp_sr.analysis.reporting.pictures import figure
-from mdp_sr.formula import parse
+from mdp_sr.formula import Formula, parse
+from mdp_sr.formula.parts import linked
+from mdp_sr.policy.base import Policy, Textbook
 from mdp_sr.policy.front import STATISTICS
 from mdp_sr.policy.words import point_in_words
 
@@ -26,6 +28,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[float], Any]]] = {
 }
 _FRONT_LEADS = {
     "median": "Costs are those on the fit's test instances. ",
+    "fitted": "Complexity also charges for digits, and Fitted counts the constants that are not round. ",
     "error": "Errors are in per cent. ",
     "score": "These returns are from fresh training starts. ",
 }
@@ -33,6 +36,10 @@ _NEGLIGIBLE = 1e-6
 _WORST_INSTANCES = 8
 _MOST_SCATTER_PLOTS = 12
 _MOST_LISTED_VALUES = 12
+
+
+def textbook_of(policy: Policy, derived: Collection[Formula] = ()) -> Textbook:
+    return policy.textbook({key: wording.symbol for key, wording in policy.wordings().items()}, derived)
 
 
 def cost(subject: Subject) -> list:
@@ -47,18 +54,23 @@ def cost(subject: Subject) -> list:
         evaluation.instances if evaluation else len(next(iter((policy.test_instances or {"": []}).values())))
     )
     where = f"{count:,} test instances, which the search never saw" if held_out else f"{count:,} instances"
-    summaries = [
-        ("This rule", policy.er),
-        *((f"Baseline: {label}", er) for label, er in policy.baselines.items()),
-    ]
-    rows = [[label, *map(per_cent, er.values())] for label, er in summaries]
     parts: list = [
         f"The exact extra cost over the optimal policy (E_r), in per cent, on {where}:",
-        table(["E_r, %", *(_COLUMNS[key][0] for key in STATISTICS)], rows, marked=0),
+        _costs(policy),
     ]
     if evaluation:
         parts.append(f"The threshold is exactly optimal {evaluation.thresholds_found:.4g}% of the time.")
+    if policy.far:
+        parts += [f"On {policy.far.where}:", _costs(policy.far)]
     return [*parts, _extra_instances(policy.provenance.get("extra")) if held_out else ""]
+
+
+def _costs(result: Any) -> Table:
+    summaries = {"This rule": result.er} | {
+        f"Baseline: {label}": er for label, er in result.baselines.items()
+    }
+    rows = [[label, *map(per_cent, er.values())] for label, er in summaries.items()]
+    return table(["E_r, %", *(_COLUMNS[key][0] for key in STATISTICS)], rows, marked=0)
 
 
 def _extra_instances(record: Any) -> str:
@@ -171,14 +183,19 @@ def front(subject: Subject) -> list:
     columns, rows = front_columns(policy), []
     for number, row in enumerate(policy.front_rows):
         several = len(row.formulas) > 1
-        text = "\n".join(f"{key} = " * several + str(formula) for key, formula in row.formulas.items())
+        text = "\n".join(
+            f"{key} = " * several + str(formula) for key, formula in linked(row.formulas).items()
+        )
         cells = [_COLUMNS[key][1](column[number]) for key, column in columns.items()]
-        rows.append([number, row.size, *cells, Cell(text, "code")])
+        rows.append([number, *row.lengths.values(), *cells, Cell(text, "code")])
     pictures = [figure(partial(plots.front, policy), f"The best formula of each {policy.size_name}.")]
     if recorded_progress(policy) or len(policy.learning_curve):
         pictures.append(figure(partial(plots.progress, policy), "The progress of the search."))
-    header = ["Row", policy.size_name.title(), *(_COLUMNS[key][0] for key in columns), "Formula"]
-    lead = "".join(_FRONT_LEADS.get(key, "") for key in columns)
+    lengths = [policy.size_name, *list(policy.front_rows[0].lengths)[1:]]
+    header = ["Row", *map(str.title, lengths), *(_COLUMNS[key][0] for key in columns), "Formula"]
+    lead = "".join(_FRONT_LEADS.get(key, "") for key in (*columns, *lengths))
+    exact = [number for number, row in enumerate(policy.front_rows) if row.exact]
+    lead += "".join(f"Row {number} gave every optimal threshold that it was tried on. " for number in exact)
     return [
         f"{lead}The row of this report is marked. To use another, add --row N to any command.",
         table(header, rows, marked=policy.chosen_row),

@@ -12,6 +12,7 @@ from mdp_sr.analysis.local import sensitivity
 from mdp_sr.analysis.over_design import monotonicity, sobol_indices
 from mdp_sr.analysis.reporting.content import Cell, Subject, Table, figures, table
 from mdp_sr.analysis.reporting.pictures import figure
+from mdp_sr.analysis.reporting.sections import textbook_of
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.words import point_in_words
 from mdp_sr.runtime import MdpSrWarning
@@ -35,7 +36,7 @@ def of_threshold(subject: Subject) -> list:
         f"At a typical point: {point_in_words(point)}. An elasticity of 0.5 means that 1% more "
         "of an input raises the formula by 0.5%. The trend is checked over the whole design."
     ]
-    pictures = []
+    pictures, book = [], textbook_of(policy, local.formulas())
     for key in policy.formulas:
         if not (names := domain.analysed_names(policy, key)):
             continue
@@ -46,7 +47,7 @@ def of_threshold(subject: Subject) -> list:
                 local.elasticities[key][name],
                 Cell(" to ".join(figures(end, 4) for end in local.stable_ranges[key][name]), "number"),
                 trends[key, name],
-                local.derivative_formulas[key][name],
+                book.short(local.derivative_formulas[key][name]),
             ]
             for name in names
         ]
@@ -55,7 +56,8 @@ def of_threshold(subject: Subject) -> list:
         if set(names) - set(states):
             caption = f"{symbol} when one parameter changes at the typical point."
             pictures.append(figure(partial(plots.tornado, policy, point, threshold=key), caption))
-    return [*parts, pictures]
+    meanings = [f"{name} = {part}" for name, part in (book.formulas | book.where).items()]
+    return [*parts, f"Here {'; '.join(meanings)}, all before rounding.", pictures]
 
 
 def _states(policy: ThresholdPolicy, instance: dict[str, float]) -> dict[str, float]:
