@@ -132,3 +132,14 @@ def test_far_instances_are_valid_and_seeded(name):
     assert len([model(**values) for values in table.to_dict("records")]) == 10
     assert table.equals(far.far_instances(name, 10, seed=1))
     assert not table.equals(far.far_instances(name, 10, seed=2))
+
+
+@pytest.mark.filterwarnings("ignore:.*never optimal")
+def test_a_bound_admits_every_level_that_acts_the_same():
+    def bound(name, key, **values):
+        solution = mdp_sr.solve(catalog.LAWS[name].model(**values))
+        return solution.curves[key].kind[0], solution.curves[key].level[0], solution.thresholds[key]
+
+    # A job costs (h*n + k*mu**3)/mu to clear: slow is best for n = 1, and fast from 2 on.
+    assert bound("speed-scaling", "T2", mu1=1, mu2=1.1, mu3=1.2, h=1, k=0.5) == ("lower bound", 2, None)
+    assert bound("parking", "T", p=0.2, w=2, C=1) == ("upper bound", 0, None)

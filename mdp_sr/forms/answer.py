@@ -45,14 +45,17 @@ class Answer:
     def curve(self, key: str, wide: "Answer", priced: bool) -> Curve:
         """The rows that `wide` confirms."""
         reading, keep = self._beside(wide, key)
-        level, kind, target, found, probability, _ = (column[keep] for column in reading)
+        level, kind, target, found, probability, onset, _ = (column[keep] for column in reading)
         over = {name: values[keep] for name, values in self.system.grids[key].items()}
         prices = np.full((keep.size, OFFSETS.size), np.nan)
         if priced:
             prices = self.system.forms[key].price(
                 self.levels[key], lambda level, decision: self.loss({key: level}, decision)
             )
-        return Curve(over, level.astype(int), np.array(KINDS)[kind], target, found, probability, prices[keep])
+        kinds = np.array(KINDS)[kind]
+        return Curve(
+            over, level.astype(int), kinds, target, found, probability, onset.astype(int), prices[keep]
+        )
 
     def _beside(self, wide: "Answer", key: str) -> tuple[Reading, np.ndarray]:
         own = self.readings[key]

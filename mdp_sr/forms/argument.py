@@ -42,7 +42,7 @@ class ArgumentForm(Form):
     def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
         """The best argument in the first state where the action is taken."""
         owner, order, rows = others[self.owner.key], np.argsort(self.offered), np.arange(len(self.cells))
-        column = np.minimum(self.owner.column_of(owner.level).astype(int), self.owner.axis.size - 1)
+        column = np.minimum(self.owner.column_of(owner.onset).astype(int), self.owner.axis.size - 1)
         values = optimum.values[self.options[order]][:, self.cells[rows, column]]
         least = values.min(axis=0)
         best = np.argmax(values <= least + ROUNDING * np.abs(least), axis=0)
@@ -52,4 +52,6 @@ class ArgumentForm(Form):
         with np.errstate(all="ignore"):
             below, above = padded[best, rows] - least, padded[best + 2, rows] - least
             vertex = np.nan_to_num((below - above) / (2 * (below + above)))
-        return owner._replace(level=level, kind=kind, target=level + vertex, beyond=np.zeros_like(column))
+        return owner._replace(
+            level=level, onset=level, kind=kind, target=level + vertex, beyond=np.zeros_like(column)
+        )

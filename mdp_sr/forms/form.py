@@ -32,6 +32,7 @@ class Reading(NamedTuple):
     target: np.ndarray
     found: np.ndarray
     probability: np.ndarray
+    onset: np.ndarray
     beyond: np.ndarray
     """1 or -1 where the level is at or past the truncation on that side, and otherwise 0."""
 

@@ -24,6 +24,8 @@ class Curve:
     """False where the action is never taken, or only beyond the truncation."""
     probability: np.ndarray
     """The share of time that the optimal policy spends at this value of `over`."""
+    onset: np.ndarray = field(repr=False)
+    """Where the action is first taken, freely or not. It acts as `level` does, which may be a bound."""
     prices: np.ndarray = field(repr=False)
     """[entry, k]: the extra cost of adding OFFSETS[k] to the level there; NaN unless it was asked for."""
 
@@ -33,9 +35,9 @@ class Curve:
         if not self.found.any():
             return [] if positions else None
         if not positions:
-            return int(self.level[0])
+            return int(self.onset[0])
         table = np.full([position[self.found].max() + 1 for position in positions], None, object)
-        table[tuple(position[self.found] for position in positions)] = self.level[self.found].tolist()
+        table[tuple(position[self.found] for position in positions)] = self.onset[self.found].tolist()
         return table.tolist()
 
 

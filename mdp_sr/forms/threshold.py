@@ -68,12 +68,13 @@ class ThresholdForm(Form):
             acting[states[optimum.values[form.options].min(axis=0)[states] < np.inf]] = np.inf
         acting, waiting, probability = acting[self.cells], waiting[self.cells], probability[self.cells]
         scale = value_scale(problem, optimum.outcome)
-        column, kind, crossing = _scan(acting, waiting, probability, scale, abs(axis.start - self.origin))
+        home = abs(axis.start - self.origin)
+        first, column, kind, crossing = _scan(acting, waiting, probability, scale, home)
         if self.sign < 0:
             kind = np.array([EXACT, UPPER, LOWER, FORCED])[kind]
-        level, target = (self.origin + self.sign * at for at in (column * 1.0, crossing))
+        onset, level, target = (self.origin + self.sign * at for at in (first, column * 1.0, crossing))
         beyond = ((level > axis.inner[1]).astype(int) - (level < axis.inner[0])) * (kind != FORCED)
-        return Reading(level, kind, target, column < axis.size, probability.sum(axis=1), beyond)
+        return Reading(level, kind, target, first < axis.size, probability.sum(axis=1), onset, beyond)
 
     def hidden_sides(self, reading: Reading) -> set[Side]:
         budget = SEARCH_FOR_NUMBER if reading.level.size == 1 else SEARCH_FOR_CURVE
@@ -116,11 +117,14 @@ def _cells(space: Space, declared: Threshold) -> np.ndarray:
 @njit(cache=True, error_model="numpy")
 def _scan(
     acting: np.ndarray, waiting: np.ndarray, probability: np.ndarray, scale: float, home: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """In each row: the first column from which to act, its kind, and the real one where that pays."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """In each row: the first column that acts, the level's column, its kind, and where acting breaks even.
+
+    A bound lies next to the columns that have a choice, so that it admits every level that acts the same.
+    """
     rows, size = acting.shape
     columns, kinds, crossings = np.empty(rows, np.int64), np.empty(rows, np.int64), np.empty(rows)
-    extra = np.empty(size)
+    onsets, extra = np.empty(rows, np.int64), np.empty(size)
     for row in range(rows):
         first_free, last_free = size, -1
         for at in range(size):
@@ -133,6 +137,9 @@ def _scan(
             if np.isfinite(extra[at]) and abs(extra[at]) <= noise:
                 extra[at] = 0.0
         column = _switching_point(extra, probability[row], _NEGLIGIBLE * scale, home)
+        onsets[row] = column
+        if last_free >= 0:
+            column = min(max(column, first_free), last_free + 1)
         columns[row], crossings[row] = column, column
         if last_free < 0:
             kinds[row] = FORCED
@@ -146,7 +153,7 @@ def _scan(
             before, after = extra[column - 1], extra[column]
             if 0 < before < np.inf and -np.inf < after <= 0:
                 crossings[row] = column - 0.5 + before / (before - after)
-    return columns, kinds, crossings
+    return onsets, columns, kinds, crossings
 
 
 @njit(cache=True)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Raise this when a change to the solver makes cached results wrong.
-_REVISION = 3
+_REVISION = 4
 _ALONE_SECONDS = 1.5
 
 Item = TypeVar("Item")
