@@ -5,6 +5,7 @@ With --tests, the whole test suite then runs in that environment.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -44,8 +45,15 @@ def check(folder: Path, with_tests: bool) -> None:
     found = json.loads(run("mdp-sr", "discover", "admission", *options, capture=True))
     assert found["er"]["mean"] < 5, found
     assert (folder / "found" / "report.html").is_file()
+
+    # A file in place of each __pycache__ makes the install read-only even for a user who may write anywhere.
+    (package,) = (folder / "env").glob("lib/*/site-packages/mdp_sr")
+    for marker in package.rglob("__init__.py"):
+        shutil.rmtree(marker.with_name("__pycache__"), ignore_errors=True)
+        marker.with_name("__pycache__").touch()
     found = json.loads(run("mdp-sr", "search", "lp", "--jobs", "1", "--json", capture=True))
     assert found["score"] > 4.5, found
+    assert list((folder / "cache").rglob("*.nbi"))
     if with_tests:
         run("pytest", "-n", "auto", "--dist", "loadfile", cwd=ROOT)
 

@@ -5,12 +5,14 @@ import math
 import time
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from mdp_sr.dataset import Dataset, build_dataset, read_dataset, read_threshold_table, write_table
+from mdp_sr.dataset import Dataset, read_dataset, read_threshold_table, write_table
+from mdp_sr.dataset.builder import build_until
 from mdp_sr.models import Model, Rule, load_model, stored_model
 from mdp_sr.policy import Signature, ThresholdPolicy
 from mdp_sr.regression.domain import checked_monotone
@@ -21,11 +23,14 @@ from mdp_sr.regression.request import Formulas, Request
 from mdp_sr.regression.settings import positive
 from mdp_sr.regression.strategy import Strategy
 from mdp_sr.regression.table_fit import fit_table
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime import Deadline, InputError, MdpSrWarning, check_writable, match_name
+from mdp_sr.runtime.results import folder_for, result_folder
 
 __all__ = ["discover", "fit"]
 
+RESULT_FILES = ("dataset.parquet", "policy.json", "front.csv", "report.html")
 _PATIENCE = 12
+_SOLVING_SHARE, _LEAST_SEARCH_SHARE = 0.25, 0.5
 
 
 def fit(
@@ -90,24 +95,47 @@ def discover(
     """From a model to its formulas: solve `design` (by default the model's own), then `fit` with `options`.
 
     The folder `out`, if given, receives dataset.parquet, policy.json, front.csv and, unless the search was
-    cut short, report.html.
+    cut short, report.html. Those of another run move to a subfolder, or after Ctrl-C stay where they are.
+    Under a `time_limit`, solving gets a quarter of it, and may cover only a part of the design.
     """
-    started, loaded = time.time(), load_model(model)
+    return discover_into(None if out is None else Path(out), model, design, options)[0]
+
+
+def discover_into(
+    out: Path | None, model: str | type[Model], design: Any, options: dict[str, Any]
+) -> tuple[ThresholdPolicy, Path | None]:
+    """`discover`, and the file that holds its policy."""
+    started, loaded = time.monotonic(), load_model(model)
     given = inspect.signature(fit).bind(None, **options)
     given.apply_defaults()
     request, _ = _request(given.arguments)  # Solving takes a while, so slips are caught before it.
     _check_formulas(loaded, request, options.get("baseline"))
     if out is not None:
-        _make_folder(Path(out))
-    dataset = build_dataset(loaded, design, seed=request.settings.seed, jobs=request.jobs)
-    if out is not None:
-        dataset.write(Path(out, "dataset.parquet"))
+        for name in RESULT_FILES:
+            check_writable(out / name)
+    solving = Deadline(_SOLVING_SHARE * request.time_limit)
+    dataset = build_until(solving, loaded, design, request.settings.seed, request.jobs)
     if request.time_limit < math.inf:
-        options["time_limit"] = max(request.time_limit - (time.time() - started), 1e-3)
+        # Compiling, or one slow instance, may have taken it all, and without a search there is no result.
+        left = request.time_limit - (time.monotonic() - started)
+        options["time_limit"] = max(left, _LEAST_SEARCH_SHARE * request.time_limit)
     policy = fit(dataset, model=loaded, **options)
-    if out is not None:
-        _write_results(policy, Path(out), request)
-    return policy
+    if out is None:
+        return policy, None
+    finished = not was_interrupted(policy)
+    folder = folder_for(out, RESULT_FILES, finished=finished)
+    with result_folder(folder, RESULT_FILES, keep_previous=finished) as scratch:
+        dataset.write(scratch / "dataset.parquet")
+        policy.save(scratch / "policy.json")
+        write_table(policy.front_table().reset_index(), scratch / "front.csv")
+    if finished and policy.er is not None and not _cut_short_by(policy):
+        policy = _reported(policy, folder / "report.html", request)
+    return policy, folder / "policy.json"
+
+
+def was_interrupted(policy: ThresholdPolicy) -> bool:
+    """Whether Ctrl-C cut short the `fit` or `discover` that returned it."""
+    return "interrupt" in (*_cut_short_by(policy), *map(policy.provenance.get, ("costing", "report")))
 
 
 def _request(options: Mapping[str, Any]) -> tuple[Request, Strategy]:
@@ -133,26 +161,19 @@ def _check_formulas(model: type[Model], request: Request, baseline: Rule | None)
         Signature.of_model(model).read(baseline)
 
 
-def _write_results(policy: ThresholdPolicy, folder: Path, request: Request) -> None:
-    from mdp_sr.analysis import report  # Matplotlib is slow to load.
-
-    policy.save(folder / "policy.json")
-    write_table(policy.front_table().reset_index(), folder / "front.csv")
+def _reported(policy: ThresholdPolicy, path: Path, request: Request) -> ThresholdPolicy:
     try:
-        if policy.er is not None and not _cut_short_by(policy):
-            report(policy, folder / "report.html", seed=request.settings.seed, jobs=request.jobs)
+        from mdp_sr.analysis import report  # Matplotlib is slow to load.
+
+        report(policy, path, seed=request.settings.seed, jobs=request.jobs)
     except (KeyboardInterrupt, InputError) as error:
         message = (
             f"the policy is saved, but not its report ({str(error) or 'interrupted'}): run mdp-sr report"
         )
         warnings.warn(message, MdpSrWarning, stacklevel=3)
-
-
-def _make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder} ({error.strerror}): choose another") from error
+        if isinstance(error, KeyboardInterrupt):
+            return replace(policy, provenance=policy.provenance | {"report": "interrupt"})
+    return policy
 
 
 def _cut_short_by(policy: ThresholdPolicy) -> list[str]:

@@ -1,5 +1,6 @@
 """The `mdp-sr` program."""
 
+import io
 import sys
 import warnings
 from importlib.metadata import version
@@ -39,6 +40,7 @@ for command in (
     analysis_commands.export,
     index_commands.search,
     index_commands.score,
+    dataset_commands.cache,
 ):
     app.command()(common.with_groups(command))
 
@@ -61,6 +63,9 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A file or a pipe would get the system's code page.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

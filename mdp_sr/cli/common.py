@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
@@ -9,7 +11,9 @@ from typing import Annotated, Any
 
 import typer
 
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import InputError, check_writable
+
+_INPUTS = {"source": "policy"} | {key: key for key in ("dataset", "design", "model", "task", "log")}
 
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A built-in name, or path/to/file.py:Name.")]
 Assignments = Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE...", show_default=False)]
@@ -73,13 +77,18 @@ class PolicySource:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer needs it: each parameter that is a dataclass is replaced by its fields."""
+    """The command as Typer needs it: each parameter that is a dataclass is replaced by its fields.
+
+    A parameter `out` is a file to write, and is checked before the command starts.
+    """
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {key: p.annotation for key, p in own.items() if is_dataclass(p.annotation)}
     fields = {key: inspect.signature(group).parameters for key, group in groups.items()}
 
     @functools.wraps(command)
     def flat(**given: Any) -> None:
+        if given.get("out") is not None:
+            _check_output(Path(given["out"]), given)
         for key, group in groups.items():
             given[key] = group(**{field: given.pop(field) for field in fields[key]})
         command(**given)
@@ -91,6 +100,14 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     vars(flat)["__signature__"] = inspect.Signature(spread)
     flat.__annotations__ = {p.name: p.annotation for p in spread}
     return flat
+
+
+def _check_output(out: Path, given: dict[str, Any]) -> None:
+    check_writable(out)
+    for key, what in _INPUTS.items():
+        source = Path(re.sub(r"(?<=\.py):\w+$", "", str(given.get(key) or "")))
+        if out.exists() and os.path.isfile(source) and out.samefile(source):  # noqa: PTH113  (any text)
+            raise InputError(f"--out {out} would overwrite the {what} itself: choose another file")
 
 
 def read_assignments(assignments: list[str] | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""`design` and `dataset`."""
+"""`design`, `dataset` and `cache`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,9 @@ import typer
 
 from mdp_sr.cli import common
 from mdp_sr.cli.printing import print_json
-from mdp_sr.runtime import InputError, cluster
+from mdp_sr.runtime import cluster
+from mdp_sr.runtime.cache import cache_folder, cache_limit, cache_sizes, clear_cache
+from mdp_sr.runtime.results import save_result
 
 
 def design(
@@ -24,12 +27,11 @@ def design(
     from mdp_sr.dataset.design_writer import design_text, write_design
     from mdp_sr.models import load_model
 
-    _keep_apart(design, out)
     model_class = load_model(model)
     loaded = load_design(model_class, design)
     count = len(loaded.instances())
     if out:
-        write_design(model_class, design, out)
+        save_result(out, partial(write_design, model_class, design))
     if as_json:
         print_json({"instances": count, "extra": len(loaded.extra), "design": loaded.to_dict()})
     elif out or design:
@@ -53,10 +55,9 @@ def dataset(
     from mdp_sr.dataset.table_writer import check_table_path
 
     check_table_path(out)
-    _keep_apart(design, out)
     with cluster(scheduler):
         result = build_dataset(model, design, seed=seed, jobs=jobs)
-    result.write(out)
+    save_result(out, result.write)
     splits, rows = result.split_sizes, len(result.table)
     instances = sum(splits.values())
     if as_json:
@@ -71,6 +72,15 @@ def dataset(
         print(f"{len(result.failures):,} more could not be solved; --json lists each cause.")
 
 
-def _keep_apart(design: Path | None, out: Path | None) -> None:
-    if design and out and design.resolve() == out.resolve():
-        raise InputError(f"--out {out} would overwrite the design; choose another name")
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Delete all that it holds.")] = False,
+    as_json: common.AsJson = False,
+) -> None:
+    """Show where solved instances and checkpoints are kept, and how much room they take."""
+    if clear:
+        clear_cache()
+    size, limit = sum(cache_sizes().values()), cache_limit()
+    if as_json:
+        print_json({"path": cache_folder(), "bytes": size, "limit_bytes": int(limit)})
+    else:
+        print(f"{cache_folder()}: {size / 1e6:,.1f} MB, of at most {limit / 1e6:,g} (MDP_SR_CACHE_MB)")

@@ -1,5 +1,6 @@
 """`fit` and `discover`."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,10 +9,11 @@ import typer
 
 from mdp_sr.cli import common
 from mdp_sr.cli.fit_output import print_result
-from mdp_sr.runtime import InputError, cluster
+from mdp_sr.runtime import InputError, MdpSrWarning, cluster
+from mdp_sr.runtime.results import save_result, set_aside
 
 if TYPE_CHECKING:
-    pass
+    from mdp_sr.policy import ThresholdPolicy
 
 
 @dataclass
@@ -77,18 +79,21 @@ def fit(
     options = search.keywords(work)
     from mdp_sr import api
 
-    if out.is_dir() or out.resolve() == dataset.resolve():
-        raise InputError(f"--out {out} is a folder or the dataset itself: name a file such as policy.json")
     with cluster(work.scheduler):
         policy = api.fit(dataset, model=model, target=target, units=_pairs(unit, "lam=1/time"), **options)
-    policy.save(out)
-    print_result(policy, out, as_json)
+    before = out.read_bytes() if out.name == "policy.json" and out.is_file() else None
+    saved = save_result(out, policy.save, finished=not api.was_interrupted(policy))
+    if before is not None and before != out.read_bytes() and out.with_name("front.csv").is_file():
+        kept = set_aside(out.parent, ("front.csv", "report.html"))  # What `discover` wrote beside it.
+        warnings.warn(f"the front and report of the previous policy are now in {kept}", MdpSrWarning, 1)
+    _finish(policy, saved, as_json)
 
 
 def discover(
     model: common.ModelName,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="For the dataset, front, policy and report.")
+    folder: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="FOLDER", help="For the dataset, front, policy and report."),
     ] = None,
     design: common.DesignFile = None,
     *,
@@ -101,8 +106,16 @@ def discover(
     from mdp_sr import api
 
     with cluster(work.scheduler):
-        policy = api.discover(model, design, out=out, **options)
-    print_result(policy, out and out / "policy.json", as_json)
+        policy, saved = api.discover_into(folder, model, design, options)
+    _finish(policy, saved, as_json)
+
+
+def _finish(policy: "ThresholdPolicy", path: Path | None, as_json: bool) -> None:
+    from mdp_sr import api
+
+    print_result(policy, path, as_json)
+    if api.was_interrupted(policy):
+        raise typer.Exit(130)
 
 
 def _pairs(texts: list[str] | None, example: str) -> dict[str, str]:

@@ -9,6 +9,7 @@ import typer
 from mdp_sr.cli import common
 from mdp_sr.cli.printing import print_json, print_table
 from mdp_sr.runtime import InputError, cluster
+from mdp_sr.runtime.results import save_result
 
 if TYPE_CHECKING:
     from mdp_sr.control import IndexPolicy, Task
@@ -82,16 +83,16 @@ def search(
         seed=work.seed,
         jobs=work.jobs,
     )
-    if out and out.is_dir():
-        raise InputError(f"--out {out} is a folder; give a file name, such as {out / 'policy.json'}")
     try:
         with cluster(work.scheduler):
             searcher.fit(gym.open_task(task))
     finally:  # After Ctrl-C there may be a best policy so far.
         if policy := getattr(searcher, "policy_", None):
-            _print_search(policy, as_json)
-            if out:
-                policy.save(out)
+            try:
+                if out:
+                    save_result(out, policy.save, finished=policy.search["complete"])
+            finally:
+                _print_search(policy, as_json)
 
 
 def _print_search(policy: "IndexPolicy", as_json: bool) -> None:
@@ -138,8 +139,11 @@ def score(
         raise InputError(f"--model goes with a policy file; give {model} as the TASK instead")
     settings: dict[str, Any] = {"starts": starts, "episodes": episodes, "seed": seed}
     if is_file:
-        gym.refuse_for("a policy file")
-        policy = control.IndexPolicy.load(task, task=model)
+        if model is None:
+            gym.refuse_for("a policy file")
+        policy = control.IndexPolicy.load(
+            task, task=model if not model or gym == GymOptions() else gym.open_task(model)
+        )
         simulator, result = policy.task, policy.score(**settings)
     else:
         simulator = gym.open_task(task)

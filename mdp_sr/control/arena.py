@@ -4,9 +4,10 @@ The cut depends on the work alone, so the result does not depend on the number o
 """
 
 import time
+import uuid
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,19 @@ class _Piece(NamedTuple):
     horizon: int | None = None
     rough: bool = False
 
+    def to_arrays(self) -> dict[str, Any]:
+        programs, rest = self.programs, self[1:]
+        arrays: dict[str, Any] = dict(zip(self._fields[1:], rest, strict=True))
+        arrays |= {"horizon": self.horizon or 0, "stream": [*map(str, self.stream)]}  # A seed has any size.
+        return arrays | {name: getattr(programs, name) for name in ("codes", "operands", "names")}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Any]) -> "_Piece":
+        programs = Programs(arrays["codes"], arrays["operands"], tuple(arrays["names"].tolist()))
+        settings = (arrays[name].tolist() for name in ("horizon", "rough"))
+        stream = tuple(map(int, arrays["stream"]))
+        return cls(programs, arrays["arm"], arrays["episode"], arrays["starts"], stream, *settings)
+
 
 def _play_piece(task: Task, piece: _Piece) -> Outcome:
     return play(task, by_index(task, piece.programs), *piece[1:])
@@ -57,6 +71,14 @@ class Arena:
         self.advance: Advance = lambda n=1, note="": None
         self._calls = 0
         self._solo_seconds = SOLO_SECONDS
+        self._run = self._run_to_resume() or uuid.uuid4().hex
+
+    def _run_to_resume(self) -> str | None:
+        """The saved run, if its last piece still plays as it did. That shows edits where good play goes."""
+        if (last := self.checkpoint.get(("last", self.seed))) is None:
+            return None
+        (again,) = parallel_map(partial(_play_piece, self.task), [_Piece.from_arrays(last)], 1)
+        return str(last["run"]) if np.array_equal(again.returns, last["returns"]) else None
 
     def report(self, programs: Programs, ranking: np.ndarray) -> None:
         """Note the standings, given as rows of `programs` from the best down."""
@@ -107,12 +129,13 @@ class Arena:
         return (purpose, self._calls)
 
     def _play(self, pieces: list[_Piece]) -> Iterator[Outcome]:
-        keys = [(piece.programs.codes, piece.programs.operands, *piece[1:]) for piece in pieces]
+        keys = [(self._run, piece.programs.codes, piece.programs.operands, *piece[1:]) for piece in pieces]
         known = self.checkpoint.get_many(keys)
         fresh = self._map([piece for piece, entry in zip(pieces, known, strict=True) if entry is None])
-        for key, entry in zip(keys, known, strict=True):
+        for piece, key, entry in zip(pieces, keys, known, strict=True):
             if entry is None:
                 self.checkpoint.put(key, entry := next(fresh)._asdict())
+                self.checkpoint.put(("last", self.seed), piece.to_arrays() | entry | {"run": self._run})
             outcome = Outcome(**entry)
             self.advance(outcome.returns.size)
             yield outcome

@@ -16,14 +16,14 @@ from mdp_sr.control.gym_task import PREFIX, GymTask, flatten
 from mdp_sr.control.rollout import SCORING, draw_starts, play
 from mdp_sr.control.scoring import Score, index_rule, score, score_baseline
 from mdp_sr.control.simulator import ArrayBatch, Batch
-from mdp_sr.control.task import Task, whole_number
+from mdp_sr.control.task import Task
 from mdp_sr.formula import Formula
 from mdp_sr.policy.base import Policy
 from mdp_sr.policy.front import CurvePoint, FrontRow
 from mdp_sr.policy.policy_file import PolicyFile, read_policy
 from mdp_sr.policy.ranking import REWARD, Ranking
 from mdp_sr.policy.signature import ANY_NUMBER, Episodes, Signature
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import InputError, whole_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -171,7 +171,7 @@ class IndexPolicy(Policy):
         """
         import pandas as pd
 
-        task, stream = self.task, (whole_number(seed, "seed", 0), SCORING)
+        task, stream = self.task, (whole_number("seed", seed, 0), SCORING)
         if start is None:
             begin = draw_starts(task, np.random.default_rng(stream), 1)
         elif isinstance(task, GymTask):
@@ -201,7 +201,11 @@ class IndexPolicy(Policy):
         return f"IndexPolicy({self.model!r}, {str(self.formula)!r})"
 
     def _on(self, system: TaskLike | None) -> IndexPolicy:
-        return self if system is None else replace(self, _task=self._checked(load_task(system)))
+        if system is None:
+            return self
+        if isinstance(system, str) and system.startswith(PREFIX):
+            system = self._gym_task(system)
+        return replace(self, _task=self._checked(load_task(system)))
 
     def _with_row(self, row: FrontRow) -> IndexPolicy:
         settings = {key: value for key, value in self.search.items() if key not in ("score", "stderr")}
@@ -229,15 +233,20 @@ class IndexPolicy(Policy):
     def _named_task(self) -> Task:
         if self.model in BENCHMARKS:
             return load_task(self.model)
-        env = self.model.removeprefix(PREFIX)
+        is_gym = self.model.startswith(PREFIX)
         # Gymnasium imports the module in "module:Name", and a file must not be able to ask for that.
-        if self.model.startswith(PREFIX) and ":" not in env:
-            grid = [list(dict.fromkeys(row)) for row in self._variables.choices.tolist()]
-            return GymTask(env, actions=grid, names=self.states, horizon=self.horizon, discount=self.discount)
+        if is_gym and ":" not in self.model.removeprefix(PREFIX):
+            return self._gym_task(self.model)
         raise InputError(
             f"this needs the simulator of {self.model!r}, which a policy file does not hold; give "
-            "--model path/to/file.py:Name (task= in Python)"
+            f"--model {self.model if is_gym else 'path/to/file.py:Name'} (task= in Python)"
         )
+
+    def _gym_task(self, name: str) -> GymTask:
+        """The environment, with the names, actions and episodes that this policy was made for."""
+        grid = [list(dict.fromkeys(row)) for row in self._variables.choices.tolist()]
+        env = name.removeprefix(PREFIX)
+        return GymTask(env, actions=grid, names=self.states, horizon=self.horizon, discount=self.discount)
 
     def _checked(self, task: Task) -> Task:
         ours, theirs = self._variables, task._outline.variables

@@ -8,7 +8,7 @@ from mdp_sr.control.simulator import ArrayBatch, Batch, draw_states
 from mdp_sr.control.task import Task
 
 STATED, VISITED = 64, 128
-_EPISODES = 32
+EPISODES = 32
 
 
 def probe_columns(task: Task, lookahead: bool, seed: int) -> np.ndarray:
@@ -18,7 +18,7 @@ def probe_columns(task: Task, lookahead: bool, seed: int) -> np.ndarray:
     such as where a rate is exactly zero.
     """
     rng = np.random.default_rng([seed, PROBING])
-    visited = visited_columns(task, _wander(task, rng), 1, lookahead, rng)
+    visited = visited_columns(task, wander(task, rng), 1, lookahead, rng)
     if isinstance(task, GymTask):  # An environment cannot be put into a state.
         return visited
     return np.concatenate(
@@ -45,21 +45,21 @@ def visited_columns(
         time += 1
         return decide(batch, arm, node, draw)
 
-    episode = np.arange(_EPISODES)
-    starts = draw_starts(task, rng, _EPISODES, spread=True)
-    play(task, record, episode * arms // _EPISODES, episode, starts, [int(rng.integers(2**63))])
+    episode = np.arange(EPISODES)
+    starts = draw_starts(task, rng, EPISODES, spread=True)
+    play(task, record, episode * arms // EPISODES, episode, starts, [int(rng.integers(2**63))])
     columns = np.concatenate(seen, axis=2)
     return columns.take(rng.permutation(columns.shape[2])[:count], axis=2)
 
 
-def _wander(task: Task, rng: np.random.Generator) -> Decide:
+def wander(task: Task, rng: np.random.Generator) -> Decide:
     """Random actions, held briefly in some episodes and for long in others, which then go further."""
     count = task._outline.variables.count
-    held = rng.integers(count, size=_EPISODES)
-    change = rng.permutation(np.geomspace(0.03, 1, _EPISODES))
+    held = rng.integers(count, size=EPISODES)
+    change = rng.permutation(np.geomspace(0.03, 1, EPISODES))
 
     def decide(batch: Batch, arm: np.ndarray, node: np.ndarray, draw: np.ndarray) -> np.ndarray:
-        held[:] = np.where(rng.random(_EPISODES) < change, rng.integers(count, size=_EPISODES), held)
+        held[:] = np.where(rng.random(EPISODES) < change, rng.integers(count, size=EPISODES), held)
         return held[batch.episode[node]]
 
     return decide

@@ -10,9 +10,9 @@ from mdp_sr.control.gym_task import GymTask
 from mdp_sr.control.planning import MAX_TREE, by_planning, tree_size
 from mdp_sr.control.programs import Programs
 from mdp_sr.control.rollout import SCORING, Decide, by_index, draw_starts, lane_limit, play
-from mdp_sr.control.task import Task, whole_number
+from mdp_sr.control.task import Task
 from mdp_sr.formula import Formula
-from mdp_sr.runtime import InputError, match_name, progress
+from mdp_sr.runtime import InputError, match_name, progress, whole_number
 
 MAX_EPISODES = 100_000_000
 # A score stops after a sixteenth of its episodes if its relative standard error is already this small.
@@ -78,8 +78,8 @@ def _score(task: Task, decide: Decide, lanes: int, starts: str, episodes: int | 
         task._outline.test_starts if match_name(starts, ("test", "training"), "starts") == "test" else None
     )
     width = 1 if tests is None else tests.shape[1]
-    seed = whole_number(seed, "seed", 0)
-    wanted = task.score_episodes if episodes is None else whole_number(episodes, "episodes", 2, MAX_EPISODES)
+    seed = whole_number("seed", seed, 0)
+    wanted = task.score_episodes if episodes is None else whole_number("episodes", episodes, 2, MAX_EPISODES)
     stages = [wanted] if episodes is not None else [min(wanted, max(100, wanted // 16)), wanted]
     stops = sorted({max(2, -(-stage // width)) * width for stage in stages})
     returns, done = np.empty(stops[-1]), 0

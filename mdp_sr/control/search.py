@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from mdp_sr.control.catalog import TaskLike, load_task
 from mdp_sr.control.enumeration import count_formulas, distinct_policies
 from mdp_sr.control.gym_task import GymTask
 from mdp_sr.control.halving import halve
+from mdp_sr.control.identity import identity_of
 from mdp_sr.control.local_search import ELITE, improve
 from mdp_sr.control.policy import IndexPolicy
 from mdp_sr.control.policy_file import CurvePoint, FrontRow
@@ -21,16 +22,16 @@ from mdp_sr.control.probes import STATED, VISITED, probe_columns
 from mdp_sr.control.programs import Programs
 from mdp_sr.control.rollout import CHECKING, draw_starts
 from mdp_sr.control.scoring import score
-from mdp_sr.control.task import Task, whole_number
+from mdp_sr.control.task import Task
 from mdp_sr.formula import Formula
 from mdp_sr.runtime import (
     Checkpoint,
     ConvergenceWarning,
     InputError,
     MdpSrWarning,
-    fingerprint,
     match_name,
     progress,
+    whole_number,
 )
 
 MAX_LENGTH = 40
@@ -68,12 +69,12 @@ class IndexSearch:
         seed: int = 0,
         jobs: int | None = None,
     ) -> None:
-        self.max_length = whole_number(max_length, "max_length", 1, MAX_LENGTH)
+        self.max_length = whole_number("max_length", max_length, 1, MAX_LENGTH)
         self.lookahead = bool(lookahead)
         self.selector = match_name(str(selector), ("halving", "bandit"), "selector")
-        self.budget = None if budget is None else whole_number(budget, "budget", 1, MAX_BUDGET)
+        self.budget = None if budget is None else whole_number("budget", budget, 1, MAX_BUDGET)
         self.exhaustive = bool(exhaustive)
-        self.seed = whole_number(seed, "seed", 0)
+        self.seed = whole_number("seed", seed, 0)
         self.jobs = jobs
 
     def fit(self, task: TaskLike) -> IndexSearch:
@@ -93,7 +94,7 @@ class IndexSearch:
             "enumerated_length": listed,
             "enumerated": count_formulas(len(names), listed),
         }
-        with _checkpoint(task) as checkpoint:
+        with Checkpoint("index-search", identity_of(task), write_seconds=1.0) as checkpoint:
             columns = probe_columns(task, self.lookahead, self.seed)
             if (table := checkpoint.get(key := ("policies", columns, listed))) is None:
                 found = distinct_policies(columns, names, listed)
@@ -186,12 +187,6 @@ class IndexSearch:
             self.policy_ = dataclasses.replace(policy, search=record)
             message = f"interrupted: {policy.formula} is only the best so far; run the search again to resume"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
-
-def _checkpoint(task: Task) -> Checkpoint:
-    state = cast(dict[str, Any], task.__getstate__() or {})
-    settings = {key: value for key, value in state.items() if key not in ("_outline", "name")}
-    return Checkpoint("index-search", fingerprint(cast(type, (type(task), settings))), write_seconds=1.0)
 
 
 def _describe(arena: Arena) -> IndexPolicy:

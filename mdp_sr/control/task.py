@@ -7,13 +7,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from mdp_sr.control.variables import MAX_ACTIONS, Variables
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import InputError, whole_number
 
 # Steps whose weight discount**t is below this are not simulated.
 NEGLIGIBLE_WEIGHT = 1e-9
@@ -105,20 +105,13 @@ def overrides(task: Task, method: str) -> bool:
     return callable(own) and own is not getattr(Task, method)  # `noise = 0.1` is just a setting.
 
 
-def whole_number(value: Any, what: str, least: int = 1, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        limit = f" to {most:,}" if most < math.inf else ""
-        raise InputError(f"{what} must be a whole number from {least}{limit}, got {value!r}")
-    return int(value)
-
-
 def _read_outline(task: Task) -> Outline:
     for attribute, example in (("states", '{"x": (0, 1)}'), ("actions", '{"u": [-1, 1]}'), ("horizon", 100)):
         if not hasattr(task, attribute):
             raise InputError(f"{task.name} has no {attribute}; add a line such as {attribute} = {example}")
     if not isinstance(task.discount, Real) or not 0 < task.discount <= 1:
         raise InputError(f"{task.name}.discount must be above 0 and at most 1, got {task.discount!r}")
-    whole_number(task.score_episodes, f"{task.name}.score_episodes", 2)
+    whole_number(f"{task.name}.score_episodes", task.score_episodes, 2)
     ranges = list(task.states.values()) if isinstance(task.states, Mapping) else None
     box = _table(ranges, 2, f"{task.name}.states", "map each name to its (low, high)")
     for name, (low, high) in zip(task.states, box, strict=True):
@@ -131,7 +124,7 @@ def _read_outline(task: Task) -> Outline:
         Variables(tuple(task.states), *_read_actions(task)),
         box,
         float(task.discount),
-        whole_number(task.horizon, f"{task.name}.horizon"),
+        whole_number(f"{task.name}.horizon", task.horizon),
         tests,
     )
 

@@ -1,6 +1,8 @@
 """From a design to a dataset: solve, split, add features and weights, and copy to other time units."""
 
 import json
+import math
+import warnings
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -8,18 +10,16 @@ import pandas as pd
 
 from mdp_sr.dataset.dataset import FORMAT, Dataset, with_types
 from mdp_sr.dataset.design_reader import DesignSource, load_design
-from mdp_sr.dataset.optima import SOLVED, optima_of, report_failures, solved_and_failed
+from mdp_sr.dataset.optima import SOLVED, report_failures, solve_optima
+from mdp_sr.dataset.portions import portions
 from mdp_sr.dataset.splits import split_instances
 from mdp_sr.dataset.tables import MAX_ROWS
-from mdp_sr.forms import Solution
-from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model, load_model, outputs_of, units_of
-from mdp_sr.runtime import InputError, fingerprint
+from mdp_sr.runtime import Deadline, InputError, MdpSrWarning
 
 _TIME_UNITS = frozenset(
     {"time", "ms", "s", "sec", "second", "min", "minute", "h", "hr", "hour", "day", "week", "month", "year"}
 )
-_LONGEST_CELL = 32_767  # in a spreadsheet
 
 
 def build_dataset(
@@ -30,19 +30,39 @@ def build_dataset(
     `seed` fixes the split. Solved instances are cached, so a run that was interrupted resumes. An instance
     that cannot be solved gives a warning and an entry in `Dataset.failures`; the rest are kept.
     """
-    model = load_model(model)
-    design = load_design(model, design)
+    return build_until(Deadline(math.inf), load_model(model), design, seed, jobs)
+
+
+def build_until(
+    deadline: Deadline, model: type[Model], source: DesignSource, seed: int, jobs: int | None
+) -> Dataset:
+    """As `build_dataset`, but of a random part of the design if there is no time for all, with a warning."""
+    design = load_design(model, source)
     time_powers = _time_powers(model) if design.time_scales else {}
     own, extra = design.instances(), design.extra_instances()
     instances = pd.concat([own, extra] if len(extra) else [own]).astype(float)
     instances["split"] = [*split_instances(model, own, seed), *["test"] * len(extra)]
     instances["extra"] = instances.index >= len(own)
 
-    # The extra instances may be far larger, and no search trains on them: they go apart, and get no prices.
-    results = solve_each(model, own, jobs, priced=True) + solve_each(model, extra, jobs)
-    solutions, failures = solved_and_failed(instances, results)
-    report_failures(failures, len(results))
-    rows, optima = _rows(model, instances, solutions)
+    failures: dict[int, str] = {}
+    parts, tried = [], 0
+    for some, workers in portions(model, instances, deadline, seed, jobs):
+        for is_test, alike in some.groupby(some["split"] == "test"):  # No search needs a test's prices.
+            optima, failed = solve_optima(model, alike, workers, priced=not is_test)
+            parts.append(optima)
+            failures |= failed
+        tried += len(some)
+    failures = dict(sorted(failures.items()))
+    report_failures(failures, tried)
+    if tried < len(instances):
+        message = (
+            f"the time limit left room to solve only {tried:,} of the design's {len(instances):,} instances"
+        )
+        warnings.warn(message, MdpSrWarning, stacklevel=3)
+    optima = pd.concat([part for part in parts if len(part)]).sort_values(
+        "instance", kind="stable", ignore_index=True
+    )
+    rows = _rows(model, instances, optima)
     if (count := len(rows) * (1 + len(design.time_scales))) > MAX_ROWS:
         raise InputError(
             f"the dataset would have {count:,} rows, and the limit is {MAX_ROWS:,}; "
@@ -50,11 +70,9 @@ def build_dataset(
         )
     copies = [_in_time_unit(model, rows, scale, time_powers) for scale in (1.0, *design.time_scales)]
     table = pd.concat(copies, ignore_index=True)
-    # The rows themselves say what a table of instances would.
-    whole = None if design.listed else design.to_dict()
-    if whole and len(text := json.dumps(whole)) <= _LONGEST_CELL:
-        table.loc[0, "design"] = text
-    return Dataset(table, failures, optima, fingerprint(model), whole)
+    if not design.listed:  # The rows themselves say what a table of instances would.
+        table.loc[0, "design"] = json.dumps(design.to_dict())
+    return Dataset(table, failures, optima)
 
 
 def build_within(
@@ -65,12 +83,11 @@ def build_within(
     An instance that fails, or whose box would grow past `most_states`, is left out with no warning.
     """
     instances = instances[list(model.parameters)].reset_index(drop=True).astype(float)
-    results = solve_each(model, instances, jobs, priced=True, most_states=most_states)
-    solutions, failures = solved_and_failed(instances, results)
-    if not solutions:
+    optima, failures = solve_optima(model, instances, jobs, priced=True, most_states=most_states)
+    if optima.empty:
         return Dataset(with_types(pd.DataFrame(columns=list(_column_order(model)))), failures)
-    rows, optima = _rows(model, instances.assign(split="train", extra=False), solutions)
-    return Dataset(_in_time_unit(model, rows, 1.0, {}), failures, optima, fingerprint(model))
+    rows = _rows(model, instances.assign(split="train", extra=False), optima)
+    return Dataset(_in_time_unit(model, rows, 1.0, {}), failures, optima)
 
 
 def _time_powers(model: type[Model]) -> dict[str, float]:
@@ -94,16 +111,13 @@ def _curve_variables(model: type[Model]) -> list[str]:
     return [name for name in model.variables if any(name in over for over in outputs_of(model).values())]
 
 
-def _rows(
-    model: type[Model], instances: pd.DataFrame, solutions: Mapping[int, Solution]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows that people see, and the optima behind them."""
-    optima = optima_of(instances[list(model.parameters)], solutions)
+def _rows(model: type[Model], instances: pd.DataFrame, optima: pd.DataFrame) -> pd.DataFrame:
+    """The rows that people see."""
     shown = {"level": "threshold", "kind": "kind", "probability": "weight_stationary"}
     rows = optima.rename(columns={SOLVED + field: name for field, name in shown.items()})
     rows = rows.join(instances[["split", "extra"]], on="instance").astype({"threshold": float})
     rows = rows.assign(format=FORMAT, model=model.name, design=None, **_weights(model, rows))
-    return with_types(rows), optima
+    return with_types(rows)
 
 
 def _weights(model: type[Model], rows: pd.DataFrame) -> dict[str, np.ndarray]:

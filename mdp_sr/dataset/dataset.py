@@ -12,20 +12,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mdp_sr.dataset.design import check_instances
+from mdp_sr.dataset.design_cells import with_design_cut
 from mdp_sr.dataset.optima import (
+    NO_ERROR,
+    RECEIPT,
     SOLVED,
     CostTable,
     cost_table_of,
     keys_of,
-    optima_of,
     report_failures,
-    solved_and_failed,
+    solve_optima,
 )
 from mdp_sr.dataset.splits import SPLITS
 from mdp_sr.dataset.table_writer import check_table_path, write_table
-from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model, outputs_of
-from mdp_sr.runtime import InputError, atomic_path, fingerprint, match_name
+from mdp_sr.runtime import InputError, atomic_path, match_name
+from mdp_sr.solver.batch import instances_of
+from mdp_sr.solver.receipts import holds
 
 FORMAT = 1
 NOTES = b"mdp-sr"
@@ -44,10 +47,6 @@ class Dataset:
     failures: Mapping[int, str] = field(default_factory=dict)
     optima: pd.DataFrame | None = None
     """What the solver found for each row. It names its rows by their values, so `table` may be edited."""
-    solved_by: str = ""
-    """The fingerprint of the model that gave `optima`."""
-    whole_design: dict[str, Any] | None = None
-    """The design, even if it is too long for a cell of `table`."""
 
     @property
     def model(self) -> str:
@@ -58,7 +57,7 @@ class Dataset:
     def design(self) -> dict[str, Any] | None:
         """The design as `Design.to_dict` gives it, or None if it was a table of instances."""
         stored = self.table["design"].dropna()
-        return json.loads(stored.iloc[0]) if len(stored) else self.whole_design
+        return json.loads(stored.iloc[0]) if len(stored) else None
 
     @property
     def optimal_costs(self) -> pd.Series:
@@ -116,23 +115,31 @@ class Dataset:
         return table.astype({name: np.int64 for name, p in model.parameters.items() if p.integer})
 
     def cost_table(self, key: str, split: str | Iterable[str] | None = None) -> CostTable:
-        """The price of a wrong `key` in each row that is not forced, with other thresholds at their best."""
+        """The price of a wrong `key` in each row that is not forced, with other thresholds at their best.
+
+        Test instances, on which no search trains, may have NaN.
+        """
         return cost_table_of(self._known(), self.rows(split, key, copies=False))
 
     def completed(self, model: type[Model], jobs: int | None = None) -> "Dataset":
         """This dataset, with what a plain table lacks or an edit has outdated asked of the solver."""
-        missing, known = self.instances(model), None
-        total = len(missing)
-        if self.optima is not None and self.solved_by == fingerprint(model):
-            known = self.optima.merge(self.instances(model, extra=None).astype(float).reset_index())
-            missing = missing[~missing.index.isin([*known["instance"], *self.failures])]
+        wanted, known, failures = self.instances(model), None, dict(self.failures)
+        missing = wanted
+        if self.optima is not None and RECEIPT in self.optima:
+            listed = self.optima.merge(self.instances(model, extra=None).astype(float).reset_index())
+            firsts = listed.drop_duplicates("instance")
+            valid = np.array([*map(holds, firsts[RECEIPT], instances_of(model, firsts))], bool)
+            if not valid.all():
+                failures = {}  # They were those of another model.
+            trained_on = firsts["instance"].isin(self.rows(["train", "validation"])["instance"])
+            kept = firsts["instance"][valid & (firsts[NO_ERROR].notna() | ~trained_on)]
+            known = listed[listed["instance"].isin(kept)]
+            missing = wanted[~wanted.index.isin([*kept, *failures])]
         if missing.empty:
             return self
-        solutions, failures = solved_and_failed(missing, solve_each(model, missing, jobs, priced=True))
-        report_failures(failures, total)
-        optima = pd.concat([known, optima_of(missing, solutions) if solutions else None], ignore_index=True)
-        failures = {**self.failures, **failures}
-        return replace(self, failures=failures, optima=optima, solved_by=fingerprint(model))
+        optima, failed = solve_optima(model, missing, jobs, priced=True)
+        report_failures(failed, len(wanted))
+        return replace(self, failures=failures | failed, optima=pd.concat([known, optima], ignore_index=True))
 
     def joined(self, other: "Dataset") -> "Dataset":
         """This dataset and the instances of `other`, numbered on from the last one here."""
@@ -154,12 +161,12 @@ class Dataset:
         # A spreadsheet would translate TRUE and FALSE into its user's language.
         table = self.table.astype({"extra": np.int8})
         if check_table_path(path) != ".parquet":
-            write_table(table, path)
+            write_table(with_design_cut(table), path)
             return
-        notes: dict[str, Any] = {"format": FORMAT, "design": self.design, "failures": dict(self.failures)}
+        notes: dict[str, Any] = {"format": FORMAT, "failures": dict(self.failures)}
         if self.optima is not None and set(keys := keys_of(self.optima)) <= set(table):
             table = table.merge(self.optima.astype({"name": "string"}), "left", keys)
-            notes |= {"keys": keys, "digest": digest_of(table[keys]), "solved_by": self.solved_by}
+            notes |= {"keys": keys, "digest": digest_of(table[keys])}
         columns = pa.Table.from_pandas(table, preserve_index=False)
         with atomic_path(path) as temporary:
             pq.write_table(columns.replace_schema_metadata({NOTES: json.dumps(notes)}), temporary)

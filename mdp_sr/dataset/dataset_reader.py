@@ -11,12 +11,11 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from mdp_sr.dataset.dataset import FORMAT, NOTES, Dataset, digest_of, with_types
+from mdp_sr.dataset.design_cells import with_design_joined
 from mdp_sr.dataset.design_reader import load_design
-from mdp_sr.dataset.optima import (
-    SOLVED,
-)
+from mdp_sr.dataset.optima import SOLVED
 from mdp_sr.dataset.splits import SPLITS
-from mdp_sr.dataset.tables import numbers, read_table, weights_in, words
+from mdp_sr.dataset.tables import numbers, read_table, warn_unused, weights_in, words
 from mdp_sr.forms.form import KINDS
 from mdp_sr.runtime import InputError
 
@@ -32,6 +31,8 @@ def read_dataset(path: str | Path) -> Dataset:
     table, source = read_table(path), str(path)
     for heading in list(table):
         name = "_".join(heading.lower().split())
+        if name != heading and name in OWN_COLUMNS and name in table and table[heading].dtype != float:
+            raise InputError(f"{source} has both {name} and {heading!r:.40}; rename or delete one")
         if name not in table and (name in OWN_COLUMNS or name.startswith("weight_")):
             table = table.rename(columns={heading: name})
     if "format" in table:
@@ -42,6 +43,7 @@ def read_dataset(path: str | Path) -> Dataset:
             "or fit a table of your own with --target COLUMN"
         )
     table = table.assign(**{name: value for name, value in _OPTIONAL.items() if name not in table})
+    table = with_design_joined(table)
     solved = table.loc[:, table.columns.str.startswith(SOLVED)]
     table = with_types(pd.DataFrame(dict(_checked_columns(table.drop(columns=solved.columns), source))))
     _check_consistent(table, source)
@@ -60,13 +62,12 @@ def read_dataset(path: str | Path) -> Dataset:
 def _with_notes(dataset: Dataset, solved: pd.DataFrame, notes: dict[str, Any], source: str) -> Dataset:
     _check_format(notes["format"], source)
     failures = {int(number): str(cause) for number, cause in notes["failures"].items()}
-    design = notes["design"] and load_design(None, dict(notes["design"])).to_dict()
-    dataset, keys = replace(dataset, failures=failures, whole_design=design), notes.get("keys")
+    dataset, keys = replace(dataset, failures=failures), notes.get("keys")
     # Another program may have changed the rows and kept the metadata.
     if not keys or not set(keys) <= set(dataset.table) or digest_of(dataset.table[keys]) != notes["digest"]:
         return dataset
     optima = dataset.table[keys].join(solved).dropna(subset=f"{SOLVED}level").drop_duplicates(keys)
-    return replace(dataset, optima=optima, solved_by=notes["solved_by"])
+    return replace(dataset, optima=optima)
 
 
 def _check_format(version: float, source: str) -> None:
@@ -94,6 +95,8 @@ def _checked_columns(table: pd.DataFrame, source: str) -> Iterable[tuple[str, pd
         elif values.dtype == float or any(isinstance(cell, float) for cell in values.dropna().unique()):
             # A state variable is empty on the rows of a threshold that does not range over it.
             yield name, numbers(table, name, source, finite=False)
+        else:
+            warn_unused(name, values, source)
 
 
 def _check_consistent(table: pd.DataFrame, source: str) -> None:
@@ -107,5 +110,5 @@ def _check_consistent(table: pd.DataFrame, source: str) -> None:
             load_design(None, dict(json.loads(stored.iloc[0])))
         except (ValueError, TypeError, RecursionError) as error:
             raise InputError(
-                f"the design in row {stored.index[0]} of {source} is damaged; empty that cell"
+                f"the design in row {stored.index[0]} of {source} is damaged; empty its cells"
             ) from error

@@ -15,11 +15,12 @@ import pandas as pd
 from mdp_sr.dataset import design_syntax as syntax
 from mdp_sr.dataset.axes import Axis, Values
 from mdp_sr.dataset.design import FORMAT, MAX_INSTANCES, Design, check_instances
-from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers
+from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers, warn_unused
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.constraints import Constraint
 from mdp_sr.models import Model
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime.errors import folded
 
 DesignSource: TypeAlias = Design | str | Path | Mapping[str, Any] | pd.DataFrame | None
 
@@ -27,6 +28,7 @@ _KEYS = (
     *("vary", "derive", "require", "points", "method", "seed", "time_scales", "extra", "instances"),
     *("format", "parameters", "integers", "sample_where"),
 )
+_SPELLED_OUT = {"lambda": "lam", "λ": "lam", "μ": "mu"}
 _METHODS = ("sobol", "latin")
 
 
@@ -55,18 +57,25 @@ class _Signature:
             raise InputError("this design does not list its parameters; give the model with it")
         return cls(parameters, integers, {}, {})
 
-    def spell(self, names: Iterable[str]) -> list[str]:
-        """Each name as the parameter that it means, if any. An exact match takes its parameter first."""
-        given = list(names)
-        free = [parameter for parameter in self.parameters if parameter not in given]
-        spelled = []
-        for name in given:
-            folded = {"lambda": "lam", "λ": "lam", "μ": "mu"}.get(name.casefold(), name.casefold())
-            matches = [parameter for parameter in free if parameter.casefold() == folded]
-            spelled.append(matches[0] if len(matches) == 1 and name not in self.parameters else name)
-        if twice := next((name for name in spelled if spelled.count(name) > 1), None):
-            raise InputError(f"{twice} is given twice; delete one")
-        return spelled
+
+def _spelled(names: Iterable[str], known: tuple[str, ...]) -> list[str]:
+    """Each name as the known one that it means, if any. An exact match takes its name first."""
+    given = list(names)
+    free = [name for name in known if name not in given]
+    spelled = [name if name in known else _meant(name, free) or name for name in given]
+    for position, name in enumerate(spelled):
+        if (first := spelled.index(name)) < position:
+            raise InputError(f"{name} is given twice, as {given[first]} and {given[position]}; delete one")
+    return spelled
+
+
+def _meant(name: str, known: Iterable[str]) -> str | None:
+    """The one known name that is `name` in other letter case, or else with a Greek letter spelled out."""
+    choices = list(known)
+    for plain in (folded, lambda word: _SPELLED_OUT.get(folded(word), folded(word))):
+        if len(matches := [choice for choice in choices if plain(choice) == plain(name)]) == 1:
+            return matches[0]
+    return None
 
 
 def load_design(model: type[Model] | None, source: DesignSource = None) -> Design:
@@ -125,14 +134,19 @@ def _from_mapping(model: type[Model] | None, data: Mapping[str, Any], label: str
 
 def _from_table(signature: _Signature, table: pd.DataFrame, label: str) -> Design:
     with _within(label):
-        table = table.set_axis(signature.spell(table.columns), axis="columns")
+        table = table.set_axis(_spelled(table.columns, signature.parameters), axis="columns")
         features = {name.casefold() for name in signature.features}
         for name, values in table.items():
-            # Labels and notes may stand beside the parameters, but a misspelt parameter must not pass.
             # R calls row names X once it has read them back.
-            numeric = values.dtype == float and values.notna().any()
-            if numeric and name.casefold() not in ROW_LABELS | features and name != "X":
-                match_name(name, signature.parameters, "parameter")
+            if name in signature.parameters or name.casefold() in ROW_LABELS | features or name == "X":
+                continue
+            if values.dtype != float or values.isna().all():
+                warn_unused(name, values, label)
+            else:  # Labels and notes may stand beside the parameters, but a misspelt parameter must not pass.
+                meant = _meant(name, signature.parameters) or match_name(
+                    name, signature.parameters, "parameter"
+                )
+                raise InputError(f"{meant} is given twice, as {meant} and {name}; delete one")
         _require_all(signature, table.columns, "add a column")
     columns = {
         name: Values(
@@ -163,7 +177,7 @@ def _require_all(signature: _Signature, given: Iterable[str], fix: str) -> None:
 
 def _from_ranges(signature: _Signature, keys: Mapping[str, Any]) -> Design:
     varied, derived = (syntax.section(keys.get(key, {}), key) for key in ("vary", "derive"))
-    names = signature.spell([*varied, *derived])
+    names = _spelled([*varied, *derived], signature.parameters)
     vary: dict[str, Axis] = {
         name: syntax.read_axis(name, value, name in signature.integers)
         for name, value in zip(names, varied.values(), strict=False)
@@ -266,11 +280,11 @@ def _time_scales(keys: Mapping[str, Any]) -> tuple[float, ...]:
 def _extra(design: Design, row: Any) -> dict[str, float]:
     """The parameters of one extra instance. What it leaves out is fixed or derived as in the design."""
     values = {name: axis.low for name, axis in design.vary.items() if name not in design.factors}
-    for name, value in syntax.section(row, "extra").items():
-        known = match_name(
-            "lam" if name == "lambda" else name, [*design.vary, *design.derive], "name in [[extra]]"
-        )
-        values[known] = syntax.as_number(value, name)
+    given, known = syntax.section(row, "extra"), (*design.vary, *design.derive)
+    for name, value in zip(_spelled(given, known), given.values(), strict=True):
+        if name not in known:
+            raise InputError(f"{match_name(name, known, 'name in [[extra]]')} is given twice; delete one")
+        values[name] = syntax.as_number(value, name)
     for name, formula in design.derive.items():
         if name not in values and set(formula.names) <= set(values):
             result = formula.evaluate(values)

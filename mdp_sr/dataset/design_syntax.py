@@ -2,6 +2,7 @@
 
 import math
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from pathlib import Path
@@ -41,7 +42,11 @@ def section(value: Any, what: str) -> dict[str, Any]:
         raise InputError(f"{what} must be a table of name = value, got {value!r:.60}")
     if len(value) > MAX_NAMES:
         raise InputError(f"{what} has {len(value):,} names, and the limit is {MAX_NAMES}; use fewer")
-    return dict(value)
+    # As Python reads the names of a model, in which the keyboard's micro sign is a Greek mu.
+    named = {unicodedata.normalize("NFKC", key): item for key, item in value.items()}
+    if len(named) < len(value):
+        raise InputError(f"{what} gives a name twice, in letters that look alike; delete one")
+    return named
 
 
 def settings(value: Any, known: Iterable[str], what: str) -> dict[str, Any]:

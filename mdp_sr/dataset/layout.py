@@ -15,6 +15,7 @@ Row = tuple[int, list[str]]
 
 HEAD_ROWS = 100
 _SEPARATORS = ",;\t| "
+_LABEL = re.compile(r"#\S")
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?", re.IGNORECASE)
 
 
@@ -100,6 +101,9 @@ def split_header(rows: Iterator[Row], source: str) -> tuple[list[str], Iterator[
     if not (found := find_header(head)):
         raise InputError(f"{source} has no row of column names above its numbers; add one, such as 'lam,mu'")
     position, names = found
+    # A title is plainly none of the table, but a line with a number may have been meant to count.
+    above = [(n, cells) for n, cells in head[:position] if cells and not _is_comment(cells)]
+    _warn_left_out([row for row in above if _holds_numbers(row[1])], "stands above the column names", source)
     return [tidy(name) for name in names], _data_rows(chain(head[position + 1 :], rows), names, source)
 
 
@@ -108,14 +112,17 @@ def _data_rows(rows: Iterator[Row], names: list[str], source: str) -> Iterator[R
     notes: list[Row] = []  # Rows of text alone: a footer if no data follows, and otherwise faulty data.
     for number, cells in rows:
         if not cells or not cells[0].isdigit():
-            if not (filled := _filled(cells)) or _is_comment(cells) or filled == _filled(names):
+            if not (filled := _filled(cells)) or filled == _filled(names):
+                continue
+            if _is_comment(cells):
+                if len(cells) == width and _LABEL.match(cells[0]) and _holds_numbers(cells[1:]):
+                    _warn_left_out([(number, cells)], "starts with #", source)
                 continue
             if _SUMMARY.fullmatch(filled[0]):
-                message = f"row {number} of {source} is a summary ({filled[0]}), and is left out"
-                warnings.warn(message, MdpSrWarning, stacklevel=2)
+                _warn_left_out([(number, cells)], "is a summary", source)
                 continue
             if len(filled) == 1 < named and not looks_numeric(filled[0]):
-                notes.append((number, (cells + [""] * width)[:width]))
+                notes.append((number, cells))
                 continue
         if len(cells) != width:
             if _filled(cells[width:]):
@@ -125,6 +132,19 @@ def _data_rows(rows: Iterator[Row], names: list[str], source: str) -> Iterator[R
                 )
             cells = (cells + [""] * width)[:width]
         if notes:
-            yield from notes
+            yield from ((row, (note + [""] * width)[:width]) for row, note in notes)
             notes.clear()
         yield number, cells
+    _warn_left_out(notes, "does not fit the columns", source)
+
+
+def _holds_numbers(cells: list[str]) -> bool:
+    return any(looks_numeric(word) for cell in cells for word in re.split(r"[\s;,|=]+", cell))
+
+
+def _warn_left_out(rows: list[Row], cause: str, source: str) -> None:
+    if rows:
+        number, cells = rows[0]
+        more = f", like {len(rows) - 1:,} more" * (len(rows) > 1)
+        message = f"row {number} of {source} {cause}, and is left out{more}: {' '.join(_filled(cells))!r:.80}"
+        warnings.warn(message, MdpSrWarning, stacklevel=2)

@@ -2,17 +2,23 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mdp_sr.forms import Failure, Solution
 from mdp_sr.forms.form import OFFSETS
+from mdp_sr.forms.optimise import solve_each
+from mdp_sr.models import Model
 from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.solver.batch import collected_receipts
 
 SOLVED = "solved."
 """Starts the name of each column that holds a result. The other columns say which row it is for."""
+RECEIPT = f"{SOLVED}receipt"
+NO_ERROR = f"{SOLVED}er+0"
+"""The one price that is known beforehand. It is empty where an instance was not priced."""
 _PRICES = [f"{SOLVED}er{offset:+}" for offset in OFFSETS]
 
 
@@ -26,6 +32,19 @@ class CostTable(NamedTuple):
     rows: pd.DataFrame
     offsets: np.ndarray
     extra: np.ndarray
+
+
+def solve_optima(
+    model: type[Model], instances: pd.DataFrame, jobs: int | None, **options: Any
+) -> tuple[pd.DataFrame, dict[int, str]]:
+    """The optima of the instances, each with its receipt, and the causes of failure."""
+    instances = instances[list(model.parameters)]
+    with collected_receipts() as receipts:
+        solutions, failures = solved_and_failed(instances, solve_each(model, instances, jobs, **options))
+    if not solutions:
+        return pd.DataFrame(), failures
+    by_instance = pd.Series(receipts, instances.index, name=RECEIPT, dtype=object)
+    return optima_of(instances, solutions).join(by_instance, on="instance"), failures
 
 
 def solved_and_failed(

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from mdp_sr.runtime import InputError, atomic_path
+from mdp_sr.runtime import InputError, atomic_path, check_writable
 
 MAX_SHEET_ROWS = 1_048_575
 _FORMULA_START = r"^(\s*[=+\-@']|[\t\r])"
@@ -18,8 +18,7 @@ def check_table_path(path: str | Path) -> str:
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".parquet", ".xlsx"):
         raise InputError(f"cannot write a table to {path}: end the name in .csv, .parquet or .xlsx")
-    if Path(path).is_dir():
-        raise InputError(f"cannot write {path}: it is a folder; give a file name")
+    check_writable(path)
     return suffix
 
 

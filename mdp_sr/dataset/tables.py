@@ -4,27 +4,25 @@ import csv
 import re
 import unicodedata
 import warnings
-import zipfile
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from mdp_sr.dataset.cells import decimal_mark, is_ambiguous, read_cell, tidy
-from mdp_sr.dataset.layout import HEAD_ROWS, Row, csv_rows, find_header, find_separator, split_header
-from mdp_sr.runtime import InputError, match_name
+from mdp_sr.dataset.layout import HEAD_ROWS, Row, csv_rows, find_separator, split_header
+from mdp_sr.dataset.sheets import sheet_rows
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 from mdp_sr.runtime.files import readable_file
 
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 500
 MAX_CELLS = 250_000_000
 MAX_BYTES = 4_000_000_000
-MAX_SHEET_BYTES = 1_000_000_000
 
 ROW_LABELS = frozenset({"id", "instance", "index", "row", "case", "run", "scenario", "no", "no.", "nr", "#"})
 """Headings, in lower case, of columns that only number the rows."""
@@ -104,6 +102,14 @@ def words(table: pd.DataFrame, column: str, source: str, choices: Sequence[str] 
     return table[column].map(spelled)
 
 
+def warn_unused(heading: str, values: np.ndarray | pd.Series, source: str) -> None:
+    """Name a column that is left out, unless it only labels the rows."""
+    if heading.casefold() not in ROW_LABELS:
+        content = "holds text" if pd.notna(values).any() else "is empty"
+        message = f"the column {heading[:40]!r} of {source} {content}, and is left out"
+        warnings.warn(message, MdpSrWarning, stacklevel=3)
+
+
 def _check_size(rows: int, columns: int, max_rows: int, source: object) -> None:
     for count, limit, what in (
         (rows, max_rows, "rows"),
@@ -137,44 +143,13 @@ def _read_csv(path: Path, max_rows: int) -> pd.DataFrame:
 
 
 def _read_xlsx(path: Path, max_rows: int) -> pd.DataFrame:
-    import openpyxl
-
     try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_SHEET_BYTES:
-                raise InputError(f"{path} unpacks to more than 1 GB, which is the limit; save it as .csv")
         with path.open("rb") as file:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Styles and extensions do not concern us.
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            return _from_rows(_sheet_rows(_choose_sheet(book, path)), ".", max_rows, str(path))
+            return _from_rows(sheet_rows(file, str(path)), ".", max_rows, str(path))
     except (InputError, Warning):
         raise
     except Exception as error:  # openpyxl lets through whatever its zip and XML parsers raise.
         raise InputError(f"{path} is not a readable workbook; save it again as .xlsx or .csv") from error
-
-
-def _choose_sheet(book: Any, path: Path) -> Any:
-    def holds_table(sheet: Any) -> bool:
-        head = list(islice(_sheet_rows(sheet), HEAD_ROWS))
-        found = find_header(head)
-        below = chain.from_iterable(cells for _, cells in head[found[0] + 1 :]) if found else ()
-        return any(cell and isinstance(read_cell(cell), float) for cell in below)
-
-    sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible" and holds_table(sheet)]
-    if len(sheets) > 1:
-        titles = ", ".join(repr(sheet.title) for sheet in sheets)
-        raise InputError(f"{path} has tables on several sheets ({titles}); hide or delete all but one")
-    return sheets[0] if sheets else book.worksheets[0]
-
-
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()  # Many writers state a wrong size.
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        cells = [f"{v:.16e}" if isinstance(v, float) else "" if v is None else str(v) for v in values]
-        while cells and not cells[-1]:
-            cells.pop()
-        yield number, cells
 
 
 def _read_parquet(path: Path, max_rows: int) -> pd.DataFrame:
@@ -231,7 +206,7 @@ def _typed(texts: list[str], codes: np.ndarray, mark: str | None) -> np.ndarray:
 
 
 def _named(names: list[str], columns: list[np.ndarray], index: np.ndarray, source: str) -> pd.DataFrame:
-    """Join the columns, without row names, empty margins and notes beside the table."""
+    """Join the columns, without row names, empty margins and unnamed notes beside the table."""
     table: dict[str, np.ndarray] = {}
     for position, (name, values) in enumerate(zip(names, columns, strict=True)):
         name = unicodedata.normalize("NFKC", name)
@@ -245,4 +220,6 @@ def _named(names: list[str], columns: list[np.ndarray], index: np.ndarray, sourc
                 raise InputError(
                     f"column {position + 1} of {source} has numbers but no name; name or delete it"
                 )
+        elif table and values.dtype != float:
+            warn_unused(f"number {position + 1}", values, source)
     return pd.DataFrame(table, index=index, copy=False)

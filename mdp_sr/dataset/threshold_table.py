@@ -13,7 +13,7 @@ from mdp_sr.dataset.cells import is_ambiguous
 from mdp_sr.dataset.dataset_reader import OWN_COLUMNS
 from mdp_sr.dataset.optima import SOLVED
 from mdp_sr.dataset.splits import SPLITS, stratified_split
-from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers, weights_in, words
+from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers, warn_unused, weights_in, words
 from mdp_sr.forms.form import KINDS
 from mdp_sr.formula.operators import FUNCTIONS
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
@@ -41,7 +41,10 @@ def read_threshold_table(source: str | Path | pd.DataFrame, target: str, *, seed
     table, label = as_table(source)
     target = match_name(target, table.columns, f"column of {label}")
     table = _with_targets(table, target, label)
-    roles = {name.lower(): name for name in table if name.lower() in _ROLES and name != target}
+    roles: dict[str, str] = {}
+    for name in table.columns.drop(target):
+        if name.lower() in _ROLES and roles.setdefault(name.lower(), name) != name:
+            raise InputError(f"{label} has both {roles[name.lower()]} and {name}; rename or delete one")
     inputs = _inputs(table.drop(columns=[target, *roles.values()]), label)
     levels = table[target]
 
@@ -83,9 +86,7 @@ def _inputs(table: pd.DataFrame, label: str) -> pd.DataFrame:
         ):
             continue
         if not any(isinstance(cell, float) or is_ambiguous(cell) for cell in values.dropna().unique()):
-            if values.notna().any():
-                message = f"the column {column[:40]!r} of {label} holds text, so no formula can use it"
-                warnings.warn(message, MdpSrWarning, stacklevel=3)
+            warn_unused(column, values, label)
             continue
         if (name := _formula_name(column)) in inputs:
             raise InputError(f"two columns of {label} would both be {name} in a formula; rename one")

@@ -2,21 +2,31 @@
 
 from mdp_sr.runtime.cache import Cache
 from mdp_sr.runtime.checkpoints import Checkpoint
-from mdp_sr.runtime.errors import ConvergenceWarning, InputError, MdpSrWarning, match_name, require
-from mdp_sr.runtime.files import atomic_path, read_json, read_text, write_json, write_text
+from mdp_sr.runtime.deadlines import Deadline
+from mdp_sr.runtime.errors import (
+    ConvergenceWarning,
+    InputError,
+    MdpSrWarning,
+    match_name,
+    require,
+    whole_number,
+)
+from mdp_sr.runtime.files import atomic_path, check_writable, read_json, read_text, write_json, write_text
+from mdp_sr.runtime.kernels import manage_kernels
 from mdp_sr.runtime.parallel import cluster, parallel_map
 from mdp_sr.runtime.reporting import progress
-from mdp_sr.runtime.user_code import fingerprint, load_class
+from mdp_sr.runtime.user_code import load_class
 
 __all__ = [
     "Cache",
     "Checkpoint",
     "ConvergenceWarning",
+    "Deadline",
     "InputError",
     "MdpSrWarning",
     "atomic_path",
+    "check_writable",
     "cluster",
-    "fingerprint",
     "load_class",
     "match_name",
     "parallel_map",
@@ -24,6 +34,9 @@ __all__ = [
     "read_json",
     "read_text",
     "require",
+    "whole_number",
     "write_json",
     "write_text",
 ]
+
+manage_kernels()

@@ -5,23 +5,25 @@ import json
 import math
 import os
 import re
+import shutil
 import sqlite3
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_cache_path
 
-from mdp_sr.runtime.errors import MdpSrWarning
-from mdp_sr.runtime.files import plain
+from mdp_sr.runtime.errors import InputError, MdpSrWarning
+from mdp_sr.runtime.files import plain, writing
 
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT = 1
+FORMAT = 2
+USUAL_LIMIT_MB = 2000
 LOCK_WAIT_SECONDS = 30
 
 
@@ -30,16 +32,47 @@ def cache_folder() -> Path:
     return Path(os.environ.get("MDP_SR_CACHE") or user_cache_path("mdp-sr", appauthor=False)).absolute()
 
 
+def kernel_folder() -> Path:
+    """For compiled kernels, if the package's own folder cannot be written."""
+    return cache_folder() / "mdp-sr-kernels"
+
+
+def cache_limit() -> float:
+    """In bytes, for all namespaces together."""
+    text = os.environ.get("MDP_SR_CACHE_MB") or str(USUAL_LIMIT_MB)
+    if not re.fullmatch(r"\d+(\.\d+)?", text):
+        raise InputError(f"MDP_SR_CACHE_MB must be a number of megabytes such as 500, got {text!r:.40}")
+    return float(text) * 1e6
+
+
+def cache_sizes() -> dict[Path, int]:
+    """The bytes in each of the cache's files. The folder may hold other things, which are not ours."""
+    sizes = {}
+    for path in cache_folder().glob("*.v[0-9].sqlite"):
+        with suppress(FileNotFoundError):  # Another run may have cleared it.
+            sizes[path] = path.stat().st_size
+    return sizes
+
+
+def clear_cache() -> None:
+    with writing(cache_folder()):
+        for path in cache_sizes():
+            path.unlink(missing_ok=True)
+        if kernel_folder().is_dir():
+            shutil.rmtree(kernel_folder())
+
+
 class Cache:
     """A map from JSON-able keys to named arrays, which several runs can share.
 
     The cache only ever saves time: if it cannot be read or written, it warns once and acts as if empty.
     Every call is one transaction, so prefer `get_many` and `put_many` for many small entries.
+    Past `cache_limit`, the oldest entries go.
     """
 
     def __init__(self, namespace: str) -> None:
         self.path = cache_folder() / f"{re.sub(r'[^A-Za-z0-9_-]', '_', namespace)}.v{FORMAT}.sqlite"
-        self._namespace = namespace
+        self._namespace, self._limit = namespace, cache_limit()
         self._warned = False
 
     def get(self, key: Any) -> "dict[str, np.ndarray] | None":
@@ -56,7 +89,7 @@ class Cache:
         try:
             if not self.path.exists():
                 return [None] * len(digests)
-            with self._transaction() as database:
+            with _transaction(self.path) as database:
                 query = "SELECT value FROM entries WHERE key = ?"
                 rows = [database.execute(query, (digest,)).fetchone() for digest in digests]
         except (OSError, sqlite3.Error) as error:
@@ -69,25 +102,15 @@ class Cache:
         rows = [(self._digest(key), _pack(arrays)) for key, arrays in entries]
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self._transaction() as database:
+            with _transaction(self.path) as database:
                 database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", rows)
+            _trim(self._limit)
         except (OSError, sqlite3.Error) as error:
             self._warn("written", error)
 
     def _digest(self, key: Any) -> bytes:
         text = json.dumps([self._namespace, key], sort_keys=True, default=plain)
         return hashlib.sha256(text.encode()).digest()
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        # No connection outlives a call, so a Cache can be sent to a worker.
-        with closing(sqlite3.connect(self.path, timeout=LOCK_WAIT_SECONDS)) as database:
-            # The journal protects against a killed process; a checksum, against damage from a power cut.
-            database.execute("PRAGMA synchronous = OFF")
-            database.execute("CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB)")
-            with database:
-                database.execute("BEGIN")
-                yield database
 
     def _warn(self, action: str, error: Exception) -> None:
         if not self._warned:
@@ -98,6 +121,33 @@ class Cache:
                 MdpSrWarning,
                 stacklevel=3,
             )
+
+
+@contextmanager
+def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
+    # No connection outlives a call, so a Cache can be sent to a worker.
+    with closing(sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS)) as database:
+        # The journal protects against a killed process; a checksum, against damage from a power cut.
+        database.execute("PRAGMA synchronous = OFF")
+        if not database.execute("PRAGMA page_count").fetchone()[0]:
+            database.execute("PRAGMA auto_vacuum = FULL")  # So that the file shrinks as entries go.
+        database.execute("CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB)")
+        with database:
+            database.execute("BEGIN")
+            yield database
+
+
+def _trim(limit: float) -> None:
+    """Drop the files of other formats, and then the oldest quarter of the largest file, until all fits."""
+    oldest = "SELECT rowid FROM entries ORDER BY rowid LIMIT (SELECT count(*)/4 + 1 FROM entries)"
+    while sum((sizes := cache_sizes()).values()) > limit:
+        outdated = [path for path in sizes if not path.name.endswith(f".v{FORMAT}.sqlite")]
+        path, dropped = max(outdated or sizes, key=sizes.__getitem__), 0
+        if not outdated:
+            with _transaction(path) as database:
+                dropped = database.execute(f"DELETE FROM entries WHERE rowid IN ({oldest})").rowcount
+        if not dropped:
+            path.unlink(missing_ok=True)
 
 
 def _pack(arrays: Mapping[str, Any]) -> bytes:

@@ -1,27 +1,25 @@
 """The finished parts of long work, kept so that a rerun after Ctrl-C or a kill resumes."""
 
-import hashlib
-import json
 import time
 from collections.abc import Iterable, Mapping
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from mdp_sr.runtime.cache import Cache
+from mdp_sr.runtime.digests import digest, source_digest
 
 
 class Checkpoint:
     """Named arrays by key, for the one piece of work that `identity` describes.
 
-    An identity or a key is JSON-able data, in which arrays may stand anywhere.
+    An identity or a key is plain data, in which arrays may stand anywhere.
     `put` writes at once, or with `write_seconds` at most that often. As a context manager, the checkpoint
     writes what is waiting if the block fails, and forgets what the block used if it ends normally.
     """
 
     def __init__(self, name: str, *identity: Any, write_seconds: float = 0.0) -> None:
         self._cache = Cache(name)
-        self._work = _digest([_source_digest(), identity])
+        # A checkpoint of other code would not resume to the result of an unbroken run.
+        self._work = digest([source_digest(), identity])
         self._stored: set[str] = set()
         self._waiting: dict[str, Mapping[str, Any]] = {}
         self._write_seconds, self._written = write_seconds, time.monotonic()
@@ -30,13 +28,13 @@ class Checkpoint:
         return self.get_many([key])[0]
 
     def get_many(self, keys: Iterable[Any]) -> list[dict[str, Any] | None]:
-        digests = [_digest([self._work, key]) for key in keys]
-        entries = [entry or None for entry in self._cache.get_many(digests)]
-        self._stored.update(digest for digest, entry in zip(digests, entries, strict=True) if entry)
+        names = [digest([self._work, key]) for key in keys]
+        entries = [entry or None for entry in self._cache.get_many(names)]
+        self._stored.update(name for name, entry in zip(names, entries, strict=True) if entry)
         return entries
 
     def put(self, key: Any, arrays: Mapping[str, Any]) -> None:
-        self._waiting[_digest([self._work, key])] = arrays
+        self._waiting[digest([self._work, key])] = arrays
         if time.monotonic() >= self._written + self._write_seconds:
             self._write()
 
@@ -52,21 +50,4 @@ class Checkpoint:
         if failure and self._waiting:
             self._write()
         elif not failure and self._stored:
-            self._cache.put_many((digest, {}) for digest in self._stored)
-
-
-def _digest(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data, default=_describe_array).encode()).hexdigest()
-
-
-def _describe_array(array: Any) -> list[Any]:
-    if not hasattr(array, "dtype") or array.dtype.hasobject:
-        raise TypeError(f"a {type(array).__name__} cannot identify work: use plain data or numeric arrays")
-    return [array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).hexdigest()]
-
-
-@cache
-def _source_digest() -> str:
-    """A checkpoint of other code would not resume to the result of an unbroken run."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+            self._cache.put_many((name, {}) for name in self._stored)

@@ -2,8 +2,12 @@
 
 import difflib
 import importlib
+import math
+import unicodedata
 from collections.abc import Iterable
+from numbers import Integral
 from types import ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -18,17 +22,29 @@ class ConvergenceWarning(MdpSrWarning):
     """A solver or a truncation did not settle, so the result is not exact."""
 
 
+def folded(name: str) -> str:
+    """A name without its letter case, and with look-alikes such as the micro sign as Python reads them."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def match_name(name: str, known: Iterable[str], what: str) -> str:
     """Return the known name that `name` means: an exact match first, otherwise in any letter case."""
     choices = list(known)
     if name in choices:
         return name
-    folded = [choice for choice in choices if choice.casefold() == name.casefold()]
-    if len(folded) == 1:
-        return folded[0]
-    close = folded or difflib.get_close_matches(name, choices, n=1)
+    alike = [choice for choice in choices if folded(choice) == folded(name)]
+    if len(alike) == 1:
+        return alike[0]
+    close = alike or difflib.get_close_matches(name, choices, n=1)
     hint = f"did you mean {' or '.join(close)}? " if close else ""
     raise InputError(f"unknown {what} {name[:80]!r}: {hint}use one of {', '.join(choices) or '(none)'}")
+
+
+def whole_number(what: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        limit = f" to {most:,}" if most < math.inf else ""
+        raise InputError(f"{what} must be a whole number from {least}{limit}, got {value!r:.40}")
+    return int(value)
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -1,7 +1,9 @@
 """Files that are written whole or not at all, and read within stated limits."""
 
+import errno
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,22 +17,43 @@ MAX_NESTING = 50
 
 
 @contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    """Turn a failure to write `path` into an InputError."""
+    try:
+        yield
+    except OSError as error:
+        fix = "free some space or " * (error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+        raise InputError(
+            f"cannot write {path}: {error.strerror or error}; {fix}choose another place"
+        ) from error
+
+
+def check_writable(path: str | Path) -> None:
+    """Refuse a place where no file can be written, and leave no trace. Call it before long work."""
+    target = Path(os.path.realpath(path))
+    with writing(path):
+        if target.exists() and not target.is_file():
+            raise InputError(f"cannot write {path}: it is a folder or a device; give a file name")
+        folder = next(parent for parent in target.parents if parent.exists())
+        if not folder.is_dir():
+            raise InputError(f"cannot write {path}: {folder} is a file, not a folder; choose another place")
+        with tempfile.TemporaryDirectory(".tmp", ".", folder) as scratch:
+            Path(scratch, target.relative_to(folder)).mkdir(parents=True)  # Tries each name that is new.
+
+
+@contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, which replaces `path` if the block succeeds."""
+    check_writable(path)
     target = Path(os.path.realpath(path))
     temporary = target.parent / f".{uuid.uuid4().hex}.tmp{Path(path).suffix}"
     try:
-        if target.exists() and not target.is_file():
-            raise InputError(f"cannot write {path}: it is a folder or a device; give a file name")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror or error}; free some space or choose another place"
-        ) from error
+        with writing(path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(target)
     finally:
         with suppress(OSError):
             temporary.unlink()

@@ -1,5 +1,6 @@
 """Independent tasks on local cores or on a Dask cluster, through joblib."""
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -133,7 +134,9 @@ def _follow(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
-        while os.getppid() == parent:
+        # On Windows getppid never changes. There a worker is given a handle on its parent.
+        starter = multiprocessing.parent_process()
+        while os.getppid() == parent and not (starter and starter.sentinel and not starter.is_alive()):
             time.sleep(0.5)
         os._exit(1)
 

@@ -1,14 +1,10 @@
-"""Classes from a user's own Python file, and a fingerprint that changes when their code does."""
+"""Classes from a user's own Python file."""
 
 import hashlib
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
-from functools import partial
-from numbers import Number
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from types import ModuleType
 
 from mdp_sr.runtime.errors import InputError, match_name
 from mdp_sr.runtime.files import read_text
@@ -74,106 +70,3 @@ def _describe_failure(error: BaseException, path: Path) -> str:
     where = f"{path}, line {lines[-1]}" if lines else str(path)
     cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return f"{where}: {' '.join(cause.split())}"
-
-
-def fingerprint(cls: type) -> str:
-    """A digest of a class: its code, its data, and the functions and constants that its code uses.
-
-    It reads the live objects, so it also follows classes typed in a notebook or made by a function.
-    Compute it once for a run, not once for an instance.
-    """
-    digest = hashlib.sha256()
-    for part in _parts(cls, {}):
-        digest.update(part.encode(errors="backslashreplace") + b"\0")
-    return digest.hexdigest()[:32]
-
-
-def _parts(value: Any, seen: dict[int, Any]) -> Iterator[str]:
-    if isinstance(value, str | bytes | Number | range | Path | None):
-        yield repr(value)
-    elif isinstance(value, set | frozenset):
-        yield repr(sorted(map(repr, value)))
-    elif hasattr(value, "dtype") and hasattr(value, "tolist") and not isinstance(value, type):
-        yield repr(value.tolist())
-    elif id(value) in seen and not isinstance(value, tuple):
-        yield f"object {seen[id(value)][0]}"
-    else:
-        if not isinstance(value, tuple):
-            seen[id(value)] = len(seen), value  # Holding the object keeps its id from being used again.
-        yield type(value).__name__
-        for child in _children(value):
-            yield from _parts(child, seen)
-
-
-def _children(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple):
-        return [len(value), *value]
-    if isinstance(value, Mapping):
-        return list(value.items())
-    if isinstance(value, CodeType):
-        return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
-    if isinstance(value, ModuleType):
-        return [value.__name__] if _is_library(value.__name__) else _members(value)
-    if isinstance(value, type | FunctionType) and _is_library(value.__module__):
-        return [value.__qualname__, _library_source(value), vars(value).get("__wrapped__")]
-    if isinstance(value, type):
-        return [value.__name__, value.__bases__, *_members(value)]
-    if isinstance(value, FunctionType):
-        used = [
-            (name, value.__globals__[name]) for name in _names(value.__code__) if name in value.__globals__
-        ]
-        cells = [cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell)]
-        return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]
-    if isinstance(value, MethodType):
-        return [value.__func__, value.__self__]
-    if isinstance(value, property):
-        return [value.fget]
-    if isinstance(value, partial):
-        return [value.func, value.args, value.keywords]
-    if hasattr(value, "__wrapped__"):
-        return [value.__wrapped__]
-    if hasattr(value, "to_dict"):
-        return [type(value), value.to_dict()]
-    slots = {name: getattr(value, name, None) for name in getattr(type(value), "__slots__", ())}
-    return [type(value), getattr(value, "__name__", None), getattr(value, "__dict__", slots)]
-
-
-def _is_filled(cell: CellType) -> bool:
-    try:
-        return cell.cell_contents is not cell
-    except ValueError:
-        return False
-
-
-def _members(owner: type | ModuleType) -> list[tuple[str, Any]]:
-    """Attributes without Python's own bookkeeping and without what mdp_sr memoises on a class."""
-    return [
-        (name, member)
-        for name, member in vars(owner).items()
-        if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_", "_cached"))
-    ]
-
-
-def _names(code: CodeType) -> list[str]:
-    inner = [
-        name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)
-    ]
-    return sorted({*code.co_names, *inner})
-
-
-def _is_library(module_name: str | None) -> bool:
-    top = (module_name or "").partition(".")[0]
-    folders = Path(getattr(sys.modules.get(top), "__file__", None) or "").parts
-    return (
-        top == "mdp_sr"
-        or top in sys.stdlib_module_names
-        or bool({"site-packages", "dist-packages"} & {*folders})
-    )
-
-
-def _library_source(value: type | FunctionType) -> str:
-    """The text of the file that defines an installed class, since an upgrade may change a model."""
-    file = getattr(sys.modules.get(value.__module__), "__file__", None) or ""
-    if not isinstance(value, type) or not file.endswith(".py") or not Path(file).is_file():
-        return ""
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest()

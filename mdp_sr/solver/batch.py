@@ -4,25 +4,31 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from mdp_sr.models import Model
-from mdp_sr.runtime import Cache, fingerprint, parallel_map, progress
-from mdp_sr.solver.widening import EDGE_MASS, SETTLED
+from mdp_sr.runtime import Cache, parallel_map, progress
+from mdp_sr.runtime.digests import source_digest
+from mdp_sr.solver.receipts import holds, watched
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Raise this when a change to the solver makes cached results wrong.
-_REVISION = 4
+# A cached result holds only for the code that computed it.
+_COMPUTED_BY = ("formula", "models", "solver", "forms", "policy")
 _ALONE_SECONDS = 1.5
+_RECEIPT = "(receipt)"
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Arrays = dict[str, np.ndarray]
+
+_receipts: ContextVar[list[str] | None] = ContextVar("receipts", default=None)
 
 
 @dataclass(frozen=True)
@@ -47,23 +53,54 @@ def cached_map(
     jobs: int | None,
     serves: Callable[[Arrays], bool] = bool,
 ) -> list[Any]:
-    """`work(item)` for each instance. It returns arrays, which are cached as they arrive, or a Failure."""
-    if not instances:
-        return []
-    cache = Cache(namespace)
-    common = [_REVISION, EDGE_MASS, SETTLED, fingerprint(type(instances[0]))]
-    keys = [[*common, instance.values] for instance in instances]
+    """`work(item)` for each instance. It returns arrays, which are cached as they arrive, or a Failure.
+
+    Each item must hold its instance itself, not a copy: an entry serves for as long as the model gives the
+    same answers to what `work` asked of that object.
+    """
+    cache, code = Cache(namespace), source_digest(*_COMPUTED_BY)
+    keys = [[code, instance.name, instance.values] for instance in instances]
     results: list[Any] = cache.get_many(keys)
-    missing = [position for position, result in enumerate(results) if result is None or not serves(result)]
-    pending = iter(missing)
-    for batch in _in_batches(label, work, [items[position] for position in missing], jobs):
-        done = [(next(pending), result) for result in batch]
-        cache.put_many(
-            (keys[position], result) for position, result in done if not isinstance(result, Failure)
-        )
+    missing = [
+        position
+        for position, (result, instance) in enumerate(zip(results, instances, strict=True))
+        if result is None or not (serves(result) and holds(_receipt_in(result), instance))
+    ]
+    pending, tasks = iter(missing), [(instances[position], items[position]) for position in missing]
+    for batch in _in_batches(label, functools.partial(_with_receipt, work), tasks, jobs):
+        done: list[tuple[int, Any]] = [(next(pending), result) for result in batch]
+        cache.put_many((keys[position], result) for position, result in done if _receipt_in(result))
         for position, result in done:
             results[position] = result
-    return results
+    if (collected := _receipts.get()) is not None:
+        collected += map(_receipt_in, results)
+    return [result if isinstance(result, Failure) else _without_receipt(result) for result in results]
+
+
+@contextmanager
+def collected_receipts() -> Iterator[list[str]]:
+    """Yield a list that gains the receipt of each result of `cached_map` in the block, in order."""
+    collected: list[str] = []
+    token = _receipts.set(collected)
+    try:
+        yield collected
+    finally:
+        _receipts.reset(token)
+
+
+def _with_receipt(work: Callable[[Item], Any], task: tuple[Model, Item]) -> Arrays | Failure:
+    instance, item = task
+    with watched(instance) as questions:
+        result = work(item)
+    return result if isinstance(result, Failure) else {**result, _RECEIPT: np.array(questions.receipt())}
+
+
+def _receipt_in(result: Arrays | Failure) -> str:
+    return "" if isinstance(result, Failure) else str(result[_RECEIPT])
+
+
+def _without_receipt(result: Arrays) -> Arrays:
+    return {name: array for name, array in result.items() if name != _RECEIPT}
 
 
 def map_instances(

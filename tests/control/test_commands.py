@@ -9,7 +9,7 @@ import time
 import pytest
 from typer.testing import CliRunner
 
-from mdp_sr import IndexSearch, InputError, cluster, load_task
+from mdp_sr import GymTask, IndexPolicy, IndexSearch, InputError, cluster, load_task
 from mdp_sr.cli.app import app
 
 TASK = """
@@ -62,6 +62,16 @@ def test_gymnasium_options():
     pytest.importorskip("gymnasium")
     options = ("--actions=-2,2", "--names", "c,s,w", "--horizon", 3, "--episodes", 4, "--json")
     assert -50 < run("score", "gym:Pendulum-v1", "--formula", "a*w", *options)["score"] < 0
+
+
+@pytest.mark.parametrize("options", [(), ("--names", "x,v,angle,spin", "--horizon", 9)])
+def test_a_policy_on_an_environment_from_a_module_is_scored(tmp_path, options):
+    pytest.importorskip("gymnasium")
+    env, path = "gymnasium.envs.classic_control:CartPole-v1", tmp_path / "p.json"
+    IndexPolicy.from_formula(GymTask(env, names=["x", "v", "angle", "spin"], horizon=9), "a*spin").save(path)
+    with pytest.raises(InputError, match=f"--model gym:{env}"):
+        run("score", path)
+    assert run("score", path, "--model", f"gym:{env}", *options, "--episodes", 3, "--json")["score"] == 9
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from scipy.stats import norm
 from mdp_sr import ConvergenceWarning, IndexSearch, InputError, MdpSrWarning, Task, load_task, parse
 from mdp_sr.control.arena import Arena
 from mdp_sr.control.bandit import run_bandit
+from mdp_sr.control.identity import identity_of
 from mdp_sr.control.programs import Programs
 from mdp_sr.control.rollout import by_index, draw_starts, play
 from mdp_sr.runtime import Checkpoint
@@ -169,7 +170,6 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_rerun_resumes(monkeypatch):
             raise KeyboardInterrupt
         return step(*args)
 
-    monkeypatch.setattr("mdp_sr.control.search.fingerprint", lambda _: "the counter is no edit")
     monkeypatch.setattr(LinearPoint, "step", counted)
     search = IndexSearch(4, seed=5, jobs=1)
     with pytest.raises(KeyboardInterrupt), pytest.warns(ConvergenceWarning, match="best so far"):
@@ -181,3 +181,29 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_rerun_resumes(monkeypatch):
     search.fit("lp")  # A finished search leaves no checkpoint.
     afresh = len(calls) - 350 - resumed
     assert resumed < 0.8 * afresh
+
+
+@pytest.mark.parametrize("edited", ["everywhere", "only where good play goes"])
+def test_an_edited_task_does_not_resume(edited):
+    world = {"prize": 1.0}
+
+    class Corridor(Task):
+        """Only a walk that follows the changing side gets to the far end."""
+
+        states, actions = {"x": (0, 0), "side": (1, 1)}, {"u": [-1, 1]}
+        horizon, deterministic = 30, True
+
+        def step(self, state, action, noise):
+            x = np.where(action[0] == state[1], state[0] + 1, 0)
+            return (x, -state[1]), world["prize"] * ((x > 25) | (edited == "everywhere")), False
+
+    def play():
+        task = load_task(Corridor)
+        programs = Programs.of([task._outline.variables.read("u*side")], ("x", "side", "u"))
+        arena = Arena(task, 0, 1, Checkpoint("edited", edited, identity_of(task)))
+        return arena.play_all(programs, np.array([[0.0], [1.0]])).item()
+
+    steps = 30 if edited == "everywhere" else 5
+    assert play() == steps
+    world["prize"] = 3.0
+    assert play() == 3 * steps

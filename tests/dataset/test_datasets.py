@@ -12,10 +12,13 @@ from mdp_sr.dataset import (
     build_within,
     load_design,
     read_dataset,
+    read_table,
     read_threshold_table,
+    write_table,
 )
+from mdp_sr.dataset.builder import build_until
 from mdp_sr.models import Parameter, load_model
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import Deadline, InputError, MdpSrWarning
 
 SAMPLES, DATA = Path(__file__).parent / "samples", Path(__file__).parents[2] / "data"
 ADMISSION, WRITE_BEHIND = load_model("admission"), load_model("write-behind")
@@ -98,7 +101,7 @@ def test_a_file_gives_back_the_dataset_and_its_design(cache_dataset, tmp_path, s
 
 
 def refuse_to_solve(monkeypatch):
-    monkeypatch.setattr("mdp_sr.dataset.dataset.solve_each", lambda *_, **__: pytest.fail("solved again"))
+    monkeypatch.setattr("mdp_sr.dataset.optima.solve_each", lambda *_, **__: pytest.fail("solved again"))
 
 
 def admission_cost(lam, mu, level):
@@ -140,6 +143,26 @@ def test_parquet_holds_failures_and_a_design_too_long_for_a_cell(tmp_path):
     again = read_dataset(tmp_path / "a.parquet")
     assert again.design["vary"]["lam"] == rates
     assert "unstable" in again.failures[1]
+
+
+@pytest.mark.parametrize(("suffix", "count"), [(".csv", 3000), (".xlsx", 3000), (".csv", 40_000)])
+def test_a_plain_table_holds_a_design_too_long_for_a_cell(tmp_path, suffix, count):
+    rates = [0.25, 0.5, *np.linspace(3, 4, count)]
+    dataset = build_dataset(ADMISSION, {"vary": {"lam": rates, "mu": 1}, "require": "lam < 3"}, jobs=1)
+    dataset.write(tmp_path / f"a{suffix}")
+    write_table(read_table(tmp_path / f"a{suffix}")[::-1], tmp_path / f"sorted{suffix}")
+    assert read_dataset(tmp_path / f"sorted{suffix}").design["vary"]["lam"] == rates
+    pd.testing.assert_frame_equal(read_dataset(tmp_path / f"a{suffix}").table, dataset.table)
+
+
+def test_with_no_time_a_few_instances_of_each_split_are_solved():
+    design = {"vary": {"lam": [*range(1, 41)], "mu": 50}, "extra": [{"lam": 45}]}
+    whole = build_dataset(ADMISSION, design, jobs=1)
+    with pytest.warns(MdpSrWarning, match="only 4 of the design's 41"):
+        part = build_until(Deadline(0), ADMISSION, design, 0, 1)
+    assert part.split_sizes == {"train": 2, "validation": 1, "test": 1}
+    assert len(whole.table.drop(columns="design").merge(part.table)) == 4
+    pd.testing.assert_frame_equal(build_until(Deadline(1e6), ADMISSION, design, 0, 1).table, whole.table)
 
 
 def test_edits_are_never_priced_by_what_was_solved_before(tmp_path):

@@ -90,6 +90,26 @@ def test_constraints_still_leave_the_points_asked_for():
     assert (table["lam"] < 0.6 * table["mu"]).all()
 
 
+def test_sample_where_holds_inside_the_design_and_require_further_out_too():
+    vary = {"lam": {"low": 1, "high": 4}, "mu": {"low": 1, "high": 4}}
+    design = load_design(ADMISSION, {"vary": vary, "require": "lam < mu", "sample_where": "lam > mu/2"})
+    inside, outside = design.instances().eval("lam/mu"), design.widened(2).instances().eval("lam/mu")
+    assert inside.between(0.5, 1).all()
+    assert outside.min() < 0.5 and outside.max() < 1
+    assert load_design(None, design.to_dict()).instances().equals(design.instances())
+
+
+@pytest.mark.parametrize("typed", ["\N{MICRO SIGN}", "\N{GREEK SMALL LETTER MU}", "mu"])
+def test_each_way_to_type_a_greek_letter_is_read(typed):
+    mu = "\N{GREEK SMALL LETTER MU}"
+    model = type("Greek", (ADMISSION,), {"mu": None, mu: Parameter(), "features": {}, "makes_sense_if": ()})
+    design = load_design(model, {"vary": {"lam": 1, typed: [2, 3]}, "extra": [{typed: 4}]})
+    assert (design.instances()[mu].tolist(), design.extra[0][mu]) == ([2, 3], 4)
+    assert load_design(model, pd.DataFrame({"lam": [1], typed: [2]})).instances()[mu].item() == 2
+    with pytest.raises(InputError, match="twice"):
+        load_design(model, {"vary": {"lam": 1, "\N{MICRO SIGN}": 2, mu: 3}})
+
+
 def test_a_models_own_ranges_are_its_design():
     class Mine(ADMISSION):
         design = None

@@ -1,3 +1,4 @@
+import re
 import zipfile
 from contextlib import suppress
 
@@ -47,6 +48,42 @@ def test_a_total_is_not_an_instance(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("lam,mu\n1,2\n5;6\n7;8\n", "row 3 .* 1 more: '5;6'"),
+        ("lam;mu\n1;2\nsee below\n", "row 3 .* 'see below'"),
+        ("r = 45\nlam,mu\n1,2\n", "row 1 .* 'r = 45'"),
+        ("case,lam,mu\na,1,2\n#b,3,4\n", "row 3 .* '#b 3 4'"),
+        ("lam,mu,price\n1,2,high\n", "'price' .* holds text"),
+        ("lam,mu,r,R\n1,2,3,many\n", "'R' .* holds text"),
+        ("lam,mu,price\n1,2,\n", "'price' .* is empty"),
+        ("lam,mu,\n1,2,high\n", "'number 3' .* holds text"),
+    ],
+)
+def test_what_is_left_out_is_named(tmp_path, text, named):
+    with pytest.warns(MdpSrWarning, match=named):
+        assert design_from(tmp_path, text)[["lam", "mu"]].to_numpy().tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("saved", "never_opened", "expected"),
+    [(b"", True, None), (b"0", True, None), (b"0", False, 0), (b"0.5", True, 0.5)],
+)
+def test_a_formula_that_was_never_calculated_is_no_number(tmp_path, recwarn, saved, never_opened, expected):
+    book = openpyxl.Workbook()
+    book.active.append(["lam", "rho", "mu"])
+    book.active.append([1, "=A2/C2", 2])
+    book.calculation.fullCalcOnLoad = never_opened
+    book.save(tmp_path / "blank.xlsx")
+    with zipfile.ZipFile(tmp_path / "blank.xlsx") as old, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>" + saved + b"</v>", old.read(name)))
+    value = read_table(tmp_path / "a.xlsx")["rho"].item()
+    assert (None if np.isnan(value) else value) == expected
+    assert any("rho (from B2)" in str(warning.message) for warning in recwarn) == (expected is None)
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("lam,mu\n1,2\n\n-0.5,2\n", r"lam must be positive, got -0.5 \(row 4 of .*grid.csv"),
@@ -60,6 +97,8 @@ def test_a_total_is_not_an_instance(tmp_path):
         ("lam,mu,rr\n1,2,3\n", "did you mean r"),
         ("lam,mu,\n1,2,3\n", "column 3 .* no name"),
         ("lam,mu,mu\n1,2,3\n", "two columns named 'mu'"),
+        ("lam,mu,r,R\n1,2,3,4\n", "r is given twice, as r and R"),
+        ("lam,mu,lambda\n1,2,3\n", "lam is given twice"),
         ("lam\n1\n", "no values for mu"),
         ("1,2\n3,4\n", "no row of column names"),
         ("lam,mu\n", "no rows"),
@@ -186,6 +225,7 @@ def test_a_table_solved_elsewhere():
         ({"x": [1, "two"], "T": [1, 2]}, "x must be a number, got 'two' .row 2"),
         ({"x": [1, 2], "T": [1, 2], "weight": [1, -1]}, "weight must be at least 0"),
         ({"x": [1, 2], "T": [1, 2], "split": ["test", "test"]}, "no training row"),
+        ({"x": [1, 2], "T": [1, 2], "weight": 1, "Weight": 2}, "both weight and Weight"),
         ({"T": [1, 2]}, "besides the target"),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
-from mdp_sr.runtime import Cache, MdpSrWarning
+from mdp_sr.runtime import Cache, InputError, MdpSrWarning
 
 WRITER = """
 import sys, numpy as np
@@ -95,3 +95,18 @@ def test_a_killed_run_keeps_every_finished_write_and_no_half_of_one():
     left, right = (Cache("shared").get_many(["a", i, half] for i in range(finished + 2)) for half in (0, 1))
     assert all(is_intact(entry, i) for i, entry in enumerate(left[:finished]))
     assert [entry is None for entry in left] == [entry is None for entry in right]
+
+
+def test_past_the_limit_the_oldest_entries_go(tmp_path, monkeypatch):
+    monkeypatch.setenv("MDP_SR_CACHE_MB", "0.3")
+    (tmp_path / "a.v1.sqlite").write_bytes(bytes(100_000))
+    (tmp_path / "mine.sqlite").write_bytes(bytes(400_000))
+    for i in range(200):
+        Cache("ab"[i % 2]).put(i, {"v": np.random.default_rng(i).random(500)})
+        assert sum(path.stat().st_size for path in tmp_path.glob("?.v*")) <= 300_000
+    kept = [i for i in range(200) if is_intact(Cache("ab"[i % 2]).get(i), i)]
+    assert set(range(180, 200)) <= set(kept) <= set(range(100, 200))
+    assert (tmp_path / "mine.sqlite").exists() and not (tmp_path / "a.v1.sqlite").exists()
+    monkeypatch.setenv("MDP_SR_CACHE_MB", "2 GB")
+    with pytest.raises(InputError, match="MDP_SR_CACHE_MB"):
+        Cache("a")

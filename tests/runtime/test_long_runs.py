@@ -19,10 +19,11 @@ from mdp_sr.runtime import parallel
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
 
-# The model logs each instance that it is asked to build. The first process to meet lam = 12 while the
+# The model logs each instance that it is asked to solve, which a look-up in the cache is not.
+# The first process to meet lam = 12 while the
 # file `trap` exists claims it, and then waits to be killed.
 MODEL = """
-import os, time
+import inspect, os, time
 from pathlib import Path
 from mdp_sr import load_model
 from prices import HOLDING
@@ -30,6 +31,8 @@ from prices import HOLDING
 class Mine(load_model("admission")):
     def cost_rate(self, s):
         folder = Path(os.environ["WATCHED"])
+        if "receipts" in inspect.currentframe().f_back.f_globals["__name__"]:
+            return HOLDING * self.h * s.n
         with open(folder / "log", "a") as log:
             print(int(self.lam) if self.mu == 20 else "", file=log)  # Not the check of units.
         if self.lam == 12 and (folder / "trap").exists():
@@ -113,9 +116,9 @@ def test_a_stopped_run_resumes_and_gives_the_unbroken_result(start, monkeypatch,
     assert run.returncode != 0
     assert Path("a.csv").read_text() == "the old dataset"
 
-    solved_since_last_asked()
-    resumed = build()
-    assert set(range(12, 20)) <= solved_since_last_asked() <= set(range(11, 20))
+    before, resumed, after = solved_since_last_asked(), build(), solved_since_last_asked()
+    assert before | after == set(LOADS)
+    assert 12 in after and len(before & after) <= 2 < len(before)  # Only the last batch is lost.
     assert resumed["threshold"].tolist() == naor(1)
     monkeypatch.setenv("MDP_SR_CACHE", str(Path("fresh").absolute()))
     pd.testing.assert_frame_equal(resumed, build(), check_exact=True)

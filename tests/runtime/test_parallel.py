@@ -79,3 +79,19 @@ def test_progress_draws_a_bar_on_a_terminal(capsys, monkeypatch):
     with progress("[/solving]", 2) as advance:
         advance(2, "[/not markup]")
     assert "[/solving]: 2/2" in capsys.readouterr().err
+
+
+def test_a_worker_ends_with_its_run_where_getppid_never_changes(tmp_path):
+    (tmp_path / "run.py").write_text(
+        "import multiprocessing, os, time\n"
+        "from mdp_sr.runtime.parallel import _follow\n"
+        "def work(parent):\n"
+        "    os.getppid = lambda: parent\n"
+        "    _follow(parent), print('working', flush=True), time.sleep(40)\n"
+        "if __name__ == '__main__':\n"
+        "    multiprocessing.get_context('spawn').Process(target=work, args=[os.getpid()]).start()\n"
+    )
+    with subprocess.Popen([sys.executable, tmp_path / "run.py"], stdout=subprocess.PIPE) as run:
+        assert run.stdout.readline().strip() == b"working"
+        run.kill()
+        run.communicate(timeout=30)

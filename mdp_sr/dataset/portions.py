@@ -1,0 +1,44 @@
+"""Which instances of a design to solve next, when there may be no time for all."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.models import Model
+from mdp_sr.runtime import Deadline
+from mdp_sr.solver.batch import instances_of
+from mdp_sr.solver.space import first_box, state_count
+
+_FIRST = 4
+"""So many are solved in any case. They hold an instance of each split."""
+_SECONDS_WORTH_WORKERS = 5
+_STATES_A_SECOND = 20_000
+"""A cautious pace, for instances that may be far larger than those that have been timed."""
+
+
+def portions(
+    model: type[Model], instances: pd.DataFrame, deadline: Deadline, seed: int, jobs: int | None
+) -> Iterator[tuple[pd.DataFrame, int | None]]:
+    """Instances and the jobs to solve them with. The time between two portions sets the size of the next."""
+    own, extra = instances[~instances["extra"]], instances[instances["extra"]]
+    if deadline.left == math.inf:
+        yield from ((own, jobs), (extra, jobs))  # Apart, so that the large ones do not share one batch.
+        return
+    waiting, size = _shuffled(own, seed), _FIRST
+    while len(waiting) and size > 0:
+        before = deadline.left
+        yield waiting.iloc[:size], jobs if size > _FIRST and before > _SECONDS_WORTH_WORKERS else 1
+        seconds_each = max(before - deadline.left, 1e-6) / size
+        waiting, size = waiting.iloc[size:], min(3 * size, math.floor(0.7 * deadline.left / seconds_each))
+    for position, instance in enumerate(instances_of(model, extra)):
+        if state_count(first_box(instance)) < _STATES_A_SECOND * deadline.left:
+            yield extra.iloc[[position]], 1
+
+
+def _shuffled(instances: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """In a random order, any start of which keeps the shares of the splits."""
+    shuffled = instances.sample(frac=1, random_state=np.random.default_rng(seed))
+    splits = shuffled.groupby("split")["split"]
+    return shuffled.iloc[np.argsort((splits.cumcount() / splits.transform("size")).to_numpy(), kind="stable")]

@@ -1,0 +1,102 @@
+"""Saving a result so that it destroys no earlier one, and shares no folder with another run's."""
+
+import filecmp
+import itertools
+import shutil
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from mdp_sr.runtime.errors import MdpSrWarning
+from mdp_sr.runtime.files import atomic_path, writing
+
+
+def save_result(path: Path, write: Callable[[Path], object], *, finished: bool = True) -> Path:
+    """Call `write`, and return where it wrote.
+
+    A different file at `path` is kept as NAME.previous-N. An unfinished result leaves it where it is, and
+    goes to NAME.partial.
+    """
+    partial = _marked(path, "partial")
+    if not path.is_file():
+        write(path)
+    elif not finished:
+        write(partial)
+        _say(f"{path} stays as it was; the unfinished result is in {partial}")
+        return partial
+    else:
+        kept = _unused(_marked(path, f"previous-{number}") for number in itertools.count(1))
+        with atomic_path(kept) as temporary:
+            shutil.copy2(path, temporary)
+        try:
+            write(path)
+        finally:
+            if _same(path, kept):
+                kept.unlink()
+        if kept.exists():
+            _say(f"{path} held another result, which is now {kept}")
+    return path
+
+
+def folder_for(folder: Path, names: Sequence[str], *, finished: bool) -> Path:
+    """Where a result goes. An unfinished one leaves any of the files `names` as they are."""
+    if finished or not _present(folder, names):
+        return folder
+    _say(f"{folder} stays as it was; the unfinished result is in {folder / 'partial'}")
+    return folder / "partial"
+
+
+@contextmanager
+def result_folder(folder: Path, names: Sequence[str], *, keep_previous: bool) -> Iterator[Path]:
+    """Yield a scratch folder for the files `names`, which then take the place of all those in `folder`.
+
+    Those of another run move to a subfolder first, or are deleted, so that even a kill mixes nothing.
+    """
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".tmp", ".", folder) as scratch:
+            yield Path(scratch)
+            new, old, kept = _present(Path(scratch), names), _present(folder, names), None
+            if old and not all(_same(file, folder / file.name) for file in new):
+                kept = set_aside(folder, names) if keep_previous else None
+                for file in _present(folder, names):
+                    file.unlink()
+            _move(new, folder)
+    if kept:
+        _say(f"{folder} held another result, which is now in {kept}")
+
+
+def set_aside(folder: Path, names: Sequence[str]) -> Path:
+    """Move those of `names` that are in `folder` to a new subfolder previous-N, and return that."""
+    kept = _unused(folder / f"previous-{number}" for number in itertools.count(1))
+    with writing(kept):
+        _move(_present(folder, names), kept)
+    return kept
+
+
+def _marked(path: Path, mark: str) -> Path:
+    return path.with_stem(f"{path.stem}.{mark}")
+
+
+def _unused(paths: Iterable[Path]) -> Path:
+    return next(path for path in paths if not path.exists())
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
+
+
+def _present(folder: Path, names: Sequence[str]) -> list[Path]:
+    return [folder / name for name in names if (folder / name).is_file()]
+
+
+def _move(files: Iterable[Path], folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for file in files:
+        file.replace(folder / file.name)
+
+
+def _say(message: str) -> None:
+    warnings.warn(message, MdpSrWarning, stacklevel=4)
