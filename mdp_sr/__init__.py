@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from mdp_sr.forms import Failure, Solution, solve, solve_many
     from mdp_sr.formula import Formula, parse, simplify
     from mdp_sr.models import Action, Argument, Event, Mode, Model, Parameter, State, Threshold, load_model
-    from mdp_sr.policy import Evaluation, ThresholdPolicy, evaluate, extrapolate
+    from mdp_sr.policy import Evaluation, ThresholdPolicy, evaluate, extrapolate, worst_case
     from mdp_sr.regression import ThresholdRegressor
     from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, cluster
     from mdp_sr.solver import solve_arrays
@@ -91,6 +91,7 @@ __all__ = [
     "solve_many",
     "tolerances",
     "uncertainty_cost",
+    "worst_case",
 ]
 
 # Lightest first, since a name is looked for in each until it is found.

@@ -2,7 +2,6 @@
 
 import numbers
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,9 @@ import pandas as pd
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.domain import Point
 from mdp_sr.dataset import Design
-from mdp_sr.formula import number
-from mdp_sr.formula.constraints import Constraint
 from mdp_sr.formula.derivatives import derivative
-from mdp_sr.policy import ThresholdPolicy, ranges_of
+from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.policy.tested import tied
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 MAX_SAMPLES = 2**20
@@ -41,25 +39,11 @@ def sobol_indices(
     """
     domain.require_thresholds(policy)
     count = 1 << (domain.whole_number("samples", samples, 64, MAX_SAMPLES) - 1).bit_length()
-    loaded, rows = _constrained(policy, domain.design_of(policy, design)), []
+    loaded, rows = tied(policy.signature, domain.design_of(policy, design)), []
     for key in policy.formulas:
         sampler = _Sampler(policy, key, loaded, _fixed_states(policy, at or {}), domain.random_numbers(seed))
         rows += [(key, *row) for row in sampler.indices(count)]
     return pd.DataFrame(rows, columns=["threshold", "factor", *_SOBOL_COLUMNS])
-
-
-def _constrained(policy: ThresholdPolicy, design: Design) -> Design:
-    """A table's columns are drawn independently, so keep loads and ratios within what its rows span."""
-    if not design.listed:
-        return design
-    spans = ranges_of(policy.signature, [], design.instances())
-    quantities = {text: policy.signature.quantity(text) for text in spans}
-    require = [
-        Constraint((number(low), quantities[text], number(high)), ("<=", "<="))
-        for text, (low, high) in spans.items()
-        if quantities[text].args
-    ]
-    return replace(design, require=tuple(require))
 
 
 def _fixed_states(policy: ThresholdPolicy, at: Point) -> dict[str, float]:

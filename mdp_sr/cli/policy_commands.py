@@ -11,6 +11,7 @@ from mdp_sr.runtime import cluster
 
 if TYPE_CHECKING:
     from mdp_sr.policy import Evaluation
+    from mdp_sr.policy.worst import WorstCase
 
 
 def evaluate(
@@ -19,6 +20,9 @@ def evaluate(
     baseline: common.Baseline = None,
     simulate: Annotated[
         bool, typer.Option("--simulate", help="Check by simulation, with intervals.")
+    ] = False,
+    worst: Annotated[
+        bool, typer.Option("--worst", help="Also search the design's ranges for the highest E_r.")
     ] = False,
     extrapolate: Annotated[
         float | None, typer.Option(metavar="FACTOR", help="Also test on ranges this many times as wide.")
@@ -32,24 +36,37 @@ def evaluate(
 ) -> None:
     """Give a policy's E_r, its exact extra cost over the optimal policy."""
     from mdp_sr import policy as policies
-    from mdp_sr.dataset import write_table
+    from mdp_sr.dataset.table_writer import check_table_path, write_table
+    from mdp_sr.policy.evaluation import YOUR_RULE
 
+    if out:
+        check_table_path(out)
     policy, rival = policy_source.open(), common.read_rule(baseline)
+    # The far figures belong to the design of the fit, and to the rule that it was given.
+    far = None if design else policy.far and (policy.far.without(YOUR_RULE) if rival else policy.far)
     with cluster(work.scheduler):
         result = policies.evaluate(
             policy, design, baseline=rival, simulate=simulate, seed=work.seed, jobs=work.jobs
         )
+        if out:
+            write_table(result.full_table(), out)
+        found = policies.worst_case(policy, design, seed=work.seed, jobs=work.jobs) if worst else None
         wider = (
             None
             if extrapolate is None
             else policies.extrapolate(policy, design, factor=extrapolate, jobs=work.jobs)
         )
-    if out:
-        write_table(result.full_table(), out)
     if as_json:
-        print_json(_as_json(result) | ({"extrapolation": wider.sides.to_dict("records")} if wider else {}))
+        more = {"worst": found and vars(found), "extrapolation": wider and wider.sides.to_dict("records")}
+        more = {key: part for key, part in more.items() if part is not None}
+        print_json(_as_json(result) | {"far": far and vars(far)} | more)
         return
     _print_evaluation(result)
+    if far:
+        print(f"\nAs the fit measured it, on {far.where}:")
+        print_er({"this policy": far.er} | far.baselines)
+    if found:
+        _print_worst(found)
     if wider:
         print("\nE_r outside the design, and where it first passes 1%:")
         sides = wider.sides.round(dict.fromkeys(result.er, 6))
@@ -93,6 +110,15 @@ def _print_evaluation(result: "Evaluation") -> None:
         )
 
 
+def _print_worst(found: "WorstCase") -> None:
+    why = " (a formula is undefined there, or the policy is unstable)" if found.er == float("inf") else ""
+    print(f"\nThe worst case found in the design's ranges has an E_r of {round(found.er, 6):.3g}%{why}:")
+    # Every digit counts, since the worst case often lies where a threshold is about to change.
+    print("  " + " ".join(f"{name}={value!r}" for name, value in found.instance.items()))
+    unsolved = f"; {found.unsolved:,} more could not be solved" if found.unsolved else ""
+    print(f"This is a search over {found.tried:,} instances, not a proof{unsolved}.")
+
+
 def predict(
     policy_source: common.PolicySource,
     assignments: common.Assignments = None,
@@ -109,7 +135,7 @@ def predict(
     for key in policy.signature.outputs:
         level = answer["thresholds"][key]
         real = "" if np.ndim(level) else f" (the formula gives {answer['values'][key]:.6g})"
-        print(f"{key} = {np.asarray(level).tolist()}{real}")
+        print(f"{key} = {np.asanyarray(level).tolist()}{real}")
     for ranking in policy.signature.rankings:
         print(", ".join(f"{key} = {value:g}" for key, value in answer["action"].items()), end="\n\n")
         rows = zip(*ranking.choices, answer["values"], strict=True)

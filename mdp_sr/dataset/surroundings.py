@@ -19,26 +19,35 @@ _INSIDE = 1e-3
 """Draws stay this far from the ends, so that none repeats a corner of a grid."""
 
 
-class Region:
-    """The continuous ranges of a design, or with a `factor` above 1 the instances that far outside them."""
+def continuous(design: Design, factor: float = 1.0) -> dict[str, Range]:
+    """The factors that are ranges or open up to one, each `factor` times as wide unless it sets a unit."""
+    spans = {name: span for name in design.factors if (span := design.opened(name))}
+    return {name: span.widened(factor) if span.widen and factor > 1 else span for name, span in spans.items()}
 
-    def __init__(self, model: type[Model], design: Design, factor: float = 1.0) -> None:
-        self._model, self._factor = model, factor
-        self._inner = {name: span for name in design.factors if (span := design.opened(name))}
-        self._ranges = {
-            name: span.widened(factor) if span.widen and factor > 1 else span
-            for name, span in self._inner.items()
-        }
+
+class Region:
+    """The continuous ranges of a design, or with a `factor` above 1 the instances that far outside them.
+
+    If `closed`, it holds the ends of the ranges too, and so may repeat the design's own instances.
+    """
+
+    def __init__(self, model: type[Model], design: Design, factor: float = 1.0, closed: bool = False) -> None:
+        self._model, self._factor, self._closed = model, factor, closed
+        self._inner, self._ranges = continuous(design), continuous(design, factor)
         self._design = replace(
             design if factor == 1 else design.unsampled(),
             vary={**design.vary, **{name: replace(span, log=False) for name, span in self._ranges.items()}},
             listed=False,
         )
         self.dimensions = len(design.factors)
+        self.sets_unit = np.array(
+            [n in self._inner and not self._inner[n].widen for n in design.factors], bool
+        )
 
     def __bool__(self) -> bool:
         """False if there is nothing but the design's own instances."""
-        return any(span.widen if self._factor > 1 else not span.integer for span in self._inner.values())
+        spans = self._inner.values()
+        return any(span.widen if self._factor > 1 else self._closed or not span.integer for span in spans)
 
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Up to `count` points of the unit cube that stand for instances."""
@@ -50,7 +59,17 @@ class Region:
 
     def among(self, unit: np.ndarray, count: int) -> np.ndarray:
         """The first `count` points that lie in the region and make sense to the model."""
-        unit = np.clip(unit, _INSIDE, 1 - _INSIDE)
+        unit = self.clipped(unit)
+        table, keep = self.at(unit)
+        keep &= ~table.duplicated().to_numpy()
+        valid = (row for row, error in enumerate(refusals(self._model, table[keep])) if not error)
+        return unit[keep][list(islice(valid, count))]
+
+    def clipped(self, unit: np.ndarray) -> np.ndarray:
+        return unit.clip(0, 1) if self._closed else unit.clip(_INSIDE, 1 - _INSIDE)
+
+    def at(self, unit: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+        """The instances, and which of them meet all the conditions."""
         linear = self._linear(unit)
         table = self._design.from_unit(linear)
         keep = table.pop("feasible").to_numpy() & self._model.makes_sense(table)
@@ -62,9 +81,7 @@ class Region:
             keep &= np.any(
                 [(values[n] < r.low) | (values[n] > r.high) for n, r in self._inner.items()], axis=0
             )
-        keep &= ~table.duplicated().to_numpy()
-        valid = (row for row, error in enumerate(refusals(self._model, table[keep])) if not error)
-        return unit[keep][list(islice(valid, count))]
+        return table, keep
 
     def instances(self, unit: np.ndarray) -> pd.DataFrame:
         return self._design.from_unit(self._linear(unit))[list(self._model.parameters)].astype(float)
@@ -77,7 +94,7 @@ class Region:
         for column, name in enumerate(self._design.factors):
             if span := self._ranges.get(name):
                 linear[:, column] = (_spread(span, unit[:, column]) - span.low) / (span.high - span.low)
-        return linear.clip(0, 1)
+        return np.where(unit % 1 == 0, unit, linear.clip(0, 1))
 
 
 def _spread(span: Range, unit: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, Literal, overload
 
 from mdp_sr.exporters import c, excel, mathematics, python
 from mdp_sr.exporters.mathematics import Symbolic
-from mdp_sr.policy.base import Policy, require_policy
+from mdp_sr.policy.estimators import policy_of
 from mdp_sr.runtime import InputError, match_name, write_text
 
 __all__ = ["export"]
@@ -20,13 +20,14 @@ TARGETS: dict[str, Any] = {
 
 
 @overload
-def export(policy: Policy, to: Literal["sympy"]) -> Symbolic: ...  # type: ignore[overload-overlap]
+def export(policy: Any, to: Literal["sympy"]) -> Symbolic: ...  # type: ignore[overload-overlap]
 @overload
-def export(policy: Policy, to: str, *, out: str | Path | None = None) -> str: ...
-def export(policy: Policy, to: str, *, out: str | Path | None = None) -> str | Symbolic:
+def export(policy: Any, to: str, *, out: str | Path | None = None) -> str: ...
+def export(policy: Any, to: str, *, out: str | Path | None = None) -> str | Symbolic:
     """The policy as "python", "c", "latex" or "excel" text, or as "sympy" objects. No model is needed.
 
-    The text is also written to `out`, if given. For Excel, an `out` that ends in .xlsx gets a workbook.
+    A fitted estimator will do for a policy. The text is also written to `out`, if given. For Excel, an
+    `out` that ends in .xlsx gets a workbook.
     """
     target = match_name(to, TARGETS, "target")
     workbook = out is not None and Path(out).suffix.lower() == ".xlsx"
@@ -34,8 +35,7 @@ def export(policy: Policy, to: str, *, out: str | Path | None = None) -> str | S
         raise InputError(f"{out} is a workbook, and {target} is not Excel: choose another file name")
     if out is not None and target == "sympy":
         raise InputError("SymPy objects cannot be written to a file: leave out `out`")
-    require_policy(policy)
-    result = TARGETS[target](policy)
+    result = TARGETS[target](policy_of(policy))
     text = result.text() if isinstance(result, excel.Sheet) else result
     if workbook:
         result.save(out)

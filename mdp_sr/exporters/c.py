@@ -26,8 +26,10 @@ static int mdp_within(double value, double low, double high)
 _HEAD = """\
 #include <math.h>
 
-#ifdef __FAST_MATH__
-#error "-ffast-math would hide undefined values"
+#if defined(__FAST_MATH__) || defined(_M_FP_FAST) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "-ffast-math and -ffinite-math-only would hide undefined values"
+#elif defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__)
+#error "-funsafe-math-optimizations would change how thresholds round"
 #endif"""
 # The keywords of C and C++, what the code calls, and macros of math.h, common headers and compilers.
 _RESERVED = re.compile(

@@ -95,7 +95,7 @@ def _levels(policy: Policy, needed: list[Input], sheet: Sheet, writer: CellWrite
         level = f"-INT(-({value}))" if policy.rounding == "up" else f"INT({value}+0.5)"
         for op, limit in output.limits.items():
             level = f"{op.upper()}({level},{writer.text(limit)})"
-        if any(limit.args for limit in output.limits.values()):
+        if not policy.signature.has_whole_limits(key):
             level = f"TRUNC({level})"
         answers.append(cell_formula(f"IF({valid},{level},NA())"))
         sheet.add(f"value of {one_line(key)}", cell_formula(f"IF({valid},{value},NA())"))

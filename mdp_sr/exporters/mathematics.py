@@ -1,6 +1,7 @@
 """A policy as mathematics: LaTeX for a paper, and SymPy objects for algebra."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from mdp_sr.exporters import outline
@@ -13,7 +14,7 @@ _ROUNDED = {"up": r"\left\lceil %s \right\rceil", "nearest": r"\left\lfloor %s +
 
 
 class Symbolic(NamedTuple):
-    """SymPy objects in plain symbols, with features written out."""
+    """SymPy objects, with features written out. The symbols are plain, or real if a formula has `abs`."""
 
     values: dict[str, Any]
     """By threshold, the formula. For an index policy, the one key is "index"."""
@@ -23,6 +24,12 @@ class Symbolic(NamedTuple):
     """The condition that holds in the tested range, or None. For an index policy, on the training starts."""
     defaults: dict[Any, float]
     """The parameters' defaults, for `subs`."""
+
+    @property
+    def symbols(self) -> dict[str, Any]:
+        """By name."""
+        parts = (*self.values.values(), *self.thresholds.values(), *self.defaults, self.tested)
+        return {each.name: each for part in parts if part is not None for each in part.free_symbols}
 
 
 def latex(policy: Policy) -> str:
@@ -39,13 +46,15 @@ def latex(policy: Policy) -> str:
         )
         for op, limit in output.limits.items():
             level = rf"\{op}\left( {level}, {to_latex(limit)} \right)"
+        if not signature.has_whole_limits(key):
+            level = rf"\operatorname{{trunc}} {level}"
         lines.append(f"{symbol(signature.symbol(key))} &= {level}")
     for ranking in signature.rankings:
         best = rf"\operatorname*{{arg\,max}}_{{{', '.join(map(symbol, ranking.actions))}}}"
         lines.append(rf"\text{{action}} &= {best} \left( {to_latex(book.formulas[ranking.key])} \right)")
     where = {real: book.formulas[real] for real in reals.values()} | book.where | outline.features_of(policy)
     lines += _led("where", [f"{symbol(name)} &= {to_latex(part)}" for name, part in where.items()])
-    lines += _ranges("tested for", policy.ranges) + _ranges("trained from", signature.starts)
+    lines += _ranges("tested for", policy.tested_ranges) + _ranges("trained from", signature.starts)
     comments = "".join(f"% {note}\n" for note in [*outline.notes(policy), r"It needs \usepackage{amsmath}."])
     return comments + "\\begin{align*}\n  " + " \\\\\n  ".join(lines) + "\n\\end{align*}\n"
 
@@ -67,8 +76,11 @@ def _led(lead: str, lines: list[str]) -> list[str]:
 def symbols(policy: Policy) -> Symbolic:
     import sympy
 
-    from mdp_sr.formula.symbolic import to_sympy
+    from mdp_sr.formula import symbolic
 
+    # Only abs has another derivative for complex numbers. Plain symbols are easier to use.
+    real = any(node.op == "abs" for formula in policy.expanded.values() for node in formula.nodes())
+    to_sympy = partial(symbolic.to_sympy, real=real)
     signature, thresholds, tests = policy.signature, {}, []
     values = {key: to_sympy(formula) for key, formula in policy.expanded.items()}
     for key, output in signature.outputs.items():
@@ -76,11 +88,12 @@ def symbols(policy: Policy) -> Symbolic:
         level = sympy.ceiling(value) if policy.rounding == "up" else sympy.floor(value + sympy.S.Half)
         for op, limit in output.limits.items():
             level = getattr(sympy, op.title())(level, to_sympy(limit), evaluate=False)
-        thresholds[key] = level
-    for text, (low, high) in (policy.ranges or signature.starts).items():
+        whole = signature.has_whole_limits(key)
+        thresholds[key] = level if whole else sympy.sign(level) * sympy.floor(sympy.Max(level, -level))
+    for text, (low, high) in (policy.tested_ranges or signature.starts).items():
         quantity = to_sympy(signature.quantity(text))
         tests += [quantity >= low, quantity <= high]
     defaults = {
-        sympy.Symbol(key): p.default for key, p in signature.parameters.items() if p.default is not None
+        to_sympy(parse(key)): p.default for key, p in signature.parameters.items() if p.default is not None
     }
     return Symbolic(values, thresholds, sympy.And(*tests) if tests else None, defaults)

@@ -73,7 +73,10 @@ def arguments_of(policy: Policy, key: str) -> list[Input]:
 
 def tested_ranges(policy: Policy) -> list[tuple[Formula, float, float]]:
     """Each tested quantity, with its features written out, and its ends."""
-    return [(policy.signature.quantity(text), *ends) for text, ends in policy.ranges.items()]
+    return [
+        (policy.signature.quantity(text), float(low), float(high))
+        for text, (low, high) in policy.tested_ranges.items()
+    ]
 
 
 def range_inputs(policy: Policy) -> list[Input]:
@@ -82,7 +85,7 @@ def range_inputs(policy: Policy) -> list[Input]:
 
 def features_of(policy: Policy) -> dict[str, Formula]:
     """Those that the formulas or the tested range name."""
-    return policy.signature.features_in([*policy.formulas.values(), *map(parse, policy.ranges)])
+    return policy.signature.features_in([*policy.formulas.values(), *map(parse, policy.tested_ranges)])
 
 
 def described(signature: Signature, item: Input) -> str:
@@ -103,7 +106,7 @@ def notes(policy: Policy) -> list[str]:
         lines += _costs("Extra cost over the optimal policy (E_r, per cent)", policy.er, policy.baselines)
     if far := policy.far:
         lines += _costs(f"E_r on {far.where}", far.er, far.baselines)
-    if not (ranges := policy.ranges or policy.signature.starts):
+    if not (ranges := policy.tested_ranges or policy.signature.starts):
         return [*lines, "It has no tested range: check it with mdp-sr evaluate."]
     lines.append("Tested range:" if policy.ranges else "Range of the training starts:")
     return lines + [f"  {line}" for line in ranges_in_words(ranges)]

@@ -2,7 +2,7 @@
 
 import re
 
-from mdp_sr.formula.names import ascii_identifier
+from mdp_sr.formula.names import greek_name
 from mdp_sr.formula.operators import Node
 from mdp_sr.formula.printer import number_text
 
@@ -30,10 +30,10 @@ def symbol(name: str) -> str:
     r"""`beta1` as \beta_{1}, `v_next` as v', and a word upright."""
     if name.endswith("_next") and name != "_next":
         return f"{{{symbol(name.removesuffix('_next'))}}}'"
-    word = ascii_identifier(name)
-    if match := re.fullmatch(r"([A-Za-z]+)(?:_([A-Za-z]\w*)|(\d+))", word):
+    word = "".join(char if f"_{char}".isidentifier() else "_" for char in name)
+    if match := re.fullmatch(r"([^\W\d_]+)(?:_([^\W\d_]\w*)|([0-9]+))", word):
         stem, below = _word(match[1]), match[3] or _word(match[2])
-        if not stem.startswith(r"\mathrm") or match[3]:
+        if not stem.startswith((r"\mathrm", r"\text")) or match[3]:
             return f"{stem}_{{{below}}}"
     return _word(word)
 
@@ -44,10 +44,16 @@ def latex_number(value: float) -> str:
 
 
 def _word(word: str) -> str:
+    if not word.isascii() and any(map(greek_name, word)):
+        runs = "".join(f" {greek} " if (greek := greek_name(char)) else char for char in word).split()
+        spelled = list(map(_word, runs))
+        return spelled[0] if len(spelled) == 1 else f"{{{' '.join(spelled)}}}"
     word = "lambda" if word == "lam" else word
     if _GREEK.fullmatch(word):
         return f"\\{word}"
     escaped = word.replace("_", r"\_")
+    if not word.isascii():  # Accents and other scripts exist only in text mode.
+        return rf"\text{{{escaped}}}"
     return word if len(word) == 1 else rf"\mathrm{{{escaped}}}"
 
 

@@ -1,8 +1,11 @@
 """Users' names and labels, made safe for another language."""
 
+import keyword
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+
+from mdp_sr.formula.operators import FUNCTIONS
 
 
 def one_line(text: object) -> str:
@@ -17,6 +20,17 @@ def greek_name(char: str) -> str | None:
         return None
     word = match[2].lower().replace("lamda", "lambda")
     return word if match[1] == "SMALL" else word.title()
+
+
+def heading_name(heading: str) -> str:
+    """A table's heading as a name in a formula: `arrival rate (1/s)` becomes arrival_rate."""
+    bare = re.sub(r"(?<=\S)\s+[(\[].*[)\]]$", "", unicodedata.normalize("NFKC", one_line(heading)))
+    name = "_".join("".join(char if f"_{char}".isidentifier() else " " for char in bare).split())
+    if name == "lambda":
+        return "lam"
+    if keyword.iskeyword(name) or name.lower() in (*FUNCTIONS, "ln"):
+        return f"{name}_"
+    return name if name.isidentifier() else f"column_{name}"
 
 
 def python_identifier(text: str) -> str:

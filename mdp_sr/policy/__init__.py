@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mdp_sr.policy.results import Evaluation, summarise
     from mdp_sr.policy.signature import Signature
     from mdp_sr.policy.threshold_policy import ThresholdPolicy
+    from mdp_sr.policy.worst import worst_case
 
 __all__ = [
     "Evaluation",
@@ -29,10 +30,11 @@ __all__ = [
     "extrapolate",
     "ranges_of",
     "summarise",
+    "worst_case",
 ]
 
 # Lightest first, since a name is looked for in each until it is found.
-_FILES = ("base", "threshold_policy", "ranges", "results", "judge", "extrapolation")
+_FILES = ("base", "threshold_policy", "ranges", "results", "judge", "extrapolation", "worst")
 
 
 def __getattr__(name: str) -> Any:

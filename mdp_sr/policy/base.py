@@ -110,6 +110,11 @@ class Policy(ABC):
         return next((n for n, row in enumerate(self.front_rows) if row.formulas == self.formulas), None)
 
     @property
+    def tested_ranges(self) -> dict[str, tuple[float, float]]:
+        """What was tested: `ranges`, with the loads and ratios that tie the parameters together."""
+        return self.ranges
+
+    @property
     def exact(self) -> bool:
         """Whether the fit found these formulas to give every optimal threshold."""
         return any(row.exact and row.formulas == self.formulas for row in self.front_rows)

@@ -1,13 +1,15 @@
 """The values that a user gives to `predict`, checked."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from mdp_sr.formula import Formula
+from mdp_sr.formula.names import heading_name
 from mdp_sr.policy.signature import Signature
-from mdp_sr.runtime import InputError, match_name
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 MAX_POINTS = 20_000_000
 # How much of a curve to give over an unbounded variable that was never tested.
@@ -15,7 +17,16 @@ UNTESTED_SPAN = 20
 
 
 def match_input(name: str, known: Iterable[str], what: str) -> str:
-    return match_name("lam" if name.lower() == "lambda" else name, known, what)
+    known = list(known)
+    return match_name(_spelled(name, known), known, what)
+
+
+def _spelled(given: str, known: list[str]) -> str:
+    """A heading such as `arrival rate` stands for the name that `fit` made of it."""
+    if given in known:
+        return given
+    name = "lam" if given.lower() == "lambda" else heading_name(given)
+    return name if name.casefold() in map(str.casefold, known) else given
 
 
 class Inputs:
@@ -26,8 +37,13 @@ class Inputs:
         known = [*signature.parameters, *signature.variables]
         given = {} if table is None else {str(key): table[key] for key in table}
         if hasattr(table, "columns"):  # A table may hold other things too.
-            folded = {key.casefold() for key in known if key not in given}
-            given = {key: column for key, column in given.items() if key in known or key.casefold() in folded}
+            names = {key: _spelled(key, known) for key in given}
+            folded = {key.casefold() for key in known if key not in names.values()}
+            given = {
+                key: given[key]
+                for key, name in names.items()
+                if key in known or (name in known and name not in given) or name.casefold() in folded
+            }
         values: dict[str, np.ndarray] = {}
         for key, value in [*given.items(), *named.items()]:
             if key in signature.features:
@@ -72,6 +88,7 @@ class Inputs:
         return point
 
     def evaluate(self, formula: Formula, point: Mapping[str, np.ndarray], what: str) -> np.ndarray:
+        """Over the states that `covering` added it may have gaps, since some states offer no choice."""
         if missing := [key for key in formula.names if key not in point]:
             raise InputError(f"{what} needs {', '.join(missing)}: add {missing[0]}=VALUE")
         result = formula.evaluate(point)
@@ -79,9 +96,11 @@ class Inputs:
             where = (
                 f"{key}={np.broadcast_to(point[key], result.shape)[undefined][0]:g}" for key in formula.names
             )
-            raise InputError(
-                f"{what}, {formula}, is undefined at {', '.join(where) or 'every point'}: use other values"
-            )
+            fault = f"{what}, {formula}, is undefined at {', '.join(where) or 'every point'}"
+            if undefined.all(axis=tuple(range(len(self.values) - len(point), 0))).any():
+                raise InputError(f"{fault}: use other values")
+            message = f"{fault}, so the curve has a gap; that does no harm only where there is no choice"
+            warnings.warn(message, MdpSrWarning, stacklevel=3)
         return result
 
     def _numbers(self, key: str, given: Any) -> np.ndarray:

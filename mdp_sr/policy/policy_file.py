@@ -38,6 +38,7 @@ class PolicyFile:
     variables: dict[str, Variable] = field(default_factory=dict)
     features: dict[str, Formula] = field(default_factory=dict)
     thresholds: dict[str, Output] = field(default_factory=dict)
+    makes_sense_if: tuple[str, ...] = ()
     states: tuple[str, ...] = ()
     actions: dict[str, list[float]] = field(default_factory=dict)
 
@@ -108,13 +109,23 @@ def read_policy(path: str | Path, kinds: Mapping[str, Callable[[PolicyFile], Loa
         if (kind := typed(data.get("kind"), str, "kind")) not in kinds:
             raise InputError(f"it is of kind {kind!r:.40}: give a policy of kind {' or '.join(kinds)}")
         for row in typed(data.get("front"), list[dict] | None, "front") or []:
-            row.setdefault("formulas", {Ranking.key: row.get("formula")})
+            row.setdefault("formulas", {Ranking.key: row.pop("formula", None)})
+            _drop(row, "size", "length")
+        declared = typed(data.get("parameters"), dict[str, dict] | None, "parameters") or {}
+        positive = {name: fields.pop("positive", None) for name, fields in declared.items()}
+        _drop(data, "format", "kind", "lookahead")
         file = typed(data, PolicyFile)
         for name, parameter in file.parameters.items():
-            file.parameters[name] = _bounded(parameter, data["parameters"][name].get("positive"))
+            file.parameters[name] = _bounded(parameter, positive[name])
         return kinds[kind](file)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _drop(data: dict[str, Any], *keys: str) -> None:
+    """Keys that have been read, or follow from the formulas."""
+    for key in keys:
+        data.pop(key, None)
 
 
 def _bounded(parameter: Parameter, positive: Any) -> Parameter:

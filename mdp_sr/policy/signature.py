@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mdp_sr.formula import Formula, parse
+from mdp_sr.formula.constraints import Constraint
 from mdp_sr.formula.names import one_line
 from mdp_sr.models import Argument, Mode, Model, Parameter, Rule
 from mdp_sr.policy.ranking import Ranking
@@ -91,6 +92,8 @@ class Signature:
     outputs: Mapping[str, Output]
     rankings: tuple[Ranking, ...] = ()
     episodes: Episodes | None = None
+    makes_sense_if: tuple[str, ...] = ()
+    """The model's conditions, written out in the parameters."""
 
     @classmethod
     def of_model(cls, model: type[Model]) -> "Signature":
@@ -112,9 +115,9 @@ class Signature:
             # One step past the end of the range means "never".
             limits = map(bound, t.limits) if t.limits else (bound(on.low, above - 1), bound(on.high, above))
             outputs[key] = Output(t.action, t.on, t.direction, t.over, dict(t.at), *limits)
-        return cls(
-            dict(model.parameters), variables, {key: model.expand(key) for key in model.features}, outputs
-        )
+        features = {key: model.expand(key) for key in model.features}
+        conditions = tuple(map(str, model.conditions(model.makes_sense_if)))
+        return cls(dict(model.parameters), variables, features, outputs, makes_sense_if=conditions)
 
     @classmethod
     def of_table(cls, columns: Iterable[str], target: str) -> "Signature":
@@ -137,6 +140,16 @@ class Signature:
     def quantity(self, text: str) -> Formula:
         """The formula `text` with its features written out."""
         return parse(text).substitute(self.features)
+
+    def has_whole_limits(self, key: str) -> bool:
+        """Whether a level that is kept within them is sure to be whole. If not, its fraction is cut off."""
+        return all(
+            node.op in ("add", "sub", "mul", "neg", "min", "max")
+            or (node.op == "number" and node.value.is_integer())
+            or (node.op == "name" and self.parameters[node.name].integer)
+            for limit in self.outputs[key].limits.values()
+            for node in limit.nodes()
+        )
 
     def label(self, name: str) -> str:
         declared = self.parameters.get(name) or self.variables.get(name)
@@ -166,6 +179,7 @@ class Signature:
         uses = [(end.names, [*self.parameters]) for part in parts for end in (part.low, part.high) if end]
         uses += [(feature.names, [*self.parameters, *self.variables]) for feature in self.features.values()]
         uses += [((*part.over, *part.at, part.on), [*self.variables]) for part in self.outputs.values()]
+        uses += [(Constraint.read(text).names, [*self.parameters]) for text in self.makes_sense_if]
         for names, known in uses:
             if unknown := [name for name in names if name and name not in known]:
                 fix = f"use one of {', '.join(known)}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,6 +23,8 @@ from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from mdp_sr.policy.tested import Tested
 
 _KEEP_WITHIN = {"max": np.maximum, "min": np.minimum}
 
@@ -123,7 +125,7 @@ class ThresholdPolicy(Policy):
         """The thresholds at given parameters and states: numbers or arrays by name, or a table's columns.
 
         If a state variable is left out, the result gains a last axis over it, from its lowest value.
-        Warns outside the tested range.
+        A state where the formula is undefined is then masked. Warns outside the tested range.
         """
         inputs = Inputs(self.signature, table, values)
         prediction = Prediction({}, {})
@@ -131,10 +133,13 @@ class ThresholdPolicy(Policy):
             point = inputs.covering(self.signature.outputs[key].over, self.ranges)
             real = inputs.evaluate(formula, point, f"the formula for {key}")
             level = self._level(key, real, partial(inputs.evaluate, point=point, what=f"the limit of {key}"))
-            whole = np.clip(level, -(2.0**62), 2.0**62).astype(np.int64)
+            whole = np.clip(np.nan_to_num(level), -(2.0**62), 2.0**62).astype(np.int64)
+            if np.isnan(level).any():
+                whole = np.ma.masked_array(whole, np.isnan(level))
             prediction.values[key] = real if real.ndim else real.item()
             prediction.thresholds[key] = whole if whole.ndim else whole.item()
-        self._warn_if_untested(inputs.values)
+        if self.ranges and (message := self._tested.warning(inputs.values)):
+            warnings.warn(message, MdpSrWarning, stacklevel=2)
         return prediction
 
     def answer(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -148,21 +153,17 @@ class ThresholdPolicy(Policy):
         level = to_level(real, self.rounding)
         for op, limit in self.signature.outputs[key].limits.items():
             level = _KEEP_WITHIN[op](level, evaluate(limit))
-        return level
+        return np.trunc(level)
 
-    def _warn_if_untested(self, values: Mapping[str, np.ndarray]) -> None:
-        outside = []
-        for text, (low, high) in self.ranges.items():
-            quantity = self.signature.quantity(text)
-            if set(quantity.names) <= set(values):
-                found = quantity.evaluate(values)
-                if (
-                    beyond := found[(found < low - 1e-9 * abs(low)) | (found > high + 1e-9 * abs(high))]
-                ).size:
-                    outside.append(f"{text} = {beyond[0]:.4g} (tested from {low:g} to {high:g})")
-        if outside:
-            message = f"outside the tested range: {', '.join(outside)}; evaluate the policy there first"
-            warnings.warn(message, MdpSrWarning, stacklevel=3)
+    @property
+    def tested_ranges(self) -> dict[str, tuple[float, float]]:
+        return self._tested.ranges if self.ranges else {}
+
+    @cached_property
+    def _tested(self) -> Tested:
+        from mdp_sr.policy.tested import Tested  # It loads pandas, which a typed formula does not need.
+
+        return Tested(self)
 
     def __repr__(self) -> str:
         formulas = "; ".join(f"{key} = {formula}" for key, formula in self.formulas.items())
@@ -175,9 +176,10 @@ class ThresholdPolicy(Policy):
 
     def _to_file(self) -> dict[str, Any]:
         signature = self.signature
+        optional = {"far": self.far, "makes_sense_if": signature.makes_sense_if}
         return {
             **{key: getattr(self, key) for key in ("er", "baselines", "ranges")},
-            **({"far": self.far} if self.far else {}),
+            **{key: part for key, part in optional.items() if part},
             **{key: getattr(signature, key) for key in ("features", "parameters", "variables")},
             "thresholds": signature.outputs,
             "front": [row.record() for row in self.front],
@@ -186,7 +188,13 @@ class ThresholdPolicy(Policy):
 
     @classmethod
     def _from_file(cls, file: PolicyFile) -> ThresholdPolicy:
-        signature = Signature(file.parameters, file.variables, file.features, file.thresholds)
+        signature = Signature(
+            file.parameters,
+            file.variables,
+            file.features,
+            file.thresholds,
+            makes_sense_if=file.makes_sense_if,
+        )
         if not file.thresholds:  # A file written by hand for a built-in model needs only its formulas.
             signature = Signature.of_model(BUILT_IN[match_name(file.model or "", BUILT_IN, "model")])
         signature.check()

@@ -1,14 +1,16 @@
 """JSON values, checked against annotations and turned into what those name."""
 
 import math
-from collections.abc import Mapping
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
 from inspect import signature
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.names import one_line
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import InputError, MdpSrWarning
 
 _WANTED = {
     dict: "an object",
@@ -34,6 +36,7 @@ def typed(value: Any, kind: Any, where: str = "") -> Any:
         return typed(value, type(value) if type(value) in parts else parts[0], where)
     if origin is Annotated:  # Figures with fixed names. JSON has no infinity, so null stands for it.
         figures = typed(value, dict[str, float | None], where)
+        _name_unknown(figures, parts[1], where)
         return {key: math.inf if figures.get(key) is None else figures[key] for key in parts[1]}
     if origin in (dict, Mapping):
         items = _plain(value, dict, where).items()
@@ -45,6 +48,7 @@ def typed(value: Any, kind: Any, where: str = "") -> Any:
 
 def _record(data: dict[str, Any], kind: type, where: str) -> Any:
     """A field that is null or missing takes its default, if it has one."""
+    _name_unknown(data, signature(kind).parameters, where)
     hints = get_type_hints(kind, include_extras=True)
     fields = {
         key: typed(data.get(key), hints[key], _inside(where, key))
@@ -52,6 +56,14 @@ def _record(data: dict[str, Any], kind: type, where: str) -> Any:
         if data.get(key) is not None or field.default is field.empty
     }
     return kind(**fields)
+
+
+def _name_unknown(keys: Iterable[str], known: Collection[str], where: str) -> None:
+    """A warning, not an error, since a later release may have added the key."""
+    for key in (key for key in keys if key not in known):
+        hint = "".join(f": did you mean {close}?" for close in get_close_matches(key.lower(), known, n=1))
+        message = f"the policy file's key {_inside(where, key)!r} is unknown, and has no effect{hint}"
+        warnings.warn(message, MdpSrWarning, stacklevel=2)
 
 
 def _plain(value: Any, kind: type, where: str) -> Any:

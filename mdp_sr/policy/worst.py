@@ -2,21 +2,75 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mdp_sr.dataset import Design, load_design
+from mdp_sr.dataset.axes import Range, Values
 from mdp_sr.dataset.surroundings import Region
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model
-from mdp_sr.policy.judge import Judge
-from mdp_sr.runtime import InputError, MdpSrWarning, progress
+from mdp_sr.policy.climb import Climb, costs
+from mdp_sr.policy.tested import tied
+from mdp_sr.policy.threshold_policy import ThresholdPolicy
+from mdp_sr.runtime import InputError, MdpSrWarning
 
-_STEPS = (0.15, 0.08, 0.04, 0.02, 0.01, 0.004)
-"""How far each round looks around its leaders, as a share of each range."""
-_APART = 0.15
-"""Leaders are at least this far apart, so that each stands for another weak spot."""
-_LEADERS = 4
+_OWN_STARTS = 6
+
+
+@dataclass(frozen=True)
+class WorstCase:
+    """The worst instance that a search found. A worse one may exist."""
+
+    er: float
+    """In per cent. Infinite if a formula is undefined there, or the policy is unstable."""
+    instance: dict[str, float]
+    tried: int
+    """How many instances were costed, the design's own included."""
+    unsolved: int
+    """How many more could not be solved."""
+
+
+def worst_case(
+    policy: ThresholdPolicy, design: Any = None, *, budget: int = 800, seed: int = 0, jobs: int | None = None
+) -> WorstCase:
+    """Search a design's ranges, between its instances too, for the highest E_r of a policy.
+
+    `design` is by default the one that the policy was fitted or tested on, or else the model's. All its
+    instances are costed, and then up to `budget` more. Ctrl-C keeps the worst so far.
+    """
+    if not (isinstance(budget, int) and budget >= 0 and seed >= 0):
+        raise InputError(f"budget and seed must be whole numbers of 0 or more, got {budget} and {seed}")
+    model = policy.load_model()
+    tested = pd.DataFrame(policy.test_instances) if design is None and policy.test_instances else None
+    loaded = load_design(model, design if design is not None else policy.design or tested)
+    own = pd.concat([loaded.instances(), tested]).astype(float).drop_duplicates(ignore_index=True)
+    own_er = costs(policy, own, jobs)
+    region = Region(model, _opened(tied(policy.signature, loaded)), closed=True)
+    climb = Climb(policy, region, np.random.default_rng(seed), jobs)
+    try:
+        if region and budget and not np.isinf(own_er).any():
+            climb.run(budget, starts=own.iloc[np.argsort(-own_er, kind="stable")[:_OWN_STARTS]])
+    except KeyboardInterrupt:
+        warnings.warn("interrupted: this is the worst case so far", MdpSrWarning, stacklevel=2)
+    er = np.append(own_er, climb.er)
+    if er.max() < 0:
+        raise InputError("no instance of the design could be solved: evaluate the policy to see why")
+    worst = pd.concat([own, region.instances(climb.tried)]).iloc[int(er.argmax())]
+    return WorstCase(float(er.max()), model(**worst).values, int((er >= 0).sum()), int((er < 0).sum()))
+
+
+def _opened(design: Design) -> Design:
+    """With each list as the range from its lowest to its highest value. A list of 0 and 1 is a switch."""
+    ranges = {
+        name: Range(axis.low, axis.high, integer=name in design.integers or set(axis.values) == {0, 1})
+        for name, axis in design.vary.items()
+        if isinstance(axis, Values) and name in design.factors
+    }
+    return replace(design, vary={**design.vary, **ranges})
 
 
 def weak_spots(
@@ -31,41 +85,10 @@ def weak_spots(
 ) -> pd.DataFrame:
     """The instances that were tried, worst first, with their `er`: infinite where a formula is undefined.
 
-    Half of the `budget` of solves samples the region. The rest climbs from the worst few, in shrinking steps.
+    Each `leader` stands for another weak spot.
     """
-
-    def costed(unit: np.ndarray) -> np.ndarray:
-        er = np.full(len(unit), -1.0)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", MdpSrWarning)
-            try:
-                judge = Judge(model, region.instances(unit), rounding=rounding, jobs=jobs)
-                er[judge.instances.index] = np.nan_to_num(judge.er(formulas), nan=np.inf, posinf=np.inf)
-            except InputError:  # None could be solved.
-                pass
-        advance(len(unit))
-        return er
-
-    each = max(budget // (2 * len(_STEPS)), 1)
-    with progress("Looking for the worst case", budget) as advance:
-        tried = region.draws(budget // 2, rng)
-        er = costed(tried)
-        for number, step in enumerate(_STEPS if len(tried) else ()):
-            leaders = _leaders(tried, er)[: max(_LEADERS - number // 2, 1)]
-            around = tried[np.resize(leaders, 8 * each)] + step * rng.standard_normal(
-                (8 * each, tried.shape[1])
-            )
-            unit = region.among(around, each)
-            tried, er = np.vstack([tried, unit]), np.append(er, costed(unit))
-    table = region.instances(tried).assign(er=er, leader=np.isin(np.arange(er.size), _leaders(tried, er)))
-    return table[er >= 0].sort_values("er", ascending=False, kind="stable", ignore_index=True)
-
-
-def _leaders(unit: np.ndarray, er: np.ndarray) -> list[int]:
-    leaders: list[int] = []
-    for point in np.argsort(-er, kind="stable"):
-        if len(leaders) < 2 * _LEADERS and all(
-            np.abs(unit[point] - unit[other]).max() > _APART for other in leaders
-        ):
-            leaders.append(int(point))
-    return leaders
+    climb = Climb(ThresholdPolicy.from_formula(model, formulas, rounding=rounding), region, rng, jobs)
+    climb.run(budget)
+    leader = np.isin(np.arange(climb.er.size), climb.leaders())
+    table = region.instances(climb.tried).assign(er=climb.er, leader=leader)
+    return table[climb.er >= 0].sort_values("er", ascending=False, kind="stable", ignore_index=True)

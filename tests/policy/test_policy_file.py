@@ -144,3 +144,23 @@ def test_load_policy_names_the_kinds_that_it_knows(tmp_path):
     (tmp_path / "policy.json").write_text(json.dumps({"format": 1, "kind": "table"}))
     with pytest.raises(InputError, match=r"'table'.*threshold or index"):
         load_policy(tmp_path / "policy.json")
+
+
+@pytest.mark.parametrize(
+    ("place", "named"),
+    [
+        (("Rounding",), "'Rounding'.*did you mean rounding"),
+        (("thresholds", "flush", "hihg"), r"'thresholds\.flush\.hihg'.*did you mean high"),
+        (("parameters", "lam", "minimum"), r"parameters\.lam\.minimum"),
+        (("front", 0, "er", "worst"), r"front\[\]\.er\.worst"),
+    ],
+)
+def test_an_unknown_key_is_named(tmp_path, place, named):
+    data = parent = json.loads(FORMAT_1.read_text())
+    for key in place[:-1]:
+        parent = parent[key]
+    parent[place[-1]] = 1
+    (tmp_path / "policy.json").write_text(json.dumps(data))
+    with pytest.warns(MdpSrWarning, match=named) as caught:
+        load_policy(tmp_path / "policy.json")
+    assert len(caught) == 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,11 +15,15 @@ from mdp_sr.analysis.domain import Point
 from mdp_sr.analysis.plots import style
 from mdp_sr.analysis.plots.index_map import index_map
 from mdp_sr.forms import Failure, Solution, solve_many
+from mdp_sr.forms.controls import Controls
+from mdp_sr.forms.threshold import ThresholdForm
+from mdp_sr.models import Model
 from mdp_sr.policy import Policy, ThresholdPolicy, ranges_of
 from mdp_sr.policy.base import require_policy
 from mdp_sr.policy.signature import Output
 from mdp_sr.policy.words import point_in_words
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.solver.methods import policy_iteration
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,6 +41,8 @@ class _Optimal(NamedTuple):
     levels: np.ndarray
     """NaN where there is no threshold within the solver's reach."""
     visited: np.ndarray
+    acts: dict[int, tuple[np.ndarray, np.ndarray]]
+    """By place where the optimum may be no threshold policy: the states, and whether it acts in each."""
 
 
 def policy_map(
@@ -118,7 +125,7 @@ def _states(policy: ThresholdPolicy, name: str, point: Point) -> np.ndarray:
 def _sweep(policy: ThresholdPolicy, name: str, point: dict[str, float]) -> np.ndarray:
     """Values of one parameter around the point, as far as the tested range goes."""
     signature, start = policy.signature, point[name]
-    ranges = policy.ranges or ranges_of(
+    ranges = policy.tested_ranges or ranges_of(
         signature, policy.formulas.values(), domain.design_of(policy).instances()
     )
     ends = (
@@ -157,16 +164,46 @@ def _optimal(policy: ThresholdPolicy, key: str, name: str, places: np.ndarray, p
 
     others = [state for state in policy.signature.outputs[key].over if state != name]
     parts = [rows_of(result) if isinstance(result, Solution) else pd.DataFrame() for result in results]
+
+    def acts_at(places: np.ndarray) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        acts = {}
+        for number, (values, result) in enumerate(zip(table.to_dict("records"), results, strict=True)):
+            if isinstance(result, Solution) and result.exceptions:
+                states, row_at = _optimal_actions(model(**values), result, key)
+                for place in [number] if name in instance else range(len(places)):
+                    acts[place] = states, row_at({**point, name: places[place]})
+        return acts
+
     if name in instance:
         levels = np.array([part[_LEVEL].iloc[0] if len(part) else np.nan for part in parts])
-        return _Optimal(places, levels, np.ones(len(places), bool))
+        return _Optimal(places, levels, np.ones(len(places), bool), acts_at(places))
     if parts[0].empty:
         raise InputError(f"the optimal policy is not known at {point_in_words(point)}: use lower states")
     rows = parts[0].sort_values(name)
     shares = rows[_SHARE].to_numpy() / max(rows[_SHARE].sum(), 1e-300)
     visited = (shares.cumsum() > _UNSEEN) & (shares[::-1].cumsum()[::-1] > _UNSEEN)
     visited[visited.argmax() :][: _LEAST_STATES + 1] = True
-    return _Optimal(rows[name].to_numpy(float), rows[_LEVEL].to_numpy(), visited)
+    places = rows[name].to_numpy(float)
+    return _Optimal(places, rows[_LEVEL].to_numpy(), visited, acts_at(places))
+
+
+def _optimal_actions(
+    instance: Model, solution: Solution, key: str
+) -> tuple[np.ndarray, Callable[[Point], np.ndarray]]:
+    """The values of a threshold's variable and, for a point of its curve, where its action is optimal."""
+    system = Controls(instance, solution.box)
+    form = system.forms[instance.owner_of(key)]
+    assert isinstance(form, ThresholdForm)
+    chosen = policy_iteration(system.problem, system.decisions(solution.levels)).chosen
+    acts = np.isin(chosen[form.decision][form.cells], form.options)[:, :: form.sign]
+    states = np.arange(form.axis.low, form.axis.high + 1)
+    kept = (form.axis.inner[0] <= states) & (states <= form.axis.inner[1])
+
+    def row_at(point: Point) -> np.ndarray:
+        distance = sum(np.abs(column - point[name]) for name, column in system.grids[key].items())
+        return acts[np.argmin(distance), kept]
+
+    return states[kept], row_at
 
 
 def _limits(levels: np.ndarray) -> tuple[float, float]:
@@ -190,5 +227,16 @@ def _draw_optimal(
     known = np.append(border[np.isfinite(border)], limits)
     far = known.max() + 1 if above else known.min() - 1
     label = style.literal(f"optimal to {output.action}")
+    border[list(optimal.acts)] = np.nan
     ax.stairs(np.nan_to_num(border, nan=far), edges, baseline=far, fill=True, color=style.PALE, label=label)
+    for place, (states, acts) in optimal.acts.items():
+        first, past = np.flatnonzero(np.diff(acts, prepend=False, append=False)).reshape(-1, 2).T
+        ax.bar(
+            edges[place],
+            past - first,
+            np.diff(edges)[place],
+            states[first] - 0.5,
+            align="edge",
+            color=style.PALE,
+        )
     ax.stairs(border, edges, baseline=None, color=style.BLUE, linewidth=0.8)

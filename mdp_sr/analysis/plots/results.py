@@ -10,6 +10,7 @@ from mdp_sr.analysis.plots import style
 from mdp_sr.formula import parse
 from mdp_sr.policy import Evaluation, Policy
 from mdp_sr.policy.base import require_policy
+from mdp_sr.policy.estimators import policy_of
 from mdp_sr.runtime import InputError
 
 if TYPE_CHECKING:
@@ -23,13 +24,14 @@ _LINES = {
     "mean": ("mean", style.ER_LABEL),
     "median": ("median", style.ER_LABEL),
     "error": ("error", "error of the thresholds, per cent"),
+    "loss": ("loss", "training loss"),
     "score": ("mean return", _RETURN),
 }
 
 
-def front(policy: Policy, *, ax: Axes | None = None) -> Axes:
-    """E_r, or the error or the return, of the best formula of each size."""
-    require_policy(policy)
+def front(policy: Any, *, ax: Axes | None = None) -> Axes:
+    """E_r, or the error or the return, of the best formula of each size. An estimator will do too."""
+    policy = policy_of(policy)
     if not (sizes := [row.size for row in policy.front_rows]):
         raise InputError("this policy has no front: only one that a search found has")
     ax, columns = style.axes(ax), front_columns(policy)

@@ -126,12 +126,12 @@ def ranges(subject: Subject) -> list:
             *(Cell(f"{end:g}", "number") for end in ends),
             str(signature.features.get(text, signature.label(text))),
         ]
-        for text, ends in policy.ranges.items()
+        for text, ends in policy.tested_ranges.items()
     ]
     parts: list = ["This rule has no tested range."]
     if rows:
         parts = [
-            "Outside these ranges nothing is known of its cost, and predict warns.",
+            "Outside these ranges, predict warns.",
             table(["Quantity", "From", "To", "Meaning" if any(row[-1] for row in rows) else ""], rows),
         ]
     names = dict.fromkeys(name for key in policy.formulas for name in domain.analysed_names(policy, key))

@@ -1,0 +1,221 @@
+"""The region in which a policy was tested, as ranges of quantities in its parameters. No model is needed."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.dataset import Design, load_design
+from mdp_sr.dataset.surroundings import continuous
+from mdp_sr.formula import Formula, call, name, number, parse, simplify
+from mdp_sr.formula.constraints import Constraint
+from mdp_sr.policy.base import Policy
+from mdp_sr.policy.ranges import Ranges, Scales, outside, ranges_of, span_of, ties_of, within
+from mdp_sr.policy.signature import Signature
+from mdp_sr.runtime import InputError, MdpSrWarning
+
+_POINTS = 4096
+_SPLITS = ("train", "validation", "test")
+
+# For each operator, its arguments u and v in terms of its value y.
+_INVERSES = {
+    op: tuple(map(parse, texts))
+    for op, texts in {
+        "add": ("y - v", "y - u"),
+        "sub": ("y + v", "u - y"),
+        "mul": ("y/v", "y/u"),
+        "div": ("y*v", "u/y"),
+        "pow": ("y**(1/v)", "log(y)/log(u)"),
+        "neg": ("-y",),
+        "inv": ("1/y",),
+        "sqrt": ("y**2",),
+        "log": ("exp(y)",),
+        "exp": ("log(y)",),
+    }.items()
+}
+
+
+class Tested:
+    """That of the policy's design or, if it was last evaluated elsewhere, of those instances."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._signature, self.ranges = policy, policy.signature, policy.ranges
+        self._names: dict[Formula, str] = {}
+        parameters, tested = set(self._signature.parameters), pd.DataFrame(policy.test_instances or {})
+        self._design = design = _stored_design(policy.design, parameters)
+        if design:
+            found = self._of(design)
+            if tested.empty or within(self._signature, found, tested).all():
+                # A design that was solved in part was tested only as far as those instances go.
+                self.ranges = self.ranges | found if _is_solved(design, policy) else found | self.ranges
+                return
+        if len(tested) and parameters and parameters <= set(tested):
+            self.ranges = self.ranges | ties_of(self._scales(tested), self.ranges)
+
+    def warning(self, values: Mapping[str, np.ndarray]) -> str | None:
+        """What to say of these points, if any lies outside."""
+        said = []
+        for text, (low, high) in self.ranges.items():
+            quantity = self._signature.quantity(text)
+            if set(quantity.names) <= set(values):
+                found = quantity.evaluate(values)
+                if (beyond := found[outside(found, (low, high))]).size:
+                    named = " = ".join(dict.fromkeys([self._names.get(simplify(quantity), text), text]))
+                    said.append(f"{named} = {beyond[0]:.4g} (tested from {low:g} to {high:g})")
+        if not said:
+            return None
+        advice = "evaluate the policy there first"
+        if (far := self._policy.far) and self._is_far(values):
+            mean, worst = (round(far.er[key], 6) for key in ("mean", "max"))
+            advice = f"the far test covers this: E_r had a mean of {mean:.3g}% and at worst {worst:.3g}%"
+            advice += f" on {far.where}"
+        return f"outside the tested range: {', '.join(said)}; {advice}"
+
+    def _is_far(self, values: Mapping[str, np.ndarray]) -> bool:
+        signature = self._signature
+        if not (self._far_ranges and signature.parameters.keys() <= values.keys()):
+            return False
+        makes_sense = all(Constraint.read(text).holds(values).all() for text in signature.makes_sense_if)
+        return makes_sense and bool(within(signature, self._far_ranges, values).all())
+
+    @cached_property
+    def _far_ranges(self) -> Ranges:
+        if not (self._design and (far := self._policy.far) and 1 < far.factor <= 1000):
+            return {}
+        vary = {**self._design.vary, **continuous(self._design, far.factor)}
+        return self._policy.ranges | self._of(replace(self._design.unsampled(), vary=vary, listed=False))
+
+    def _scales(self, instances: pd.DataFrame) -> Scales:
+        """The stored ranges are of pure numbers if the formulas hold in any units."""
+        return Scales(self._signature, instances, map(parse, self._policy.ranges))
+
+    def _of(self, design: Design) -> Ranges:
+        """The stored quantities, the design's varied names and its conditions, over all of its ranges."""
+        signature, parameters = self._signature, set(design.parameters)
+        box = (
+            design.instances() if design.listed else design.from_unit(_corners_and_more(len(design.factors)))
+        )
+        if (box := box.dropna()).empty:
+            return {}
+        scales, ranges, texts = self._scales(box), Ranges(), dict[Formula, str]()
+
+        def add(text: str | None, digits: int, values: np.ndarray | None = None) -> None:
+            if (
+                text is not None
+                and (quantity := signature.quantity(text)).names
+                and set(quantity.names) <= parameters
+            ):
+                text = texts.setdefault(simplify(quantity), text)
+                if span := span_of(quantity.evaluate(box) if values is None else values, digits):
+                    low, high = ranges.get(text, span)
+                    ranges[text] = max(low, span[0]), min(high, span[1])
+
+        for text in self._policy.ranges:
+            add(text, 2)
+        known = _in_parameters(design)
+        for key in (known.keys() & design.factors) - parameters:
+            self._names[simplify(known[key])] = key
+        for key in (key for key in design.factors if key in known and not design.listed):
+            if text := scales.pure(str(known[key])):  # A rate may be there already, as a time.
+                add(texts.get(simplify(call("inv", signature.quantity(text))), text), 6)
+        for quantity, low, high in _conditions(design, known, box):
+            if text := scales.pure(str(quantity)):
+                scale = simplify(call("div", signature.quantity(text), quantity)).evaluate(box)
+                add(text, 6, quantity.evaluate(box).clip(low, high) * scale)
+        if design.listed or not set(design.factors) <= set(known):
+            rows = box if design.listed else box[box["feasible"]]
+            ranges |= ties_of(self._scales(rows), ranges) if len(rows) else {}
+        return ranges
+
+
+def tied(signature: Signature, design: Design) -> Design:
+    """A table's columns are drawn independently, so keep loads and ratios within what its rows span."""
+    if not design.listed:
+        return design
+    spans = ranges_of(signature, [], rows := design.instances())
+    spans |= ties_of(Scales(signature, rows, []), spans)
+    require = [
+        Constraint((number(low), signature.quantity(text), number(high)), ("<=", "<="))
+        for text, (low, high) in spans.items()
+    ]
+    return replace(design, require=tuple(require))
+
+
+def _stored_design(stored: Mapping[str, Any] | None, parameters: set[str]) -> Design | None:
+    """A record that cannot be read must not stop a prediction: the stored ranges still hold."""
+    with suppress(InputError), warnings.catch_warnings(action="ignore", category=MdpSrWarning):
+        if stored and set((design := load_design(None, stored)).parameters) == parameters:
+            return design
+    return None
+
+
+def _is_solved(design: Design, policy: Policy) -> bool:
+    try:
+        return sum(policy.settings["instances"][split] for split in _SPLITS) >= len(design.instances())
+    except (KeyError, TypeError):
+        return True
+
+
+def _corners_and_more(dimensions: int) -> np.ndarray:
+    """Points of the unit cube, of which half are corners and many others lie on faces."""
+    unit = np.random.default_rng(0).uniform(-0.5, 1.5, (_POINTS, dimensions)).clip(0, 1)
+    return np.vstack([unit, unit.round()])
+
+
+def _in_parameters(design: Design) -> dict[str, Formula]:
+    """Each of the design's names that can be worked out from an instance, such as load from lam = load*mu."""
+    helpers = {key: number(axis.low) for key, axis in design.vary.items() if key not in design.factors}
+    known = helpers | {key: name(key) for key in design.parameters}
+    derived: dict[str, Formula] = {}
+    for key, formula in design.derive.items():
+        derived[key] = formula.substitute({other: f for other, f in derived.items() if other not in known})
+    for _ in design.factors:
+        for key in (key for key in design.parameters if key in derived):
+            unknown = [node.name for node in derived[key].nodes() if node.name and node.name not in known]
+            if len(unknown) == 1 and (
+                found := _solved(derived[key].substitute(known), name(key), unknown[0])
+            ):
+                known[unknown[0]] = simplify(found)
+    return {key: formula.substitute(known) for key, formula in derived.items()} | known
+
+
+def _solved(formula: Formula, value: Formula, unknown: str) -> Formula | None:
+    """`unknown` from formula = value, where it stands once."""
+    while formula.op in _INVERSES:
+        place = int(unknown not in formula.args[0].names)
+        value = _INVERSES[formula.op][place].substitute(
+            dict(zip("yuv", (value, *formula.args), strict=False))
+        )
+        formula = formula.args[place]
+    return None if formula.args else value
+
+
+def _conditions(
+    design: Design, known: Mapping[str, Formula], box: pd.DataFrame
+) -> Iterator[tuple[Formula, float, float]]:
+    """Each comparison of the design, as a quantity with its lowest and highest value."""
+    for condition in design.require + design.sample_where:
+        terms = [term.substitute(known) for term in condition.terms]
+        for left, sign, right in zip(terms, condition.signs, terms[1:], strict=False):
+            if not left.names:
+                left, sign, right = right, sign.translate(str.maketrans("<>", "><")), left
+            if sign == "!=" or not left.names or not {*left.names, *right.names} <= set(design.parameters):
+                continue
+            if not right.names:
+                quantity, bound = left, float(right.evaluate({}))
+            elif (right.evaluate(box) > 0).all():
+                quantity, bound = call("div", left, right), 1.0
+            else:
+                quantity, bound = call("sub", left, right), 0.0
+            gap = 0 if "=" in sign else 1e-5 * abs(bound)
+            yield (
+                quantity,
+                -math.inf if "<" in sign else bound + gap,
+                math.inf if ">" in sign else bound - gap,
+            )
