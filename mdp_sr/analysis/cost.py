@@ -20,7 +20,7 @@ from mdp_sr.formula import call, name, number
 from mdp_sr.policy import Judge, ThresholdPolicy, summarise
 from mdp_sr.policy.front import STATISTICS
 from mdp_sr.policy.inputs import match_input
-from mdp_sr.runtime import InputError, match_name
+from mdp_sr.runtime import InputError, match_name, whole_number
 
 ERRORS = (-50, -20, -10, -5, 0, 5, 10, 20, 50)
 SAMPLE = 100
@@ -140,7 +140,7 @@ def uncertainty_cost(
     keys = estimated_parameters(policy, uncertainty)
     laws = {key: _law(key, stated) for key, stated in zip(keys, uncertainty.values(), strict=True)}
     if draws is not None:
-        domain.whole_number("draws", draws, 1, MAX_DRAWS)
+        whole_number("draws", draws, 1, MAX_DRAWS)
     estimates, rng = Estimates(policy, design, at, seed, jobs), domain.random_numbers(seed)
     count = draws or max(32, 1000 // len(estimates.judge.instances))
     columns = {key: law.ppf((rng.permutation(count) + 0.5) / count) for key, law in laws.items()}

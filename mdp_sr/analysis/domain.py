@@ -13,7 +13,7 @@ from mdp_sr.models import Parameter
 from mdp_sr.policy import Policy, ThresholdPolicy
 from mdp_sr.policy.base import require_policy
 from mdp_sr.policy.inputs import UNTESTED_SPAN, Inputs
-from mdp_sr.runtime import InputError, match_name
+from mdp_sr.runtime import InputError, match_name, whole_number
 
 Point = Mapping[str, Any]
 
@@ -27,12 +27,6 @@ def require_thresholds(policy: Policy) -> None:
 def threshold_named(policy: ThresholdPolicy, key: str | None) -> str:
     """By default the first."""
     return next(iter(policy.formulas)) if key is None else match_name(key, policy.formulas, "threshold")
-
-
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    if not (isinstance(value, int | np.integer) and low <= value <= high):
-        raise InputError(f"{name} must be a whole number from {low} to {high:,}, got {value!r:.40}")
-    return int(value)
 
 
 def random_numbers(seed: int) -> np.random.Generator:

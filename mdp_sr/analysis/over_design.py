@@ -13,7 +13,7 @@ from mdp_sr.dataset import Design
 from mdp_sr.formula.derivatives import derivative
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.tested import tied
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name, whole_number
 
 MAX_SAMPLES = 2**20
 _REDRAWS = 120
@@ -38,7 +38,7 @@ def sobol_indices(
     drawn again, which keeps these definitions but makes the factors dependent: `first` may exceed `total`.
     """
     domain.require_thresholds(policy)
-    count = 1 << (domain.whole_number("samples", samples, 64, MAX_SAMPLES) - 1).bit_length()
+    count = 1 << (whole_number("samples", samples, 64, MAX_SAMPLES) - 1).bit_length()
     loaded, rows = tied(policy.signature, domain.design_of(policy, design)), []
     for key in policy.formulas:
         sampler = _Sampler(policy, key, loaded, _fixed_states(policy, at or {}), domain.random_numbers(seed))

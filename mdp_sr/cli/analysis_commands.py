@@ -177,12 +177,7 @@ def export(
     """Write a policy as code or mathematics, with its rounding rule and tested range."""
     from mdp_sr import exporters
 
-    source, target = (
-        policy_source.source,
-        match_name(to, [key for key in exporters.TARGETS if key != "sympy"], "target"),
-    )
-    if out and out.exists() and Path(source).exists() and out.samefile(source):
-        raise InputError(f"{out} is the policy itself: choose another file for --out")
+    target = match_name(to, [key for key in exporters.TARGETS if key != "sympy"], "target")
     text = exporters.export(policy_source.open(), target, out=out)
     if as_json:
         print_json({"text": text} | ({"path": out} if out else {}))

@@ -20,7 +20,7 @@ TARGETS: dict[str, Any] = {
 
 
 @overload
-def export(policy: Any, to: Literal["sympy"]) -> Symbolic: ...  # type: ignore[overload-overlap]
+def export(policy: Any, to: Literal["sympy"]) -> Symbolic: ...
 @overload
 def export(policy: Any, to: str, *, out: str | Path | None = None) -> str: ...
 def export(policy: Any, to: str, *, out: str | Path | None = None) -> str | Symbolic:

@@ -105,12 +105,8 @@ class Tested:
             return {}
         scales, ranges, texts = self._scales(box), Ranges(), dict[Formula, str]()
 
-        def add(text: str | None, digits: int, values: np.ndarray | None = None) -> None:
-            if (
-                text is not None
-                and (quantity := signature.quantity(text)).names
-                and set(quantity.names) <= parameters
-            ):
+        def add(text: str, digits: int, values: np.ndarray | None = None) -> None:
+            if (quantity := signature.quantity(text)).names and set(quantity.names) <= parameters:
                 text = texts.setdefault(simplify(quantity), text)
                 if span := span_of(quantity.evaluate(box) if values is None else values, digits):
                     low, high = ranges.get(text, span)
@@ -119,15 +115,16 @@ class Tested:
         for text in self._policy.ranges:
             add(text, 2)
         known = _in_parameters(design)
+        digits = 2 if design.derive.keys() & design.integers else 6  # Rounding blurs the ends.
         for key in (known.keys() & design.factors) - parameters:
             self._names[simplify(known[key])] = key
         for key in (key for key in design.factors if key in known and not design.listed):
-            if text := scales.pure(str(known[key])):  # A rate may be there already, as a time.
-                add(texts.get(simplify(call("inv", signature.quantity(text))), text), 6)
+            if pure := scales.pure(str(known[key])):  # A rate may be there already, as a time.
+                add(texts.get(simplify(call("inv", signature.quantity(pure))), pure), digits)
         for quantity, low, high in _conditions(design, known, box):
-            if text := scales.pure(str(quantity)):
-                scale = simplify(call("div", signature.quantity(text), quantity)).evaluate(box)
-                add(text, 6, quantity.evaluate(box).clip(low, high) * scale)
+            if pure := scales.pure(str(quantity)):
+                scale = simplify(call("div", signature.quantity(pure), quantity)).evaluate(box)
+                add(pure, 6, quantity.evaluate(box).clip(low, high) * scale)
         if design.listed or not set(design.factors) <= set(known):
             rows = box if design.listed else box[box["feasible"]]
             ranges |= ties_of(self._scales(rows), ranges) if len(rows) else {}

@@ -16,7 +16,7 @@ from mdp_sr.models import Model
 from mdp_sr.policy.climb import Climb, costs
 from mdp_sr.policy.tested import tied
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, MdpSrWarning, whole_number
 
 _OWN_STARTS = 6
 
@@ -42,8 +42,7 @@ def worst_case(
     `design` is by default the one that the policy was fitted or tested on, or else the model's. All its
     instances are costed, and then up to `budget` more. Ctrl-C keeps the worst so far.
     """
-    if not (isinstance(budget, int) and budget >= 0 and seed >= 0):
-        raise InputError(f"budget and seed must be whole numbers of 0 or more, got {budget} and {seed}")
+    budget, seed = whole_number("budget", budget, 0), whole_number("seed", seed, 0)
     model = policy.load_model()
     tested = pd.DataFrame(policy.test_instances) if design is None and policy.test_instances else None
     loaded = load_design(model, design if design is not None else policy.design or tested)
