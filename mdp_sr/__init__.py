@@ -33,7 +33,19 @@ if TYPE_CHECKING:
     from mdp_sr.exporters import export
     from mdp_sr.forms import Failure, Solution, solve, solve_many
     from mdp_sr.formula import Formula, parse, simplify
-    from mdp_sr.models import Action, Argument, Event, Mode, Model, Parameter, State, Threshold, load_model
+    from mdp_sr.models import (
+        Action,
+        Argument,
+        Event,
+        Horizon,
+        Mode,
+        Model,
+        Parameter,
+        PerEvent,
+        State,
+        Threshold,
+        load_model,
+    )
     from mdp_sr.policy import Evaluation, ThresholdPolicy, evaluate, extrapolate, worst_case
     from mdp_sr.regression import ThresholdRegressor
     from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, cluster
@@ -50,6 +62,7 @@ __all__ = [
     "Failure",
     "Formula",
     "GymTask",
+    "Horizon",
     "IndexPolicy",
     "IndexSearch",
     "InputError",
@@ -57,6 +70,7 @@ __all__ = [
     "Mode",
     "Model",
     "Parameter",
+    "PerEvent",
     "Sensitivity",
     "Solution",
     "State",

@@ -51,7 +51,7 @@ class BurnIn(Model):
     D = Parameter("money", label="cost of shipping a faulty unit")
     x = State(0, None, label="the tests passed")
     unit = Mode("held", "gone")
-    discount_factor = 1 - 1e-9  # Stands for the total cost.
+    total_cost = True
     thresholds = {"T": Threshold("ship", on="x", at={"unit": "held"})}
     design = {
         "points": 500,
@@ -94,7 +94,7 @@ class SlowServer(Model):
     K = Parameter("money", label="fee for a job")
     n = State(0, 200, start=200, label="the jobs at the fast server")
     slow = Mode("idle", "busy")
-    discount_rate = "1e-9*mu1"  # Stands for the total cost, in any unit of time.
+    total_cost = True
     thresholds = {"T": Threshold("hand over", on="n", at={"slow": "idle"})}
     design = {
         "points": 500,

@@ -52,7 +52,7 @@ class HouseSelling(Model):
     v = Parameter("money", label="worth of a unit of an offer")
     x = State(0, "M", label="the offer in hand")
     house = Mode("for sale", "sold")
-    discount_factor = 1 - 1e-9  # Stands for the total cost.
+    total_cost = True
     thresholds = {"T": Threshold("accept", on="x", at={"house": "for sale"})}
     design = {
         "points": 500,

@@ -19,7 +19,7 @@ class SpeedScaling(Model):
     h = Parameter("money/time", label="holding cost per job")
     k = Parameter("money*time**2", label="price of power")
     n = State(0, 70, start=70, label="the jobs left")
-    discount_rate = "1e-9*mu2"  # Stands for the total cost, in any unit of time.
+    total_cost = True
     thresholds = {"T2": Threshold("medium", on="n"), "T3": Threshold("fast", on="n")}
     design = {
         "points": 500,

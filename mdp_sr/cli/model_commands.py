@@ -64,7 +64,16 @@ def solve(
 
     instance = load_model(model)(**read_assignments(assignments))
     solution = forms.solve(instance, method=method)
-    keys = ("cost", "thresholds", "converged", "error_bound", "measures", "exceptions", "threshold_cost")
+    keys = (
+        "cost",
+        "thresholds",
+        "converged",
+        "error_bound",
+        "measures",
+        "exceptions",
+        "threshold_cost",
+        "notes",
+    )
     result = {key: getattr(solution, key) for key in keys}
     if (rule := read_rule(baseline)) is not None:
         import pandas as pd
@@ -72,7 +81,7 @@ def solve(
         from mdp_sr.policy import ThresholdPolicy, evaluate
 
         yours = evaluate(ThresholdPolicy.from_formula(type(instance), rule), pd.DataFrame([instance.values]))
-        result["baseline"] = yours.table.iloc[0][["cost", "er"]].to_dict()
+        result["baseline"] = yours.table.iloc[0][["cost", "er", "absolute_gap", "converged"]].to_dict()
     if as_json:
         print_json(result)
         return

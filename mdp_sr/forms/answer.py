@@ -45,6 +45,8 @@ class Answer:
     def curve(self, key: str, wide: "Answer", priced: bool) -> Curve:
         """The rows that `wide` confirms."""
         reading, keep = self._beside(wide, key)
+        if (left := self.system.instance.horizon_variable()) in self.system.grids[key]:
+            keep = keep & (self.system.grids[key][left] > 0)
         level, kind, target, found, probability, onset, _ = (column[keep] for column in reading)
         over = {name: values[keep] for name, values in self.system.grids[key].items()}
         prices = np.full((keep.size, OFFSETS.size), np.nan)
@@ -69,4 +71,4 @@ class Answer:
         problem, chosen = self.system.problem, self.system.decisions(self.levels | levels)
         outcome = outcome_of(problem, chosen, likely=int(np.argmax(self.optimum.outcome.probability)))
         loss = outcome.probability * regret_rates(problem, self.optimum.values, chosen)
-        return problem.cost_of(1.0) * problem.where_decided(decision, chosen, loss)
+        return outcome.duration * problem.where_decided(decision, chosen, loss)

@@ -1,4 +1,4 @@
-"""The form "when a threshold's action is taken, take it with this argument"."""
+"""The form "take this action with this argument"."""
 
 import math
 from collections.abc import Mapping
@@ -12,46 +12,88 @@ from mdp_sr.solver.methods import ROUNDING, Optimum
 from mdp_sr.solver.system import System
 
 
-class ArgumentForm(Form):
+class _Arguments(Form):
+    def __init__(self, system: System, key: str, others: Mapping[str, Form]) -> None:
+        super().__init__(system, key, others)
+        offered = np.array([self.problem.arguments[option] for option in self.options], float)
+        if np.isnan(offered).any():
+            raise InputError(
+                f"action {self.problem.names[self.options[0]]!r} needs argument= for its Argument"
+            )
+        order = np.argsort(offered, kind="stable")
+        self.ranked, self.offered = np.array(self.options)[order], offered[order]
+
+    def choices(self) -> np.ndarray:
+        return self.problem.first_allowed(self.options)[self.cells] >= 0
+
+    def _take(self, chosen: np.ndarray, level: np.ndarray, acts: np.ndarray | bool) -> None:
+        """In the cells that `acts` marks, take the nearest argument on offer, if it is allowed."""
+        wanted = np.clip(level, self.offered[0], self.offered[-1])
+        nearest = self.ranked[np.abs(self.offered - wanted[:, None]).argmin(axis=1)]
+        options = np.broadcast_to(nearest[:, None], self.cells.shape)
+        acts = acts & (self.problem.tables.target[options, self.cells] >= 0)
+        chosen[self.decision, self.cells[acts]] = options[acts]
+
+    def _best(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's level, kind and target, from values [argument, row]."""
+        least, rows = values.min(axis=0), np.arange(values.shape[1])
+        best = np.argmax(values <= least + ROUNDING * np.abs(least), axis=0)
+        kind = np.select([best == 0, best == self.offered.size - 1], [UPPER, LOWER], EXACT)
+        padded = np.pad(values, ((1, 1), (0, 0)), constant_values=np.inf)
+        with np.errstate(all="ignore"):
+            below, above = padded[best, rows] - least, padded[best + 2, rows] - least
+            vertex = np.nan_to_num((below - above) / (2 * (below + above)))
+        return self.offered[best], kind, self.offered[best] + vertex
+
+
+class ArgumentForm(_Arguments):
     """It decides for its `owner` too, because the action is taken only where the argument is allowed."""
 
     def __init__(self, system: System, key: str, others: Mapping[str, Form]) -> None:
         super().__init__(system, key, others)
         owner = others[system.instance.owner_of(key)]
         assert isinstance(owner, ThresholdForm)
-        self.owner, self.decision, self.cells = owner, owner.decision, owner.cells
-        offered = [self.problem.arguments[option] for option in owner.options]
-        if None in offered:
-            raise InputError(
-                f"action {self.problem.names[owner.options[0]]!r} needs argument= for its Argument"
-            )
-        self.options, self.offered = np.array(owner.options), np.array(offered, float)
+        self.owner, self.cells = owner, owner.cells
 
     def first_guess(self) -> float:
         return self.owner.axis.start + math.isqrt(self.owner.axis.size)
 
     def decide(self, chosen: np.ndarray, levels: Levels) -> None:
-        row, cells = chosen[self.decision], self.cells
-        wanted = np.clip(levels[self.key], self.offered.min(), self.offered.max())
-        nearest = self.options[np.abs(self.offered - wanted[:, None]).argmin(axis=1)]
-        options = np.broadcast_to(nearest[:, None], cells.shape)
-        acts = self.owner.acts(levels[self.owner.key]) | np.isin(row[cells], self.options)
-        acts &= self.problem.tables.target[options, cells] >= 0
-        row[cells[acts]] = options[acts]
+        forced = np.isin(chosen[self.decision, self.cells], self.ranked)
+        self._take(chosen, levels[self.key], self.owner.acts(levels[self.owner.key]) | forced)
 
     def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
         """The best argument in the first state where the action is taken."""
-        owner, order, rows = others[self.owner.key], np.argsort(self.offered), np.arange(len(self.cells))
+        owner, rows = others[self.owner.key], np.arange(len(self.cells))
         column = np.minimum(self.owner.column_of(owner.onset).astype(int), self.owner.axis.size - 1)
-        values = optimum.values[self.options[order]][:, self.cells[rows, column]]
-        least = values.min(axis=0)
-        best = np.argmax(values <= least + ROUNDING * np.abs(least), axis=0)
-        level = self.offered[order][best]
-        kind = np.select([~owner.found, best == 0, best == order.size - 1], [FORCED, UPPER, LOWER], EXACT)
-        padded = np.pad(values, ((1, 1), (0, 0)), constant_values=np.inf)
-        with np.errstate(all="ignore"):
-            below, above = padded[best, rows] - least, padded[best + 2, rows] - least
-            vertex = np.nan_to_num((below - above) / (2 * (below + above)))
+        level, kind, target = self._best(optimum.values[self.ranked[:, None], self.cells[rows, column]])
+        kind = np.where(owner.found, kind, FORCED)
         return owner._replace(
-            level=level, onset=level, kind=kind, target=level + vertex, beyond=np.zeros_like(column)
+            level=level, onset=level, kind=kind, target=target, beyond=np.zeros_like(column)
         )
+
+
+class LoneArgumentForm(_Arguments):
+    """With no threshold, one argument serves in every state where it is allowed."""
+
+    def __init__(self, system: System, key: str, others: Mapping[str, Form]) -> None:
+        super().__init__(system, key, others)
+        self.cells = system.space.index[None]
+
+    def first_guess(self) -> float:
+        return float(np.median(self.offered))
+
+    def decide(self, chosen: np.ndarray, levels: Levels) -> None:
+        self._take(chosen, levels[self.key], True)
+
+    def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
+        """The argument with the least regret over the states that the optimal policy visits."""
+        problem, values, states = self.problem, optimum.values, self.cells[0]
+        otherwise = problem.plain_policy(frozenset([problem.names[self.options[0]]]))[self.decision]
+        own = np.where(
+            problem.tables.target[self.ranked] >= 0, values[self.ranked], values[otherwise, states]
+        )
+        shares = problem.where_decided(self.decision, optimum.chosen, optimum.outcome.probability)
+        regrets = (own - values[optimum.chosen[self.decision], states]) * shares
+        level, kind, target = self._best(regrets.sum(axis=1, keepdims=True))
+        return Reading(level, kind, target, np.ones(1, bool), np.ones(1), level, np.zeros(1, int))

@@ -1,21 +1,21 @@
 """From formulas to levels, and through each formula's form to a table of decisions."""
 
+import functools
 from collections.abc import Mapping
 
 import numpy as np
 
-from mdp_sr.forms.argument import ArgumentForm
+from mdp_sr.forms.argument import ArgumentForm, LoneArgumentForm
 from mdp_sr.forms.form import Form, Levels
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.formula import Formula
-from mdp_sr.models import Argument, Model, Threshold, outputs_of
+from mdp_sr.models import Model, Threshold, outputs_of
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.space import Box, Space
+from mdp_sr.solver.space import Box, Side, Space
 from mdp_sr.solver.system import System
 from mdp_sr.solver.widening import Costing, settled_cost
 
 ROUNDINGS = ("nearest", "up")
-_FORMS: dict[type, type[Form]] = {Threshold: ThresholdForm, Argument: ArgumentForm}
 
 
 class UndefinedFormula(InputError):
@@ -25,6 +25,12 @@ class UndefinedFormula(InputError):
 def to_level(value: np.ndarray, rounding: str) -> np.ndarray:
     """The one rule from a formula's value to a threshold: floor(f + 0.5), or ceil(f) for "up"."""
     return np.ceil(value) if rounding == "up" else np.floor(value + 0.5)
+
+
+def _form_of(instance: Model, key: str) -> type[Form]:
+    if isinstance(instance.thresholds[key], Threshold):
+        return ThresholdForm
+    return LoneArgumentForm if instance.owner_of(key) == key else ArgumentForm
 
 
 class Controls(System):
@@ -38,8 +44,7 @@ class Controls(System):
         self.forms: dict[str, Form] = {}
         owners_last = sorted(declared, key=lambda key: instance.owner_of(key) == key)
         for key in reversed(owners_last):
-            form = next(form for part, form in _FORMS.items() if isinstance(declared[key], part))
-            self.forms[key] = form(self, key, self.forms)
+            self.forms[key] = _form_of(instance, key)(self, key, self.forms)
         self._deciding = [*{instance.owner_of(key): form for key, form in self.forms.items()}.values()][::-1]
         self._idle = self.problem.plain_policy(frozenset(part.action for part in declared.values()))
 
@@ -55,20 +60,39 @@ class Controls(System):
             {key: levels[key][source.nearest_rows(grid)] for key, grid in self.grids.items()}
         )
 
-    def cost_of(self, formulas: Mapping[str, Formula], rounding: str) -> "Costing[Controls]":
+    def cost_of(
+        self, formulas: Mapping[str, Formula], rounding: str, *, confirm: bool = True
+    ) -> "Costing[Controls]":
         """The exact cost of formulas in the parameters and state variables."""
-        return settled_cost(self, lambda wide: wide.decisions(wide._levels(formulas, rounding)))
 
-    def _levels(self, formulas: Mapping[str, Formula], rounding: str) -> Levels:
-        levels = {}
-        for key, grid in self.grids.items():
-            values = formulas[key].evaluate(self.instance.values | grid).ravel()
-            if (undefined := np.isnan(values)).any():
-                state = ", ".join(f"{name}={column[np.argmax(undefined)]}" for name, column in grid.items())
-                where = f" in {undefined.sum()} of {values.size} states, first at {state}," if grid else ""
-                raise UndefinedFormula(
-                    f"the formula for {key} is undefined{where} for {self.instance!r}: "
-                    "keep roots, logarithms and divisors inside their domains"
-                )
-            levels[key] = to_level(values, rounding)
-        return levels
+        @functools.lru_cache(maxsize=1)
+        def levels(system: Controls) -> Levels:
+            return {key: system._level(key, formulas[key], rounding) for key in system.grids}
+
+        return settled_cost(
+            self,
+            lambda wide: wide.decisions(levels(wide)),
+            lambda wide: wide._switches(levels(wide)),
+            confirm=confirm,
+        )
+
+    def _switches(self, levels: Levels) -> dict[Side, int]:
+        found = [
+            item for key, form in self.forms.items() for item in form.switch_past_box(levels[key]).items()
+        ]
+        return dict(sorted(found, reverse=True))  # The nearest first. The next box shows the one after it.
+
+    def _level(self, key: str, formula: Formula, rounding: str) -> np.ndarray:
+        """NaN is left only in rows in which no policy ever has a choice."""
+        grid, form = self.grids[key], self.forms[key]
+        values = formula.evaluate(self.instance.values | grid).ravel()
+        if (undefined := np.isnan(values)).any():
+            undefined &= (form.choices() & self.reachable[form.cells]).any(axis=1)
+        if undefined.any():
+            state = ", ".join(f"{name}={column[np.argmax(undefined)]}" for name, column in grid.items())
+            where = f" in {undefined.sum()} of {values.size} states, first at {state}," if grid else ""
+            raise UndefinedFormula(
+                f"the formula for {key} is undefined{where} for {self.instance!r}: "
+                "keep roots, logarithms and divisors inside their domains"
+            )
+        return to_level(values, rounding)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_sr.runtime import InputError
 from mdp_sr.solver.methods import Optimum
 from mdp_sr.solver.space import Side
 from mdp_sr.solver.system import System
@@ -44,12 +45,16 @@ class Reading(NamedTuple):
 class Form(ABC):
     """What the formula named `key` means in a system. `others` are the forms that are read before it."""
 
-    decision: int
     cells: np.ndarray
     """[row, k]: the states in which the level of a row decides."""
 
     def __init__(self, system: System, key: str, others: Mapping[str, "Form"]) -> None:
         self.key, self.problem = key, system.problem
+        action = system.instance.thresholds[key].action
+        self.options = system.options_named(action, f"threshold {key} is for action")
+        self.decision = self.problem.decision_of(self.options[0])
+        if self.decision != self.problem.decision_of(self.options[-1]):
+            raise InputError(f"two decisions offer {action!r}: give each a name and a threshold of its own")
 
     @abstractmethod
     def first_guess(self) -> float:
@@ -62,6 +67,14 @@ class Form(ABC):
     @abstractmethod
     def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
         """The best levels, from the optimal values. Values can tell two actions apart where costs cannot."""
+
+    @abstractmethod
+    def choices(self) -> np.ndarray:
+        """Which of `cells` have a choice that the level bears on."""
+
+    def switch_past_box(self, level: np.ndarray) -> dict[Side, int]:
+        """How far a side must go to hold the first state in which these levels change the decision."""
+        return {}
 
     def price(self, level: np.ndarray, loss_at: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
         """[row, k]: the extra cost of adding OFFSETS[k] to the best `level` there.

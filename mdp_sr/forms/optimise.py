@@ -3,22 +3,25 @@
 import functools
 import math
 import warnings
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mdp_sr.forms.answer import Answer
 from mdp_sr.forms.form import VISITED
-from mdp_sr.forms.solution import Solution
+from mdp_sr.forms.solution import Curve, Solution
 from mdp_sr.models import Model, load_model
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.batch import Arrays, Failure, cached_map, instances_of
-from mdp_sr.solver.methods import Method, method_named, policy_iteration, regret_rates
+from mdp_sr.solver.methods import Method, method_named, policy_iteration, regret_rates, value_margins
 from mdp_sr.solver.space import box_text
 from mdp_sr.solver.widening import SETTLED, settled_cost, settled_optimum
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_NEVER = "has no value: its action is never optimal"
 
 
 def solve(instance: Model, *, method: str = "pi") -> Solution:
@@ -68,13 +71,32 @@ def solve_each(
         result if isinstance(result, Failure) else Solution.from_arrays(result)
         for result in cached_map("solutions", "Solving", work, models, models, jobs, serves)
     ]
-    noted = [
-        (m, r.notes[0]) for m, r in zip(models, results, strict=True) if isinstance(r, Solution) and r.notes
-    ]
-    if noted and most_states == math.inf:
-        message = "{} of {} instances need a look. For {!r}: {}".format(len(noted), len(models), *noted[0])
-        warnings.warn(message, MdpSrWarning, stacklevel=3)
+    if most_states == math.inf:
+        _warn_of_notes([(m, r) for m, r in zip(models, results, strict=True) if isinstance(r, Solution)])
     return results
+
+
+def solve_again(instance: Model, known_cost: float) -> Solution:
+    """The optimum on boxes wide enough to match a policy that beat the one found before."""
+    return _solution(instance, policy_iteration, False, math.inf, known_cost)
+
+
+def _warn_of_notes(solved: list[tuple[Model, Solution]]) -> None:
+    """One line for each kind of note, however many instances have it."""
+    never = Counter(key for _, solution in solved for key in _absent(solution.curves))
+    for key, count in never.items():
+        message = f"the action of {key} is never optimal in {count:,} of {len(solved):,} instances"
+        warnings.warn(f"{message}: there {key} is only a bound", MdpSrWarning, stacklevel=4)
+    others = [
+        (instance, [note for note in solution.notes if _NEVER not in note]) for instance, solution in solved
+    ]
+    if noted := [(instance, notes[0]) for instance, notes in others if notes]:
+        message = "{} of {} instances need a look. For {!r}: {}".format(len(noted), len(solved), *noted[0])
+        warnings.warn(message, MdpSrWarning, stacklevel=4)
+
+
+def _absent(curves: dict[str, Curve]) -> list[str]:
+    return [key for key, curve in curves.items() if not curve.found.any()]
 
 
 def _solved(priced: bool, most_states: float, instance: Model) -> Arrays | Failure:
@@ -89,15 +111,23 @@ def _solved(priced: bool, most_states: float, instance: Model) -> Arrays | Failu
     return solution.to_arrays() | {"priced": np.array(priced), "states": np.array(solution.states)}
 
 
-def _solution(instance: Model, method: Method, priced: bool, most_states: float) -> Solution:
-    confirmed, wide = settled_optimum(instance, functools.partial(Answer, instance, method), most_states)
+def _solution(
+    instance: Model, method: Method, priced: bool, most_states: float, known_cost: float = math.inf
+) -> Solution:
+    solve_on = functools.partial(Answer, instance, method)
+    confirmed, wide = settled_optimum(instance, solve_on, most_states, known_cost)
     narrow, system, optimum = confirmed or wide, wide.system, wide.optimum
     problem, outcome, box = system.problem, optimum.outcome, box_text(system.space.box)
     curves = {key: narrow.curve(key, wide, priced and bool(confirmed)) for key in wide.levels}
-    cost = threshold_cost = problem.cost_of(outcome.gain)
+    cost = threshold_cost = outcome.cost
     exceptions = _exceptions(narrow, wide) if confirmed else []
     if not optimum.converged:
         notes = [f"no convergence in {optimum.iterations:,} iterations, so the policy may not be optimal"]
+    elif math.isinf(cost):
+        notes = [
+            f"the best policy never ends, and goes on at a cost rate of {outcome.gain:.6g}, so there is no "
+            "total: give the process an end after which nothing is paid, or use the average or a discount"
+        ]
     elif not confirmed:
         notes = [
             f"the cost and thresholds had not settled at {box}, so the result is not exact; "
@@ -110,21 +140,24 @@ def _solution(instance: Model, method: Method, priced: bool, most_states: float)
             f"The nearest threshold policy costs {threshold_cost:.10g}, against {cost:.10g}"
         ]
     else:
-        absent = [key for key, curve in curves.items() if not curve.found.any()]
-        notes = [f"{key} has no value: its action is never optimal in {box}" for key in absent]
-    if np.ptp(outcome.gains) > SETTLED * outcome.gross:
+        notes = [f"{key} {_NEVER} in {box}" for key in _absent(curves)]
+    differ = SETTLED * outcome.scale
+    if not problem.criterion.total and np.ptp(outcome.gains) > differ < np.ptp(
+        outcome.gains[system.reachable]
+    ):
         start = system.space.describe(problem.start)
         notes.append(f"there are several closed classes, and the cost is that from the start state, {start}")
+    regret = float(regret_rates(problem, optimum.values, optimum.chosen).max())
     return Solution(
         cost=cost,
         converged=bool(confirmed),
-        error_bound=problem.cost_of(float(regret_rates(problem, optimum.values, optimum.chosen).max())),
+        error_bound=outcome.duration * regret if confirmed else math.inf,
         iterations=optimum.iterations,
         measures=system.measures(optimum.chosen, outcome),
         exceptions=exceptions,
         threshold_cost=threshold_cost,
         notes=notes,
-        gross_cost=problem.cost_of(outcome.gross),
+        gross_cost=outcome.duration * outcome.gross,
         box=narrow.system.space.box,
         levels=narrow.levels,
         curves=curves,
@@ -139,12 +172,14 @@ def _exceptions(narrow: Answer, wide: Answer) -> list[str]:
     decisions, states = np.nonzero(nearest != optimum.chosen)
     options, probability = optimum.chosen[decisions, states], optimum.outcome.probability[states]
     best, own = optimum.values[options, states], optimum.values[nearest[decisions, states], states]
-    wrong = own - best > 1e-6 * (np.abs(best) + optimum.outcome.gross / problem.tables.total.max())
+    wrong = own - best > 1e-10 * np.abs(best) + value_margins(problem, optimum.outcome, 1e-6)[states]
     central = np.ones(states.size, bool)
     for axis in narrow.system.space.box:
         twice_as_far = 2 * space.values[axis.name][states] - axis.start
         central &= (axis.inner[0] <= twice_as_far) & (twice_as_far <= axis.inner[1])
     wrong &= central | (probability > VISITED)
+    if wrong.any():
+        wrong &= wide.system.reachable[states]
     likeliest = np.flatnonzero(wrong)[np.argsort(-probability[wrong], kind="stable")]
     return [
         f"state {space.describe(states[k])}, where {problem.option_text(options[k])} is best"

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, fields
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -45,9 +46,9 @@ class Curve:
 class Solution:
     """The optimal policy of one instance, and its cost.
 
-    `cost` is the long-run average, or the discounted cost from the start state. Rewards count as negative
-    costs. It is exact for the policy found, which costs at most `error_bound` more than the best one on the
-    same box. Unless `converged`, trust none of it: `notes` says why.
+    `cost` is the long-run average, or the total from the start state. Rewards count as negative costs.
+    It is exact for the policy found, which costs at most `error_bound` more than the best one on the same
+    box. Unless `converged`, trust none of it: `error_bound` is infinite, and `notes` says why.
     """
 
     cost: float
@@ -75,6 +76,11 @@ class Solution:
         return abs(self.cost) <= 1e-6 * self.gross_cost
 
     @property
+    def cancels(self) -> bool:
+        """Whether rewards offset so much of the costs that a relative error misleads."""
+        return abs(self.cost) < 0.02 * self.gross_cost
+
+    @property
     def per_cent(self) -> float:
         """What turns an extra cost into E_r. Where the optimal cost is near zero, E_r is the gap itself."""
         return 1.0 if self.near_zero else 100 / abs(self.cost)
@@ -82,7 +88,7 @@ class Solution:
     @property
     def thresholds(self) -> dict[str, Any]:
         """For each threshold a number, or a list over the other state variable from its lowest value."""
-        lowest = {axis.name: axis.low for axis in self.box}
+        lowest = {axis.name: axis.low + axis.counts_down for axis in self.box}
         return {key: curve.as_lists(lowest) for key, curve in self.curves.items()}
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -97,7 +103,7 @@ class Solution:
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Solution":
         plain = json.loads(arrays["plain"].tobytes())
-        plain["box"] = tuple(Axis(*axis)._replace(labels=tuple(axis[-1])) for axis in plain["box"])
+        plain["box"] = tuple(a._replace(labels=tuple(a.labels)) for a in starmap(Axis, plain["box"]))
         curves = {}
         for key, names in plain.pop("over").items():
             grid, *columns = (arrays[f"{key} {part.name}"] for part in fields(Curve))

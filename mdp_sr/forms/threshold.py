@@ -8,9 +8,9 @@ import numpy as np
 from numba import njit
 
 from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, Levels, Reading
-from mdp_sr.models import Threshold
+from mdp_sr.models import Model, Threshold
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.methods import ROUNDING, Optimum, value_scale
+from mdp_sr.solver.methods import ROUNDING, Optimum, value_margins
 from mdp_sr.solver.space import Side, Space
 from mdp_sr.solver.system import System
 
@@ -19,8 +19,8 @@ SEARCH_FOR_NUMBER, SEARCH_FOR_CURVE = 100_000, 8_000
 
 # Two actions that break even within this many levels of a state are tied there.
 _TIE = 1e-7
-# A regret below this share of a typical step's cost does not decide between two switching points.
-_NEGLIGIBLE = 1e-10
+# A regret below this many times the rounding error does not decide between two switching points.
+_NEGLIGIBLE = 100
 
 
 class ThresholdForm(Form):
@@ -30,15 +30,13 @@ class ThresholdForm(Form):
         super().__init__(system, key, others)
         declared = system.instance.thresholds[key]
         assert isinstance(declared, Threshold)
-        self.options = system.options_named(declared.action, f"threshold {key} is for action")
-        self.decision = self.problem.decision_of(self.options[0])
-        if self.decision != self.problem.decision_of(self.options[-1]):
-            raise InputError(
-                f"two decisions offer {declared.action!r}: give each a name and a threshold of its own"
-            )
         self.axis = system.space.axes[declared.on]
         self.sign, self.origin = (1, self.axis.low) if declared.direction == "above" else (-1, self.axis.high)
         self.cells = _cells(system.space, declared)[:, :: self.sign]
+        self.rest = [
+            option for option in self.problem.options_of(self.decision) if option not in self.options
+        ]
+        self.limits = limits_of(system.instance, declared)
         self.overruling = [
             f for f in others.values() if isinstance(f, ThresholdForm) and f.decision == self.decision
         ]
@@ -47,8 +45,21 @@ class ThresholdForm(Form):
         return self.sign * (level - self.origin)
 
     def acts(self, level: np.ndarray) -> np.ndarray:
-        """Which of `cells` are at or past the level of their row."""
-        return np.arange(self.axis.size) >= self.column_of(level)[:, None]
+        """Which of `cells` are at or past the level of their row, once that is within its limits."""
+        return np.arange(self.axis.size) >= self.column_of(self._limited(level))[:, None]
+
+    def choices(self) -> np.ndarray:
+        return (self._first_allowed >= 0) & (self.problem.first_allowed(self.rest)[self.cells] >= 0)
+
+    def switch_past_box(self, level: np.ndarray) -> dict[Side, int]:
+        level, (low, high) = np.nan_to_num(self._limited(level), nan=self.axis.start), self.axis.inner
+        if level.min() <= high and level.max() >= low:
+            return {}
+        sign, distance = 1 if level.min() > high else -1, min(np.abs(level - self.axis.start).min(), 1e15)
+        return {(self.axis.name, sign): int(1.2 * distance) + 64}
+
+    def _limited(self, level: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(level, self.limits[0]), self.limits[1])
 
     def first_guess(self) -> float:
         """A little way from the start: few states recur, so the first evaluation is cheap."""
@@ -61,15 +72,16 @@ class ThresholdForm(Form):
     def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
         problem, axis = self.problem, self.axis
         probability = problem.where_decided(self.decision, optimum.chosen, optimum.outcome.probability)
-        rest = [option for option in problem.options_of(self.decision) if option not in self.options]
-        acting, waiting = (optimum.values[part].min(axis=0, initial=np.inf) for part in (self.options, rest))
+        acting, waiting = (
+            optimum.values[part].min(axis=0, initial=np.inf) for part in (self.options, self.rest)
+        )
         for form in self.overruling:
             states = form.cells[form.acts(others[form.key].level)]
             acting[states[optimum.values[form.options].min(axis=0)[states] < np.inf]] = np.inf
         acting, waiting, probability = acting[self.cells], waiting[self.cells], probability[self.cells]
-        scale = value_scale(problem, optimum.outcome)
+        margins = value_margins(problem, optimum.outcome, ROUNDING)[self.cells]
         home = abs(axis.start - self.origin)
-        first, column, kind, crossing = _scan(acting, waiting, probability, scale, home)
+        first, column, kind, crossing = _scan(acting, waiting, probability, margins, home)
         if self.sign < 0:
             kind = np.array([EXACT, UPPER, LOWER, FORCED])[kind]
         onset, level, target = (self.origin + self.sign * at for at in (first, column * 1.0, crossing))
@@ -100,6 +112,14 @@ class ThresholdForm(Form):
         return self.problem.first_allowed(self.options)[self.cells]
 
 
+def limits_of(instance: Model, declared: Threshold) -> tuple[float, float]:
+    low, high = declared.limits or (None, None)
+    return (
+        -math.inf if low is None else np.trunc(instance.value_of(low)),
+        math.inf if high is None else np.trunc(instance.value_of(high)),
+    )
+
+
 def _cells(space: Space, declared: Threshold) -> np.ndarray:
     """State numbers, with a row for each value of the variables `over` and a column for each of `on`."""
     cells = np.array(0)
@@ -116,7 +136,7 @@ def _cells(space: Space, declared: Threshold) -> np.ndarray:
 
 @njit(cache=True, error_model="numpy")
 def _scan(
-    acting: np.ndarray, waiting: np.ndarray, probability: np.ndarray, scale: float, home: int
+    acting: np.ndarray, waiting: np.ndarray, probability: np.ndarray, margins: np.ndarray, home: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """In each row: the first column that acts, the level's column, its kind, and where acting breaks even.
 
@@ -133,10 +153,12 @@ def _scan(
                 first_free, last_free = min(first_free, at), at
         for at in range(first_free, last_free + 1):
             slope = abs(extra[at + 1 if at < last_free else max(at - 1, first_free)] - extra[at])
-            noise = ROUNDING * (abs(acting[row, at]) + scale) + (_TIE * slope if slope < np.inf else 0.0)
+            noise = (
+                ROUNDING * abs(acting[row, at]) + margins[row, at] + (_TIE * slope if slope < np.inf else 0.0)
+            )
             if np.isfinite(extra[at]) and abs(extra[at]) <= noise:
                 extra[at] = 0.0
-        column = _switching_point(extra, probability[row], _NEGLIGIBLE * scale, home)
+        column = _switching_point(extra, probability[row], _NEGLIGIBLE * margins[row].max(), home)
         onsets[row] = column
         if last_free >= 0:
             column = min(max(column, first_free), last_free + 1)

@@ -2,7 +2,7 @@
 
 from mdp_sr.models.declarations import outputs_of, units_of
 from mdp_sr.models.model import Model, Rule, States
-from mdp_sr.models.parts import Action, Argument, Event, Mode, Parameter, State, Threshold
+from mdp_sr.models.parts import Action, Argument, Event, Horizon, Mode, Parameter, PerEvent, State, Threshold
 from mdp_sr.models.registry import BUILT_IN, load_model, stored_model
 
 __all__ = [
@@ -10,9 +10,11 @@ __all__ = [
     "Action",
     "Argument",
     "Event",
+    "Horizon",
     "Mode",
     "Model",
     "Parameter",
+    "PerEvent",
     "Rule",
     "State",
     "States",

@@ -6,13 +6,14 @@ from mdp_sr.formula import parse
 from mdp_sr.formula.operators import FUNCTIONS
 from mdp_sr.formula.units import Unit, parse_unit, unit_of
 from mdp_sr.models.model import Model
-from mdp_sr.models.parts import Mode, Threshold
+from mdp_sr.models.parts import Horizon, Mode, Threshold
 from mdp_sr.runtime import InputError
 
 # The tables of results have a column for each parameter, feature and state variable, beside these.
 _COLUMNS = (
     "format", "model", "design", "instance", "split", "extra", "time_scale", "name", "threshold", "kind",
     "position", "target", "probability", "cost", "optimal_cost", "er", "threshold_error", "found", "feasible",
+    "absolute_gap", "converged",
 )  # fmt: skip
 _passed: set[type[Model]] = set()
 
@@ -62,6 +63,16 @@ def _check_names(model: type[Model]) -> None:
         raise InputError("there is no state variable: declare one, such as n = State(0, None)")
     if not model.thresholds:
         raise InputError('there is no threshold: declare one, such as {"T": Threshold("reject", on="n")}')
+    if sum(isinstance(variable, Horizon) for variable in model.variables.values()) > 1:
+        raise InputError("there are two horizons: declare one")
+    if (
+        model.final_cost is not Model.final_cost
+        and callable(model.final_cost)
+        and not model.horizon_variable()
+    ):
+        raise InputError(
+            'final_cost is paid at the end of a horizon: declare one, such as left = Horizon("N")'
+        )
     inputs = [*model.parameters, *model.variables, *model.features]
     for key in [*inputs, *model.thresholds]:
         if not key.isidentifier() or keyword.iskeyword(key) or key in FUNCTIONS:

@@ -11,13 +11,16 @@ from numpy.typing import ArrayLike
 
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.constraints import Constraint
-from mdp_sr.models.parts import Action, Argument, Event, Mode, Parameter, State, Threshold
+from mdp_sr.models.parts import Action, Argument, Event, Horizon, Mode, Parameter, PerEvent, State, Threshold
 from mdp_sr.runtime import InputError, match_name
 
 DESIGNS = Path(__file__).parent / "designs"
 
 Rule = str | Formula | Mapping[str, str | Formula]
 """A formula for each threshold, by name; a model with one threshold needs no name."""
+
+# A model that does not use these may have parameters of these names.
+_OPTIONAL = ("total_cost", "final_cost")
 
 
 class States(SimpleNamespace):
@@ -30,7 +33,8 @@ class Model:
     Declare `Parameter`, `State` and `Mode` attributes and `thresholds`, and write `events`, and as needed
     `cost_rate` or `reward_rate`, `actions` and `measures`. Each of these methods receives all states at once.
     In a state the controller first takes one of `actions`; time then passes in the state that results,
-    until one of `events` happens. The long-run average cost is minimised, unless a discount is declared.
+    until one of `events` happens. The long-run average cost is minimised, unless the model declares a
+    discount, `total_cost` or a `Horizon`.
     """
 
     thresholds: ClassVar[Mapping[str, Threshold | Argument]] = {}
@@ -44,6 +48,8 @@ class Model:
     """Per period, for events with probabilities."""
     discount_rate: ClassVar[str | float | None] = None
     """Per unit of time, for events with rates."""
+    total_cost: ClassVar[bool] = False
+    """Minimise the total until the process ends, which it does where no cost or reward can follow."""
     design: ClassVar[Path | Mapping[str, Any] | None] = None
     """The default design, if the parameters' own ranges do not describe it."""
     makes_sense_if: ClassVar[Sequence[str]] = ()
@@ -61,7 +67,7 @@ class Model:
         cls.parameters = {key: value for key, value in members.items() if isinstance(value, Parameter)}
         cls.variables = {key: value for key, value in members.items() if isinstance(value, State | Mode)}
         for key in cls.parameters | cls.variables:
-            if hasattr(Model, key) or key == "values":
+            if (hasattr(Model, key) and key not in _OPTIONAL) or key == "values":
                 raise InputError(f"{cls.__name__}.{key}: every model already uses this name, choose another")
         if not cls.__module__.startswith(f"{__package__}."):
             # Stored files name their model, and must never take a user's model for a built-in one.
@@ -100,9 +106,17 @@ class Model:
         """Reward per unit of time, or per period. Rewards count as negative costs."""
         return 0.0
 
-    def measures(self, s: States, taken: Callable[[str], np.ndarray]) -> Mapping[str, ArrayLike]:
+    def final_cost(self, s: States) -> ArrayLike:
+        """Paid after the last period of a `Horizon`, in the state that it leaves behind."""
+        return 0.0
+
+    def measures(self, s: States, taken: Callable[[str], np.ndarray]) -> Mapping[str, ArrayLike | PerEvent]:
         """Quantities to average over time. `taken(action)` marks the states where the policy takes it."""
         return {}
+
+    @classmethod
+    def horizon_variable(cls) -> str | None:
+        return next((key for key, variable in cls.variables.items() if isinstance(variable, Horizon)), None)
 
     @classmethod
     def default_design(cls) -> Path | Mapping[str, Any]:
@@ -165,7 +179,8 @@ class Model:
         if not isinstance(declared, Threshold | Argument):
             raise InputError(f"thresholds[{key!r}] must be a Threshold or an Argument, got {declared!r:.60}")
         owner = cls.thresholds[cls.owner_of(key)]
-        assert isinstance(owner, Threshold)
+        if isinstance(owner, Argument):
+            return declared
         resolved = copy.copy(declared)
         over = tuple(
             variable for variable in cls.variables if variable != owner.on and variable not in owner.at
@@ -175,11 +190,11 @@ class Model:
 
     @classmethod
     def owner_of(cls, key: str) -> str:
-        """The name of the threshold that decides when the action of `thresholds[key]` is taken."""
+        """The name of the threshold that decides when the action of `thresholds[key]` is taken, or `key`."""
         if not isinstance(cls.thresholds[key], Argument):
             return key
         action = cls.thresholds[key].action
         for other, declared in cls.thresholds.items():
             if isinstance(declared, Threshold) and declared.action == action:
                 return other
-        raise InputError(f"{key} is the argument of {action!r}: declare a Threshold for that action too")
+        return key

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from numpy.typing import ArrayLike
 
@@ -65,15 +65,25 @@ class State:
     """A whole-number state variable from `low` to `high`: each a number, formula text, or None for unbounded.
 
     The solver truncates an unbounded side and widens it as needed; `cap` is its first try. The system
-    starts at `start`, by default the value nearest to 0.
+    starts at `start`, a number or formula text: by default the value nearest to 0.
     """
 
     low: int | str | None = 0
     high: int | str | None = None
     _: KW_ONLY
-    start: int | None = None
+    start: int | str | None = None
     cap: int | None = None
     label: str = ""
+
+
+class Horizon(State):
+    """The periods left, this one included: a state variable that counts itself down from `periods` to 1.
+
+    The cost of a model that has one is the total over those periods, with `final_cost` after the last.
+    """
+
+    def __init__(self, periods: int | str, *, label: str = "the periods left") -> None:
+        super().__init__(1, periods, start=periods, label=label)
 
 
 class Mode:
@@ -126,13 +136,20 @@ class Event:
     choose: Iterable[Action] = ()
 
 
+class PerEvent(NamedTuple):
+    """A measure that is averaged over the times at which `event` happens, and not over all time."""
+
+    event: str
+    values: ArrayLike
+
+
 @dataclass(frozen=True)
 class Threshold:
     """The rule "take `action` iff `on` >= T" (or <= T, with direction="below").
 
     T is a curve over the other state variables, except those that `at` fixes. Where no threshold
-    applies, the first other allowed action is taken; where two do, the one declared last. `limits` are
-    the lowest and highest T that act differently, if the bounds of `on` do not already say so.
+    applies, the first other allowed action is taken; where two do, the one declared last. T is kept
+    within `limits`, wherever it is predicted, exported or costed.
     """
 
     action: str
@@ -146,7 +163,10 @@ class Threshold:
 
 @dataclass(frozen=True)
 class Argument:
-    """The argument with which a threshold's `action` is taken, such as the S of an (s, S) policy."""
+    """The argument with which a threshold's `action` is taken, such as the S of an (s, S) policy.
+
+    If the action has no threshold, this is one number, and the action is taken wherever that is allowed.
+    """
 
     action: str
     over: tuple[str, ...] = field(default=(), init=False)

@@ -29,7 +29,8 @@ def baseline_ers(solved: SolvedInstances, jobs: int | None) -> dict[str, np.ndar
         return {label: Judge(solved.model, solved.instances, jobs=jobs).er(levels)}
     pairs = list(zip(solved.models, solved.solutions, strict=True))
     costs = cached_map("baselines", "Costing the baselines", _baseline_costs, solved.models, pairs, jobs)
-    return {label: solved.er(np.array([part[label] for part in costs])) for label in solved.model.baselines}
+    table = np.array([[part[label] for part in costs] for label in solved.model.baselines])
+    return dict(zip(solved.model.baselines, solved.er(table), strict=True))
 
 
 def _typical_level(rows: pd.DataFrame) -> str:
@@ -57,7 +58,7 @@ def _best_cost(controls: Controls, rules: Iterable[Rule]) -> float:
     signature = Signature.of_model(type(controls.instance))
     best, misses = math.inf, 0
     for rule in rules:
-        cost = controls.cost_of(expanded(signature, rule), "nearest").cost
+        cost = controls.cost_of(expanded(signature, rule), "nearest", confirm=False).cost
         misses = 0 if cost + 1e-12 * abs(cost) < best else misses + 1
         best = min(best, cost)
         if misses == PATIENCE:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from mdp_sr.dataset import load_design
 from mdp_sr.forms import Solution
-from mdp_sr.forms.controls import Controls, to_level
+from mdp_sr.forms.controls import Controls
 from mdp_sr.forms.form import VISITED
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
@@ -57,14 +57,17 @@ def evaluate(
     solved = SolvedInstances(model, instances, jobs)
     results = _run(policy, solved, seed if simulate else None, jobs)
     costs = np.array([result["cost"] for result in results])
-    _warn_of_trouble(solved, costs, np.array([result["closed_classes"] for result in results]))
+    _warn_of_trouble(solved, pd.DataFrame(results))
+    rival_costs = [np.array([result["cost"] for result in _run(rival, solved, None, jobs)])] if rival else []
+    solved.reopen(np.array([costs, *rival_costs]))
+    baselines = baseline_ers(solved, jobs)
+    if rival:
+        baselines = {YOUR_RULE: solved.er(rival_costs[0])} | baselines
 
     table = solved.instances.assign(optimal_cost=solved.optimal, cost=costs, er=solved.er(costs))
     table["threshold_error"], table["found"] = _threshold_errors(policy, solved)
-    baselines = baseline_ers(solved, jobs)
-    if rival:
-        rival_costs = np.array([result["cost"] for result in _run(rival, solved, None, jobs)])
-        baselines = {YOUR_RULE: solved.er(rival_costs)} | baselines
+    table["absolute_gap"] = np.abs(costs - solved.optimal)
+    table["converged"] = solved.confirmed & [result["converged"] for result in results]
     measures = {
         (name, who): [values[name] for values in source]
         for name in solved.solutions[0].measures
@@ -111,7 +114,8 @@ def _cost_instance(
     position, (instance, solution) = task
     controls = Controls(instance, solution.box)
     costing = controls.cost_of(formulas, rounding)
-    result: dict[str, Any] = {"cost": costing.cost, "closed_classes": costing.outcome.closed_classes}
+    result: dict[str, Any] = {"cost": costing.cost, "converged": costing.converged}
+    result["closed_classes"] = costing.outcome.closed_classes
     result["measures"] = costing.system.measures(costing.chosen, costing.outcome)
     if math.isinf(costing.cost):
         result["measures"] = dict.fromkeys(solution.measures, math.nan)
@@ -132,15 +136,22 @@ def _simulate(
     return dict(zip(columns, np.ravel(estimates).tolist(), strict=True))
 
 
-def _warn_of_trouble(solved: SolvedInstances, costs: np.ndarray, closed_classes: np.ndarray) -> None:
+def _warn_of_trouble(solved: SolvedInstances, results: pd.DataFrame) -> None:
+    costs, converged = results["cost"].to_numpy(), results["converged"].to_numpy()
     troubles = (
         (
-            np.isinf(costs),
+            np.isinf(costs) & ~converged,
             ConvergenceWarning,
-            "seems unstable: its cost does not settle, and counts as infinite",
+            "seems unstable: its cost does not settle on any box that fits, and counts as infinite",
+        ),
+        (np.isinf(costs) & converged, ConvergenceWarning, "may never end, so its total cost is infinite"),
+        (
+            ~np.isinf(costs) & ~converged,
+            ConvergenceWarning,
+            "has a cost that is not confirmed: no wider box fits, so it may be too low",
         ),
         (
-            closed_classes > 1,
+            results["closed_classes"].to_numpy() > 1,
             MdpSrWarning,
             "has several closed classes: its cost is that from the start state",
         ),
@@ -157,15 +168,15 @@ def _warn_of_trouble(solved: SolvedInstances, costs: np.ndarray, closed_classes:
 def _threshold_errors(policy: ThresholdPolicy, solved: SolvedInstances) -> np.ndarray:
     """Per instance, in per cent: the relative error of the levels, and the share of them that are right."""
     sums = np.zeros((3, len(solved.models)))
-    for key, formula in policy.expanded.items():
+    for key in policy.formulas:
         rows = solved.rows[key]
-        level, best = to_level(formula.evaluate(rows), policy.rounding), rows["threshold"].to_numpy()
+        level, best = policy.levels_at(key, rows), rows["threshold"].to_numpy()
         right = np.abs(level - rows["target"]) <= 0.5
         right |= ((rows["kind"] == "lower bound") & (level > best)) | (
             (rows["kind"] == "upper bound") & (level < best)
         )
-        error = np.where(right, 0.0, np.abs(level - best) / np.maximum(np.abs(best), 1))
-        weight = (rows["probability"] + 1e-200) * (rows["kind"] != "forced")
+        error = np.where(right | np.isnan(level), 0.0, np.abs(level - best) / np.maximum(np.abs(best), 1))
+        weight = (rows["probability"] + 1e-200) * ((rows["kind"] != "forced") & ~np.isnan(level))
         sums += [np.bincount(rows["instance"], weight * term, sums.shape[1]) for term in (error, right, 1.0)]
     return 100 * sums[:2] / np.where(sums[2] > 0, sums[2], np.nan)
 

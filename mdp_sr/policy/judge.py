@@ -37,6 +37,7 @@ class Judge:
         self._known: list[dict[bytes, float]] = [
             {_fingerprint(solution.levels.values()): solution.threshold_cost} for solution in solved.solutions
         ]
+        self._boxes = [solution.box for solution in solved.solutions]
         self._points = {key: self._all_points(key) for key in solved.outputs}
 
     def er(self, rule: Rule) -> np.ndarray:
@@ -57,7 +58,7 @@ class Judge:
                 elif policy:
                     unknown.setdefault(position, {}).setdefault(policy, []).append(number)
         tasks = [
-            (solved.models[position], solved.solutions[position].box, list(groups.values()))
+            (solved.models[position], self._boxes[position], list(groups.values()))
             for position, groups in unknown.items()
         ]
         results = map_instances(
@@ -80,11 +81,11 @@ class Judge:
         return points, np.cumsum(counts)
 
     def _policies(self, formulas: _Formulas) -> list[bytes]:
-        """For each instance, its levels as bytes; empty if a formula is undefined."""
+        """For each instance, its levels as bytes; empty if a formula is undefined in every state."""
         parts, undefined = [], np.zeros(len(self._known), bool)
         for key, (points, ends) in self._points.items():
             levels = to_level(formulas[key].evaluate(points), self._rounding)
-            undefined[np.searchsorted(ends, np.flatnonzero(np.isnan(levels)), side="right")] = True
+            undefined |= np.logical_and.reduceat(np.isnan(levels), np.append(0, ends[:-1]))
             parts.append(np.split(levels, ends[:-1]))
         return [
             b"" if skip else _fingerprint(levels) for skip, *levels in zip(undefined, *parts, strict=True)
@@ -107,7 +108,7 @@ def _costs(
         for number in group:
             if not reusable:
                 try:
-                    costing = controls.cost_of(rules[number], rounding)
+                    costing = controls.cost_of(rules[number], rounding, confirm=False)
                     cost, reusable = costing.cost, costing.system is controls or not has_curve
                 except UndefinedFormula:
                     cost = np.nan

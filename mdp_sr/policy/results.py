@@ -30,7 +30,8 @@ class Evaluation:
     policy: ThresholdPolicy
     """The policy, with these results as its own: `er`, `baselines`, `ranges` and `test_instances`."""
     table: pd.DataFrame
-    """For each instance: the parameters, `optimal_cost`, `cost`, `er`, `threshold_error` and `found`."""
+    """For each instance: the parameters, `optimal_cost`, `cost`, `er`, `threshold_error`, `found`,
+    `absolute_gap`, and `converged`: whether both costs were confirmed on a wider box."""
     baseline_table: pd.DataFrame
     """For each instance: the E_r of each baseline."""
     measure_table: pd.DataFrame
@@ -47,6 +48,20 @@ class Evaluation:
     @property
     def er(self) -> Summary:
         return summarise(self.table["er"].to_numpy())
+
+    @property
+    def absolute_gap(self) -> Summary:
+        """Of |cost - optimal cost|. Where rewards cancel costs, it says more than E_r."""
+        return summarise(self.table["absolute_gap"].to_numpy())
+
+    @property
+    def unconfirmed(self) -> int:
+        """The number of instances with a cost that could not be confirmed."""
+        return int((~self.table["converged"]).sum())
+
+    @property
+    def converged(self) -> bool:
+        return not self.unconfirmed
 
     @property
     def baselines(self) -> dict[str, Summary]:
@@ -95,7 +110,8 @@ class Evaluation:
 
     def __repr__(self) -> str:
         table = self.summary().to_string(float_format="%.3g")
-        return f"{self.policy!r} on {self.instances:,} instances\n{table}"
+        doubt = f", {self.unconfirmed:,} of them NOT CONFIRMED" if self.unconfirmed else ""
+        return f"{self.policy!r} on {self.instances:,} instances{doubt}\n{table}"
 
     def _repr_html_(self) -> str:
         return self.summary().to_html(float_format="{:.3g}".format)

@@ -8,11 +8,13 @@ import pandas as pd
 
 from mdp_sr.dataset.optima import optima_of, solved_and_failed, targets_of
 from mdp_sr.forms import solve_many
+from mdp_sr.forms.optimise import solve_again
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule, load_model, outputs_of
 from mdp_sr.policy.signature import Signature
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.batch import instances_of
+from mdp_sr.solver.widening import SETTLED
 
 
 class SolvedInstances:
@@ -35,6 +37,9 @@ class SolvedInstances:
         self.models = instances_of(self.model, kept)
         self.instances = pd.DataFrame([instance.values for instance in self.models], kept.index)
         self.optimal = np.array([solution.cost for solution in self.solutions])
+        self.confirmed = np.ones(len(self.solutions), bool)
+        """False where a rule has beaten the optimum, and no wider box has given a better one."""
+        self._noise = 10 * SETTLED * np.array([solution.gross_cost for solution in self.solutions])
 
     @functools.cached_property
     def per_cent(self) -> np.ndarray:
@@ -42,10 +47,36 @@ class SolvedInstances:
         if count := sum(solution.near_zero for solution in self.solutions):
             message = f"the optimal cost is near 0 in {count} instances: E_r is the absolute gap"
             warnings.warn(message, MdpSrWarning, stacklevel=3)
+        if count := sum(solution.cancels and not solution.near_zero for solution in self.solutions):
+            message = (
+                f"rewards nearly cancel costs in {count} instances, which inflates E_r: see the absolute gap"
+            )
+            warnings.warn(message, MdpSrWarning, stacklevel=3)
         return np.array([solution.per_cent for solution in self.solutions])
 
     def er(self, costs: np.ndarray) -> np.ndarray:
+        """E_r of costs [..., instance]."""
+        self.reopen(costs)
         return np.abs(costs - self.optimal) * self.per_cent
+
+    def reopen(self, costs: np.ndarray) -> None:
+        """Solve again each instance on which one of these costs beats the optimum."""
+        least = np.fmin.reduce(np.reshape(costs, (-1, self.optimal.size)), initial=np.inf)
+        for position in np.flatnonzero(least < self.optimal - self._noise):
+            instance, cost = self.models[position], float(least[position])
+            better = solve_again(instance, cost)
+            self.confirmed[position] = better.converged and better.cost <= cost + self._noise[position]
+            if self.confirmed[position]:
+                self.solutions[position], self.optimal[position] = better, better.cost
+                for stale in ("per_cent", "rows"):
+                    vars(self).pop(stale, None)
+            else:
+                message = (
+                    f"for {instance!r} a rule costs {cost:.10g}, less than the best policy found, "
+                    f"{self.optimal[position]:.10g}: the optimum is not known, and E_r is against that rule"
+                )
+                warnings.warn(message, ConvergenceWarning, stacklevel=4)
+                self.optimal[position] = cost
 
     @functools.cached_property
     def rows(self) -> dict[str, pd.DataFrame]:

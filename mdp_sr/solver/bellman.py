@@ -17,7 +17,7 @@ def option_values(tables: Tables, gains: np.ndarray, bias: np.ndarray) -> np.nda
 
 @_kernel
 def _fill_values(tables: Tables, gains: np.ndarray, bias: np.ndarray, values: np.ndarray) -> None:
-    first, target, lump, running, rate, group, members, total = tables
+    first, target, lump, running, rate, group, members, total, _ = tables
     size = bias.size
     best, ahead = np.empty(rate.shape), np.zeros(total.shape)
     for event in range(rate.shape[0]):
@@ -48,7 +48,9 @@ def _fill_values(tables: Tables, gains: np.ndarray, bias: np.ndarray, values: np
 
 
 @_kernel
-def improve(first: np.ndarray, values: np.ndarray, chosen: np.ndarray, tolerance: float, scale: float) -> int:
+def improve(
+    first: np.ndarray, values: np.ndarray, chosen: np.ndarray, tolerance: float, margins: np.ndarray
+) -> int:
     """Switch to the best option where it wins by more than rounding error. Return the number of switches."""
     switches = 0
     for decision in range(first.size - 1):
@@ -59,7 +61,7 @@ def improve(first: np.ndarray, values: np.ndarray, chosen: np.ndarray, tolerance
             for option in range(first[decision], first[decision + 1]):
                 if values[option, state] < values[best, state]:
                     best = option
-            margin = tolerance * (abs(values[best, state]) + scale)
+            margin = tolerance * abs(values[best, state]) + margins[state]
             if best != current and values[best, state] + margin < values[current, state]:
                 chosen[decision, state] = best
                 switches += 1
@@ -67,11 +69,11 @@ def improve(first: np.ndarray, values: np.ndarray, chosen: np.ndarray, tolerance
 
 
 @_kernel
-def look_ahead(tables: Tables, gain: float, bias: np.ndarray) -> None:
+def look_ahead(tables: Tables, gain: float, bias: np.ndarray, backwards: bool) -> None:
     """One Gauss-Seidel sweep on a policy's own `bias`. A policy that is greedy afterwards is no worse."""
-    first, target, lump, running, rate, group, members, total = tables
-    for state in range(bias.size):
-        least = np.inf
+    first, target, lump, running, rate, group, members, total, _ = tables
+    for step in range(bias.size):
+        state, least = np.uint64(bias.size - 1 - step if backwards else step), np.inf
         for action in range(first[1]):
             if target[action, state] < 0:
                 continue
@@ -92,7 +94,10 @@ def look_ahead(tables: Tables, gain: float, bias: np.ndarray) -> None:
 
 @_kernel
 def sweep(tables: Tables, bias: np.ndarray, step: float, start: int, sweeps: int) -> tuple[float, float]:
-    """Run sweeps of relative value iteration on `bias`, and return the last bounds on the optimal gain."""
+    """Run sweeps of relative value iteration on `bias`, and return the last bounds on the optimal gain.
+
+    The bias of `start` stays 0, so a leak acts as a restart from there.
+    """
     first, target, group, total = tables.first, tables.target, tables.group, tables.total
     values, no_gain, drift = np.empty(target.shape), np.zeros(bias.size), np.empty(bias.size)
     low = high = 0.0

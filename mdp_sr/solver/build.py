@@ -3,6 +3,7 @@
 At a truncation a move stops at the edge. A choice that would cross it is forbidden if another does not.
 """
 
+import dataclasses
 import math
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
@@ -49,13 +50,15 @@ def model_errors(instance: Model) -> Iterator[None]:
 class _Builder:
     def __init__(self, instance: Model, space: Space) -> None:
         self.instance, self.space = instance, space
-        self.everywhere = np.ones(space.size, bool)
+        self.left = instance.horizon_variable()
+        self.under_way = space.values[self.left] > 0 if self.left else np.ones(space.size, bool)
+        self.blocked = np.zeros(space.size, bool)
         self.option_count = 0
 
     def problem(self) -> Problem:
         instance, states = self.instance, self.space.states()
         declared = self.listed(instance.actions(states), Action, "actions") or [Action("")]
-        actions = self.decision(declared, self.everywhere, self.space.index, 0.0, "")
+        actions = self.decision(declared, self.under_way, self.space.index, 0.0, "")
         events = self.listed(instance.events(states), Event, "events")
         discrete = self.is_discrete(events)
 
@@ -76,7 +79,28 @@ class _Builder:
         clocks = [self.clock(event, actions, reached, live, discrete) for event in events]
         if discrete:
             self.check_probabilities(events, clocks, reached)
-        return assemble(actions, running, clocks, self.space.start, criterion_of(instance, discrete))
+        criterion = criterion_of(instance, discrete)
+        if self.left:
+            clocks = self.counted_down(clocks, self.left, criterion.factor)
+            actions.append(Option("", np.where(self.under_way, -1, self.space.index)))
+            running = np.vstack([running, np.zeros(self.space.size)])
+        problem = assemble(actions, running, clocks, self.space.start, criterion)
+        return dataclasses.replace(problem, blocked=self.blocked)
+
+    def counted_down(self, clocks: list[Clock], left: str, factor: float) -> list[Clock]:
+        """Every event takes a period off the horizon, and the last one pays the final cost."""
+        moves = [(clock.rate > 0) & (option.target >= 0) for clock in clocks for option in clock.options]
+        options = [option for clock in clocks for option in clock.options]
+        ends = np.zeros(self.space.size, bool)
+        for option, moving in zip(options, moves, strict=True):
+            option.target[moving] -= self.space.stride[left]
+            ends[option.target[moving]] = True
+        given = self.instance.final_cost(self.space.states()) if callable(self.instance.final_cost) else 0.0
+        final = factor * ~self.under_way * self.numbers(given, ends & ~self.under_way, "final_cost")
+        return [
+            clock._replace(options=[o._replace(lump=o.lump + final[o.target]) for o in clock.options])
+            for clock in clocks
+        ]
 
     def listed(self, items: Iterable[Any] | None, kind: type, source: str) -> list[Any]:
         if items is None:
@@ -144,11 +168,17 @@ class _Builder:
         options, crossings = [], []
         can_stay = np.zeros(self.space.size, bool)
         stuck = live.copy()
+        offered: dict[tuple[str, int | None], np.ndarray] = {}
         for action in actions:
             what = f"action {action.name!r}{where}"
             if twice := [name for name in already_set if name in action.to]:
                 raise InputError(f"{what} and its event both set {twice[0]}: set it in the actions alone")
             allowed = live & self.condition(action.allowed, what)
+            if (before := offered.get((action.name, action.argument))) is not None and (
+                before & allowed
+            ).any():
+                self.fail(before & allowed, f"{what} is offered twice", "give each its own name or argument")
+            offered[action.name, action.argument] = allowed if before is None else before | allowed
             target, crosses = self.move(action.to, allowed, origin, what)
             forbidden = ~allowed
             target[forbidden] = -1
@@ -161,7 +191,9 @@ class _Builder:
         if stuck.any():
             self.fail(stuck, f"no action is allowed{where}", "allow one there, if only to wait")
         for option, crosses in zip(options, crossings, strict=True):
-            option.target[crosses & can_stay] = -1
+            crosses &= can_stay
+            option.target[crosses] = -1
+            self.blocked |= crosses
         return options
 
     def move(
@@ -173,6 +205,8 @@ class _Builder:
         for name, given in to.items():
             if name not in self.space.axes:
                 raise InputError(f"{what} sets {name!r}: use one of {', '.join(self.space.axes)}")
+            if name == self.left:
+                raise InputError(f"{what} sets {name}, which counts itself down: leave it out")
             axis = self.space.axes[name]
             new = np.full(self.space.size, np.nan)
             if axis.labels:
@@ -214,7 +248,9 @@ class _Builder:
         values = np.where(live, self.shaped(given, what), 0.0)
         if not math.isfinite(values.sum()):
             wrong = ~np.isfinite(values)
-            self.fail(wrong, f"{what} is {values[np.argmax(wrong)]}", "it must be a finite number")
+            self.fail(
+                wrong, f"{what} is {values[np.argmax(wrong)]}", "it must be a finite number, and not overflow"
+            )
         return values
 
     def condition(self, given: Any, what: str) -> np.ndarray:

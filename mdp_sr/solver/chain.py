@@ -19,11 +19,13 @@ class Chain(NamedTuple):
     rate: np.ndarray
     cost: np.ndarray
     """The cost rate of each state, lump costs included."""
+    leak: float
+    """The rate at which every state leaves the chain for good."""
 
 
 @njit(cache=True)
 def chain_of(tables: Tables, chosen: np.ndarray) -> Chain:
-    _, target, lump, running, rate, group, members, total = tables
+    _, target, lump, running, rate, group, members, total, leak = tables
     size, width = target.shape[1], members.shape[1]
     first = np.empty(size + 1, np.uint32)
     successors, rates, costs = np.empty(size * width, np.uint32), np.empty(size * width), np.empty(size)
@@ -45,7 +47,31 @@ def chain_of(tables: Tables, chosen: np.ndarray) -> Chain:
                     count += 1
         costs[state] = cost
     first[size] = count
-    return Chain(first, successors[:count], rates[:count], costs)
+    return Chain(first, successors[:count], rates[:count], costs, leak)
+
+
+@njit(cache=True)
+def reachable(tables: Tables, start: int) -> np.ndarray:
+    """The states in which some policy takes a decision, from `start` on."""
+    first, target, _, _, rate, group, members, _, _ = tables
+    visited, passed = np.zeros(target.shape[1], np.bool_), np.zeros((len(members), target.shape[1]), np.bool_)
+    waiting, visited[start] = [start], True
+    while waiting:
+        state = waiting.pop()
+        for action in range(first[1]):
+            post = target[action, state]
+            if post < 0 or passed[group[action], post]:
+                continue
+            passed[group[action], post] = True
+            for event in members[group[action]]:
+                if event >= 0 and rate[event, post] > 0:
+                    for move in range(first[event + 1], first[event + 2]):
+                        if target[move, post] >= 0 and not visited[target[move, post]]:
+                            visited[target[move, post]] = True
+                            waiting.append(np.int64(target[move, post]).item())
+    for shared in passed:
+        visited |= shared
+    return visited
 
 
 @njit(cache=True)

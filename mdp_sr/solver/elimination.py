@@ -1,11 +1,6 @@
-"""Linear systems of a chain in which one state of each closed class, its anchor, is made absorbing.
-
-`solve(b)` returns x with x = b at the anchors and, elsewhere, sum_j rate(i, j) (x_i - x_j) = b_i.
-`solve_transposed(b)` returns the expected time in each state when b is fed in, and at an anchor the inflow.
+"""Banded elimination, in the subtraction-free form of Grassmann, Taksar and Heyman (1985).
 
 Classes are solved one at a time, so a transient state that is a class of its own costs one substitution.
-Within a class, elimination stays inside the band, in the subtraction-free form of Grassmann, Taksar
-and Heyman (1985). Where the band is wide, SuperLU and its fill-reducing order take over.
 """
 
 from typing import NamedTuple
@@ -15,16 +10,14 @@ from numba import njit
 
 from mdp_sr.solver.chain import Chain
 
-_WIDEST_MEAN_BAND = 400
-_MOST_BAND_ENTRIES = 80_000_000
 # Smaller numbers would turn denormal, which is slow.
 _TINY = 1e-280
 
 # Reordering sums lets them vectorise. NaN and infinity keep their meaning.
-_kernel = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
     """The states in order of class. Row r is state order[r], in a block that starts at row block[r].
 
     For an anchor, block[r] is -1. The band starts at column left[r], and is stored from offset[r] on.
@@ -37,8 +30,8 @@ class _Layout(NamedTuple):
     offset: np.ndarray
 
 
-class _Banded:
-    def __init__(self, chain: Chain, layout: _Layout) -> None:
+class Banded:
+    def __init__(self, chain: Chain, layout: Layout) -> None:
         self._factored = (chain, layout, *_factorise(chain, layout))
 
     def solve(self, right: np.ndarray) -> np.ndarray:
@@ -47,49 +40,13 @@ class _Banded:
     def solve_transposed(self, right: np.ndarray) -> np.ndarray:
         return _substitute_transposed(right, *self._factored)
 
-
-class _Sparse:
-    def __init__(self, chain: Chain, member: np.ndarray, anchors: np.ndarray) -> None:
-        from scipy import sparse
-        from scipy.sparse.linalg import splu
-
-        size = member.size
-        free = np.ones(size)
-        free[anchors] = 0.0
-        rates = sparse.diags_array(free) @ sparse.csr_array(
-            (chain.rate, chain.successor, chain.first), (size, size)
-        )
-        diagonal = rates.sum(axis=1) + 1.0 - free
-        self._states = np.flatnonzero(member >= 0)
-        matrix = (sparse.diags_array(diagonal) - rates)[self._states][:, self._states].tocsc()
-        try:
-            self._factors = splu(matrix, diag_pivot_thresh=0.0)
-        except RuntimeError:  # An anchor that is hardly ever reached. A small leak still shows a better one.
-            self._factors = splu(
-                matrix + sparse.diags_array(1e-12 * matrix.diagonal()), diag_pivot_thresh=0.0
-            )
-
-    def solve(self, right: np.ndarray, transposed: str = "N") -> np.ndarray:
-        result = np.zeros(right.size)
-        result[self._states] = self._factors.solve(right[self._states], transposed)
-        return result
-
-    def solve_transposed(self, right: np.ndarray) -> np.ndarray:
-        return np.abs(self.solve(right, "T"))
-
-
-Factors = _Banded | _Sparse
-
-
-def factorise(chain: Chain, member: np.ndarray, anchors: np.ndarray) -> Factors:
-    layout = _lay_out(chain.first, chain.successor, member, anchors)
-    if layout.offset[-1] > min(_WIDEST_MEAN_BAND * layout.order.size, _MOST_BAND_ENTRIES):
-        return _Sparse(chain, member, anchors)
-    return _Banded(chain, layout)
+    def log_times(self, right: np.ndarray) -> np.ndarray:
+        """The logarithm of `solve_transposed` within closed classes, however far it is from 1."""
+        return _log_times(right, *self._factored[1:])
 
 
 @_kernel
-def _lay_out(first: np.ndarray, successor: np.ndarray, member: np.ndarray, anchors: np.ndarray) -> _Layout:
+def lay_out(first: np.ndarray, successor: np.ndarray, member: np.ndarray, anchors: np.ndarray) -> Layout:
     begin = np.zeros(member.size + 1, np.int32)
     for state in range(member.size):
         if member[state] >= 0:
@@ -120,7 +77,7 @@ def _lay_out(first: np.ndarray, successor: np.ndarray, member: np.ndarray, ancho
                     low, right = min(low, column), max(right, column)
         left[row] = low
         offset[row + 1] = offset[row] + right - low + 1
-    return _Layout(order, row_of, block, left, offset)
+    return Layout(order, row_of, block, left, offset)
 
 
 @njit(inline="always")
@@ -138,16 +95,16 @@ def _dot(vector: np.ndarray, at: int, source: np.ndarray, begin: int, end: int) 
 
 
 @_kernel
-def _factorise(chain: Chain, layout: _Layout) -> tuple[np.ndarray, np.ndarray]:
+def _factorise(chain: Chain, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     """The factors of (I - L)(D - U): L and U in the band, and the inverse of D."""
-    first, successor, rate, _ = chain
+    first, successor, rate, _, cut_off = chain
     order, row_of, block, left, offset = layout
     band, inverse = np.empty(offset[-1]), np.ones(order.size)
     leak, work = np.zeros(order.size), np.zeros(order.size)
     for row in range(order.size):
         if block[row] < 0:
             continue
-        outflow = 0.0
+        outflow = cut_off
         for edge in range(first[order[row]], first[order[row] + 1]):
             column = row_of[successor[edge]]
             if column >= block[row]:
@@ -175,9 +132,9 @@ def _factorise(chain: Chain, layout: _Layout) -> tuple[np.ndarray, np.ndarray]:
 
 @_kernel
 def _substitute(
-    right: np.ndarray, chain: Chain, layout: _Layout, band: np.ndarray, inverse: np.ndarray
+    right: np.ndarray, chain: Chain, layout: Layout, band: np.ndarray, inverse: np.ndarray
 ) -> np.ndarray:
-    first, successor, rate, _ = chain
+    first, successor, rate, _, _ = chain
     order, row_of, block, left, offset = layout
     values, result = np.empty(order.size), np.zeros(right.size)
     for row in range(order.size):
@@ -199,9 +156,9 @@ def _substitute(
 
 @_kernel
 def _substitute_transposed(
-    right: np.ndarray, chain: Chain, layout: _Layout, band: np.ndarray, inverse: np.ndarray
+    right: np.ndarray, chain: Chain, layout: Layout, band: np.ndarray, inverse: np.ndarray
 ) -> np.ndarray:
-    first, successor, rate, _ = chain
+    first, successor, rate, _, _ = chain
     order, row_of, block, left, offset = layout
     values, result = np.empty(order.size), np.zeros(right.size)
     for row in range(order.size):
@@ -222,4 +179,25 @@ def _substitute_transposed(
             for edge in range(first[state], first[state + 1]):
                 if row_of[successor[edge]] < block[row]:
                     values[row_of[successor[edge]]] += result[state] * rate[edge]
+    return result
+
+
+@_kernel
+def _log_times(right: np.ndarray, layout: Layout, band: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+    order, _, block, left, offset = layout
+    values, result = np.empty(order.size), np.full(right.size, -np.inf)
+    for row in range(order.size):
+        values[row] = right[order[row]]
+    for row in range(order.size):
+        if block[row] >= 0 and values[row] > 0:
+            above = offset[row] + row + 1 - left[row]
+            _add_multiple(values, row + 1, values[row] * inverse[row], band, above, offset[row + 1])
+        values[row] = np.log(values[row]) + np.log(inverse[row])
+    for row in range(order.size - 1, -1, -1):
+        result[order[row]] = values[row]
+        if block[row] >= 0 and values[row] > -np.inf:
+            for step in range(row - left[row]):
+                column, weight = left[row] + step, band[offset[row] + step]
+                if weight > 0:
+                    values[column] = np.logaddexp(values[column], values[row] + np.log(weight))
     return result

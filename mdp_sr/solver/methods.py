@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_sr.runtime import InputError, match_name, progress, require
+from mdp_sr.runtime import InputError, match_name, require
 from mdp_sr.solver import bellman
 from mdp_sr.solver.chain import chain_of
-from mdp_sr.solver.criterion import Discounted
+from mdp_sr.solver.criterion import Criterion
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import Problem, Tables
+from mdp_sr.solver.pulse import beat
 
 ROUNDING = 1e-12
 """Two values that differ by less than this, relatively, are equal."""
@@ -24,9 +25,7 @@ MAX_SWEEPS = 2_000_000
 
 # Leaving a tenth of each step unused gives every state a self-loop, so that no chain is periodic.
 _DAMPING = 0.9
-# Plain improvement overshoots, into policies that are slow to evaluate. Looking further ahead stops that.
-# A sweep takes every event once for each action, so it pays only if those are few.
-_EARLY_STEPS, _LOOK_AHEAD_SWEEPS, _FEW_ACTIONS = 12, 2, 8
+_EARLY_STEPS, _FEW_ACTIONS = 12, 8
 
 
 class Optimum(NamedTuple):
@@ -38,9 +37,18 @@ class Optimum(NamedTuple):
     iterations: int
 
 
-def value_scale(problem: Problem, outcome: Outcome) -> float:
-    """The cost of a typical step, which is the size of the rounding error in values near zero."""
-    return outcome.gross / float(problem.tables.total[:, problem.start].max())
+def value_margins(problem: Problem, outcome: Outcome, tolerance: float) -> np.ndarray:
+    """In each state, the difference between values near zero that counts as none.
+
+    It is `tolerance` times the cost of a typical step. A total may be far smaller in some states than
+    from the start, and then sets its own scale.
+    """
+    speed, leak = float(problem.tables.total[:, problem.start].max()), problem.tables.leak
+    margin = (tolerance * outcome.spread + ROUNDING / 100 * outcome.gross) / speed
+    if not problem.criterion.total:
+        return np.full(problem.size, margin)
+    totals = outcome.bias + (outcome.gains / leak if leak else 0.0)
+    return np.minimum(margin, tolerance * (np.abs(totals) + np.abs(outcome.cost_rates) / speed))
 
 
 def regret_rates(problem: Problem, values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -54,8 +62,7 @@ def regret_rates(problem: Problem, values: np.ndarray, chosen: np.ndarray) -> np
         options = problem.options_of(decision)
         loss = values[chosen[decision], states] - values[options.start : options.stop].min(axis=0)
         if decision:
-            happens = (tables.members == decision - 1).any(axis=1)[group]
-            regrets += happens * (tables.rate[decision - 1] * loss)[post]
+            regrets += problem.event_rate(decision - 1, chosen) * loss[post]
         else:
             regrets += tables.total[group, post] * loss
     return regrets
@@ -68,14 +75,35 @@ def policy_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
     that are never visited.
     """
     optimum = _improve_until_stable(problem, chosen)
-    if optimum.converged:
+    if not optimum.converged:
+        # A policy with a nearly closed class has values too large to compare. Discounting keeps them small.
+        for discount in (1e-2, 1e-4, 1e-6):
+            leaking = _with_leak(problem, discount * float(problem.tables.total.max()))
+            chosen = _improve_until_stable(leaking, chosen).chosen
+        optimum = _improve_until_stable(problem, chosen)
+    return _least_total(problem, optimum)
+
+
+def _least_total(problem: Problem, optimum: Optimum) -> Optimum:
+    """Waiting for ever at no cost ties with paying to end, step by step, though its total is less.
+
+    The best of the tied options are those with the least average of -bias (Puterman 1994, section 10.3).
+    """
+    tables, bias = problem.tables, optimum.outcome.bias
+    if not (optimum.converged and problem.criterion.total and not tables.leak and bias.max() > 0):
         return optimum
-    # A policy with a nearly closed class has values too large to compare. Discounting keeps them small.
-    for discount in (1e-2, 1e-4, 1e-6):
-        restarting = _with_restarts(problem, discount * float(problem.tables.total.max()))
-        restart = np.full((1, problem.size), problem.tables.first[-1], np.int32)
-        chosen = _improve_until_stable(restarting, np.vstack([chosen, restart])).chosen[:-1]
-    return _improve_until_stable(problem, chosen)
+    best = _best_of_each_decision(tables, optimum.values)
+    tied = optimum.values <= best + 1e-11 * np.abs(best)
+    np.put_along_axis(tied, optimum.chosen, True, axis=0)
+    if np.count_nonzero(tied) == optimum.chosen.size:
+        return optimum
+    among_ties = tables._replace(
+        lump=np.where(tied, 0.0, np.inf), running=np.tile(-bias, (tables.first[1], 1))
+    )
+    second = _improve_until_stable(
+        dataclasses.replace(problem, tables=among_ties, criterion=Criterion()), optimum.chosen
+    )
+    return _improve_until_stable(problem, second.chosen) if second.outcome.gains.min() < 0 else optimum
 
 
 def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
@@ -83,19 +111,20 @@ def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
     likely, tolerance, seen = None, ROUNDING, set()
     for iteration in itertools.count(1):
         outcome = outcome_of(problem, chosen, values=True, likely=likely)
+        beat()
         likely = int(np.argmax(outcome.probability))
         worthwhile = _gain_optimal(tables, outcome.gains)
         values = bellman.option_values(worthwhile, outcome.gains, outcome.bias)
         if not math.isfinite(outcome.bias.sum()) or iteration > MAX_IMPROVEMENTS or tolerance > 1e-8:
             break
-        scale = value_scale(problem, outcome)
-        if not bellman.improve(tables.first, values, chosen, tolerance, scale):
+        margins = value_margins(problem, outcome, tolerance)
+        if not bellman.improve(tables.first, values, chosen, tolerance, margins):
             return Optimum(chosen, outcome, values, True, iteration)
-        if iteration <= _EARLY_STEPS and worthwhile is tables and tables.first[1] <= _FEW_ACTIONS:
-            for _ in range(_LOOK_AHEAD_SWEEPS):
-                bellman.look_ahead(tables, outcome.gain, outcome.bias)
+        if worthwhile is tables and (sweeps := _sweeps_after(iteration, tables)):
+            for backwards in sweeps:
+                bellman.look_ahead(tables, outcome.gains[0], outcome.bias, backwards)
             values = bellman.option_values(tables, outcome.gains, outcome.bias)
-            bellman.improve(tables.first, values, chosen, tolerance, scale)
+            bellman.improve(tables.first, values, chosen, tolerance, margins)
         elif (key := hash(chosen[problem.choices].tobytes())) in seen:
             tolerance *= 10  # Rounding error is switching between tied actions.
         else:
@@ -103,41 +132,47 @@ def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
     return Optimum(chosen, outcome, values, False, iteration)
 
 
+def _sweeps_after(iteration: int, tables: Tables) -> tuple[bool, ...]:
+    """For each sweep that looks further ahead, whether it goes backwards."""
+    # Improvement alone may carry news along a chain by one state at a time.
+    if iteration % 8 == 0:
+        return True, False
+    # It also overshoots, into policies that are slow to evaluate. A sweep takes every event once for each
+    # action, so that is worth stopping only if those are few.
+    return (False, False) if iteration <= _EARLY_STEPS and tables.first[1] <= _FEW_ACTIONS else ()
+
+
 def _gain_optimal(tables: Tables, gains: np.ndarray) -> Tables:
     """Forbid the options that lead to a dearer closed class than another option does."""
-    margin = 1e-9 * max(abs(gains.max()), abs(gains.min()))
-    if not gains.max() - gains.min() > margin:
+    low, high = gains.min(), gains.max()
+    if not high - low > 1e-11 * max(-low, high):
         return tables
     free = tables._replace(lump=np.zeros_like(tables.lump), running=np.zeros_like(tables.running))
     reach = bellman.option_values(free, np.zeros_like(gains), gains)
-    best = np.repeat(np.minimum.reduceat(reach, tables.first[:-1]), np.diff(tables.first), axis=0)
-    return tables._replace(lump=np.where(reach > best + margin, np.inf, tables.lump))
+    best = _best_of_each_decision(tables, reach)
+    return tables._replace(lump=np.where(reach > best + 1e-11 * max(-low, high), np.inf, tables.lump))
 
 
-def _with_restarts(problem: Problem, rate: float) -> Problem:
-    old, row = problem.tables, np.ones((1, problem.size))
-    tables = old._replace(
-        first=np.append(old.first, old.first[-1] + 1),
-        target=np.vstack([old.target, (row * problem.start).astype(np.int32)]),
-        lump=np.vstack([old.lump, row * 0]),
-        rate=np.vstack([old.rate, row * rate]),
-        members=np.insert(old.members, 0, len(old.rate), axis=1),
-        total=old.total + rate,
-    )
-    return dataclasses.replace(problem, tables=tables, criterion=Discounted(rate))
+def _best_of_each_decision(tables: Tables, values: np.ndarray) -> np.ndarray:
+    return np.repeat(np.minimum.reduceat(values, tables.first[:-1]), np.diff(tables.first), axis=0)
+
+
+def _with_leak(problem: Problem, rate: float) -> Problem:
+    old = problem.tables
+    tables = old._replace(total=old.total + rate, leak=old.leak + rate)
+    return dataclasses.replace(problem, tables=tables, criterion=Criterion(True, tables.leak))
 
 
 def value_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
     """Relative value iteration, stopped when the span of its bounds over all states is below SPAN."""
     tables, bias = problem.tables, np.zeros(problem.size)
-    fastest, batch = float(tables.total.max()), 50
+    fastest, batch = float(tables.total.max()), min(1 + 20_000_000 // tables.target.size, 50)
     converged, sweeps = False, 0
-    with progress("Value iteration", None) as advance:
-        while not converged and sweeps < MAX_SWEEPS:
-            low, high = bellman.sweep(tables, bias, _DAMPING / fastest, problem.start, batch)
-            noise = 16 * np.finfo(float).eps * fastest * np.abs(bias).max()
-            converged, sweeps = high - low <= max(SPAN * abs(high), noise), sweeps + batch
-            advance(batch, f"cost between {problem.cost_of(low):.10g} and {problem.cost_of(high):.10g}")
+    while not converged and sweeps < MAX_SWEEPS:
+        low, high = bellman.sweep(tables, bias, _DAMPING / fastest, problem.start, batch)
+        noise = 16 * np.finfo(float).eps * fastest * np.abs(bias).max()
+        converged, sweeps = high - low <= max(SPAN * abs(high), noise), sweeps + batch
+        beat(f"sweep {sweeps:,}: cost rate between {low:.10g} and {high:.10g}")
     return _greedy(problem, chosen, (low + high) / 2, bias, bool(converged), sweeps)
 
 
@@ -152,6 +187,8 @@ def hiive_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
     for policy in policies:
         chain = chain_of(problem.tables, policy)
         jumps = sparse.csr_matrix((chain.rate * step, chain.successor, chain.first), (size, size))
+        restarts = (np.full(size, chain.leak * step), np.full(size, problem.start), np.arange(size + 1))
+        jumps = jumps + sparse.csr_matrix(restarts, (size, size))
         moves.append(sparse.csr_matrix(jumps + sparse.diags(1 - np.ravel(jumps.sum(axis=1)))))
         rewards.append(-chain.cost * step)
     first_guess = outcome_of(problem, chosen, values=True)
@@ -183,12 +220,18 @@ def _joint_actions(problem: Problem) -> list[np.ndarray]:
 def _greedy(
     problem: Problem, chosen: np.ndarray, gain: float, bias: np.ndarray, converged: bool, iterations: int
 ) -> Optimum:
-    """The best policy under approximate values, evaluated exactly."""
+    """The best policy under approximate values, evaluated exactly.
+
+    One bound for all states says little about those with small values, so any gain left there is taken.
+    """
     chosen, values = chosen.copy(), bellman.option_values(problem.tables, np.full(problem.size, gain), bias)
-    bellman.improve(problem.tables.first, values, chosen, 0.0, 0.0)
+    bellman.improve(problem.tables.first, values, chosen, 0.0, np.zeros(problem.size))
     outcome = outcome_of(problem, chosen, values=True)
     values = bellman.option_values(problem.tables, outcome.gains, outcome.bias)
-    return Optimum(chosen, outcome, values, converged, iterations)
+    margins = value_margins(problem, outcome, 1e-7)
+    if converged and bellman.improve(problem.tables.first, values, chosen.copy(), 1e-7, margins):
+        return policy_iteration(problem, chosen)._replace(iterations=iterations)
+    return _least_total(problem, Optimum(chosen, outcome, values, converged, iterations))
 
 
 Method = Callable[[Problem, np.ndarray], Optimum]

@@ -1,59 +1,125 @@
 """Exact evaluation of one policy on one box, whatever its closed classes."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
 from mdp_sr.solver.chain import Chain, chain_of, classes
-from mdp_sr.solver.elimination import Factors, factorise
+from mdp_sr.solver.elimination import Banded, lay_out
+from mdp_sr.solver.factors import Factors, factorise
 from mdp_sr.solver.problem import Problem
+
+_NONE = np.empty(0)
+# In prices, a policy that never ends counts as running for this many of its steps.
+_FOREVER = 1e9
 
 
 class Outcome(NamedTuple):
+    """Everything but `gains` and `bias` is seen from the start state."""
+
+    cost: float
+    """The average or the total. A total that never ends is infinite."""
     gain: float
-    """The average cost rate from the start state."""
+    """The mean cost rate."""
     gross: float
-    """The average of the absolute cost rate: the scale against which `gain` is small or not."""
+    """The mean of the absolute cost rate: the scale of rounding error."""
+    spread: float
+    """The mean distance of the cost rate from `gain`: a scale that no constant changes."""
+    duration: float
+    """What turns a mean rate into a cost: 1 for the average, or else the (discounted) time to the end."""
     probability: np.ndarray
-    """The long-run share of time in each state, from the start state."""
-    closed_classes: int
-    """How many the start state can end in."""
-    gains: np.ndarray
-    bias: np.ndarray
-    """Empty, like `gains`, unless values were asked for."""
+    """The share of that time in each state."""
+    cost_rates: np.ndarray
+    reached: np.ndarray
+    passing: np.ndarray | float = 0.0
+    """For the average: the share in each state of the time before a closed class is reached."""
+    ended: np.ndarray = _NONE
+    """For a total that ends: the states in which it has."""
+    closed_classes: int = 1
+    """How many the start state can end in, where that bears on the cost."""
+    gains: np.ndarray = _NONE
+    bias: np.ndarray = _NONE
+    """Empty, like `gains`, unless values were asked for. Under a discount, a value is bias + gains / leak."""
+
+    @property
+    def scale(self) -> float:
+        """What errors in a rate are measured against. No constant inflates it, nor rewards that cancel."""
+        return max(min(self.spread, abs(self.gain)), 1e-4 * self.gross)
 
 
 def outcome_of(
     problem: Problem, chosen: np.ndarray, *, values: bool = False, likely: int | None = None
 ) -> Outcome:
     """Evaluate a policy. `likely` is a guess at a frequent state, which saves a factorisation if right."""
-    chain = chain_of(problem.tables, chosen)
-    member, closed = classes(chain.first, chain.successor, problem.start, values)
-    # Values lose as many digits as their anchor is rare. Under restarts every state leads to the start,
-    # and only as the anchor does it stay out of the band.
-    rarest = 1e-2 if values and not problem.criterion.restarts else 1e-6
-    guess = problem.start if likely is None or problem.criterion.restarts else likely
+    chain, start = chain_of(problem.tables, chosen), problem.start
+    member, closed = classes(chain.first, chain.successor, start, values)
+    reached = member.view(np.uint32) <= member[start]
+    if chain.leak:
+        return _discounted(chain, member, start, reached, values)
+    # Values lose as many digits as their anchor is rare.
+    guess, rarest = start if likely is None else likely, 1e-2 if values else 1e-6
     system, anchors, shares = _stationary(chain, member, closed, guess, rarest)
+    gains, bias = _values(chain, member, system, anchors, shares) if values else (_NONE, _NONE)
 
-    weights, class_gains = np.ones(1), np.array([average(chain.cost, shares)])
+    recurrent, weights = closed[member], np.ones(1)
+    times = _only_at(problem.size, start, 1.0)
+    if not recurrent[start] or anchors.size > 1:
+        times = system.solve_transposed(times)
+        weights = times[anchors] if anchors.size > 1 else weights
+    if anchors.size > 1:
+        shares = shares * _only_at(closed.size, member[anchors], weights)[member]
+    if not recurrent[start]:
+        times[recurrent] = 0.0
+    if problem.criterion.total and not chain.cost[recurrent & reached].any():
+        ending = _summed(chain, times / times.sum(), float(times.sum()), reached)
+        return ending._replace(ended=recurrent, gains=gains, bias=bias)
+    outcome = _summed(chain, shares, 1.0, reached)._replace(
+        passing=0.0 if recurrent[start] else times / times.sum(),
+        closed_classes=int(np.count_nonzero(weights)),
+        gains=gains,
+        bias=bias,
+    )
+    if problem.criterion.total:
+        duration = _FOREVER / float(problem.tables.total.max())
+        return outcome._replace(cost=math.copysign(math.inf, outcome.gain), duration=duration)
+    return outcome
+
+
+def _summed(chain: Chain, shares: np.ndarray, duration: float, reached: np.ndarray) -> Outcome:
+    gain, gross, spread = _moments(chain.cost, shares)
+    return Outcome(gain * duration, gain, gross, spread, duration, shares, chain.cost, reached)
+
+
+def _discounted(chain: Chain, member: np.ndarray, start: int, reached: np.ndarray, values: bool) -> Outcome:
+    system = factorise(chain, member, np.empty(0, np.int64))
+    times = system.solve_transposed(_only_at(member.size, start, 1.0))
+    outcome = _summed(chain, times / times.sum(), 1 / chain.leak, reached)
+    if not values:
+        return outcome
+    # Without the part that all values share, their differences keep their digits, and no value grows.
+    bias = system.solve(chain.cost)
+    gain = chain.leak * min(max(0.0, bias.min()), bias.max())
+    return outcome._replace(
+        gains=np.full(member.size, gain), bias=system.solve(chain.cost - gain) if gain else bias
+    )
+
+
+def _values(
+    chain: Chain, member: np.ndarray, system: Factors, anchors: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each state's gain and bias."""
     if anchors.size > 1:
         class_gains = np.bincount(member + 1, shares * chain.cost)[member[anchors] + 1]
-        weights = system.solve_transposed(_only_at(problem.size, problem.start, 1.0))[anchors]
-        shares = shares * _only_at(closed.size, member[anchors], weights)[member]
-    gains = bias = np.empty(0)
-    if values:
-        several = anchors.size > 1
-        gains = (
-            system.solve(_only_at(problem.size, anchors, class_gains))
-            if several
-            else np.full(problem.size, class_gains[0])
-        )
+        gains = system.solve(_only_at(member.size, anchors, class_gains))
         excess = chain.cost - gains
-        excess[anchors] = 0.0
-        bias = system.solve(excess)
-    gross = average(np.abs(chain.cost), shares)
-    return Outcome(float(weights @ class_gains), gross, shares, int(np.count_nonzero(weights)), gains, bias)
+    else:
+        gains = np.full(member.size, average(chain.cost, shares))
+        excess = chain.cost - gains
+        excess -= average(excess, shares)  # The digits of the gain that a large constant had pushed out.
+    excess[anchors] = 0.0
+    return gains, system.solve(excess)
 
 
 def average(values: np.ndarray, probability: np.ndarray) -> float:
@@ -72,17 +138,60 @@ def _stationary(
 ) -> tuple[Factors, np.ndarray, np.ndarray]:
     """Each closed class's distribution, with a system whose anchors are not rare in it."""
     anchors = _most_likely(member, closed, _only_at(member.size, guess, 1.0))
-    for _ in range(50):
+    for attempt in range(8):
         system = factorise(chain, member, anchors)
         # The time in each state between two visits to the anchor, per unit of time spent there.
         times = system.solve_transposed(_outflow(chain, anchors))
         times[anchors] = 1.0
+        overflows, underflows = _out_of_range(member, closed, times)
+        if isinstance(system, Banded) and (overflows or underflows):
+            times = _times_of_any_size(chain, member, closed)
+        elif overflows and not attempt:
+            anchors = _most_likely(member, closed, _times_soon_after(chain, member, anchors))
+            continue
         modes = _most_likely(member, closed, times)
-        if times[modes].max() * rarest <= 1.0:
+        if not (times[modes] * rarest > times[anchors]).any():
             break
         anchors = modes
     totals = times.sum() if anchors.size == 1 else np.maximum(np.bincount(member + 1, times)[member + 1], 1.0)
     return system, anchors, times / totals
+
+
+def _times_of_any_size(chain: Chain, member: np.ndarray, closed: np.ndarray) -> np.ndarray:
+    """Times against the mode of each class, which may lie behind states too rare for a double."""
+    member = np.where(closed[member], member, -1).astype(np.int32)
+    last = _most_likely(member, closed, np.arange(float(member.size)))
+    logs = Banded(chain, lay_out(chain.first, chain.successor, member, last)).log_times(_outflow(chain, last))
+    logs[last] = 0.0
+    modes = _most_likely(member, closed, logs)
+    return np.exp(logs - _only_at(closed.size, member[modes], logs[modes])[member])
+
+
+def _times_soon_after(chain: Chain, member: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Where the chain goes from states that it hardly ever comes back to."""
+    system = factorise(chain._replace(leak=1e-4 * chain.rate.mean()), member, states[:0])
+    return system.solve_transposed(_only_at(member.size, states, 1.0))
+
+
+@njit(cache=True)
+def _out_of_range(member: np.ndarray, closed: np.ndarray, times: np.ndarray) -> tuple[bool, bool]:
+    overflows = underflows = False
+    for state in range(member.size):
+        overflows |= not times[state] < 1e200
+        underflows |= times[state] == 0 and member[state] >= 0 and closed[member[state]]
+    return overflows, underflows
+
+
+@njit(cache=True)
+def _moments(costs: np.ndarray, shares: np.ndarray) -> tuple[float, float, float]:
+    gain = gross = spread = rest = 0.0
+    for state in range(costs.size):
+        gain += shares[state] * costs[state]
+        gross += shares[state] * abs(costs[state])
+    for state in range(costs.size):
+        rest += shares[state] * (costs[state] - gain)
+        spread += shares[state] * abs(costs[state] - gain)
+    return gain + rest, gross, spread
 
 
 @njit(cache=True)
@@ -103,7 +212,7 @@ def _most_likely(member: np.ndarray, closed: np.ndarray, score: np.ndarray) -> n
 
 @njit(cache=True)
 def _outflow(chain: Chain, anchors: np.ndarray) -> np.ndarray:
-    first, successor, rate, _ = chain
+    first, successor, rate, _, _ = chain
     flow = np.zeros(first.size - 1)
     for anchor in anchors:
         for edge in range(first[anchor], first[anchor + 1]):

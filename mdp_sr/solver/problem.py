@@ -1,11 +1,12 @@
-"""The one form in which every model is solved: continuous time, average cost.
+"""The one form in which every model is solved: in continuous time.
 
 In state s the controller takes an action a: it pays a lump cost and moves at once to state p. Cost then
 runs at a rate until an event happens, and each event offers one or more moves. Optimal values h satisfy
 
     h(s) = min_a [ lump + (running - g + sum_e rate_e(p) min_move (lump + h(next))) / sum_e rate_e(p) ]
 
-Discrete time is the case where the rates sum to 1. `criterion.py` brings other criteria to this form.
+Discrete time is the case where the rates sum to 1. A discount adds its leak to the divisor. A process that
+ends has g = 0, and h is then its total cost.
 """
 
 import functools
@@ -44,7 +45,8 @@ class Tables(NamedTuple):
     members: np.ndarray
     """[group, k]: its events, padded with -1."""
     total: np.ndarray
-    """[group, state]: the sum of its rates."""
+    """[group, state]: the sum of its rates and the leak."""
+    leak: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +57,12 @@ class Problem:
     names: tuple[str, ...]
     arguments: tuple[int | None, ...]
     events: tuple[str, ...]
+    blocked: np.ndarray | bool = False
+    """The states in which the truncation forbids an option."""
 
     @property
     def size(self) -> int:
         return self.tables.target.shape[1]
-
-    def cost_of(self, gain: float) -> float:
-        return self.criterion.cost_of(gain)
 
     def options_of(self, decision: int) -> range:
         return range(self.tables.first[decision], self.tables.first[decision + 1])
@@ -81,6 +82,11 @@ class Problem:
     def where_decided(self, decision: int, chosen: np.ndarray, mass: np.ndarray) -> np.ndarray:
         """Move a mass over the states to where `decision` is taken: that at an event follows the action."""
         return np.bincount(self.post_states(chosen), mass, self.size) if decision else mass
+
+    def event_rate(self, event: int, chosen: np.ndarray) -> np.ndarray:
+        """How often an event follows each state's action."""
+        happens = (self.tables.members == event).any(axis=1)[self.tables.group[chosen[0]]]
+        return happens * self.tables.rate[event, self.post_states(chosen)]
 
     def first_allowed(self, options: Sequence[int]) -> np.ndarray:
         """In each state, the first of `options` that is allowed, or -1."""
@@ -115,13 +121,13 @@ def assemble(
     actions: Sequence[Option], running: np.ndarray, clocks: list[Clock], start: int, criterion: Criterion
 ) -> Problem:
     size = running.shape[1]
-    clocks = [*criterion.clocks(clocks, start, size)]
+    clocks = [*map(criterion.slowed, clocks)]
     special = [clock.actions for clock in clocks if clock.actions is not None]
     groups: dict[tuple[bool, ...], list[int]] = {}
     for action in range(len(actions)):
         groups.setdefault(tuple(action in during for during in special), []).append(action)
 
-    group, total = np.empty(len(actions), np.int64), np.zeros((len(groups), size))
+    group, total = np.empty(len(actions), np.int64), np.full((len(groups), size), float(criterion.leak))
     members: list[list[int]] = []
     for number, sharing in enumerate(groups.values()):
         group[sharing] = number
@@ -151,6 +157,7 @@ def assemble(
         group=group,
         members=np.array([events + [-1] * (width - len(events)) for events in members], np.int64),
         total=total,
+        leak=float(criterion.leak),
     )
     names, arguments = zip(*((option.name, option.argument) for option in options), strict=True)
     return Problem(tables, start, criterion, names, arguments, tuple(clock.name for clock in clocks))

@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from mdp_sr.solver.outcome import outcome_of
 from mdp_sr.solver.problem import Problem
 
 RUNS = 20
@@ -20,17 +21,16 @@ def simulate_pair(
     Each event has a fixed share of every random number, so both policies see the same arrivals.
     """
     tables = problem.tables
-    edges = np.cumsum(np.append(0.0, tables.rate.max(axis=1)))
+    edges = np.cumsum([0.0, *tables.rate.max(axis=1), tables.leak])
     happens = (tables.members[:, None, :] == np.arange(len(tables.rate))[:, None]).any(axis=2)
     arrays = (tables.target, tables.lump, tables.running, tables.rate, happens[tables.group], edges)
+    policies = [(chosen, outcome_of(problem, chosen).ended.astype(bool)) for chosen in (policy, reference)]
     gains = np.empty((RUNS, 2))
     for run in gains:
         draws = rng.random(STEPS + STEPS // 5) * edges[-1]
         events = np.searchsorted(edges[1:-1], draws, side="right")
-        run[:] = [
-            _run(*arrays, chosen, problem.start, draws, events, STEPS) for chosen in (policy, reference)
-        ]
-    costs = problem.cost_of(1.0) * np.array([*gains.T, gains[:, 0] - gains[:, 1]])
+        run[:] = [_run(*arrays, *each, problem.start, draws, events, STEPS) for each in policies]
+    costs = np.array([*gains.T, gains[:, 0] - gains[:, 1]]) / (tables.leak or 1.0)
     mean, margin = costs.mean(axis=1), _T_QUANTILE * costs.std(axis=1, ddof=1) / np.sqrt(RUNS)
     return np.column_stack([mean, mean - margin, mean + margin])
 
@@ -44,21 +44,33 @@ def _run(
     happens: np.ndarray,
     edges: np.ndarray,
     chosen: np.ndarray,
-    state: int,
+    ended: np.ndarray,
+    start: int,
     draws: np.ndarray,
     events: np.ndarray,
     counted: int,
 ) -> float:
-    """The average cost rate over the last `counted` steps of the uniformised chain."""
-    cost, tick = 0.0, 1.0 / edges[-1]
+    """The average cost rate over the last `counted` steps of the uniformised chain. A leak restarts it.
+
+    If there are states in which it has `ended`, they restart it, and the result is the mean total.
+    """
+    cost, tick, state = 0.0, 1.0 / edges[-1], start
+    totals, episodes = 0.0, 0
     for step in range(draws.size):
-        if step == draws.size - counted:
+        if ended.size and ended[state]:
+            totals, episodes, state = cost, episodes + 1, start
+        elif not ended.size and step == draws.size - counted:
             cost = 0.0
         action, event = chosen[0, state], events[step]
         post = target[action, state]
         cost += running[action, state] * tick
-        if happens[action, event] and draws[step] - edges[event] < rate[event, post]:
+        if event == len(rate):
+            cost += lump[action, state]
+            state = start
+        elif happens[action, event] and draws[step] - edges[event] < rate[event, post]:
             move = chosen[event + 1, post]
             cost += lump[action, state] + lump[move, post]
             state = target[move, post]
+    if ended.size:
+        return totals / episodes if episodes else np.nan
     return cost / (counted * tick)

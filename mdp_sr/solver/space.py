@@ -2,13 +2,14 @@
 
 import functools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from mdp_sr.models import Mode, Model, States
+from mdp_sr.models import Horizon, Mode, Model, States
 from mdp_sr.runtime import InputError
+from mdp_sr.solver.whole import Whole
 
 MAX_STATES = 4_000_000
 
@@ -26,10 +27,16 @@ class Axis(NamedTuple):
     open_low: bool = False
     open_high: bool = False
     labels: tuple[str, ...] = ()
+    counts_down: bool = False
+    """A horizon. It has one more value than the model's variable: 0, at which the process has ended."""
 
     @property
     def size(self) -> int:
         return self.high - self.low + 1
+
+    def reach(self, sign: int) -> int:
+        """How far a side is from the start."""
+        return self.high - self.start if sign > 0 else self.start - self.low
 
     @property
     def inner(self) -> tuple[float, float]:
@@ -50,31 +57,44 @@ def first_box(instance: Model) -> Box:
     for name, variable in instance.variables.items():
         low = -math.inf if variable.low is None else _bound(instance, name, variable.low)
         high = math.inf if variable.high is None else _bound(instance, name, variable.high)
-        start = int(min(max(0, low), high)) if variable.start is None else variable.start
+        start = int(
+            min(max(0, low), high) if variable.start is None else _bound(instance, name, variable.start)
+        )
         if not low <= start <= high:
             raise InputError(f"{name} runs from {low:g} to {high:g} and starts at {start}: mend its bounds")
         cap = max(variable.cap or _FIRST_CAP.get(unbounded, 4), 2)
         open_low, open_high = math.isinf(low), math.isinf(high)
         ends = (start - cap if open_low else int(low), start + cap if open_high else int(high))
         labels = variable.names if isinstance(variable, Mode) else ()
-        axes.append(Axis(name, *ends, start, open_low, open_high, labels))
+        axis = Axis(name, *ends, start, open_low, open_high, labels)
+        axes.append(axis._replace(low=0, counts_down=True) if isinstance(variable, Horizon) else axis)
     return tuple(axes)
 
 
 def _bound(instance: Model, name: str, bound: int | str) -> float:
     value = instance.value_of(bound)
     if not float(value).is_integer():
-        raise InputError(f"the bound {bound!r} of {name} is {value:g}: use a whole number, or None")
+        raise InputError(f"the bound or start {bound!r} of {name} is {value:g}: use a whole number, or None")
     return value
 
 
-def widened(box: Box, sides: Iterable[Side], factor: float) -> Box:
+def widened(box: Box, reaches: Mapping[Side, int]) -> Box:
     axes = {axis.name: axis for axis in box}
-    for name, sign in sides:
-        axis, end = axes[name], "high" if sign > 0 else "low"
-        reach = math.ceil(abs(getattr(axis, end) - axis.start) * factor)
-        axes[name] = axis._replace(**{end: axis.start + sign * reach})
+    for (name, sign), reach in reaches.items():
+        axis = axes[name]
+        end = axis.start + sign * max(reach, axis.reach(sign))
+        axes[name] = axis._replace(high=end) if sign > 0 else axis._replace(low=end)
     return tuple(axes.values())
+
+
+def open_sides(box: Box) -> dict[Side, int]:
+    """The truncated sides, and how far each is from the start."""
+    return {
+        (axis.name, sign): axis.reach(sign)
+        for axis in box
+        for sign, truncated in ((-1, axis.open_low), (1, axis.open_high))
+        if truncated
+    }
 
 
 def state_count(box: Box) -> int:
@@ -85,14 +105,22 @@ def box_text(box: Box) -> str:
     return ", ".join(f"{axis.name} {axis.low}..{axis.high}" for axis in box)
 
 
+def as_named(axis: Axis, values: np.ndarray) -> np.ndarray:
+    """A variable's values as a model's methods see them."""
+    return np.array(axis.labels)[values] if axis.labels else values.view(Whole)
+
+
 class Space:
-    """The states of a box. The longest variable changes slowest, which keeps a chain's band narrow."""
+    """The states of a box. The longest variable changes slowest, which keeps a chain's band narrow.
+
+    A horizon changes more slowly still, so that a sweep in order is backward induction.
+    """
 
     def __init__(self, box: Box) -> None:
         self.box = box
         self.axes = {axis.name: axis for axis in box}
         self.size = state_count(box)
-        self.truncated = {(a.name, -1) for a in box if a.open_low} | {(a.name, 1) for a in box if a.open_high}
+        self.truncated = open_sides(box)
         if self.size > MAX_STATES:
             raise InputError(
                 f"the state space ({box_text(box)}) has {self.size:,} states and the limit is "
@@ -100,7 +128,7 @@ class Space:
             )
         self.stride: dict[str, int] = {}
         step = 1
-        for axis in sorted(box, key=lambda axis: -axis.size)[::-1]:
+        for axis in sorted(box, key=lambda axis: (not axis.counts_down, -axis.size))[::-1]:
             self.stride[axis.name] = step
             step *= axis.size
         self.index = np.arange(self.size, dtype=np.int32)
@@ -109,12 +137,7 @@ class Space:
             for axis in box
         }
         self.start = sum((axis.start - axis.low) * self.stride[axis.name] for axis in box)
-        self._named = {
-            axis.name: np.array(axis.labels)[self.values[axis.name]]
-            if axis.labels
-            else self.values[axis.name]
-            for axis in box
-        }
+        self._named = {axis.name: as_named(axis, self.values[axis.name]) for axis in box}
         for array in (*self.values.values(), *self._named.values()):
             array.flags.writeable = False
 
@@ -141,14 +164,13 @@ class Space:
             rows = rows * axis.size + np.clip(values, axis.low, axis.high) - axis.low
         return rows
 
-    def edge_mass(self, probability: np.ndarray) -> dict[Side, float]:
-        """The probability near each truncated side."""
+    def edge_masses(self, mass: np.ndarray) -> dict[Side, tuple[float, float]]:
+        """The mass in the outer eighth of each truncated side, and in the eighth before that."""
         masses = {}
-        for name, sign in self.truncated:
-            axis = self.axes[name]
-            by_value = probability.reshape(-1, axis.size, self.stride[name])
-            edge = int(axis.inner[sign > 0]) - axis.low
-            masses[name, sign] = float((by_value[:, edge + 1 :] if sign > 0 else by_value[:, :edge]).sum())
+        for (name, sign), reach in self.truncated.items():
+            inwards = mass.reshape(-1, self.axes[name].size, self.stride[name])[:, ::-sign]
+            width = reach // 8 + 1
+            masses[name, sign] = float(inwards[:, :width].sum()), float(inwards[:, width : 2 * width].sum())
         return masses
 
 

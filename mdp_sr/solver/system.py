@@ -1,19 +1,36 @@
 """An instance built on one box: its states, and the options that a table of decisions picks from."""
 
+import functools
+import math
+from typing import Any
+
 import numpy as np
 
-from mdp_sr.models import Model
+from mdp_sr.models import Model, PerEvent
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.build import build, model_errors
+from mdp_sr.solver.chain import reachable
 from mdp_sr.solver.outcome import Outcome, average
-from mdp_sr.solver.space import Box, space_of
+from mdp_sr.solver.pulse import beat
+from mdp_sr.solver.scout import Outlook, outlooks
+from mdp_sr.solver.space import Box, Side, box_text, space_of
 
 
 class System:
     def __init__(self, instance: Model, box: Box) -> None:
         self.instance = instance
+        beat(box_text(box))
         self.space = space_of(box)
         self.problem = build(instance, self.space)
+
+    @functools.cached_property
+    def reachable(self) -> np.ndarray:
+        """The states that some policy can come to from the start."""
+        return reachable(self.problem.tables, self.problem.start)
+
+    @functools.cached_property
+    def outlooks(self) -> dict[Side, Outlook]:
+        return outlooks(self.instance)
 
     def options_named(self, action: str, complaint: str) -> list[int]:
         """The options of an action. If there are none, the error starts with `complaint`."""
@@ -25,8 +42,10 @@ class System:
         return [option for option, name in enumerate(names) if name == action]
 
     def measures(self, chosen: np.ndarray, outcome: Outcome) -> dict[str, float]:
-        """The model's measures under a table of decisions, averaged over time."""
-        post, visited = self.problem.post_states(chosen), outcome.probability > 0
+        """The model's measures under a table of decisions, averaged over time or over an event."""
+        post, shares = self.problem.post_states(chosen), outcome.probability
+        if outcome.ended.size:
+            shares = shares * ~outcome.ended[post]
 
         def taken(action: str) -> np.ndarray:
             """In each state, or at the next such event if it is decided there."""
@@ -34,8 +53,21 @@ class System:
             named[self.options_named(action, "no action is called")] = True
             return named[chosen[0]] | named[chosen[1:, post]].any(axis=0)
 
+        def mean(measure: Any) -> float:
+            weights = shares
+            if isinstance(measure, PerEvent):
+                weights, measure = shares * self._rate_of(measure.event, chosen), measure.values
+            total = float(weights.sum())
+            return average(np.where(weights > 0, measure, 0.0), weights) / total if total else math.nan
+
         with model_errors(self.instance):
-            return {
-                str(name): average(np.where(visited, values, 0.0), outcome.probability)
-                for name, values in self.instance.measures(self.space.states(post), taken).items()
-            }
+            measures = self.instance.measures(self.space.states(post), taken)
+            return {str(name): mean(measure) for name, measure in measures.items()}
+
+    def _rate_of(self, event: str, chosen: np.ndarray) -> np.ndarray:
+        events = self.problem.events
+        if event not in events:
+            raise InputError(f"no event is called {event!r}: use one of {', '.join(dict.fromkeys(events))}")
+        return np.sum(
+            [self.problem.event_rate(e, chosen) for e, name in enumerate(events) if name == event], 0
+        )

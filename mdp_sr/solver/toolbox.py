@@ -1,119 +1,142 @@
-"""Processes given as (P, R) arrays, in the convention of the MDP toolboxes."""
+"""Processes given as (P, R) arrays, in the conventions of pymdptoolbox and QuantEcon."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
-from mdp_sr.solver.criterion import Criterion, Discounted
-from mdp_sr.solver.methods import method_named
+from mdp_sr.solver.arrays import Process, aligned, read_process
+from mdp_sr.solver.chain import chain_of, classes
+from mdp_sr.solver.criterion import Criterion
+from mdp_sr.solver.methods import Method, method_named
 from mdp_sr.solver.moves import Clock, Option
-from mdp_sr.solver.problem import assemble, check_cells
+from mdp_sr.solver.problem import Problem, assemble, check_cells
+from mdp_sr.solver.pulse import beat, working
 
 
 @dataclass(frozen=True, eq=False)
 class ArraySolution:
     policy: np.ndarray
-    """The best action in each state."""
+    """The position of the best action in each state; with a horizon, [period, state]."""
     values: np.ndarray
-    """The discounted reward from each state or, without a discount, its value relative to state 0."""
+    """The total reward from each state or, for the average, its value relative to state 0.
+
+    With a horizon it is [period, state], and has one more row for the end.
+    """
     average_reward: float | None
-    """Per step, from state 0; None under a discount."""
+    """Per step, from state 0; None under a discount or a horizon."""
     converged: bool
     iterations: int
+    criterion: str = "average"
+    """What was maximised: "average", "discounted", "total" or "horizon"."""
+    states: list[Any] | None = None
+    actions: list[Any] | None = None
+    """The labels that positions stand for, if the input had any."""
 
 
-def solve_arrays(P: Any, R: Any, *, discount: float | None = None, method: str = "pi") -> ArraySolution:
+def solve_arrays(
+    P: Any,
+    R: Any,
+    *,
+    discount: float | None = None,
+    method: str = "pi",
+    horizon: int | None = None,
+    terminal: Any = None,
+    state_first: bool = False,
+    s_indices: Any = None,
+    a_indices: Any = None,
+) -> ArraySolution:
     """Maximise the reward of a discrete-time process: its average, or its sum under `discount`.
 
-    `P[a][s, t]` is the probability of going from s to t under action a; each matrix is dense or sparse.
-    `R` has shape (S, A), (S,) or (A, S, S). A reward of -inf forbids an action.
-    """
-    if discount is not None and not 0 < discount <= 1:
-        raise InputError(f"discount must be above 0 and at most 1, got {discount}")
-    criterion = Discounted(1 - discount, per_period=True) if discount and discount < 1 else Criterion()
-    try:
-        matrices = _matrices(P)
-        rewards = _rewards(R, matrices)
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"P must hold an (S, S) matrix of numbers for each action, and R numbers: {error}"
-        ) from None
-    allowed, states = rewards > -np.inf, np.arange(rewards.shape[1], dtype=np.int32)
-    if not allowed.any(axis=0).all():
-        raise InputError(f"every action has reward -inf in state {np.argmin(allowed.any(axis=0))}: allow one")
-    check_cells(sum(int(np.diff(matrix.indptr).max()) for matrix in matrices), states.size)
-    actions = [Option(str(action), np.where(row, states, -1)) for action, row in enumerate(allowed)]
-    clocks = [clock for a, matrix in enumerate(matrices) for clock in _clocks(a, matrix, allowed[a])]
-    problem = assemble(actions, np.where(allowed, -rewards, 0.0), clocks, 0, criterion)
+    `P[a][s, t]` is the probability of going from s to t under action a; each matrix is dense, sparse or
+    labelled. `R` has shape (S, A), (S,) or (A, S, S). A reward of -inf forbids an action. P may also be
+    `P[s, a, t]` (say `state_first` if S = A), or have a row for each pair in `s_indices` and `a_indices`.
 
-    chosen, outcome, _, converged, iterations = method_named(method)(problem, problem.plain_policy())
+    `discount=1` gives the total if the process ends, and otherwise the average. With a `horizon`, the sum
+    is over that many periods, and `terminal` is the reward of each state after the last.
+    """
+    if discount is not None and not (isinstance(discount, Real) and 0 <= discount <= 1):
+        raise InputError(f"discount must be from 0 to 1, got {discount!r}")
+    if horizon is not None and not (isinstance(horizon, Integral) and horizon >= 1):
+        raise InputError(f"horizon must be a whole number of periods, 1 or more; got {horizon!r}")
+    if terminal is not None and horizon is None:
+        raise InputError("terminal is the reward at the end of a horizon: add horizon=PERIODS")
+    pairs = None if s_indices is None and a_indices is None else (s_indices, a_indices)
+    process, solver = read_process(P, R, state_first, pairs), method_named(method)
+    with working("Solving"):
+        if horizon:
+            solution = _backward_induction(process, 1.0 if discount is None else discount, horizon, terminal)
+        else:
+            solution = _stationary(
+                process, Criterion() if discount is None else Criterion.per_period(discount), solver
+            )
+    return replace(solution, states=process.states, actions=process.actions)
+
+
+def _stationary(process: Process, criterion: Criterion, method: Method) -> ArraySolution:
+    problem = _problem(process, criterion)
+    chosen, outcome, _, converged, iterations = method(problem, problem.plain_policy())
     if not converged:
         warnings.warn(
             f"no convergence in {iterations:,} iterations: the policy may not be optimal",
             ConvergenceWarning,
-            2,
+            3,
         )
+    policy = chosen[0].astype(int)
+    if criterion.leak:
+        values = 0.0 - outcome.bias - outcome.gains / criterion.leak
+        return ArraySolution(policy, values, None, converged, iterations, "discounted")
+    if criterion.total and _always_ends(problem, chosen):
+        return ArraySolution(policy, 0.0 - outcome.bias, 0.0, converged, iterations, "total")
     if np.ptp(outcome.gains) > 1e-8 * np.abs(outcome.gains).max():
         warnings.warn(
-            "there are several closed classes: the average reward is that from state 0", MdpSrWarning, 2
+            "there are several closed classes: the average reward is that from state 0", MdpSrWarning, 3
         )
-    values = outcome.bias[0] - outcome.bias - (problem.cost_of(outcome.gain) if criterion.restarts else 0.0)
     return ArraySolution(
-        chosen[0].astype(int), values, None if criterion.restarts else -outcome.gain, converged, iterations
+        policy, outcome.bias[0] - outcome.bias, -float(outcome.gains[0]), converged, iterations
     )
 
 
-def _matrices(given: Any) -> list[Any]:
-    from scipy import sparse
-
-    matrices = [
-        sparse.csr_array(m if sparse.issparse(m) else np.asarray(m, float), dtype=float) for m in given
-    ]
-    shapes = {matrix.shape for matrix in matrices}
-    if not matrices or shapes != {(matrices[0].shape[0],) * 2}:
-        raise InputError(
-            f"give one square matrix for each action, all of one size; got shapes {sorted(shapes)}"
-        )
-    return matrices
+def _always_ends(problem: Problem, chosen: np.ndarray) -> bool:
+    chain = chain_of(problem.tables, chosen)
+    member, closed = classes(chain.first, chain.successor, 0, True)
+    return not chain.cost[closed[member]].any()
 
 
-def _rewards(given: Any, matrices: list[Any]) -> np.ndarray:
-    """[action, state]"""
-    actions, states = len(matrices), matrices[0].shape[0]
-    if np.ndim(given[0]) == 2:
-        rewards = np.array([(p * r).sum(axis=1) for p, r in zip(matrices, _matrices(given), strict=True)])
-    else:
-        rewards = np.asarray(given.toarray() if hasattr(given, "toarray") else given, float)
-        if rewards.shape not in ((states,), (states, actions)):
-            raise InputError(f"R has shape {rewards.shape}: give ({states}, {actions}), a row for each state")
-        rewards = np.broadcast_to(rewards.T, (actions, states))
-    if (wrong := np.argwhere(~(rewards < np.inf))).size:
-        action, state = wrong[0]
-        raise InputError(
-            f"R is {rewards[action, state]} in state {state}, action {action}: use a number or -inf"
-        )
-    return rewards
-
-
-def _clocks(action: int, matrix: Any, allowed: np.ndarray) -> list[Clock]:
+def _problem(process: Process, criterion: Criterion) -> Problem:
     """Event k of an action is the k-th entry in each row of its matrix."""
-    sums, lengths = matrix.sum(axis=1), np.diff(matrix.indptr)
-    wrong = allowed & (~(np.abs(sums - 1) <= 1e-6) | (abs(matrix).sum(axis=1) > sums))
-    if wrong.any():
-        state = np.argmax(wrong)
-        raise InputError(
-            f"P[{action}][{state}] sums to {sums[state]:.10g} or has a negative entry: "
-            "each row must hold probabilities that sum to 1"
-        )
+    allowed, states = process.rewards > -np.inf, np.arange(process.rewards.shape[1], dtype=np.int32)
+    check_cells(sum(int(np.diff(matrix.indptr).max()) for matrix in process.matrices), states.size)
+    actions = [Option(str(action), np.where(row, states, -1)) for action, row in enumerate(allowed)]
     clocks = []
-    for slot in range(lengths.max()):
-        present = allowed & (slot < lengths)
-        entries = np.where(present, matrix.indptr[:-1] + slot, 0)
-        rate = np.where(present, matrix.data[entries], 0.0) / np.where(present, sums, 1.0)
-        clocks.append(Clock("", rate, [Option("", matrix.indices[entries])], frozenset([action])))
-    return clocks
+    for action, matrix in enumerate(process.matrices):
+        lengths = np.diff(matrix.indptr)
+        for slot in range(lengths.max()):
+            entries = np.where(slot < lengths, matrix.indptr[:-1] + slot, 0)
+            rate = np.where(slot < lengths, matrix.data[entries], 0.0)
+            clocks.append(Clock("", rate, [Option("", matrix.indices[entries])], frozenset([action])))
+    return assemble(actions, np.where(allowed, -process.rewards, 0.0), clocks, 0, criterion)
+
+
+def _backward_induction(process: Process, discount: float, horizon: int, terminal: Any) -> ArraySolution:
+    size = process.rewards.shape[1]
+    check_cells(horizon, size)
+    policy, values = np.empty((horizon, size), int), np.zeros((horizon + 1, size))
+    try:
+        values[-1] = 0.0 if terminal is None else aligned(terminal, process.states)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"terminal must hold a number for each of the {size} states: {error}") from None
+    if not np.isfinite(values[-1]).all():
+        raise InputError(
+            f"terminal is not finite in state {np.argmin(np.isfinite(values[-1]))}: use a number"
+        )
+    for period in reversed(range(horizon)):
+        options = process.rewards + discount * np.array(
+            [moves @ values[period + 1] for moves in process.matrices]
+        )
+        policy[period], values[period] = options.argmax(axis=0), options.max(axis=0)
+        beat()
+    return ArraySolution(policy, values, None, True, horizon, "horizon")

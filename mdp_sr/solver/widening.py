@@ -1,7 +1,8 @@
 """Widening a truncation until a cost, or an optimum and what is read from it, no longer depends on it."""
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -11,26 +12,35 @@ from mdp_sr.runtime import InputError
 from mdp_sr.solver.methods import Optimum
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import MAX_CELLS
-from mdp_sr.solver.space import Box, Side, first_box, state_count, widened
+from mdp_sr.solver.pulse import working
+from mdp_sr.solver.scout import FAR_STATES
+from mdp_sr.solver.space import MAX_STATES, Box, Side, first_box, open_sides, state_count, widened
 from mdp_sr.solver.system import System
 from mdp_sr.solver.unit_check import check_units
 
 EDGE_MASS = 1e-9
 """A side is wide enough when the system spends less than this share of its time near it."""
 SETTLED = 1e-8
-"""The cost has settled when a box half as wide again changes it by less than this, relatively."""
-MAX_WIDENED_STATES = 1_200_000
+"""The cost has settled when a wider box changes it by less than this, relatively."""
 
+# An edge may hold this many times more of the cost than of the time.
+_COST_ALLOWANCE = 30
 # Past this many states, or states times options, a side whose mass has stopped falling counts as unstable.
 _PATIENT_STATES, _PATIENT_CELLS = 40_000, 10_000_000
+# A box with this many states times options is as quick to solve as the smallest.
+_FREE_CELLS = 2_500
+# How much wider a box is than the one that it confirms, by the number of unbounded variables.
+_CONFIRMING = {1: 1.5, 2: 1.5, 3: 1.25}
 
+Reaches = dict[Side, int]
 AnySystem = TypeVar("AnySystem", bound=System)
 AnyStage = TypeVar("AnyStage", bound="Stage")
 
 
 class Costing(NamedTuple, Generic[AnySystem]):
     cost: float
-    """Infinite if it does not settle, as for an unstable policy."""
+    """Infinite if it shows no sign of settling, as for an unstable policy."""
+    converged: bool
     system: AnySystem
     chosen: np.ndarray
     outcome: Outcome
@@ -51,25 +61,51 @@ class Stage(Protocol):
         """Whether a wider box gives the same answer."""
 
 
-def settled_cost(system: AnySystem, decide: Callable[[AnySystem], np.ndarray]) -> Costing[AnySystem]:
-    """The exact cost of the decisions that `decide` gives for any box, on one that they stay clear of."""
-    widener = _Widener()
-    while True:
-        chosen = decide(system)
-        outcome = outcome_of(system.problem, chosen)
-        if not (sides := widener.crowded_sides(system, chosen, outcome)):
-            return Costing(system.problem.cost_of(outcome.gain), system, chosen, outcome)
-        if (box := widener.next_box(system, sides)) is None:
-            return Costing(math.inf, system, chosen, outcome)
-        system = type(system)(system.instance, box)
+def settled_cost(
+    system: AnySystem,
+    decide: Callable[[AnySystem], np.ndarray],
+    switches: Callable[[AnySystem], Reaches] = lambda system: {},
+    *,
+    confirm: bool = True,
+) -> Costing[AnySystem]:
+    """The exact cost of the decisions that `decide` gives for any box.
+
+    `switches` says how far out the decisions change, where that is past a box. Without `confirm`, a box
+    is trusted once its edges hold next to none of the time and the cost, which is quicker for a search.
+    """
+    widener, before = _Widener(system), None
+    with working("Costing"):
+        while True:
+            chosen = decide(system)
+            outcome = outcome_of(system.problem, chosen)
+            if not (touched := _touched_sides(system, outcome)):
+                return Costing(outcome.cost, not math.isnan(outcome.cost), system, chosen, outcome)
+            crowded = widener.crowded_sides(system, chosen, outcome)
+            far = widener.far_sides(system, touched, touched)
+            for side, reach in (switches(system) if crowded or confirm else {}).items():
+                if side in touched and _has_room(
+                    system, {side: reach}, MAX_STATES if crowded else FAR_STATES
+                ):
+                    far[side], widener.stalled = max(reach, far.get(side, 0)), False
+            if not (crowded or far) and (not confirm or (before and _same_cost(before, outcome))):
+                return Costing(outcome.cost, True, system, chosen, outcome)
+            box = widener.next_box(system, _furthest(crowded, far) or _confirming(system, touched))
+            if box is None:
+                cost = outcome.cost if widener.mass < 1e-4 else math.inf
+                return Costing(cost, False, system, chosen, outcome)
+            system, before = type(system)(system.instance, box), outcome
 
 
 def settled_optimum(
-    instance: Model, solve_on: Callable[[Box, AnyStage | None], AnyStage], most_states: float = math.inf
+    instance: Model,
+    solve_on: Callable[[Box, AnyStage | None], AnyStage],
+    most_states: float = math.inf,
+    known_cost: float = math.inf,
 ) -> tuple[AnyStage | None, AnyStage]:
     """A stage and the wider one that confirms it, or else None and the last one tried.
 
     `solve_on` gets a box and the stage before. A box of more than `most_states` is an InputError.
+    No optimum is believed that costs more than `known_cost`, which some policy is known to reach.
     """
 
     def affordable(box: Box) -> Box:
@@ -79,44 +115,136 @@ def settled_optimum(
 
     first = affordable(first_box(instance))
     check_units(instance)
-    stage, widener = solve_on(first, None), _Widener()
-    while stage.optimum.converged:
-        if not (truncated := stage.system.space.truncated):
-            return stage, stage
-        sides = widener.crowded_sides(stage.system, stage.optimum.chosen, stage.optimum.outcome)
-        sides |= stage.hidden_sides()
-        if (box := widener.next_box(stage.system, sides or truncated, None if sides else 1.5)) is None:
-            break
-        narrow, stage = stage, solve_on(affordable(box), stage)
-        before, after = narrow.optimum.outcome, stage.optimum.outcome
-        same_cost = stage.optimum.converged and abs(before.gain - after.gain) <= SETTLED * after.gross
-        if not sides and same_cost and narrow.confirmed_by(stage):
-            return narrow, stage
+    with working("Solving"):
+        stage = solve_on(first, None)
+        widener = _Widener(stage.system)
+        while stage.optimum.converged:
+            system, (chosen, outcome, *_) = stage.system, stage.optimum
+            if not (truncated := system.space.truncated):
+                return stage if math.isfinite(outcome.cost) else None, stage
+            needed = widener.crowded_sides(system, chosen, outcome)
+            beaten = outcome.cost - known_cost > SETTLED * outcome.scale * outcome.duration
+            needed |= {
+                side: _doubled(system, side) for side in (truncated if beaten else stage.hidden_sides())
+            }
+            if (box := widener.next_box(system, needed or _confirming(system, truncated))) is None:
+                break
+            bold = affordable(box if needed else widener.bold_box(system, outcome, box))
+            narrow, stage = stage, _solved_far(solve_on, bold, box, stage)
+            same_cost = stage.optimum.converged and _same_cost(outcome, stage.optimum.outcome)
+            if not needed and same_cost and math.isinf(outcome.cost):
+                break
+            if not needed and same_cost and narrow.confirmed_by(stage):
+                return narrow, stage
     return None, stage
+
+
+def _solved_far(
+    solve_on: Callable[[Box, AnyStage | None], AnyStage], bold: Box, modest: Box, stage: AnyStage
+) -> AnyStage:
+    """A model need not be defined far from where it is ever used."""
+    if bold != modest:
+        with contextlib.suppress(InputError):
+            return solve_on(bold, stage)
+    return solve_on(modest, stage)
+
+
+def _same_cost(before: Outcome, after: Outcome) -> bool:
+    return (
+        before.cost == after.cost or abs(before.cost - after.cost) <= SETTLED * after.scale * after.duration
+    )
+
+
+def _touched_sides(system: System, outcome: Outcome) -> list[Side]:
+    """The sides that the policy can come near, however rarely. The others change nothing."""
+    if not system.space.truncated or (outcome.reached & system.problem.blocked).any():
+        return list(system.space.truncated)
+    return [side for side, (edge, _) in system.space.edge_masses(outcome.reached).items() if edge]
+
+
+def _furthest(one: Reaches, other: Reaches) -> Reaches:
+    return {side: max(one.get(side, 0), other.get(side, 0)) for side in one | other}
+
+
+def _doubled(system: System, side: Side) -> int:
+    """Or four times as far, along a short line."""
+    cells, space = system.problem.tables.target.size, system.space
+    short_line = cells < min(20_000, 8 * space.size) and sum(axis.size > 8 for axis in space.box) == 1
+    return space.truncated[side] * (4 if short_line and len(dict(space.truncated.keys())) == 1 else 2)
+
+
+def _confirming(system: System, sides: Iterable[Side]) -> Reaches:
+    truncated = system.space.truncated
+    factor = _CONFIRMING.get(len({name for name, _ in truncated}), 1.15)
+    return {side: math.ceil(factor * truncated[side]) for side in sides}
+
+
+def _has_room(system: System, reaches: Mapping[Side, int], most_states: int) -> bool:
+    states, options = state_count(widened(system.space.box, reaches)), len(system.problem.names)
+    if options > 30:  # So many are likely to be one for each level.
+        options = options * states // system.space.size
+    return states <= most_states and states * options <= MAX_CELLS
 
 
 class _Widener:
     """Follows one policy, or one search for the optimum, through ever wider boxes."""
 
-    def __init__(self) -> None:
+    def __init__(self, first: System) -> None:
+        self.first = first
         self.mass = np.inf
         self.stalled = False
 
-    def crowded_sides(self, system: System, chosen: np.ndarray, outcome: Outcome) -> set[Side]:
-        if not system.space.truncated:
-            return set()
-        after = np.bincount(system.problem.post_states(chosen), outcome.probability, system.space.size)
-        masses = system.space.edge_mass(np.maximum(outcome.probability, after))
-        self.stalled = max(masses.values()) > max(0.5 * self.mass, EDGE_MASS)
-        self.mass = max(masses.values())
-        return {side for side, mass in masses.items() if not mass <= EDGE_MASS}
+    def crowded_sides(self, system: System, chosen: np.ndarray, outcome: Outcome) -> Reaches:
+        """How far each side should go whose edge holds too much of the time or of the cost."""
+        space, share = system.space, outcome.probability
+        burden = np.abs(outcome.cost_rates - outcome.gain) / (_COST_ALLOWANCE * outcome.scale or 1.0)
+        mass = share * np.maximum(burden, 1.0) + outcome.passing
+        masses = space.edge_masses(
+            np.maximum(mass, np.bincount(system.problem.post_states(chosen), mass, space.size))
+        )
+        worst = float(np.max([edge for edge, _ in masses.values()]))
+        self.stalled, self.mass = not (worst <= 0.5 * self.mass or min(worst, self.mass) <= EDGE_MASS), worst
+        reaches = {}
+        for side, (edge, before) in masses.items():
+            if not edge <= EDGE_MASS:
+                reaches[side], reach = _doubled(system, side), space.truncated[side]
+                if edge < before / 2:  # Follow the decay to where it is enough.
+                    eighths = math.log(0.3 * EDGE_MASS / edge) / math.log(edge / before)
+                    enough = reach + (reach // 8 + 1) * eighths * 8 / 7
+                    reaches[side] = min(reaches[side], math.ceil(max(enough, 1.15 * reach)))
+        return reaches
 
-    def next_box(self, system: System, sides: set[Side], factor: float | None = None) -> Box | None:
+    def far_sides(self, system: System, open_to: Iterable[Side], touched: Iterable[Side]) -> Reaches:
+        """How far sides should go to hold the model's landmarks and, if `touched`, its treacherous part."""
+        reaches: Reaches = {}
+        for side in open_to:
+            landmark, treacherous, ceiling = self.first.outlooks[side]
+            reach = int(min(max(1.5 * landmark, treacherous * (side in touched)), ceiling))
+            if reach > system.space.truncated[side] and _has_room(
+                system, reaches | {side: reach}, 8 * FAR_STATES
+            ):
+                reaches[side] = reach
+        return reaches
+
+    def bold_box(self, system: System, outcome: Outcome, modest: Box) -> Box:
+        """`modest`, taken as far as the model gives cause to, and as far as costs nothing."""
+        box = widened(modest, self.far_sides(system, system.space.truncated, _touched_sides(system, outcome)))
+        sides = open_sides(box)
+        spare = _FREE_CELLS / (state_count(box) * len(system.problem.names))
+        factor = spare ** (1 / len({name for name, _ in sides}))
+        return widened(box, self._below_ceiling({side: int(factor * reach) for side, reach in sides.items()}))
+
+    def next_box(self, system: System, reaches: Reaches) -> Box | None:
         """A wider box, or None if there is no hope or no room."""
-        cells, space = system.problem.tables.target.size, system.space
-        small_line = cells < 20_000 and sum(axis.size > 8 for axis in space.box) == 1
-        box = widened(space.box, sides, factor or (4 if small_line and cells < 8 * space.size else 2))
-        growth = state_count(box) / space.size
-        no_room = state_count(box) > MAX_WIDENED_STATES or cells * growth**2 > MAX_CELLS
+        cells, space, reaches = system.problem.tables.target.size, system.space, self._below_ceiling(reaches)
         no_hope = self.stalled and (space.size > _PATIENT_STATES or cells > _PATIENT_CELLS)
-        return None if no_room or no_hope else box
+        if (
+            no_hope
+            or (box := widened(space.box, reaches)) == space.box
+            or not _has_room(system, reaches, MAX_STATES)
+        ):
+            return None
+        return box
+
+    def _below_ceiling(self, reaches: Reaches) -> Reaches:
+        return {side: int(min(reach, self.first.outlooks[side].ceiling)) for side, reach in reaches.items()}

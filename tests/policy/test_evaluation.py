@@ -19,7 +19,7 @@ QUEUE = pd.DataFrame([{"lam": 2, "mu": 1, "r": 4}, {"lam": 1, "mu": 2, "r": 1}])
 
 
 def test_an_undefined_formula_is_reported_not_scored():
-    with pytest.raises(InputError, match="undefined in 5 of 101 states, first at x=0"):
+    with pytest.raises(InputError, match="undefined in 4 of 101 states, first at x=1"):
         evaluate(ThresholdPolicy.from_formula("write-behind", "sqrt(x - 5)"), CACHE)
     assert np.isnan(Judge("write-behind", CACHE).er("sqrt(x - 5)")).all()
 

@@ -1,6 +1,7 @@
 """(P, R) arrays, against hiive, a linear program and closed forms."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hiive.mdptoolbox import mdp
 from hypothesis import given
@@ -68,3 +69,88 @@ def test_sparse_matrices_rewards_on_moves_and_forbidden_actions():
 def test_bad_arrays(moves, rewards, message):
     with pytest.raises(InputError, match=message):
         solve_arrays(moves, rewards)
+
+
+MOVES, REWARDS = random_process(3, 4, 3, 0.6)
+REWARDS[1, 2] = -np.inf
+STATES, ACTIONS = list("wxyz"), ["left", "stay", "right"]
+TABLES = {a: pd.DataFrame(moves, STATES, STATES) for a, moves in zip(ACTIONS, MOVES, strict=True)}
+PAIRS = np.nonzero(-np.inf < REWARDS)
+ON_MOVES = np.repeat(REWARDS.T[:, :, None], 4, axis=2)
+
+
+def iterated(moves, rewards, discount, periods, values=0):
+    values = values + np.zeros(len(rewards))
+    for _ in range(periods):
+        values = (rewards.T + discount * moves @ values).max(axis=0)
+    return values
+
+
+@pytest.mark.parametrize("discount", [0, 0.9])
+@pytest.mark.parametrize(
+    ("moves", "rewards", "options"),
+    [
+        (MOVES, sparse.csr_matrix(REWARDS), {}),
+        (MOVES, ON_MOVES, {}),
+        (MOVES, np.where(MOVES > 0, ON_MOVES, -np.inf), {}),
+        ([*map(sparse.coo_matrix, MOVES)], [*map(sparse.lil_matrix, ON_MOVES)], {}),
+        (np.array([*map(sparse.csr_matrix, MOVES)], object), REWARDS, {}),
+        (np.where(-np.inf < ON_MOVES, MOVES, np.nan), REWARDS, {}),
+        (MOVES.swapaxes(0, 1), REWARDS, {}),
+        (MOVES, pd.DataFrame(REWARDS, STATES, ACTIONS), {}),
+        (
+            TABLES | {"stay": TABLES["stay"].iloc[::-1, ::-1]},
+            pd.DataFrame(REWARDS, STATES, ACTIONS).iloc[::-1, ::-1],
+            {},
+        ),
+        (TABLES, dict(zip(ACTIONS, REWARDS.T, strict=True)), {}),
+        (
+            sparse.csr_matrix(MOVES[PAIRS[::-1]]),
+            REWARDS[PAIRS],
+            {"s_indices": PAIRS[0], "a_indices": PAIRS[1]},
+        ),
+    ],
+)
+def test_the_layouts_that_toolboxes_use(moves, rewards, options, discount):
+    solution = solve_arrays(moves, rewards, discount=discount, **options)
+    assert solution.values == pytest.approx(iterated(MOVES, REWARDS, discount, 400))
+
+
+def test_as_many_states_as_actions_need_the_layout_to_be_named():
+    moves, rewards = random_process(1, 3, 3, 0.6)
+    solution = solve_arrays(moves.swapaxes(0, 1), rewards, discount=0.5, state_first=True)
+    assert solution.values == pytest.approx(iterated(moves, rewards, 0.5, 100))
+
+
+def test_a_horizon_and_labels():
+    terminal = pd.Series([4.0, 3, 2, 1], STATES[::-1])
+    solution = solve_arrays(TABLES, REWARDS, discount=0.8, horizon=5, terminal=terminal)
+    assert solution.values[0] == pytest.approx(iterated(MOVES, REWARDS, 0.8, 5, np.arange(1, 5)))
+    assert (solution.policy.shape, solution.states, solution.actions) == ((5, 4), STATES, ACTIONS)
+
+
+@pytest.mark.parametrize("method", ["pi", "vi"])
+@pytest.mark.parametrize("seed", range(12))
+def test_totals_where_waiting_is_free_agree_with_plain_iteration(seed, method):
+    moves, rewards = random_process(seed, 7, 3, 0.1)
+    moves[0] = 0.5 * moves[0] + 0.5 * np.eye(7)[0]
+    moves[:, 0], rewards = np.eye(7)[0], -np.abs(rewards) * (rewards < 0) * (np.arange(7) > 0)[:, None]
+    rewards[1:, 0] -= 1
+    solution = solve_arrays(moves, rewards, discount=1, method=method)
+    assert solution.criterion == "total"
+    assert solution.values == pytest.approx(iterated(moves, rewards, 1, 3000), abs=1e-8)
+
+
+def test_a_discount_of_one_is_the_average_where_nothing_ends():
+    solution = solve_arrays([[[0, 1], [1, 0]]], [1, 0], discount=1)
+    assert (solution.criterion, solution.average_reward) == ("average", pytest.approx(0.5))
+
+
+@pytest.mark.parametrize("method", ["pi", "vi"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_values_from_tiny_to_huge(order, method):
+    moves, rewards = random_process(0, 30, 3, 0.2)
+    moves = np.tril(moves) + np.eye(30) * np.triu(moves, 1).sum(axis=2, keepdims=True)
+    moves, rewards = moves[:, ::order, ::order], (-np.abs(rewards) * 10.0 ** np.arange(30)[:, None])[::order]
+    solution = solve_arrays(moves, rewards, discount=0.9, method=method)
+    assert solution.values == pytest.approx(iterated(moves, rewards, 0.9, 600), rel=1e-9)

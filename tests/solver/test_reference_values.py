@@ -4,7 +4,7 @@ import pytest
 
 from mdp_sr.forms import solve
 from mdp_sr.models import BUILT_IN
-from mdp_sr.solver import elimination
+from mdp_sr.solver import factors
 
 WRITE_BEHIND_X = (1, 2, 3, 4, 5, 10, 20, 50, 90, 100)
 TANDEM_Y = (0, 1, 2, 3, 5, 8, 12, 20)
@@ -131,7 +131,7 @@ def test_inventory_level_jumps():
 
 @pytest.mark.parametrize("name", REFERENCE)
 def test_sparse_elimination_gives_the_same_values(name, monkeypatch):
-    monkeypatch.setattr(elimination, "_WIDEST_MEAN_BAND", 0)
+    monkeypatch.setattr(factors, "_WIDEST_MEAN_BAND", 0)
     keys, rows = REFERENCE[name]
     values, cost, thresholds = rows[1]
     solution = solve(BUILT_IN[name](**dict(zip(keys.split(), values, strict=True))))

@@ -1,0 +1,186 @@
+"""Iterative solution of (D - R) x = b, for rates R and a diagonal D.
+
+It is BiCGSTAB (van der Vorst 1992) on the system that symmetric Gauss-Seidel preconditions, in Eisenstat's
+(1981) form. Each round starts from the true residual, and only that decides when to stop.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from mdp_sr.solver.pulse import beat
+
+_ACCURACY = 2e-14
+"""The residual that is accepted, against the sizes of the terms that it is the sum of."""
+_ROUNDS, _STEPS = 12, 600
+# Python must get its turn this often, to show progress and to see Ctrl-C.
+_ROWS_AT_A_TIME = 4_000_000
+
+_kernel = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+class _Triangle(NamedTuple):
+    first: np.ndarray
+    column: np.ndarray
+    weight: np.ndarray
+
+
+class Iteration:
+    """The methods return None if they do not converge."""
+
+    def __init__(self, rates: Any, diagonal: np.ndarray) -> None:
+        self._diagonal = diagonal
+        self._lower, self._upper = _split(rates.indptr, rates.indices, rates.data, diagonal)
+
+    def values(self, right: np.ndarray) -> np.ndarray | None:
+        """Accurate in each row, since values may differ by many orders of magnitude."""
+
+        def excess(residual: np.ndarray, size: np.ndarray) -> float:
+            errors = np.abs(residual) / (size + np.quantile(size[::16], 0.05) + 1e-300)
+            # Rounding error in the large rows must not drown what is left in the small ones.
+            residual[errors < _ACCURACY / 10] = 0.0
+            return float(errors.max()) / (10 * _ACCURACY)
+
+        return self._refine(right, excess)
+
+    def times(self, right: np.ndarray, costs: np.ndarray) -> np.ndarray | None:
+        """Accurate in sum, and in the sum that `costs` weigh."""
+
+        def excess(residual: np.ndarray, size: np.ndarray) -> float:
+            flows, errors = size * self._diagonal, np.abs(residual) * self._diagonal
+            residual[errors < _ACCURACY / 10 * flows] = 0.0
+            shares = [(errors * w).sum() / ((flows * w).sum() + 1e-300) for w in (1.0, costs)]
+            return float(np.max(shares)) / _ACCURACY
+
+        return self._refine(right, excess)
+
+    def _refine(
+        self, right: np.ndarray, excess: Callable[[np.ndarray, np.ndarray], float]
+    ) -> np.ndarray | None:
+        right, found = right / self._diagonal, np.zeros(right.size)
+        for _ in range(_ROUNDS):
+            residual, size = _residual(self._lower, self._upper, right, found)
+            if (too_large := excess(residual, size)) <= 1:
+                return found
+            if not np.isfinite(too_large):
+                break
+            found += self._correction(residual, max(0.1 / too_large, 1e-10))
+        return None
+
+    def _correction(self, residual: np.ndarray, reduction: float) -> np.ndarray:
+        scale = np.abs(residual).max()
+        vectors = np.zeros((7, residual.size))
+        _forward(self._lower, residual / scale, vectors[1])
+        vectors[2] = np.random.default_rng(0).random(residual.size)
+        goal, scalars = reduction**2 * float(np.square(vectors[1]).sum()), np.ones(3)
+        steps = max(_ROWS_AT_A_TIME // residual.size, 1)
+        for _ in range(0, _STEPS, steps):
+            if _advance(self._lower, self._upper, vectors, scalars, goal, min(steps, _STEPS)):
+                break
+            beat()
+        _backward(self._upper, vectors[0], vectors[1])
+        return scale * vectors[1]
+
+
+@_kernel
+def _split(
+    first: np.ndarray, column: np.ndarray, rate: np.ndarray, diagonal: np.ndarray
+) -> tuple[_Triangle, _Triangle]:
+    """The parts of R / D below and above the diagonal."""
+    starts, columns = np.zeros((2, first.size), np.uint32), np.empty((2, rate.size), np.uint32)
+    weights = np.empty((2, rate.size))
+    for row in range(diagonal.size):
+        starts[0, row + 1], starts[1, row + 1] = starts[0, row], starts[1, row]
+        for edge in range(first[row], first[row + 1]):
+            part = int(column[edge] > row)
+            at = starts[part, row + 1]
+            columns[part, at], weights[part, at] = column[edge], rate[edge] / diagonal[row]
+            starts[part, row + 1] += 1
+    return _Triangle(starts[0], columns[0], weights[0]), _Triangle(starts[1], columns[1], weights[1])
+
+
+@njit(cache=True)
+def _forward(lower: _Triangle, right: np.ndarray, out: np.ndarray) -> None:
+    first, column, weight = lower
+    for row in range(right.size):
+        total = right[row]
+        for edge in range(first[row], first[row + 1]):
+            total += weight[edge] * out[column[edge]]
+        out[row] = total
+
+
+@njit(cache=True)
+def _backward(upper: _Triangle, right: np.ndarray, out: np.ndarray) -> None:
+    first, column, weight = upper
+    for step in range(right.size):
+        row = np.uint64(right.size - 1 - step)
+        total = right[row]
+        for edge in range(first[row], first[row + np.uint64(1)]):
+            total += weight[edge] * out[column[edge]]
+        out[row] = total
+
+
+@_kernel
+def _residual(
+    lower: _Triangle, upper: _Triangle, right: np.ndarray, found: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """In each row, the residual and the sum of the sizes of its terms."""
+    residual, size = right - found, np.abs(right) + np.abs(found)
+    for first, column, weight in (lower, upper):
+        for row in range(right.size):
+            for edge in range(first[row], first[row + 1]):
+                residual[row] += weight[edge] * found[column[edge]]
+                size[row] += weight[edge] * abs(found[column[edge]])
+    return residual, size
+
+
+@_kernel
+def _apply(
+    lower: _Triangle, upper: _Triangle, vector: np.ndarray, out: np.ndarray, spare: np.ndarray
+) -> None:
+    _backward(upper, vector, spare)
+    for row in range(out.size):
+        out[row] = vector[row] - spare[row]
+    _forward(lower, out, out)
+    for row in range(out.size):
+        out[row] += spare[row]
+
+
+@_kernel
+def _dot(one: np.ndarray, other: np.ndarray) -> float:
+    total = 0.0
+    for row in range(one.size):
+        total += one[row] * other[row]
+    return total
+
+
+@_kernel
+def _advance(
+    lower: _Triangle, upper: _Triangle, vectors: np.ndarray, scalars: np.ndarray, goal: float, steps: int
+) -> bool:
+    """Take steps of BiCGSTAB, whose state is in `vectors` and `scalars`. True if it has no more to give."""
+    found, residual, shadow, direction = vectors[0], vectors[1], vectors[2], vectors[3]
+    image, second, spare = vectors[4], vectors[5], vectors[6]
+    rho, alpha, omega = scalars[0], scalars[1], scalars[2]
+    for _ in range(steps):
+        before, rho = rho, _dot(shadow, residual)
+        beta = rho / before * alpha / omega
+        for row in range(found.size):
+            direction[row] = residual[row] + beta * (direction[row] - omega * image[row])
+        _apply(lower, upper, direction, image, spare)
+        alpha = rho / _dot(shadow, image)
+        if not np.isfinite(alpha):
+            return True
+        for row in range(found.size):
+            residual[row] -= alpha * image[row]
+        _apply(lower, upper, residual, second, spare)
+        omega = _dot(second, residual) / (_dot(second, second) + 1e-300)
+        for row in range(found.size):
+            found[row] += alpha * direction[row] + omega * residual[row]
+            residual[row] -= omega * second[row]
+        if not _dot(residual, residual) > goal:
+            return True
+    scalars[0], scalars[1], scalars[2] = rho, alpha, omega
+    return False

@@ -1,0 +1,45 @@
+"""Signs of life from deep inside a long solve, and a way to stop one."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from mdp_sr.runtime import progress
+
+Result = TypeVar("Result")
+
+_advance: ContextVar[Callable[[float, str], None]] = ContextVar("advance", default=lambda n, note: None)
+
+
+@contextmanager
+def working(label: str) -> Iterator[None]:
+    """Report the beats inside as progress."""
+    with progress(label, None) as advance:
+        token = _advance.set(advance)
+        try:
+            yield
+        finally:
+            _advance.reset(token)
+
+
+def beat(note: str = "") -> None:
+    _advance.get()(1, note)
+
+
+def interruptibly(work: Callable[[], Result]) -> Result:
+    """Compiled code does not see Ctrl-C. So it runs in a thread, which an interrupt leaves behind."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    while not wait([future], 0.2).done:
+        beat()
+    return future.result()

@@ -1,0 +1,21 @@
+"""The arrays of state variables: whole numbers, fit to index with, that turn real before they overflow."""
+
+from typing import Any
+
+import numpy as np
+
+_GROWING = {np.multiply: np.multiply, np.power: np.power, np.square: np.square, np.left_shift: np.ldexp}
+
+
+class Whole(np.ndarray):
+    def __array_wrap__(self, result: np.ndarray, context: Any = None, return_scalar: bool = False) -> Any:
+        if context and context[0] in _GROWING and result.dtype.kind == "i":
+            first, *rest = map(np.asarray, context[1][: context[0].nin])
+            real = _GROWING[context[0]](first.astype(float), *rest)
+            if not np.abs(real).max(initial=0) < 2.0**53:
+                result = real
+        return result[()] if return_scalar else result.view(Whole)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        result = super().__array_function__(function, types, arguments, keywords)
+        return result.view(Whole) if type(result) is np.ndarray and result.ndim else result
