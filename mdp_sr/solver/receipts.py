@@ -17,6 +17,7 @@ import numpy as np
 
 from mdp_sr.models import Model, States
 from mdp_sr.runtime.digests import digest
+from mdp_sr.solver.scout import Ladder, outlooks
 from mdp_sr.solver.space import first_box, space_of
 
 Extent = tuple[tuple[int, int], ...]
@@ -94,7 +95,8 @@ def _watching(model: Any) -> type[Model]:
     """A subclass, not a patch on the instance: the check of units calls a copy with other parameters."""
 
     def events(self: Any, s: States) -> Any:
-        self._questions.note_box(s)
+        if not isinstance(s, Ladder):
+            self._questions.note_box(s)
         return model.events(self, s)
 
     watching: Any = type(model.__name__, (model,), {"events": events, "__module__": model.__module__})
@@ -127,6 +129,7 @@ def _each_answer(instance: Model, extents: Iterable[Extent], drawn: Mapping[str,
     yield repr((first, instance.values, [parameter.unit for parameter in instance.parameters.values()]))
     yield [getattr(instance, name) for name in _DECLARED]
     methods = [getattr(instance, name) for name in _OF_STATES]
+    yield repr(outlooks(instance))
     for extent in extents:
         ends = dict(zip(_unbounded(instance), extent, strict=True))
         box = tuple(
