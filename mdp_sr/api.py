@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from mdp_sr.dataset import Dataset, read_dataset, read_threshold_table, write_table
-from mdp_sr.dataset.builder import build_until
+from mdp_sr.dataset.builder import build_in
 from mdp_sr.models import Model, Rule, load_model, stored_model
 from mdp_sr.policy import Signature, ThresholdPolicy
 from mdp_sr.regression.domain import checked_monotone
@@ -23,7 +23,7 @@ from mdp_sr.regression.request import Formulas, Request
 from mdp_sr.regression.settings import positive
 from mdp_sr.regression.strategy import Strategy
 from mdp_sr.regression.table_fit import fit_table
-from mdp_sr.runtime import Deadline, InputError, MdpSrWarning, check_writable, match_name
+from mdp_sr.runtime import InputError, MdpSrWarning, check_writable, match_name
 from mdp_sr.runtime.results import folder_for, result_folder
 
 __all__ = ["discover", "fit"]
@@ -31,6 +31,8 @@ __all__ = ["discover", "fit"]
 RESULT_FILES = ("dataset.parquet", "policy.json", "front.csv", "report.html")
 _PATIENCE = 12
 _SOLVING_SHARE, _LEAST_SEARCH_SHARE = 0.25, 0.5
+_SECONDS_WORTH_WORKERS = 20
+"""Workers take seconds to start, so by default a fit with less time than this starts none."""
 
 
 def fit(
@@ -113,8 +115,8 @@ def discover_into(
     if out is not None:
         for name in RESULT_FILES:
             check_writable(out / name)
-    solving = Deadline(_SOLVING_SHARE * request.time_limit)
-    dataset = build_until(solving, loaded, design, request.settings.seed, request.jobs)
+    solving = _SOLVING_SHARE * request.time_limit
+    dataset = build_in(solving, loaded, design, request.settings.seed, request.jobs)
     if request.time_limit < math.inf:
         # Compiling, or one slow instance, may have taken it all, and without a search there is no result.
         left = request.time_limit - (time.monotonic() - started)
@@ -148,9 +150,8 @@ def _request(options: Mapping[str, Any]) -> tuple[Request, Strategy]:
     )
     limit = math.inf if options["time_limit"] is None else positive("time_limit", options["time_limit"])
     monotone = checked_monotone(options["monotone"])
-    return Request(
-        settings, strategy, options["seeds"], options["shape"], monotone, limit, options["jobs"]
-    ), strategy
+    jobs = 1 if options["jobs"] is None and limit < _SECONDS_WORTH_WORKERS else options["jobs"]
+    return Request(settings, strategy, options["seeds"], options["shape"], monotone, limit, jobs), strategy
 
 
 def _check_formulas(model: type[Model], request: Request, baseline: Rule | None) -> None:

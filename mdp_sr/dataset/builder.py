@@ -15,7 +15,7 @@ from mdp_sr.dataset.portions import portions
 from mdp_sr.dataset.splits import split_instances
 from mdp_sr.dataset.tables import MAX_ROWS
 from mdp_sr.models import Model, load_model, outputs_of, units_of
-from mdp_sr.runtime import Deadline, InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, MdpSrWarning
 
 _TIME_UNITS = frozenset(
     {"time", "ms", "s", "sec", "second", "min", "minute", "h", "hr", "hour", "day", "week", "month", "year"}
@@ -30,11 +30,11 @@ def build_dataset(
     `seed` fixes the split. Solved instances are cached, so a run that was interrupted resumes. An instance
     that cannot be solved gives a warning and an entry in `Dataset.failures`; the rest are kept.
     """
-    return build_until(Deadline(math.inf), load_model(model), design, seed, jobs)
+    return build_in(math.inf, load_model(model), design, seed, jobs)
 
 
-def build_until(
-    deadline: Deadline, model: type[Model], source: DesignSource, seed: int, jobs: int | None
+def build_in(
+    seconds: float, model: type[Model], source: DesignSource, seed: int, jobs: int | None
 ) -> Dataset:
     """As `build_dataset`, but of a random part of the design if there is no time for all, with a warning."""
     design = load_design(model, source)
@@ -46,7 +46,7 @@ def build_until(
 
     failures: dict[int, str] = {}
     parts, tried = [], 0
-    for some, workers in portions(model, instances, deadline, seed, jobs):
+    for some, workers in portions(model, instances, seconds, seed, jobs):
         for is_test, alike in some.groupby(some["split"] == "test"):  # No search needs a test's prices.
             optima, failed = solve_optima(model, alike, workers, priced=not is_test)
             parts.append(optima)

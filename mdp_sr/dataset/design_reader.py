@@ -20,7 +20,6 @@ from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.constraints import Constraint
 from mdp_sr.models import Model
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
-from mdp_sr.runtime.errors import folded
 
 DesignSource: TypeAlias = Design | str | Path | Mapping[str, Any] | pd.DataFrame | None
 
@@ -28,7 +27,6 @@ _KEYS = (
     *("vary", "derive", "require", "points", "method", "seed", "time_scales", "extra", "instances"),
     *("format", "parameters", "integers", "sample_where"),
 )
-_SPELLED_OUT = {"lambda": "lam", "λ": "lam", "μ": "mu"}
 _METHODS = ("sobol", "latin")
 
 
@@ -56,26 +54,6 @@ class _Signature:
         if not parameters or not all(isinstance(n, str) and n in parameters for n in parameters + integers):
             raise InputError("this design does not list its parameters; give the model with it")
         return cls(parameters, integers, {}, {})
-
-
-def _spelled(names: Iterable[str], known: tuple[str, ...]) -> list[str]:
-    """Each name as the known one that it means, if any. An exact match takes its name first."""
-    given = list(names)
-    free = [name for name in known if name not in given]
-    spelled = [name if name in known else _meant(name, free) or name for name in given]
-    for position, name in enumerate(spelled):
-        if (first := spelled.index(name)) < position:
-            raise InputError(f"{name} is given twice, as {given[first]} and {given[position]}; delete one")
-    return spelled
-
-
-def _meant(name: str, known: Iterable[str]) -> str | None:
-    """The one known name that is `name` in other letter case, or else with a Greek letter spelled out."""
-    choices = list(known)
-    for plain in (folded, lambda word: _SPELLED_OUT.get(folded(word), folded(word))):
-        if len(matches := [choice for choice in choices if plain(choice) == plain(name)]) == 1:
-            return matches[0]
-    return None
 
 
 def load_design(model: type[Model] | None, source: DesignSource = None) -> Design:
@@ -134,7 +112,7 @@ def _from_mapping(model: type[Model] | None, data: Mapping[str, Any], label: str
 
 def _from_table(signature: _Signature, table: pd.DataFrame, label: str) -> Design:
     with _within(label):
-        table = table.set_axis(_spelled(table.columns, signature.parameters), axis="columns")
+        table = table.set_axis(syntax.spelled(table.columns, signature.parameters), axis="columns")
         features = {name.casefold() for name in signature.features}
         for name, values in table.items():
             # R calls row names X once it has read them back.
@@ -143,7 +121,7 @@ def _from_table(signature: _Signature, table: pd.DataFrame, label: str) -> Desig
             if values.dtype != float or values.isna().all():
                 warn_unused(name, values, label)
             else:  # Labels and notes may stand beside the parameters, but a misspelt parameter must not pass.
-                meant = _meant(name, signature.parameters) or match_name(
+                meant = syntax.meant(name, signature.parameters) or match_name(
                     name, signature.parameters, "parameter"
                 )
                 raise InputError(f"{meant} is given twice, as {meant} and {name}; delete one")
@@ -177,7 +155,7 @@ def _require_all(signature: _Signature, given: Iterable[str], fix: str) -> None:
 
 def _from_ranges(signature: _Signature, keys: Mapping[str, Any]) -> Design:
     varied, derived = (syntax.section(keys.get(key, {}), key) for key in ("vary", "derive"))
-    names = _spelled([*varied, *derived], signature.parameters)
+    names = syntax.spelled([*varied, *derived], signature.parameters)
     vary: dict[str, Axis] = {
         name: syntax.read_axis(name, value, name in signature.integers)
         for name, value in zip(names, varied.values(), strict=False)
@@ -281,7 +259,7 @@ def _extra(design: Design, row: Any) -> dict[str, float]:
     """The parameters of one extra instance. What it leaves out is fixed or derived as in the design."""
     values = {name: axis.low for name, axis in design.vary.items() if name not in design.factors}
     given, known = syntax.section(row, "extra"), (*design.vary, *design.derive)
-    for name, value in zip(_spelled(given, known), given.values(), strict=True):
+    for name, value in zip(syntax.spelled(given, known), given.values(), strict=True):
         if name not in known:
             raise InputError(f"{match_name(name, known, 'name in [[extra]]')} is given twice; delete one")
         values[name] = syntax.as_number(value, name)

@@ -1,4 +1,4 @@
-"""The values of a design file: numbers, lists, grids and ranges."""
+"""The words of a design file: names, numbers, lists, grids and ranges."""
 
 import math
 import tomllib
@@ -15,10 +15,12 @@ from mdp_sr.dataset.axes import Axis, Range, Values
 from mdp_sr.dataset.cells import read_cell
 from mdp_sr.dataset.design import MAX_INSTANCES
 from mdp_sr.runtime import InputError, match_name, read_text
+from mdp_sr.runtime.errors import folded
 from mdp_sr.runtime.files import check_nesting
 
 MAX_TOML_BYTES = 1_000_000
 MAX_NAMES = 200
+_SPELLED_OUT = {"lambda": "lam", "λ": "lam", "μ": "mu"}
 _LISTS = (list, tuple, range, np.ndarray, pd.Series)
 
 
@@ -56,6 +58,26 @@ def settings(value: Any, known: Iterable[str], what: str) -> dict[str, Any]:
     if len(found) < len(given):
         raise InputError(f"{what} gives a key twice, in different letter case; delete one")
     return found
+
+
+def spelled(names: Iterable[str], known: tuple[str, ...]) -> list[str]:
+    """Each name as the known one that it means, if any. An exact match takes its name first."""
+    given = list(names)
+    free = [name for name in known if name not in given]
+    read = [name if name in known else meant(name, free) or name for name in given]
+    for position, name in enumerate(read):
+        if (first := read.index(name)) < position:
+            raise InputError(f"{name} is given twice, as {given[first]} and {given[position]}; delete one")
+    return read
+
+
+def meant(name: str, known: Iterable[str]) -> str | None:
+    """The one known name that is `name` in other letter case, or else with a Greek letter spelled out."""
+    choices = list(known)
+    for plain in (folded, lambda word: _SPELLED_OUT.get(folded(word), folded(word))):
+        if len(matches := [choice for choice in choices if plain(choice) == plain(name)]) == 1:
+            return matches[0]
+    return None
 
 
 def as_list(value: Any) -> list[Any]:

@@ -11,25 +11,26 @@ from mdp_sr.runtime import Deadline
 from mdp_sr.solver.batch import instances_of
 from mdp_sr.solver.space import first_box, state_count
 
-_FIRST = 4
-"""So many are solved in any case. They hold an instance of each split."""
-_SECONDS_WORTH_WORKERS = 5
+_FIRST = 3
+"""So many more than the first are solved in any case. Together they hold an instance of each split."""
 _STATES_A_SECOND = 20_000
 """A cautious pace, for instances that may be far larger than those that have been timed."""
 
 
 def portions(
-    model: type[Model], instances: pd.DataFrame, deadline: Deadline, seed: int, jobs: int | None
+    model: type[Model], instances: pd.DataFrame, seconds: float, seed: int, jobs: int | None
 ) -> Iterator[tuple[pd.DataFrame, int | None]]:
     """Instances and the jobs to solve them with. The time between two portions sets the size of the next."""
     own, extra = instances[~instances["extra"]], instances[instances["extra"]]
-    if deadline.left == math.inf:
+    if seconds == math.inf:
         yield from ((own, jobs), (extra, jobs))  # Apart, so that the large ones do not share one batch.
         return
-    waiting, size = _shuffled(own, seed), _FIRST
+    waiting = _shuffled(own, seed)
+    yield waiting.iloc[:1], 1  # Off the clock, since it also loads the kernels, or compiles them.
+    deadline, waiting, size = Deadline(seconds), waiting.iloc[1:], _FIRST
     while len(waiting) and size > 0:
         before = deadline.left
-        yield waiting.iloc[:size], jobs if size > _FIRST and before > _SECONDS_WORTH_WORKERS else 1
+        yield waiting.iloc[:size], jobs if size > _FIRST else 1
         seconds_each = max(before - deadline.left, 1e-6) / size
         waiting, size = waiting.iloc[size:], min(3 * size, math.floor(0.7 * deadline.left / seconds_each))
     for position, instance in enumerate(instances_of(model, extra)):

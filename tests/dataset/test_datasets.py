@@ -16,9 +16,9 @@ from mdp_sr.dataset import (
     read_threshold_table,
     write_table,
 )
-from mdp_sr.dataset.builder import build_until
+from mdp_sr.dataset.builder import build_in
 from mdp_sr.models import Parameter, load_model
-from mdp_sr.runtime import Deadline, InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, MdpSrWarning
 
 SAMPLES, DATA = Path(__file__).parent / "samples", Path(__file__).parents[2] / "data"
 ADMISSION, WRITE_BEHIND = load_model("admission"), load_model("write-behind")
@@ -159,10 +159,10 @@ def test_with_no_time_a_few_instances_of_each_split_are_solved():
     design = {"vary": {"lam": [*range(1, 41)], "mu": 50}, "extra": [{"lam": 45}]}
     whole = build_dataset(ADMISSION, design, jobs=1)
     with pytest.warns(MdpSrWarning, match="only 4 of the design's 41"):
-        part = build_until(Deadline(0), ADMISSION, design, 0, 1)
+        part = build_in(0, ADMISSION, design, 0, 1)
     assert part.split_sizes == {"train": 2, "validation": 1, "test": 1}
     assert len(whole.table.drop(columns="design").merge(part.table)) == 4
-    pd.testing.assert_frame_equal(build_until(Deadline(1e6), ADMISSION, design, 0, 1).table, whole.table)
+    pd.testing.assert_frame_equal(build_in(1e6, ADMISSION, design, 0, 1).table, whole.table)
 
 
 def test_edits_are_never_priced_by_what_was_solved_before(tmp_path):
