@@ -10,7 +10,7 @@ import pandas as pd
 
 from mdp_sr.dataset.dataset import FORMAT, Dataset, with_types
 from mdp_sr.dataset.design_reader import DesignSource, load_design
-from mdp_sr.dataset.optima import SOLVED, report_failures, solve_optima
+from mdp_sr.dataset.optima import SOLVED, Portion, report_failures, solve_optima
 from mdp_sr.dataset.portions import portions
 from mdp_sr.dataset.splits import split_instances
 from mdp_sr.dataset.tables import MAX_ROWS
@@ -44,24 +44,14 @@ def build_in(
     instances["split"] = [*split_instances(model, own, seed), *["test"] * len(extra)]
     instances["extra"] = instances.index >= len(own)
 
-    failures: dict[int, str] = {}
-    parts, tried = [], 0
-    for some, workers in portions(model, instances, seconds, seed, jobs):
-        for is_test, alike in some.groupby(some["split"] == "test"):  # No search needs a test's prices.
-            optima, failed = solve_optima(model, alike, workers, priced=not is_test)
-            parts.append(optima)
-            failures |= failed
-        tried += len(some)
-    failures = dict(sorted(failures.items()))
+    optima, failures = solve_optima(model, portions(model, instances, seconds, seed, jobs))
+    tried = len(failures) + len(set(optima.get("instance", ())))
     report_failures(failures, tried)
     if tried < len(instances):
         message = (
             f"the time limit left room to solve only {tried:,} of the design's {len(instances):,} instances"
         )
         warnings.warn(message, MdpSrWarning, stacklevel=3)
-    optima = pd.concat([part for part in parts if len(part)]).sort_values(
-        "instance", kind="stable", ignore_index=True
-    )
     rows = _rows(model, instances, optima)
     if (count := len(rows) * (1 + len(design.time_scales))) > MAX_ROWS:
         raise InputError(
@@ -83,7 +73,7 @@ def build_within(
     An instance that fails, or whose box would grow past `most_states`, is left out with no warning.
     """
     instances = instances[list(model.parameters)].reset_index(drop=True).astype(float)
-    optima, failures = solve_optima(model, instances, jobs, priced=True, most_states=most_states)
+    optima, failures = solve_optima(model, [Portion(instances, jobs)], most_states)
     if optima.empty:
         return Dataset(with_types(pd.DataFrame(columns=list(_column_order(model)))), failures)
     rows = _rows(model, instances.assign(split="train", extra=False), optima)

@@ -18,6 +18,7 @@ from mdp_sr.dataset.optima import (
     RECEIPT,
     SOLVED,
     CostTable,
+    Portion,
     cost_table_of,
     keys_of,
     report_failures,
@@ -137,7 +138,7 @@ class Dataset:
             missing = wanted[~wanted.index.isin([*kept, *failures])]
         if missing.empty:
             return self
-        optima, failed = solve_optima(model, missing, jobs, priced=True)
+        optima, failed = solve_optima(model, [Portion(missing, jobs)])
         report_failures(failed, len(wanted))
         return replace(self, failures=failures | failed, optima=pd.concat([known, optima], ignore_index=True))
 

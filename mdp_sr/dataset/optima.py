@@ -1,24 +1,26 @@
 """What the solver knows about each row of a dataset: its break-even target, and the price of missing it."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mdp_sr.forms import Failure, Solution
 from mdp_sr.forms.form import OFFSETS
-from mdp_sr.forms.optimise import solve_each
+from mdp_sr.forms.optimise import _warn_of_notes, solve_each
 from mdp_sr.models import Model
 from mdp_sr.runtime import InputError, MdpSrWarning
-from mdp_sr.solver.batch import collected_receipts
+from mdp_sr.solver.batch import collected_receipts, instances_of
 
 SOLVED = "solved."
 """Starts the name of each column that holds a result. The other columns say which row it is for."""
 RECEIPT = f"{SOLVED}receipt"
 NO_ERROR = f"{SOLVED}er+0"
 """The one price that is known beforehand. It is empty where an instance was not priced."""
+_NO_BOUND = 1e18
+"""Under any bound on the states, the solver leaves its warnings to us."""
 _PRICES = [f"{SOLVED}er{offset:+}" for offset in OFFSETS]
 
 
@@ -34,15 +36,35 @@ class CostTable(NamedTuple):
     extra: np.ndarray
 
 
+class Portion(NamedTuple):
+    """Instances that are solved in one go."""
+
+    instances: pd.DataFrame
+    jobs: int | None
+    priced: bool = True
+
+
 def solve_optima(
-    model: type[Model], instances: pd.DataFrame, jobs: int | None, **options: Any
+    model: type[Model], portions: Iterable[Portion], most_states: float | None = None
 ) -> tuple[pd.DataFrame, dict[int, str]]:
-    """The optima of the instances, each with its receipt, and the causes of failure."""
-    instances = instances[list(model.parameters)]
+    """The optima of the instances, each with its receipt, and the causes of failure.
+
+    Unless the states are bounded, the solver's notes are given once for all portions.
+    """
+    tables, results = [], []
+    bound = _NO_BOUND if most_states is None else most_states
     with collected_receipts() as receipts:
-        solutions, failures = solved_and_failed(instances, solve_each(model, instances, jobs, **options))
+        for table, jobs, priced in portions:
+            tables.append(table[list(model.parameters)])
+            results += solve_each(model, table, jobs, priced=priced, most_states=bound)
+    instances = pd.concat(tables)
+    order = np.argsort(instances.index)
+    solutions, failures = solved_and_failed(instances.iloc[order], [results[k] for k in order])
     if not solutions:
         return pd.DataFrame(), failures
+    if most_states is None:
+        solved = instances_of(model, instances.loc[list(solutions)])
+        _warn_of_notes(list(zip(solved, solutions.values(), strict=True)))
     by_instance = pd.Series(receipts, instances.index, name=RECEIPT, dtype=object)
     return optima_of(instances, solutions).join(by_instance, on="instance"), failures
 

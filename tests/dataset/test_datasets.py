@@ -165,6 +165,16 @@ def test_with_no_time_a_few_instances_of_each_split_are_solved():
     pd.testing.assert_frame_equal(build_in(1e6, ADMISSION, design, 0, 1).table, whole.table)
 
 
+def test_the_solvers_notes_are_counted_over_all_splits():
+    class Free(ADMISSION):
+        def cost_rate(self, s):
+            return 0 * self.h * s.n
+
+    with pytest.warns(MdpSrWarning, match="never optimal in 5 of 5") as caught:
+        build_dataset(Free, {"vary": {"lam": [1, 2, 3, 4, 5], "mu": 50}}, jobs=1)
+    assert len(caught) == 1
+
+
 def test_edits_are_never_priced_by_what_was_solved_before(tmp_path):
     path = tmp_path / "a.parquet"
     dataset = build_dataset(ADMISSION, {"vary": {"lam": 9, "mu": 10}}, jobs=1)

@@ -13,7 +13,7 @@ import mdp_sr
 from mdp_sr import Action, Event, Model, Parameter, State, Threshold
 from mdp_sr.dataset import build_dataset, load_design, read_dataset
 from mdp_sr.forms import optimise
-from mdp_sr.models import BUILT_IN
+from mdp_sr.models import BUILT_IN, Horizon
 
 LOAD = pd.DataFrame({"lam": [0.95]})
 
@@ -98,6 +98,28 @@ def test_declarations_and_measures_count(solved, edit):
     before = {"measures": lambda self, s, taken: {"lost": 1.0 * taken("reject")}}
     solution(queue(fee=50, **before))
     solution(queue(fee=50, **before | edit))
+    assert len(solved) == 2
+
+
+def test_the_final_cost_of_a_horizon_counts(solved):
+    def waiting(fee):
+        class Waiting(Model):
+            lam = Parameter()
+            offer, left = State(0, 1), Horizon(3)
+            thresholds = {"T": Threshold("pay", on="offer")}
+
+            def actions(self, s):
+                return [Action("wait"), Action("pay", cost=1e3)]
+
+            def events(self, s):
+                yield Event("period", probability=1)
+
+            def final_cost(self, s):
+                return fee
+
+        return Waiting
+
+    assert [solution(waiting(last)).cost for last in (5, 5, 7)] == pytest.approx([5, 5, 7])
     assert len(solved) == 2
 
 
