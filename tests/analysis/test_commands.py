@@ -80,7 +80,8 @@ def test_export(run, saved, tmp_path):
         ("export n.json --to c --out n.xlsx", "not Excel"),
         ("export lp.json --row 3", "no row 3"),
         ("export missing.json", "no such file"),
-        ("report n.json --out n.json", ".html"),
+        ("report n.json --out n.txt", ".html"),
+        ("report n.json --out n.json", "the policy itself"),
         ("report lp.json --design d.toml", "no design"),
     ],
 )
