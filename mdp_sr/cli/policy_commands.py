@@ -74,7 +74,8 @@ def evaluate(
 
 
 def _as_json(result: "Evaluation") -> dict[str, Any]:
-    keys = ("instances", "er", "baselines", "threshold_error", "thresholds_found", "measures")
+    keys = ["instances", "er", "baselines", "threshold_error", "thresholds_found", "measures"]
+    keys += ["absolute_gap", "converged", "unconfirmed"]
     data = {key: getattr(result, key) for key in keys}
     data |= {
         "unstable": int((result.table["cost"] == float("inf")).sum()),
@@ -90,8 +91,12 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
 
 def _print_evaluation(result: "Evaluation") -> None:
     print_formulas(result.policy.textbook())
-    print(f"\nOn {result.instances:,} instances:")
+    doubt = f", {result.unconfirmed:,} of them NOT CONFIRMED" if result.unconfirmed else ""
+    print(f"\nOn {result.instances:,} instances{doubt}:")
     print_er({"this policy": result.er} | result.baselines)
+    print(
+        "Absolute gap, in the unit of the cost: mean {mean:.3g}, max {max:.3g}".format(**result.absolute_gap)
+    )
     print(
         f"\n{result.thresholds_found:.4g}% of thresholds are optimal; "
         f"the median error is {result.threshold_error:.3g}%."

@@ -63,6 +63,8 @@ class _Rules:
         is_power = node.op in ("sqrt", "lambertw") or (node.op == "pow" and not self._moves(node.args[1]))
         if self._relative and (node.name in self._features or (is_power and not self._is_of_a_sum(node))):
             return call("div", call("mul", node, self.elasticity(node)), name(self._by))
+        if self._relative and node.op == "pow" and self._moves(node.args[1]):
+            return call("mul", node, self.slope(call("mul", node.args[1], call("log", node.args[0]))))
         if node.op == "name":
             return self.slope(self._features[node.name]) if node.name in self._features else ONE
         total, arguments = ZERO, dict(zip("uv", node.args, strict=False))

@@ -23,7 +23,8 @@ class Tidier:
         self._source = source
         parts = [node for node in source.nodes() if node.args and node.names]
         self._functions = {node for node in parts if not _is_rational(node)}
-        self._sums = {node for node in parts if node.op in _SUMS}
+        arguments = {argument for node in self._functions for argument in node.args}
+        self._groups = {node for node in parts if node.op in _SUMS or node in arguments}
 
     def simplified(self, formula: Formula) -> Formula:
         return _around(lambda node: node.op == "sqrt" and node in self._functions, _simplified, formula)
@@ -33,8 +34,8 @@ class Tidier:
         return min((form for formula in equals for form in self._forms(formula)), key=self._effort)
 
     def _forms(self, formula: Formula) -> Iterator[Formula]:
-        whole = self._functions | ({self._source} & self._sums)
-        for kept in (self._functions, whole, whole | self._sums)[: 1 + 2 * bool(self._sums)]:
+        whole = self._functions | ({self._source} & self._groups)
+        for kept in (self._functions, whole, whole | self._groups)[: 1 + 2 * bool(self._groups)]:
             for rewrite in (_simplified, _one_fraction):
                 yield _around(kept.__contains__, partial(_with_whole_factors, rewrite), formula)
 
@@ -46,7 +47,7 @@ class Tidier:
             return max(1, len(str(node)) / 4)
         stacked = node.op == "div" and any(part.op == "div" for part in node.args)
         size = 1 + 2 * stacked + 0.5 * (node.op == "div") + sum(map(self._effort, node.args))
-        return 2 + size / 3 if node in self._sums else size
+        return 2 + size / 3 if node in self._groups else size
 
 
 def _is_rational(node: Formula) -> bool:
@@ -78,7 +79,7 @@ def _simplified(formula: Formula) -> Formula:
             return number(short)
         return Formula(node.op, tuple(map(rounded, node.args))) if node.args else node
 
-    return rounded(simplify(formula))
+    return rounded(simplify(simplify(formula)))  # Taking a factor out can leave like terms.
 
 
 def _one_fraction(formula: Formula) -> Formula:

@@ -14,6 +14,7 @@ from mdp_sr.dataset.surroundings import Region
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model
 from mdp_sr.policy.climb import Climb, costs
+from mdp_sr.policy.evaluation import evaluate
 from mdp_sr.policy.tested import tied
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.runtime import InputError, MdpSrWarning, whole_number
@@ -58,8 +59,10 @@ def worst_case(
     er = np.append(own_er, climb.er)
     if er.max() < 0:
         raise InputError("no instance of the design could be solved: evaluate the policy to see why")
-    worst = pd.concat([own, region.instances(climb.tried)]).iloc[int(er.argmax())]
-    return WorstCase(float(er.max()), model(**worst).values, int((er >= 0).sum()), int((er < 0).sum()))
+    worst, highest = pd.concat([own, region.instances(climb.tried)]).iloc[[er.argmax()]], float(er.max())
+    if highest < np.inf:  # Only `evaluate` confirms a cost, and warns if it cannot.
+        highest = evaluate(policy, worst, jobs=1).er["max"]
+    return WorstCase(highest, model(**worst.iloc[0]).values, int((er >= 0).sum()), int((er < 0).sum()))
 
 
 def _opened(design: Design) -> Design:

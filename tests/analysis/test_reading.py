@@ -70,7 +70,9 @@ def test_the_far_cost_is_kept_but_never_stale(fitted, run, tmp_path):
 def test_the_worst_case_in_a_command(run, tmp_path):
     ROWS.head(1).to_csv(rows := tmp_path / "rows.csv", index=False)
     command = ["evaluate", "n-policy", "--formula", "10", "--design", rows, "--jobs", 1, "--worst"]
-    worst = run(*command, "--json")[1]["worst"]
+    result = run(*command, "--json")[1]
+    assert result["converged"] and result["absolute_gap"]["max"] == pytest.approx(6.75 - 5.5)
+    worst = result["worst"]
     assert worst["er"] == pytest.approx(100 * (6.75 / 5.5 - 1))
     assert worst["instance"] == {"lam": 0.5, "mu": 1, "h": 1, "K": 50}
     assert "not a proof" in run(*command)[1]
@@ -121,6 +123,7 @@ def test_derivatives_read_like_a_textbooks(run):
     [
         "(x + 1)/(2/(y*z) - 2) + 0.5",
         "0.5 - lambertw(x*y*log(y)/(z*(y - 1)))/log(y)",
+        "(0.75*x*z)**(log(2.5 - y/x) + 0.187) - 0.25",
         "0.5 - log(1 + y*(x/z - 1))/log(1 - y)",
         "sqrt(sqrt(6*x*y/z) + 0.25) - 2*x**(2/3)/3",
         "(x**0.1591 - 0.328/log(y*z) + 0.364*sqrt(x/(y + z)))**3.11 - 1.353",

@@ -158,7 +158,7 @@ def _optimal(policy: ThresholdPolicy, key: str, name: str, places: np.ndarray, p
 
     def rows_of(solution: Solution) -> pd.DataFrame:
         curve = solution.curves[key]
-        level = np.where(curve.found, curve.level, np.nan)
+        level = np.where(curve.found, curve.onset, np.nan)
         rows = pd.DataFrame({_LEVEL: level, _SHARE: curve.probability} | curve.over)
         return rows[(rows[others] == [point[other] for other in others]).all(axis=1)] if others else rows
 
@@ -168,7 +168,7 @@ def _optimal(policy: ThresholdPolicy, key: str, name: str, places: np.ndarray, p
     def acts_at(places: np.ndarray) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         acts = {}
         for number, (values, result) in enumerate(zip(table.to_dict("records"), results, strict=True)):
-            if isinstance(result, Solution) and result.exceptions:
+            if isinstance(result, Solution) and result.exceptions and policy.signature.outputs[key].on:
                 states, row_at = _optimal_actions(model(**values), result, key)
                 for place in [number] if name in instance else range(len(places)):
                     acts[place] = states, row_at({**point, name: places[place]})
@@ -192,7 +192,7 @@ def _optimal_actions(
 ) -> tuple[np.ndarray, Callable[[Point], np.ndarray]]:
     """The values of a threshold's variable and, for a point of its curve, where its action is optimal."""
     system = Controls(instance, solution.box)
-    form = system.forms[instance.owner_of(key)]
+    form = system.forms[key]
     assert isinstance(form, ThresholdForm)
     chosen = policy_iteration(system.problem, system.decisions(solution.levels)).chosen
     acts = np.isin(chosen[form.decision][form.cells], form.options)[:, :: form.sign]

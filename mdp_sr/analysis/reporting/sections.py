@@ -59,7 +59,10 @@ def cost(subject: Subject) -> list:
         _costs(policy),
     ]
     if evaluation:
-        parts.append(f"The threshold is exactly optimal {evaluation.thresholds_found:.4g}% of the time.")
+        parts.append(
+            f"The threshold is exactly optimal {evaluation.thresholds_found:.4g}% of the time. "
+            f"In the unit of the cost, the mean gap is {figures(evaluation.absolute_gap['mean'])}."
+        )
     if policy.far:
         parts += [f"On {policy.far.where}:", _costs(policy.far)]
     return [*parts, _extra_instances(policy.provenance.get("extra")) if held_out else ""]
