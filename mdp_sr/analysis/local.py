@@ -47,7 +47,8 @@ class Sensitivity:
     """By each feature that the formula names, with the other names fixed."""
     derivative_formulas: dict[str, dict[str, Formula]]
     elasticity_formulas: dict[str, dict[str, Formula]]
-    _policy: ThresholdPolicy | None = None
+    policy: ThresholdPolicy | None = None
+    """Whose named parts shorten the formulas on display."""
 
     def formulas(self, *, elasticities: bool = False) -> list[Formula]:
         """All the derivatives, and if asked the elasticities too."""
@@ -76,7 +77,7 @@ class Sensitivity:
         return self.table().to_string(index=False, float_format="{:.4g}".format, max_rows=40)
 
     def _repr_html_(self) -> str:
-        book = self._policy and self._policy.textbook(derived=self.formulas())
+        book = self.policy and self.policy.textbook(derived=self.formulas())
         where, short = (book.formulas | book.where, book.short) if book else ({}, lambda formula: formula)
         lines = (
             rf"$$\frac{{\partial {symbol(key)}}}{{\partial {symbol(name)}}} = {to_latex(short(formula))}$$"

@@ -95,7 +95,7 @@ def sensitivity(
 
 
 def _as_json(local: "Sensitivity") -> dict[str, Any]:
-    data = {key: value for key, value in vars(local).items() if not key.startswith("_")}
+    data = {key: value for key, value in vars(local).items() if key != "policy"}
     for field in ("derivative_formulas", "elasticity_formulas"):
         data[field] = {key: {name: str(f) for name, f in group.items()} for key, group in data[field].items()}
     return data

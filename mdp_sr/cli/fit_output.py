@@ -38,13 +38,14 @@ def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) ->
 
 
 def _as_json(policy: "ThresholdPolicy") -> dict[str, Any]:
-    front = [
-        row.record()
-        | {"complexity": row.complexity, "fitted_constants": row.fitted_constants}
-        | {"exact": bool(row.exact), "chosen": number == policy.chosen_row}
-        for number, row in enumerate(policy.front)
-    ]
-    (chosen,), found = (row for row in front if row["chosen"]), policy.provenance
+    from mdp_sr.policy import FrontRow
+
+    def record(row: FrontRow) -> dict[str, Any]:
+        more = {"complexity": row.complexity, "fitted_constants": row.fitted_constants}
+        return row.record() | more | {"exact": bool(row.exact)}
+
+    front = [record(row) | {"chosen": n == policy.chosen_row} for n, row in enumerate(policy.front)]
+    chosen, found = record(FrontRow(policy.formulas, exact=policy.exact)), policy.provenance
     return {
         **{key: chosen[key] for key in ("formulas", "size", "complexity", "fitted_constants", "exact")},
         "er": policy.er,
