@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX sign
 # The first process to meet lam = 12 while the
 # file `trap` exists claims it, and then waits to be killed.
 MODEL = """
-import inspect, os, time
+import os, time, traceback
 from pathlib import Path
 from mdp_sr import load_model
 from prices import HOLDING
@@ -31,7 +31,7 @@ from prices import HOLDING
 class Mine(load_model("admission")):
     def cost_rate(self, s):
         folder = Path(os.environ["WATCHED"])
-        if "receipts" in inspect.currentframe().f_back.f_globals["__name__"]:
+        if any(frame.f_code.co_name == "_answers" for frame, _ in traceback.walk_stack(None)):
             return HOLDING * self.h * s.n
         with open(folder / "log", "a") as log:
             print(int(self.lam) if self.mu == 20 else "", file=log)  # Not the check of units.
