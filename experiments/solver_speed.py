@@ -31,19 +31,19 @@ def uniformised(lam, beta1, a, b, Q, B):
         matrices.append(
             sparse.csr_matrix((chances, (np.tile(state, 3), np.concatenate([arrived, served, state]))))
         )
-    return matrices, (x + y).astype(float)
+    return matrices, np.column_stack([x + y, x + y]).astype(float)
 
 
 def cost_of(policy, matrices, costs):
-    flushes = sparse.diags(np.asarray(policy, float))
-    chain = flushes @ matrices[1] + (sparse.eye(costs.size) - flushes) @ matrices[0]
-    system = sparse.hstack([np.ones((costs.size, 1)), (sparse.eye(costs.size) - chain).tocsc()[:, 1:]])
-    return spsolve(system.tocsc(), costs)[0]
+    second, size = sparse.diags(np.asarray(policy, float)), len(costs)
+    chain = second @ matrices[1] + (sparse.eye(size) - second) @ matrices[0]
+    system = sparse.hstack([np.ones((size, 1)), (sparse.eye(size) - chain).tocsc()[:, 1:]])
+    return spsolve(system.tocsc(), costs[np.arange(size), policy])[0]
 
 
 def run_hiive(matrices, costs, span):
     solver = mdp.RelativeValueIteration(
-        matrices, -np.column_stack([costs, costs]), span, 10**6, skip_check=True
+        matrices, -costs, span, 10**6, skip_check=True
     )
     solver.gamma = 1.0
     start = time.process_time()
@@ -55,7 +55,7 @@ def run_mdpsolver(matrices, costs, span):
     rows = [matrix.tolil() for matrix in matrices]
     solver = mdpsolver.model()
     solver.mdp(
-        rewards=[[-cost, -cost] for cost in costs.tolist()],
+        rewards=(-costs).tolist(),
         tranMatProbs=[list(pair) for pair in zip(*(matrix.data for matrix in rows), strict=True)],
         tranMatColumns=[list(pair) for pair in zip(*(matrix.rows for matrix in rows), strict=True)],
     )

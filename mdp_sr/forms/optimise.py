@@ -134,10 +134,13 @@ def _solution(
             "the system may be unstable: check its load"
         ]
     elif exceptions:
-        threshold_cost = settled_cost(system, lambda wider: wider.carried(wide.levels, system.space)).cost
+        # A poor threshold policy can need a far larger box than the optimum, and this is only a remark.
+        room = max(4 * system.space.size, 200_000)
+        nearest = settled_cost(system, lambda wider: wider.carried(wide.levels, system.space), most_states=room)
+        threshold_cost, doubt = nearest.cost, "" if nearest.converged else " (not confirmed)"
         notes = [
             f"the optimal policy is not of the declared threshold form; see {'; '.join(exceptions[:3])}. "
-            f"The nearest threshold policy costs {threshold_cost:.10g}, against {cost:.10g}"
+            f"The nearest threshold policy costs {threshold_cost:.10g}{doubt}, against {cost:.10g}"
         ]
     else:
         notes = [f"{key} {_NEVER} in {box}" for key in _absent(curves)]

@@ -35,7 +35,8 @@ class Judge:
         self._rounding, self._jobs = rounding, jobs
         self.instances = solved.instances
         self._known: list[dict[bytes, float]] = [
-            {_fingerprint(solution.levels.values()): solution.threshold_cost} for solution in solved.solutions
+            {} if solution.exceptions else {_fingerprint(solution.levels.values()): solution.cost}
+            for solution in solved.solutions
         ]
         self._boxes = [solution.box for solution in solved.solutions]
         self._points = {key: self._all_points(key) for key in solved.outputs}

@@ -69,30 +69,6 @@ def improve(
 
 
 @_kernel
-def look_ahead(tables: Tables, gain: float, bias: np.ndarray, backwards: bool) -> None:
-    """One Gauss-Seidel sweep on a policy's own `bias`. A policy that is greedy afterwards is no worse."""
-    first, target, lump, running, rate, group, members, total, _ = tables
-    for step in range(bias.size):
-        state, least = np.uint64(bias.size - 1 - step if backwards else step), np.inf
-        for action in range(first[1]):
-            if target[action, state] < 0:
-                continue
-            post, shared = np.uint64(target[action, state]), np.uint64(group[action])
-            flow = running[action, state] - gain
-            for slot in range(members.shape[1]):
-                event = members[shared, slot]
-                if event < 0:
-                    break
-                best = np.inf
-                for move in range(np.uint64(first[event + 1]), np.uint64(first[event + 2])):
-                    if target[move, post] >= 0:
-                        best = min(best, lump[move, post] + bias[np.uint64(target[move, post])])
-                flow += rate[event, post] * best
-            least = min(least, lump[action, state] + flow / total[shared, post])
-        bias[state] = least
-
-
-@_kernel
 def sweep(tables: Tables, bias: np.ndarray, step: float, start: int, sweeps: int) -> tuple[float, float]:
     """Run sweeps of relative value iteration on `bias`, and return the last bounds on the optimal gain.
 

@@ -12,6 +12,7 @@ from mdp_sr.runtime import InputError, match_name, require
 from mdp_sr.solver import bellman
 from mdp_sr.solver.chain import chain_of
 from mdp_sr.solver.criterion import Criterion
+from mdp_sr.solver.lookahead import LookAhead
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import Problem, Tables
 from mdp_sr.solver.pulse import beat
@@ -25,7 +26,6 @@ MAX_SWEEPS = 2_000_000
 
 # Leaving a tenth of each step unused gives every state a self-loop, so that no chain is periodic.
 _DAMPING = 0.9
-_EARLY_STEPS, _FEW_ACTIONS = 12, 8
 
 
 class Optimum(NamedTuple):
@@ -107,7 +107,7 @@ def _least_total(problem: Problem, optimum: Optimum) -> Optimum:
 
 
 def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
-    tables, chosen = problem.tables, chosen.copy()
+    tables, chosen, look_ahead = problem.tables, chosen.copy(), LookAhead(problem.tables)
     likely, tolerance, seen = None, ROUNDING, set()
     for iteration in itertools.count(1):
         outcome = outcome_of(problem, chosen, values=True, likely=likely)
@@ -120,26 +120,15 @@ def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
         margins = value_margins(problem, outcome, tolerance)
         if not bellman.improve(tables.first, values, chosen, tolerance, margins):
             return Optimum(chosen, outcome, values, True, iteration)
-        if worthwhile is tables and (sweeps := _sweeps_after(iteration, tables)):
-            for backwards in sweeps:
-                bellman.look_ahead(tables, outcome.gains[0], outcome.bias, backwards)
-            values = bellman.option_values(tables, outcome.gains, outcome.bias)
+        if worthwhile is tables and look_ahead.is_due(iteration):
+            bias = look_ahead.from_bias(outcome.gains[0], outcome.bias)
+            values = bellman.option_values(tables, outcome.gains, bias)
             bellman.improve(tables.first, values, chosen, tolerance, margins)
         elif (key := hash(chosen[problem.choices].tobytes())) in seen:
             tolerance *= 10  # Rounding error is switching between tied actions.
         else:
             seen.add(key)
     return Optimum(chosen, outcome, values, False, iteration)
-
-
-def _sweeps_after(iteration: int, tables: Tables) -> tuple[bool, ...]:
-    """For each sweep that looks further ahead, whether it goes backwards."""
-    # Improvement alone may carry news along a chain by one state at a time.
-    if iteration % 8 == 0:
-        return True, False
-    # It also overshoots, into policies that are slow to evaluate. A sweep takes every event once for each
-    # action, so that is worth stopping only if those are few.
-    return (False, False) if iteration <= _EARLY_STEPS and tables.first[1] <= _FEW_ACTIONS else ()
 
 
 def _gain_optimal(tables: Tables, gains: np.ndarray) -> Tables:

@@ -67,6 +67,7 @@ def settled_cost(
     switches: Callable[[AnySystem], Reaches] = lambda system: {},
     *,
     confirm: bool = True,
+    most_states: int = MAX_STATES,
 ) -> Costing[AnySystem]:
     """The exact cost of the decisions that `decide` gives for any box.
 
@@ -90,7 +91,7 @@ def settled_cost(
             if not (crowded or far) and (not confirm or (before and _same_cost(before, outcome))):
                 return Costing(outcome.cost, True, system, chosen, outcome)
             box = widener.next_box(system, _furthest(crowded, far) or _confirming(system, touched))
-            if box is None:
+            if box is None or state_count(box) > most_states:
                 cost = outcome.cost if widener.mass < 1e-4 else math.inf
                 return Costing(cost, False, system, chosen, outcome)
             system, before = type(system)(system.instance, box), outcome

@@ -1,0 +1,141 @@
+"""Gauss-Seidel sweeps of the optimality equation, on a flat copy of it that makes them cheap.
+
+The copy is a list of minima. Each is over sums of the form cost - gain * time + sum weight * value. A state
+has one for each choice at an event, whose result is held in a spare value, and last the one for itself.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from mdp_sr.solver.problem import Tables
+from mdp_sr.solver.pulse import beat
+
+_MOST_TERMS = 20_000_000
+_EARLY_STEPS, _FEW_ACTIONS = 12, 8
+
+
+class Equations(NamedTuple):
+    first_minimum: np.ndarray
+    """[state]"""
+    minima: np.ndarray
+    """[minimum]: its first sum, and where its result goes."""
+    first_term: np.ndarray
+    cost: np.ndarray
+    time: np.ndarray
+    """These three are [sum]."""
+    source: np.ndarray
+    weight: np.ndarray
+    """These two are [term]."""
+
+
+class LookAhead:
+    """Brings a policy's bias nearer to the optimal one, so that fewer policies need evaluating."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+
+    def is_due(self, iteration: int) -> bool:
+        """A sweep takes every event once for each action, so it pays early on only if those are few.
+
+        Later it is a safeguard, as improvement alone may carry news along a chain by one state at a time.
+        """
+        early = iteration <= _EARLY_STEPS and self._tables.first[1] <= _FEW_ACTIONS
+        return (early or iteration % 8 == 0) and _most_terms(self._tables) <= _MOST_TERMS
+
+    def from_bias(self, gain: float, bias: np.ndarray) -> np.ndarray:
+        """A policy that is greedy under the result is no worse than the one that has this bias."""
+        values = np.append(bias, np.empty(self._tables.first[1] * self._tables.members.shape[1]))
+        # The more states there are, the more sweeps an evaluation is worth.
+        for _ in range(min(1 + bias.size // 4_000, 8)):
+            _sweep(self._equations, gain, values, 3)
+            beat()
+        return values[: bias.size]
+
+    @functools.cached_property
+    def _equations(self) -> Equations:
+        return _flattened(self._tables)
+
+
+@njit(cache=True)
+def _most_terms(tables: Tables) -> int:
+    first, target, _, _, _, group, members, _, _ = tables
+    count = 0
+    for shared in group:
+        count += 1
+        for event in members[shared]:
+            if event >= 0:
+                moves = first[event + 2] - first[event + 1]
+                count += 1 + moves * (moves > 1)
+    return count * target.shape[1]
+
+
+@njit(cache=True, error_model="numpy")
+def _flattened(tables: Tables) -> Equations:
+    first, target, lump, running, rate, group, members, total, _ = tables
+    size, room = target.shape[1], _most_terms(tables) + 1
+    first_minimum, minima = np.empty(size + 1, np.uint32), np.empty((room, 2), np.uint32)
+    first_term, cost, time = np.empty(room, np.uint32), np.empty(room), np.empty(room)
+    source, weight = np.empty(room, np.uint32), np.empty(room)
+    choosing = (first[2:] - first[1:-1]) > 1
+    has_choices, one = choosing.any(), np.uint64(1)
+    minimum = at = term = np.uint64(0)
+    for state in range(size):
+        first_minimum[state] = minimum
+        for action in range(first[1] if has_choices else 0):
+            post = target[action, state]
+            for slot in range(members.shape[1] if post >= 0 else 0):
+                event = members[group[action], slot]
+                if event >= 0 and choosing[event] and rate[event, post] > 0:
+                    minima[minimum, 0], minima[minimum, 1] = at, size + action * members.shape[1] + slot
+                    minimum += one
+                    for move in range(first[event + 1], first[event + 2]):
+                        if target[move, post] >= 0:
+                            first_term[at], cost[at], time[at] = term, lump[move, post], 0.0
+                            source[term], weight[term] = target[move, post], 1.0
+                            at, term = at + one, term + one
+        minima[minimum, 0], minima[minimum, 1] = at, state
+        minimum += one
+        for action in range(first[1]):
+            if target[action, state] < 0:
+                continue
+            there, shared = np.uint64(target[action, state]), np.uint64(group[action])
+            stay, flow = 1 / total[shared, there], running[action, state]
+            first_term[at] = term
+            for slot in range(members.shape[1]):
+                if members[shared, slot] < 0:
+                    break
+                own = np.uint64(members[shared, slot])
+                if rate[own, there] > 0:
+                    if choosing[own]:
+                        source[term] = size + action * members.shape[1] + slot
+                    else:
+                        only = np.uint64(first[own + one])
+                        source[term] = target[only, there]
+                        flow += rate[own, there] * lump[only, there]
+                    weight[term] = rate[own, there] * stay
+                    term += one
+            cost[at], time[at] = lump[action, state] + flow * stay, stay
+            at += one
+    first_minimum[size], minima[minimum, 0], first_term[at] = minimum, at, term
+    return Equations(first_minimum, minima, first_term, cost, time, source, weight)
+
+
+@njit(cache=True, fastmath={"contract"})
+def _sweep(equations: Equations, gain: float, values: np.ndarray, rounds: int) -> None:
+    """Down and up, `rounds` times. The spare values come after those of the states."""
+    first_minimum, minima, first_term, cost, time, source, weight = equations
+    size, one = first_minimum.size - 1, np.uint32(1)
+    for sweep in range(2 * rounds):
+        for step in range(size):
+            state = np.uint32(step if sweep % 2 else size - 1 - step)
+            for minimum in range(first_minimum[state], first_minimum[state + one]):
+                least = np.inf
+                for at in range(minima[minimum, 0], minima[minimum + one, 0]):
+                    value = cost[at] - gain * time[at]
+                    for term in range(first_term[at], first_term[at + one]):
+                        value += weight[term] * values[source[term]]
+                    least = value if value < least else least
+                values[minima[minimum, 1]] = least
