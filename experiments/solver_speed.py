@@ -42,9 +42,7 @@ def cost_of(policy, matrices, costs):
 
 
 def run_hiive(matrices, costs, span):
-    solver = mdp.RelativeValueIteration(
-        matrices, -costs, span, 10**6, skip_check=True
-    )
+    solver = mdp.RelativeValueIteration(matrices, -costs, span, 10**6, skip_check=True)
     solver.gamma = 1.0
     start = time.process_time()
     solver.run()

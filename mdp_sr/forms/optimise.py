@@ -136,7 +136,9 @@ def _solution(
     elif exceptions:
         # A poor threshold policy can need a far larger box than the optimum, and this is only a remark.
         room = max(4 * system.space.size, 200_000)
-        nearest = settled_cost(system, lambda wider: wider.carried(wide.levels, system.space), most_states=room)
+        nearest = settled_cost(
+            system, lambda wider: wider.carried(wide.levels, system.space), most_states=room
+        )
         threshold_cost, doubt = nearest.cost, "" if nearest.converged else " (not confirmed)"
         notes = [
             f"the optimal policy is not of the declared threshold form; see {'; '.join(exceptions[:3])}. "
@@ -172,7 +174,9 @@ def _exceptions(narrow: Answer, wide: Answer) -> list[str]:
     """The likeliest states where the levels' action is not the best, unless the truncation is why."""
     space, problem, optimum = wide.system.space, wide.system.problem, wide.optimum
     nearest = wide.system.decisions(wide.levels)
-    decisions, states = np.nonzero(nearest != optimum.chosen)
+    decisions, states = np.divmod(np.flatnonzero(nearest != optimum.chosen), space.size)
+    if not states.size:
+        return []
     options, probability = optimum.chosen[decisions, states], optimum.outcome.probability[states]
     best, own = optimum.values[options, states], optimum.values[nearest[decisions, states], states]
     wrong = own - best > 1e-10 * np.abs(best) + value_margins(problem, optimum.outcome, 1e-6)[states]

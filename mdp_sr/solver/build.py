@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.models import Action, Event, Model
 from mdp_sr.runtime import InputError
+from mdp_sr.solver import rows
 from mdp_sr.solver.criterion import criterion_of
 from mdp_sr.solver.moves import Clock, Option
 from mdp_sr.solver.problem import Problem, assemble, check_cells
@@ -139,7 +139,7 @@ class _Builder:
                 raise InputError(f"{what} is during {unknown[0]!r}: use an action from actions(self, s)")
             live = np.logical_or.reduce([reached[name] for name in during])
             positions = frozenset(number for number, action in enumerate(actions) if action.name in during)
-        live = live & self.condition(event.when, what)
+        live = self.within(live, event.when, what)
         speed = f"the {'probability' if discrete else 'rate'} of {what}"
         rate = live * self.numbers(event.probability if discrete else event.rate, live, speed)
         if rate.min() < 0:
@@ -173,17 +173,14 @@ class _Builder:
             what = f"action {action.name!r}{where}"
             if twice := [name for name in already_set if name in action.to]:
                 raise InputError(f"{what} and its event both set {twice[0]}: set it in the actions alone")
-            allowed = live & self.condition(action.allowed, what)
+            allowed = self.within(live, action.allowed, what)
             if (before := offered.get((action.name, action.argument))) is not None and (
                 before & allowed
             ).any():
                 self.fail(before & allowed, f"{what} is offered twice", "give each its own name or argument")
             offered[action.name, action.argument] = allowed if before is None else before | allowed
             target, crosses = self.move(action.to, allowed, origin, what)
-            forbidden = ~allowed
-            target[forbidden] = -1
-            stuck &= forbidden
-            can_stay |= allowed & ~crosses
+            rows.forbid(target, allowed, crosses, stuck, can_stay)
             crossings.append(crosses)
             options.append(
                 Option(action.name, target, shared_lump + self.lump(action, allowed, what), action.argument)
@@ -191,9 +188,7 @@ class _Builder:
         if stuck.any():
             self.fail(stuck, f"no action is allowed{where}", "allow one there, if only to wait")
         for option, crosses in zip(options, crossings, strict=True):
-            crosses &= can_stay
-            option.target[crosses] = -1
-            self.blocked |= crosses
+            rows.block(option.target, crosses, can_stay, self.blocked)
         return options
 
     def move(
@@ -208,15 +203,15 @@ class _Builder:
             if name == self.left:
                 raise InputError(f"{what} sets {name}, which counts itself down: leave it out")
             axis = self.space.axes[name]
-            new = np.full(self.space.size, np.nan)
             if axis.labels:
+                new = np.full(self.space.size, np.nan)
                 for code, label in enumerate(axis.labels):
                     new[np.asarray(given) == label] = code
             else:
-                new[:] = self.shaped(given, f"{name} after {what}")
+                new = self.shaped(given, f"{name} after {what}").astype(float)
             limits = (axis.low, axis.high, axis.open_low, axis.open_high)
-            wrong = _move(
-                target, crosses, live, self.space.values[name], new, self.space.stride[name], *limits
+            wrong = rows.move(
+                target, crosses, live, self.space.values[name], new.ravel(), self.space.stride[name], *limits
             )
             if wrong >= 0:
                 value = np.broadcast_to(given, live.shape)[wrong]
@@ -245,16 +240,18 @@ class _Builder:
         """A number, or an array that is finite in the live states and 0 in the others."""
         if isinstance(given, float | int) and math.isfinite(given):
             return float(given)
-        values = np.where(live, self.shaped(given, what), 0.0)
-        if not math.isfinite(values.sum()):
+        values, finite = rows.where_live(self.shaped(given, what).astype(float).ravel(), live)
+        if not finite:
             wrong = ~np.isfinite(values)
             self.fail(
                 wrong, f"{what} is {values[np.argmax(wrong)]}", "it must be a finite number, and not overflow"
             )
         return values
 
-    def condition(self, given: Any, what: str) -> np.ndarray:
-        return self.shaped(given, f"the condition of {what}").astype(bool, copy=False)
+    def within(self, live: np.ndarray, condition: Any, what: str) -> np.ndarray:
+        if condition is True:
+            return live
+        return live & self.shaped(condition, f"the condition of {what}").astype(bool, copy=False)
 
     def shaped(self, given: Any, what: str) -> np.ndarray:
         array = np.asarray(given)
@@ -270,29 +267,3 @@ class _Builder:
 
 def _during(event: Event) -> tuple[str, ...]:
     return (event.during,) if isinstance(event.during, str) else tuple(event.during)
-
-
-@njit(cache=True)
-def _move(
-    target: np.ndarray,
-    crosses: np.ndarray,
-    live: np.ndarray,
-    old: np.ndarray,
-    new: np.ndarray,
-    stride: int,
-    low: int,
-    high: int,
-    open_low: bool,
-    open_high: bool,
-) -> int:
-    """Change one variable in `target`. Return the first live state whose move is impossible, or -1."""
-    for state in range(target.size):
-        if live[state]:
-            value = new[state]
-            if value != np.floor(value) or (value < low and not open_low) or (value > high and not open_high):
-                return state
-            if value < low or value > high:
-                crosses[state] = True
-                value = low if value < low else high
-            target[state] += (int(value) - old[state]) * stride
-    return -1

@@ -45,11 +45,11 @@ class LookAhead:
         early = iteration <= _EARLY_STEPS and self._tables.first[1] <= _FEW_ACTIONS
         return (early or iteration % 8 == 0) and _most_terms(self._tables) <= _MOST_TERMS
 
-    def from_bias(self, gain: float, bias: np.ndarray) -> np.ndarray:
+    def from_bias(self, gain: float, bias: np.ndarray, iteration: int) -> np.ndarray:
         """A policy that is greedy under the result is no worse than the one that has this bias."""
         values = np.append(bias, np.empty(self._tables.first[1] * self._tables.members.shape[1]))
-        # The more states there are, the more sweeps an evaluation is worth.
-        for _ in range(min(1 + bias.size // 4_000, 8)):
+        # The more states there are, the more sweeps an evaluation is worth. The first has most to mend.
+        for _ in range(min(1 + bias.size // 4_000, 8) * (2 if iteration == 1 and bias.size > 2_000 else 1)):
             _sweep(self._equations, gain, values, 3)
             beat()
         return values[: bias.size]

@@ -121,7 +121,7 @@ def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
         if not bellman.improve(tables.first, values, chosen, tolerance, margins):
             return Optimum(chosen, outcome, values, True, iteration)
         if worthwhile is tables and look_ahead.is_due(iteration):
-            bias = look_ahead.from_bias(outcome.gains[0], outcome.bias)
+            bias = look_ahead.from_bias(outcome.gains[0], outcome.bias, iteration)
             values = bellman.option_values(tables, outcome.gains, bias)
             bellman.improve(tables.first, values, chosen, tolerance, margins)
         elif (key := hash(chosen[problem.choices].tobytes())) in seen:

@@ -77,7 +77,7 @@ class Problem:
 
     def post_states(self, chosen: np.ndarray) -> np.ndarray:
         """Where each state's action leads, and time then passes."""
-        return self.tables.target[chosen[0], np.arange(self.size)]
+        return self.tables.target.ravel()[chosen[0] * self.size + np.arange(self.size)]
 
     def where_decided(self, decision: int, chosen: np.ndarray, mass: np.ndarray) -> np.ndarray:
         """Move a mass over the states to where `decision` is taken: that at an event follows the action."""

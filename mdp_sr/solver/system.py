@@ -46,6 +46,8 @@ class System:
         post, shares = self.problem.post_states(chosen), outcome.probability
         if outcome.ended.size:
             shares = shares * ~outcome.ended[post]
+        if left := self.instance.horizon_variable():
+            shares = shares * (self.space.values[left] > 0)
 
         def taken(action: str) -> np.ndarray:
             """In each state, or at the next such event if it is decided there."""
