@@ -27,6 +27,9 @@ _ISLANDS = 8
 _ROUNDS_PER_EFFORT = 200
 """Island rounds. Each takes about a second at most, which is all that an interrupt loses."""
 _ARCHIVED = 3
+_EXPLORING, _CLOSING = 0.6, 0.8
+"""Shares of the rounds."""
+_GAIN = 0.1
 
 
 class Method(Protocol):
@@ -175,17 +178,23 @@ class _Run:
         return "stalled" if best.size > patience and best[-1 - patience] - best[-1] < 1e-3 else ""
 
     def _tasks(self, deadline: float) -> list[Task]:
-        """The first island builds on the best of all. Any other starts afresh once it has stopped gaining."""
+        """The first island builds on the best of all, as every island does in the end.
+
+        One in the worse half that has stopped gaining starts afresh or, later on, from one in the better half.
+        """
         state, done = self.state, len(self.state.standings)
         archive = [*self._problem.head_start, *(member.formula for member in state.archive)]
+        recent = np.array(state.standings[-3:]).reshape(-1, len(state.populations))
+        order = np.argsort(recent[-2:].min(axis=0, initial=np.inf), kind="stable").tolist()
+        closing = done >= _CLOSING * self._rounds or bool(state.exact) or bool(self._problem.head_start)
         tasks = []
         for island, population in enumerate(state.populations):
-            past = [standings[island] for standings in state.standings[-3:]]
-            closing = done >= 0.8 * self._rounds or bool(state.exact)
-            if island and not closing and len(past) == 3 and 0 <= past[0] - min(past) < 0.05:
-                population = [*self._problem.seeds]
-            shared = archive if closing or not island else []
+            behind = order.index(island) - (len(order) + 1) // 2
+            if behind >= 0 and len(recent) == 3 and 0 <= recent[0, island] - recent[:, island].min() < _GAIN:
+                exploring = done < _EXPLORING * self._rounds
+                population = [*self._problem.seeds] if exploring else state.populations[order[behind]]
             rng = np.random.default_rng([self._settings.seed, island, done, len(self._problem.head_start)])
+            shared = archive if closing or not island else []
             tasks.append(Task(population, shared, island, rng, self._candidates, deadline))
         return tasks
 
