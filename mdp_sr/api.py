@@ -157,7 +157,9 @@ def _request(options: Mapping[str, Any]) -> tuple[Request, Strategy]:
 def _check_formulas(model: type[Model], request: Request, baseline: Rule | None) -> None:
     for name in sorted(request.names_used(list(model.thresholds))):
         if not PLACEHOLDER.fullmatch(name):
-            match_name(name, [*model.parameters, *model.variables, *model.features], "name")
+            match_name(
+                name, [*model.parameters, *model.variables, *model.features, *model.thresholds], "name"
+            )
     if baseline is not None:
         Signature.of_model(model).read(baseline)
 

@@ -38,7 +38,10 @@ class TabulatedCost:
     @property
     def loss(self) -> Loss:
         extra = self._extra * self._shares[self._instance, None]
-        return cost_loss(self._level, self._offsets, extra, self._tie_break)
+        loss = cost_loss(self._level, self._offsets, extra, self._tie_break)
+        # A break-even level is exact at a tie and interpolated between, which errs most at low levels.
+        bend = np.minimum(0.25 + 1.2 / np.maximum(np.abs(self._level), 1), 1)
+        return replace(loss, slack=np.maximum(loss.slack, bend * (0.25 - (loss.target - self._level) ** 2)))
 
     def all_right(self, values: np.ndarray) -> bool:
         return self._tie_break.all_right(values)

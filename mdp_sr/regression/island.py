@@ -20,13 +20,13 @@ from mdp_sr.regression.niches import PLACES, Niches, Rules, breed, consider, mem
 from mdp_sr.regression.problem import Member, Problem, Scorer
 from mdp_sr.regression.settings import Settings
 
-SCREENING_ROWS = 96
+SCREENING_ROWS = 160
 SCREENING_POINTS = 128
 _PROBES = 48
 _MOST_SHAPES = 8000
 _BATCH = 500
 """Candidates between two looks at the clock."""
-_SHARES = {"enumeration": 0.35, "edits": 0.5, "genetics": 0.15}
+_SHARES = {"enumeration": 0.28, "edits": 0.58, "genetics": 0.14}
 _EDIT_WEIGHTS = {"add": 2, "sub": 2, "mul": 2, "div": 2, "sqrt": 4, "log": 4, "pow": 4}
 
 
@@ -77,9 +77,10 @@ class Island:
         )
 
     def __call__(self, task: Task) -> Harvest:
-        whole, niches = Scorer(self._problem), Niches.empty(self._settings.max_size)
+        whole = Scorer(self._problem)
         shares = _shares(whole, task.population)
         sample = Scorer(self._problem.sample(shares, SCREENING_ROWS, SCREENING_POINTS, task.rng))
+        niches = Niches.empty(self._settings.max_size, sample.rows.target.size)
         rules = self._rules._replace(floor=sample.floor, points=sample.points)
         library = self._library.on(sample.problem.columns)
         for formula in [*task.population, *task.archive, *self._plainest()]:

@@ -61,7 +61,7 @@ class Loss:
         scale = np.maximum(np.abs(self.target), 1.0)
         small, large = (
             _shares(self.by_row(self.target + error) + self.by_row(self.target - error))
-            for error in (0.3 + 0.03 * scale, 0.5 * scale)
+            for error in (self.slack + 0.3 + 0.03 * scale, self.slack + 0.5 * scale)
         )
         return 0.6 * small + 0.25 * large + 0.15 * _shares(np.sqrt(large))
 
@@ -123,12 +123,14 @@ def cost_loss(level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_bre
     reach = np.append(0.5, offsets[offsets > 0])
     extra = np.clip(np.nan_to_num(extra, nan=_LARGEST_COST), 0.0, _LARGEST_COST)
     gap = np.clip(target - level, -0.5, 0.5)
+    # A bound has no break-even level: all that rounds to it is right.
+    slack = np.where((tie_break.table[:, ::2] == 0).sum(axis=1) == 1, 0.5 - np.abs(gap), 0.0)
     curvature = extra[:, np.abs(offsets) == 1].sum(axis=1)
     halves = []
     for sign in (-1, 1):
         columns = np.flatnonzero(sign * offsets > 0)
         columns = columns[np.argsort(sign * offsets[columns])]
-        errors = sign * (offsets[columns] - gap[:, None])
+        errors = sign * (offsets[columns] - gap[:, None]) - slack[:, None]
         # The parabola's height at the optimal level; the two sides may differ greatly in curvature.
         own = extra[:, columns[:2][-1]] / (errors[:, :2][:, -1] ** 2 - gap**2 + 1e-12)
         height = np.minimum(curvature / 2, own) * gap**2
@@ -137,11 +139,6 @@ def cost_loss(level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_bre
     table = np.hstack([halves[0][:, ::-1], np.zeros((target.size, 1)), halves[1]])
     sharper = tuple(_staircase(level, offsets, extra, tie_break, ramp) for ramp in _RAMPS)
     knots = np.concatenate([-reach[::-1], [0.0], reach])
-    # A break-even level is exact at a tie, and interpolated between, where costs curve. A bound has none.
-    bound = (tie_break.table[:, ::2] == 0).sum(axis=1) == 1
-    slack = np.where(
-        bound, 0.5 - np.abs(gap), (0.25 - gap**2) * np.minimum(0.25 + 1.2 / np.maximum(np.abs(level), 1), 1)
-    )
     return Loss(target, knots, table, negligible=_NEGLIGIBLE_COST, sharper=sharper, slack=slack, rounded=True)
 
 

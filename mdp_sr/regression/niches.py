@@ -7,7 +7,7 @@ import numpy as np
 
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.complexity import surcharge, written_size
-from mdp_sr.formula.fitting import Rows, fit_constants, free_slots, is_regular, linearise
+from mdp_sr.formula.fitting import Rows, dot, fit_constants, free_slots, is_regular, linearise
 from mdp_sr.formula.library import Library, below, improvements
 from mdp_sr.formula.mutation import crossed, edited, regrouped
 from mdp_sr.formula.program import Program, copied, kernel, part, same_unit, starts_of, units_of
@@ -21,6 +21,8 @@ _MOST_SURCHARGE = 12
 """Dearer formulas of a size share a niche."""
 _SNAPPING_ROOM = 4
 """The nodes that snapping may be hoped to remove."""
+_ALIKE = 0.8
+"""The cosine between the residuals of two formulas of one family."""
 _TWIN = 3e-3
 """Losses this close betray one function, written in two ways or with a part that does nothing."""
 
@@ -49,15 +51,18 @@ class Niches(NamedTuple):
     operands: np.ndarray
     sizes: np.ndarray
     losses: np.ndarray
+    misses: np.ndarray
+    """Each member's residuals, scaled to length 1."""
     seen: np.ndarray
     """A lossy table of the shapes that were tried."""
 
     @classmethod
-    def empty(cls, max_size: int) -> "Niches":
+    def empty(cls, max_size: int, rows: int) -> "Niches":
         shape = (max_size + _MOST_SURCHARGE + SLACK + 1, PLACES)
         nodes = (*shape, max_size + SLACK)
         losses, seen = np.full(shape, math.inf), np.zeros(2**17, np.int64)
-        return cls(np.zeros(nodes, np.int64), np.zeros(nodes), np.zeros(shape, np.int64), losses, seen)
+        sizes, misses = np.zeros(shape, np.int64), np.zeros((*shape, rows))
+        return cls(np.zeros(nodes, np.int64), np.zeros(nodes), sizes, losses, misses, seen)
 
 
 @kernel
@@ -117,7 +122,7 @@ def consider(child: Program, keep_round: bool, niches: Niches, rules: Rules, row
         loss = max(fit_constants(child, slots, rows, rules.iterations, goal, 5e-3), rules.floor)
         if not loss < goal or not _is_lawful(child, rules):
             return
-        _offer(child, loss, niches, rules)
+        _offer(child, loss, niches, rules, rows)
         slots = free_slots(child, np.bool_(True))
         if slots.max() < 0 or not rules.iterations:
             return
@@ -163,31 +168,45 @@ def _bar(niches: Niches, level: int) -> float:
 
 
 @kernel
-def _offer(program: Program, loss: float, niches: Niches, rules: Rules) -> None:
+def _offer(program: Program, loss: float, niches: Niches, rules: Rules, rows: Rows) -> None:
+    """A formula that errs much like a member competes with that one alone, so no family fills a niche."""
     size, losses = written_size(program), niches.losses
     level = size + min(surcharge(program, USUAL_DIGITS), _MOST_SURCHARGE)
     level = level if size <= rules.max_size else size + _MOST_SURCHARGE
     if size > rules.max_size + SLACK or not loss < _bar(niches, level):
         return
-    leaving = PLACES - 1
-    for simpler in range(level + 1):
+    for simpler in range(level):
         for place in range(PLACES):
             if abs(losses[simpler, place] - loss) < _TWIN * loss:
-                if simpler < level or losses[simpler, place] <= loss:
-                    return
-                leaving = place
-    if not is_regular(program, rules.points):
-        return
-    place = leaving
-    while place and losses[level, place - 1] > loss:
-        _put(niches, level, place, member(niches, level, place - 1), losses[level, place - 1])
-        place -= 1
-    _put(niches, level, place, program, loss)
+                return
+    misses = linearise(program, rows).residual
+    misses /= math.sqrt(dot(misses, misses)) + 1e-300
+    leaving = PLACES - 1
+    for place in range(PLACES):
+        alike = dot(misses, niches.misses[level, place]) > _ALIKE
+        if alike or abs(losses[level, place] - loss) < _TWIN * loss:
+            leaving = place
+            break
+    if loss < losses[level, leaving] and is_regular(program, rules.points):
+        while leaving and losses[level, leaving - 1] > loss:
+            above = leaving - 1
+            _put(
+                niches,
+                level,
+                leaving,
+                member(niches, level, above),
+                losses[level, above],
+                niches.misses[level, above],
+            )
+            leaving = above
+        _put(niches, level, leaving, program, loss, misses)
 
 
 @kernel
-def _put(niches: Niches, level: int, place: int, program: Program, loss: float) -> None:
+def _put(niches: Niches, level: int, place: int, program: Program, loss: float, misses: np.ndarray) -> None:
     niches.sizes[level, place], niches.losses[level, place] = program.codes.size, loss
     for node in range(program.codes.size):
         niches.codes[level, place, node] = program.codes[node]
         niches.operands[level, place, node] = program.operands[node]
+    for row in range(misses.size):
+        niches.misses[level, place, row] = misses[row]

@@ -180,7 +180,7 @@ class _Run:
     def _tasks(self, deadline: float) -> list[Task]:
         """The first island builds on the best of all, as every island does in the end.
 
-        One in the worse half that has stopped gaining starts afresh or, later on, from one in the better half.
+        One in the worse half that has stopped gaining starts afresh or, later, from a better one.
         """
         state, done = self.state, len(self.state.standings)
         archive = [*self._problem.head_start, *(member.formula for member in state.archive)]

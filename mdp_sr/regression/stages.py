@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
 
-from mdp_sr.dataset import CostTable
 from mdp_sr.forms import to_level
 from mdp_sr.formula import Formula
 from mdp_sr.regression.costs import TabulatedCost
-from mdp_sr.regression.curves import directions
+from mdp_sr.regression.curves import directions, fitted_table
 from mdp_sr.regression.front import Row, contenders, front_of
 from mdp_sr.regression.inputs import Inputs, inputs_of
 from mdp_sr.regression.loss import errors_of
@@ -56,7 +54,7 @@ class Stages:
     def _search(self, key: str, share: float, left: float, respond: bool) -> list[Row]:
         """Search for one threshold, with the others at their best or, to `respond`, as their formulas are."""
         training, request = self._training, self._request
-        table, base = self._table(key), None
+        table, base = fitted_table(training.model, training.dataset, key), None
         if respond:
             linked = {other: member.formula for other, member in self._chosen.items()}
             table, base = response_table(training.model, table, key, linked, request.jobs)
@@ -114,14 +112,6 @@ class Stages:
         for _ in formulas:
             formulas = {key: formula.substitute(formulas) for key, formula in formulas.items()}
         return formulas
-
-    def _table(self, key: str) -> CostTable:
-        table = self._training.dataset.cost_table(key)
-        model, kept = self._training.model, np.ones(len(table.rows), bool)
-        for condition in model.conditions(model.not_fitted_if):
-            if set(condition.names) <= set(table.rows):
-                kept &= ~condition.holds(table.rows)
-        return CostTable(table.rows[kept], table.offsets, table.extra[kept])
 
     def _inputs(self, key: str, rows: pd.DataFrame) -> Inputs:
         training, request = self._training, self._request

@@ -19,7 +19,7 @@ from mdp_sr.policy.worst import weak_spots
 from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.regression.request import Request
 
-_SHARES = {"own": 1.0, "infill": 0.15, "far": 0.1, "weak spots": 0.04}
+_SHARES = {"own": 1.0, "infill": 0.15, "far": 0.05, "weak spots": 0.04}
 """What all the instances of a kind count for together."""
 _COUNTS = {"infill": 64, "far": 200, "weak spots": 120}
 """How many are solved at full effort."""

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from mdp_sr.formula.trees import to_formula, to_tree, with_constants
 from scipy.optimize import least_squares
 
-from mdp_sr.formula import parse
-from mdp_sr.formula.fitting import fit_constants, linearise, regular_values, to_program
+from mdp_sr.formula import name, parse
+from mdp_sr.formula.fitting import Rows, fit_constants, free_slots, is_regular, linearise
+from mdp_sr.formula.program import to_formula, to_program
 from mdp_sr.formula.shapes import Shape, enumerate_shapes
 
 X = np.linspace(0.2, 3, 64)
@@ -12,14 +12,19 @@ KNOTS = np.array([-1.0, 0.0, 1.0])
 PLAIN = np.tile(KNOTS, (X.size, 1))
 
 
-def arrays(text):
-    return tuple(np.array(part, float) for part in to_program(to_tree(parse(text)), {"x": 0}))
+def program(text):
+    return to_program(parse(text), ["x"])
 
 
-def fitted(text, target, table=PLAIN, absolute=False):
-    steps, constants = arrays(text)
-    loss = fit_constants(steps, constants, X[None], target, KNOTS, table, absolute, 200, np.inf, 1e-12)
-    return loss, constants
+def rows(target, table=PLAIN, absolute=False, slack=0.0):
+    return Rows(X[None], target, np.full(X.size, slack), KNOTS, table, absolute)
+
+
+def fitted(text, *data, **options):
+    fit = program(text)
+    slots = free_slots(fit, False)
+    loss = fit_constants(fit, slots, rows(*data, **options), 200, np.inf, 1e-12)
+    return loss, fit.operands[slots >= 0]
 
 
 @pytest.mark.parametrize(
@@ -33,14 +38,15 @@ def fitted(text, target, table=PLAIN, absolute=False):
     ],
 )
 def test_derivatives_match_finite_differences(text):
-    steps, constants = arrays(text)
-    _, slopes, _ = linearise(steps, constants, X[None], np.zeros(X.size), KNOTS, PLAIN, False)
+    start = program(text)
+    free = free_slots(start, False) >= 0
+    slopes = linearise(start, rows(np.zeros(X.size))).slopes
 
-    def value(at):
-        return to_formula(with_constants(to_tree(parse(text)), iter(at.tolist()))).evaluate({"x": X})
+    def value(step):
+        return to_formula(start._replace(operands=start.operands + step), ["x"]).evaluate({"x": X})
 
-    expected = [(value(constants + h) - value(constants - h)) / 2e-6 for h in 1e-6 * np.eye(constants.size)]
-    np.testing.assert_allclose(slopes[steps[::2] == -1], expected, atol=1e-6)
+    expected = [(value(h) - value(-h)) / 2e-6 for h in 1e-6 * np.eye(free.size)[free]]
+    np.testing.assert_allclose(slopes[free], expected, atol=1e-6)
 
 
 def test_agrees_with_scipy_on_noisy_data():
@@ -64,6 +70,11 @@ def test_a_bound_costs_nothing_on_its_free_side():
     np.testing.assert_allclose(constants, [4, 2])
 
 
+def test_errors_within_the_slack_are_free():
+    assert fitted("x", X + 0.1, slack=0.11)[0] == 0
+    assert fitted("x", X + 0.3, slack=0.1)[0] == pytest.approx(X.size * 0.2**2)
+
+
 def test_an_undefined_formula_has_infinite_loss():
     assert fitted("log(x - 1.5)", X)[0] == np.inf
 
@@ -73,10 +84,12 @@ def test_an_undefined_formula_has_infinite_loss():
     [("1/(x + 1)", True), ("1/(x - 1.001)", False), ("(x - 1.001)**-2", False), ("1/exp(900*x)", False)],
 )
 def test_finds_poles_between_rows_and_hidden_overflow(text, regular):
-    assert regular_values(*arrays(text), X.reshape(2, 1, 32), np.empty((2, 32))) == regular
+    assert is_regular(program(text), X.reshape(2, 1, 1, 32)) == regular
 
 
 def test_enumeration_lists_each_consistent_function_once():
     a, b = np.random.default_rng(0).uniform(1, 2, (2, 16))
-    shapes = enumerate_shapes({1: [Shape("a", 1, a), Shape("b", -1, b)]}, ["add", "mul", "log"], 6)
-    assert [str(to_formula(shape.tree)) for shape in shapes] == ["a", "b", "a*b", "a*a", "b*b", "log(a*b)"]
+    shapes = enumerate_shapes(
+        {1: [Shape(name("a"), 1, a), Shape(name("b"), -1, b)]}, ["add", "mul", "log"], 6
+    )
+    assert [str(shape.formula) for shape in shapes] == ["a", "b", "a*b", "a*a", "b*b", "log(a*b)"]

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mdp_sr.formula.trees import to_formula, to_tree
 
 from mdp_sr.formula import call, name, number, parse
 from mdp_sr.formula.simplification import Simplifier, simplify
@@ -43,6 +42,8 @@ def test_keeps_the_value_and_never_grows(formula):
         ("-2*(rho - 1)*x", "2*x*(1 - rho)"),
         ("0.5*a + 0.5*b - 0.5*c", "0.5*(a + b - c)"),
         ("x - x + 1*y + 0*z", "y"),
+        ("sqrt(2*x*y/y)", "sqrt(2*x)"),
+        ("sqrt(4*x)", "2*sqrt(x)"),
         ("1/(x - x)", "1/(x - x)"),
     ],
 )
@@ -55,4 +56,4 @@ def test_arrangements_of_one_formula_come_out_alike():
 
 
 def test_brings_in_no_operator_that_was_not_allowed():
-    assert str(to_formula(Simplifier(["add", "mul"])(to_tree(parse("x*x*x"))))) == "x*x*x"
+    assert str(Simplifier(["add", "mul"])(parse("x*x*x"))) == "x*x*x"

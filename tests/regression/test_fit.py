@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from mdp_sr.regression.infill import points_within, with_infill
 
 import mdp_sr
 from mdp_sr import InputError, MdpSrWarning, build_dataset, discover, fit, load_model
-from mdp_sr.regression.curves import directions, without_end_effects
+from mdp_sr.regression.curves import directions, fitted_table
+from mdp_sr.regression.training import Training
 
 OWN = Path(__file__).with_name("own_models.py")
 BATCHES = f"{OWN}:Batches"
@@ -66,13 +66,21 @@ def test_a_shape_is_fitted_to_the_exact_staircase():
     assert policy.er["max"] < 1e-6
 
 
-def test_the_test_instances_do_not_steer_the_result(batches):
-    table = batches.table
-    spoiled = replace(
-        batches, table=table.assign(threshold=table["threshold"].where(table["split"] != "test", 50))
-    )
-    policies = [fit(data, model=BATCHES, **QUICK) for data in (batches, spoiled)]
-    assert policies[0].front == policies[1].front
+def test_the_test_instances_do_not_steer_the_result(batches, tmp_path, monkeypatch):
+    table, policies = batches.table, []
+    test = table["split"] == "test"
+    # Elsewhere, and with wrong thresholds: a domain or a ranking that used them would change.
+    moved = {"rate": table["rate"].mask(test, table["rate"] / 50), "fee": table["fee"].mask(test, 0.3)}
+    spoiled = replace(batches, table=table.assign(**moved, threshold=table["threshold"].mask(test, 50)))
+    for number, data in enumerate((batches, spoiled)):
+        monkeypatch.setenv("MDP_SR_CACHE", str(tmp_path / str(number)))
+        policies.append(fit(data, model=BATCHES, effort=0.02, max_size=7, jobs=1))
+    own, other = ([(row.formulas, row.validation_er) for row in policy.front] for policy in policies)
+    assert own == other
+    assert policies[0].formulas == policies[1].formulas
+    assert policies[0].provenance["progress"] == policies[1].provenance["progress"]
+    assert policies[0].provenance["instances"]["weak spots"] > 0
+    assert policies[0].er != policies[1].er
 
 
 def test_the_datasets_own_thresholds_are_the_data(batches):
@@ -97,30 +105,42 @@ def test_a_curve_holds_in_any_time_unit_and_at_a_larger_capacity(cache):
 
 
 def test_the_collapse_at_a_full_queue_is_not_fitted(cache):
-    trimmed = without_end_effects(load_model("write-behind"), cache)
-    assert set(trimmed.rows("train").query("x == Q")["kind"]) == {"forced"}
-    assert set(trimmed.rows("train").query("0 < x <= Q/2")["kind"]) == {"exact"}
-    assert directions(trimmed, "flush", ("x",)) == {"x": "increasing"}
+    rows = fitted_table(load_model("write-behind"), cache, "flush").rows
+    assert rows.query("x == Q").empty
+    assert set(rows.query("0 < x <= Q/2")["kind"]) == {"exact"}
+    assert directions(rows, ("x",)) == {"x": "increasing"}
 
 
-def test_infill_lies_in_the_gaps_of_a_grid_and_apart_from_its_instances():
-    model = load_model(BATCHES)
-    grid = build_dataset(
-        model, {"vary": {"rate": [0.5, 0.6, 0.7, 20], "fee": [2 + k / 4 for k in range(12)]}}, jobs=1
+def added_instances(monkeypatch, design, without):
+    """What a fit trains on besides its dataset."""
+    model, seen = load_model(BATCHES), []
+    dataset, weights = build_dataset(model, design, jobs=1), Training.weights
+    monkeypatch.setattr(
+        Training, "weights", lambda self, *splits: seen.append(self) or weights(self, *splits)
     )
-    added = (
-        with_infill(model, grid, points_within(model, grid, 0), 1)
-        .instances(model, "train")
-        .drop(grid.instances(model).index, errors="ignore")
-    )
-    assert len(added) == 2
-    assert added["rate"].between(1, 15).all()
+    fit(dataset, model=model, without=without, **QUICK)
+    own = dataset.instances(model)
+    everything = seen[0].dataset.instances(model)
+    return own, everything[
+        everything.index > own.index[dataset.rows().groupby("instance")["split"].first() != "test"].max()
+    ]
 
 
-def test_infill_never_repeats_a_test_instance(batches):
-    model = load_model(BATCHES)
-    nearly_the_test_set = batches.instances(model, "test") * (1 + 1e-12)
-    assert with_infill(model, batches, nearly_the_test_set, 1) is batches
+def test_infill_lies_in_the_gaps_of_a_grid_and_repeats_none_of_its_instances(monkeypatch):
+    grid = {"vary": {"rate": [0.5, 0.6, 0.7, 20], "fee": [2 + k / 4 for k in range(12)]}}
+    own, added = added_instances(monkeypatch, grid, ["far"])
+    assert len(added) == 8
+    assert added["rate"].between(0.5, 20).all()
+    assert added["rate"].between(1, 15).mean() > 0.7
+    assert added.merge(own).empty
+
+
+def test_far_instances_keep_what_is_required_but_not_where_the_design_samples(monkeypatch):
+    design = load_model(BATCHES).design | {"require": ["rate < 30"], "sample_where": ["fee*rate < 100"]}
+    _, added = added_instances(monkeypatch, design, ["infill"])
+    assert not (added["rate"].between(0.5, 20) & added["fee"].between(2, 30)).any()
+    assert added["rate"].max() < 30
+    assert (added["rate"] * added["fee"]).max() > 100
 
 
 def test_a_formula_must_be_defined_between_the_instances_too():

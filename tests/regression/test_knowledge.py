@@ -1,18 +1,16 @@
-import random
-
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mdp_sr.formula.trees import to_formula
 
 from mdp_sr.formula import parse
-from mdp_sr.formula.simplification import Simplifier
+from mdp_sr.formula.program import to_program, units_of
 from mdp_sr.formula.units import parse_unit, unit_of
 from mdp_sr.regression import ThresholdRegressor
-from mdp_sr.regression.dimensions import Dimensions
+from mdp_sr.regression.dimensions import Dimensions, as_real
 from mdp_sr.regression.genetics import Genetics
+from mdp_sr.runtime import InputError
 
 UNITS = {"lam": "1/time", "K": "money", "h": "money/time", "rho": ""}
 PARSED = {key: parse_unit(text) for key, text in UNITS.items()}
@@ -25,19 +23,21 @@ N_POLICY = np.sqrt(2 * X.K * X.lam * (1 - X.rho) / X.h)
 
 
 def test_groups_follow_from_the_units():
-    assert [str(to_formula(group)) for group in DIMENSIONS.groups] == ["lam*K/h"]
+    assert [str(group) for group in DIMENSIONS.groups] == ["lam*K/h"]
 
 
 @given(st.integers(0, 2**32 - 1))
-def test_offspring_are_repaired_to_pure_numbers(seed):
-    operators = ["add", "sub", "mul", "div", "sqrt", "log", "pow", "inv", "max"]
-    genetics = Genetics(list(UNITS), operators, (1, 4), 0.2, seed)
-    child = genetics.crossover(genetics.random_tree(), genetics.mutation(genetics.random_tree(), "point"))
-    try:
-        repaired = Simplifier(operators)(DIMENSIONS.repair(child, random.Random(seed)))
-    except ArithmeticError:
-        return
-    assert unit_of(to_formula(repaired), PARSED) == {}
+def test_the_kernels_agree_with_the_reader_on_which_offspring_have_units_that_add_up(seed):
+    genetics = Genetics(list(UNITS), ["add", "sub", "mul", "div", "sqrt", "log", "inv", "max"], (1, 3), seed)
+    child = genetics.crossover(
+        genetics.random_formula(), genetics.mutation(genetics.random_formula(), "point")
+    )
+    found = units_of(to_program(child, list(UNITS)), np.array([*map(as_real, DIMENSIONS.units.values())]))[-1]
+    if np.isnan(found):
+        with pytest.raises(InputError):
+            unit_of(child, PARSED)
+    else:
+        assert (unit_of(child, PARSED) == {}) == (abs(found) < 1e-9)
 
 
 def test_recovers_a_closed_form_with_a_parameter_that_never_varies():

@@ -17,7 +17,7 @@ from mdp_sr import MdpSrWarning, build_dataset, fit
 from mdp_sr.cli.app import app
 
 MODEL = f"{Path(__file__).with_name('own_models.py')}:Batches"
-EFFORT = 0.07
+EFFORT = 0.04
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +85,7 @@ def test_a_killed_and_an_interrupted_run_resume_to_the_unbroken_result(dataset, 
 
 
 def test_a_finished_search_is_not_run_again(dataset, unbroken, monkeypatch):
-    monkeypatch.setattr("mdp_sr.regression.search.evolve_island", lambda *_: pytest.fail("searched again"))
+    monkeypatch.setattr("mdp_sr.regression.island.Island.__call__", lambda *_: pytest.fail("searched again"))
     assert fit(dataset, model=MODEL, effort=EFFORT, max_size=9, jobs=1).front == unbroken.front
 
 

@@ -1,0 +1,54 @@
+"""Laws come out exact, with round constants, and hold far outside their design."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mdp_sr import ThresholdPolicy, build_dataset, discover, evaluate, fit, load_model, parse
+from mdp_sr.formula.complexity import fitted_constants
+from mdp_sr.regression.responses import response_table
+
+N_POLICY = "sqrt(2*K*lam*(1 - rho)/h + 0.25)"
+STOCK = {"points": 12, "vary": {"d": {"low": 2, "high": 4}, "h": 1, "b": 9, "K": {"low": 20, "high": 60}}}
+
+
+@pytest.fixture(scope="module")
+def starts():
+    return build_dataset("n-policy", jobs=1)
+
+
+def test_a_law_is_found_whole_and_ends_the_search(starts):
+    policy = fit(starts, effort=0.25, jobs=1)
+    rng = np.random.default_rng(0)
+    far = {"K": 10 ** rng.uniform(-2, 6, 50), "rho": rng.uniform(0, 1, 50), "lam": 3, "h": 0.2}
+    far["mu"] = far["lam"] / far["rho"]
+    np.testing.assert_allclose(policy.formulas["N"].evaluate(far), parse(N_POLICY).evaluate(far))
+    assert policy.size == 14
+    assert fitted_constants(policy.formulas["N"]) == []
+    assert [row.exact for row in policy.front] == [False] * (len(policy.front) - 1) + [True]
+    assert policy.provenance["searches"]["N"]["stopped"] == "exact"
+    assert policy.far.er["max"] < 1e-6 < policy.far.baselines["start at once"]["mean"]
+
+
+@pytest.mark.parametrize("shape", [N_POLICY, "sqrt(c0*K*lam*(c1 - rho)/h + c2)"])
+def test_the_loss_does_not_pull_a_law_off(starts, shape):
+    assert fit(starts, shape=shape, effort=0.001, jobs=1).formulas["N"] == parse(N_POLICY)
+
+
+def test_a_reply_is_priced_at_the_joint_cost_and_moves_the_formulas_that_use_it():
+    model, dataset = load_model("inventory"), build_dataset("inventory", STOCK, jobs=1)
+    table, base = response_table(model, dataset.cost_table("s"), "s", {"S": parse("s + 7")}, 1)
+    row = table.rows.iloc[0]
+    for offset in (-2, 0, 1):
+        level = row["threshold"] + offset
+        typed = ThresholdPolicy.from_formula(model, {"s": f"{level}", "S": f"{level + 7}"})
+        exact = evaluate(typed, pd.DataFrame([row[list(model.parameters)]]), jobs=1).er["mean"]
+        assert base[row["instance"]] + table.extra[0, table.offsets == offset] == pytest.approx(
+            exact, rel=1e-6
+        )
+
+
+def test_one_threshold_may_be_built_on_another():
+    policy = discover("inventory", STOCK, shape=["s=c0*d - c1", "S=s + sqrt(2*K*d/h)"], effort=0.001, jobs=1)
+    assert policy.formulas["S"].args[0] == policy.formulas["s"]
+    assert policy.size == 10
