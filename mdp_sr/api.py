@@ -61,7 +61,7 @@ def fit(
     any table, and that column is fitted from the others, whose `units` may be given; there is then no E_r.
 
     The search minimises cost, unless `fitness` is "wrmse", "wmape" or "rmse", or a `preset` selects the
-    published method. An `effort` of 1 is four million candidates. `seeds` are formulas to start from, a
+    published method. An `effort` of 1 is two million candidates. `seeds` are formulas to start from, a
     `shape` only has its constants c0, c1, ... fitted, and `monotone` maps names to "increasing" or
     "decreasing". `without` switches parts of the search off, for an ablation.
 

@@ -30,16 +30,27 @@ def fitted_constants(formula: Formula) -> list[float]:
 
 
 def with_fractions(formula: Formula) -> Formula:
-    """Thirds as `2/3`, and a factor such as 0.2 as a division by 5."""
-    if formula.op == "number":
-        return (
-            call("div", number(round(3 * formula.value)), number(3)) if _is_third(formula.value) else formula
-        )
-    if formula.op in ("mul", "div"):
-        factor, rest = _leading_factor(formula)
-        if rest is not None and _is_inverse(factor):
-            return call("div", with_fractions(rest), number(round(1 / factor)))
+    """Thirds as `2/3`."""
+    if formula.op == "number" and _is_third(formula.value):
+        return call("div", number(round(3 * formula.value)), number(3))
     return Formula(formula.op, tuple(map(with_fractions, formula.args))) if formula.args else formula
+
+
+def with_plain_numbers(formula: Formula) -> Formula:
+    """A factor such as 0.2 as a division by 5, and `+ -2` as `- 2`."""
+    if not formula.args:
+        return formula
+    factor, rest = _leading_factor(formula)
+    divisor = round(1 / factor, 9) if factor else 0.0
+    if rest is not None and factor % 0.25 and divisor % 0.25 == 0 and 0 < abs(divisor) <= LARGEST_ROUND:
+        rest = with_plain_numbers(rest)
+        if rest.op == "div":
+            return call("div", rest.args[0], call("mul", number(divisor), rest.args[1]))
+        return call("div", rest, number(divisor))
+    args = tuple(map(with_plain_numbers, formula.args))
+    if formula.op in ("add", "sub") and args[1].value < 0:
+        return call("sub" if formula.op == "add" else "add", args[0], number(-args[1].value))
+    return Formula(formula.op, args)
 
 
 def _leading_factor(formula: Formula) -> tuple[float, Formula | None]:
@@ -60,11 +71,8 @@ def is_round(value: float) -> bool:
 
 @kernel
 def _is_third(value: float) -> bool:
-    return (
-        abs(value) < LARGEST_ROUND
-        and value % 1 != 0
-        and abs(3 * value - np.rint(3 * value)) < 1e-12 < value % 1 < 0.9
-    )
+    thirds = np.rint(3 * value)
+    return abs(value) < LARGEST_ROUND and thirds % 3 != 0 and abs(3 * value - thirds) < 1e-12
 
 
 @kernel

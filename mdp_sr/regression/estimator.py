@@ -3,16 +3,16 @@
 import keyword
 import math
 import time
-import warnings
 from collections.abc import Callable, Iterable, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from mdp_sr.formula import Formula, name, parse
 from mdp_sr.formula.units import parse_unit
@@ -25,7 +25,7 @@ from mdp_sr.regression.published import strategy_named
 from mdp_sr.regression.search import Outcome, search
 from mdp_sr.regression.settings import Settings, positive
 from mdp_sr.regression.strategy import Strategy
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime import InputError, match_name
 
 
 class ThresholdRegressor(RegressorMixin, BaseEstimator):
@@ -52,13 +52,13 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         Fit only the constants c0, c1, ... of this formula or, if it has none, all its numbers.
     monotone : mapping of column to "increasing" or "decreasing", optional
     effort : float
-        The amount of work; 1 is four million candidates, or 200,000 under a preset.
+        The amount of work; 1 is two million candidates, or 200,000 under a preset.
     patience : int or None
         Stop after this many rounds without progress.
     time_limit : float, optional
         Seconds, after which the best so far is kept. The result then depends on the machine.
     n_jobs : int, optional
-        Processes; one by default, -1 for all cores. It does not change the result.
+        Processes; one by default, -1 for all cores, -2 for all but one. It does not change the result.
     random_state : int, RandomState or None
 
     Attributes
@@ -104,18 +104,20 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, judge: Callable[[Formula], float] | None = None
     ) -> "ThresholdRegressor":
-        """Search for formulas. A `judge` scores the finalists in place of the fitness; lower is better."""
+        """Search for formulas. A `judge` scores the finalists in place of the fitness; lower is better.
+
+        Ctrl-C is raised as usual, and leaves the estimator fitted with the best so far.
+        """
+        vars(self).pop("formula_", None)
         limit = math.inf if self.time_limit is None else positive("time_limit", self.time_limit)
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise InputError(f"n_jobs must be a whole number other than 0, got {self.n_jobs!r}")
         deadline, strategy = time.time() + limit, strategy_named(self.preset)
         settings = self._settings(strategy)
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
-        if not weights.any():
-            raise InputError("every sample weight is zero: give at least one row a positive weight")
+        weights = _weights(sample_weight, len(X))
         self._names = _names(getattr(self, "feature_names_in_", None), X.shape[1])
         outcome = self._search(X, y, weights, settings, deadline)
-        if outcome.stopped == "interrupt":
-            warnings.warn("interrupted: keeping the best formulas found so far", MdpSrWarning, stacklevel=2)
         rows = contenders({"y": outcome.finalists})
         if judge:
             rows = [row._replace(score=judge(row.formulas["y"]), exact=False) for row in rows]
@@ -131,7 +133,12 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
             columns=["size", "loss", "score", "formula", "chosen"],
         )
         self.history_ = pd.DataFrame(outcome.history, columns=["candidates", "loss"])
+        if outcome.stopped == "interrupt":
+            raise KeyboardInterrupt
         return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "formula_")
 
     def predict(self, X: Any, *, row: int | None = None) -> np.ndarray:
         """The value of `formula_`, or of that row of `front_`; NaN where the formula is undefined."""
@@ -180,7 +187,7 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
                 settings,
                 strategy_named(self.preset),
                 seconds=deadline - time.time(),
-                jobs=self.n_jobs or 1,
+                jobs=effective_n_jobs(self.n_jobs),
             )
             finite = [
                 found for found in outcome.finalists if np.isfinite(found.formula.evaluate(named)).all()
@@ -190,6 +197,22 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
             ):
                 break
         return Outcome(finite, outcome.history, outcome.stopped)
+
+
+def _weights(given: Any, count: int) -> np.ndarray:
+    given = (
+        np.full(count, 1.0 if given is None else given) if given is None or isinstance(given, Real) else given
+    )
+    weights = check_array(
+        given, ensure_2d=False, dtype=np.float64, ensure_non_negative=True, input_name="sample_weight"
+    )
+    if weights.shape != (count,):
+        raise InputError(
+            f"sample_weight has shape {weights.shape}: give one weight for each of the {count} rows"
+        )
+    if not weights.any():
+        raise InputError("every sample weight is zero: give at least one row a positive weight")
+    return weights
 
 
 def _names(columns: Iterable[str] | None, count: int) -> tuple[str, ...]:

@@ -27,41 +27,39 @@ _CONTENTION = 1.15
 """A formula stays in contention while its loss is within this factor of the best that is no more complex."""
 _SHARP_GAIN = 0.75
 _STARTS = 60
+_POINTS = 1024
 
 
-def polish(archive: list[Member], scorer: Scorer, settings: Settings) -> list[Member]:
+def polish(archive: list[Member], whole: Scorer, settings: Settings, *, hurry: bool) -> list[Member]:
+    # The whole domain is large, so only what is finished is checked on it.
+    scorer = Scorer(
+        replace(whole.problem, domain=whole.problem.domain.thinned(_POINTS, np.random.default_rng(0)))
+    )
     finisher = _Finisher(scorer, 30 if settings.uses("constants") else 0)
     simplify, allowed = Simplifier(settings.operators), settings.allowed(scorer.problem.seeds)
     finalists: dict[Formula, Member] = {}
-    for member in _in_contention(archive):
+    for member in _in_contention(archive, 1.0 if hurry else _CONTENTION):
         if not (refitted := scorer.refit(member.formula, finisher.iterations)):
             continue
-        formula = refitted.formula
+        formula, size = tidied(refitted.formula, simplify, allowed), math.inf
         # A constant rounded to 0 or 1 may vanish, which folds others into long numbers again.
-        for _ in range(4):
+        while formula.size < size:
             program = scorer.program(formula)
-            before = finisher.finished(program, free_slots(program, True))
-            formula = tidied(before.formula, simplify, allowed)
-            if not scorer.admits(scorer.program(formula)):
-                formula = before.formula
-            if complexity(formula) >= complexity(before.formula):
-                break
-        else:
-            formula = before.formula
-        if "div" in allowed and with_fractions(formula).size <= settings.max_size:
-            formula = with_fractions(formula)
-        if formula.size <= settings.max_size:
-            finalists[formula] = finisher.member(scorer.program(formula))
+            rounded = finisher.finished(program, free_slots(program, True)).formula
+            formula, size = tidied(rounded, simplify, allowed), rounded.size
+        formula = with_fractions(formula) if "div" in allowed else formula
+        if formula.size <= settings.max_size and whole.admits(program := scorer.program(formula)):
+            finalists[formula] = finisher.member(program)
     return list(finalists.values())
 
 
-def _in_contention(archive: list[Member]) -> Iterator[Member]:
+def _in_contention(archive: list[Member], factor: float) -> Iterator[Member]:
     """Those that are near the best for their complexity or for their size, and any not yet scored."""
     places = np.array([(complexity(m.formula), m.formula.size) for m in archive])
     losses = np.array([member.loss for member in archive])
     for member, place in zip(archive, places, strict=True):
         bar = max(losses[places[:, axis] <= place[axis]].min() for axis in (0, 1))
-        if member.exact or member.loss <= _CONTENTION * bar or member.loss == math.inf:
+        if member.exact or member.loss <= factor * bar or member.loss == math.inf:
             yield member
 
 

@@ -8,11 +8,13 @@ from mdp_sr.formula import Formula
 from mdp_sr.formula.complexity import complexity
 from mdp_sr.formula.parts import linked
 from mdp_sr.policy.front import size_of
-from mdp_sr.regression.problem import Member
+from mdp_sr.regression.problem import Member, is_law
 from mdp_sr.regression.search import Method
 
-_PRICE = 0.02
+_PRICE = 0.03
 """The share by which one more step of complexity must lower the score to be chosen."""
+_WORTH_OF_A_LAW = 10
+"""In steps of complexity."""
 
 
 class Row(NamedTuple):
@@ -69,8 +71,9 @@ def front_of(
 
     def merit(row: Row) -> tuple[float, float]:
         score = math.inf if math.isnan(row.score) else row.score
-        length = sum(map(complexity, linked(row.formulas).values()))
-        return method.merit(0.0 if row.exact else score + negligible, row.size, length, price), score
+        law = all(is_law(Member(formula, row.loss, row.exact)) for formula in row.formulas.values())
+        length = sum(map(complexity, linked(row.formulas).values())) - _WORTH_OF_A_LAW * law
+        return method.merit(score + negligible, row.size, length, price), score
 
     return front_around(min(rows, key=merit), sorted(rows, key=lambda row: (row.size, merit(row))))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdp_sr.formula import OPERATORS, Formula, call, name, number
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.complexity import complexity, written_size
+from mdp_sr.formula.complexity import complexity, with_plain_numbers, written_size
 from mdp_sr.formula.library import Library
 from mdp_sr.formula.program import to_formula, to_program
 from mdp_sr.formula.shapes import Shape, enumerate_shapes
@@ -24,6 +24,8 @@ SCREENING_ROWS = 160
 SCREENING_POINTS = 128
 _PROBES = 48
 _MOST_SHAPES = 8000
+_CONTENTION = 1.3
+"""A formula is worth a closer look while its loss is within this factor of the best simpler one."""
 _BATCH = 500
 """Candidates between two looks at the clock."""
 _SHARES = {"enumeration": 0.28, "edits": 0.58, "genetics": 0.14}
@@ -55,7 +57,7 @@ class Island:
         dimensions = Dimensions(problem.names, problem.units, problem.result_unit)
         self._scales = dimensions.scales()
         self._library = _library(
-            problem, dimensions, settings, int(np.clip(candidates / 30, 300, _MOST_SHAPES))
+            problem, dimensions, settings, int(np.clip(candidates / 15, 300, _MOST_SHAPES))
         )
         allowed = np.zeros(op.LAMBERTW + 1, bool)
         allowed[[op.NUMBER, op.NAME, *(OPERATORS[key].code for key in settings.allowed(problem.seeds))]] = (
@@ -103,7 +105,7 @@ class Island:
 
     def _harvest(self, niches: Niches, whole: Scorer) -> tuple[list[Formula], list[Member]]:
         """Refit on all rows the formulas that could be on the front, and drop those that prove irregular."""
-        simplify = Simplifier(self._settings.operators)
+        simplify, allowed = Simplifier(self._settings.operators), self._settings.allowed(self._problem.seeds)
         population: list[Formula] = []
         best: list[Member] = []
         bar = math.inf
@@ -114,10 +116,10 @@ class Island:
                     break
                 program = member(niches, level, place)
                 formula = to_formula(program, self._problem.names)
-                if self._settings.uses("simplification"):
-                    formula = tidied(formula, simplify, self._settings.allowed(self._problem.seeds))
+                if self._settings.uses("simplification") and losses[place] < _CONTENTION * bar:
+                    formula = tidied(formula, simplify, allowed)
                 fits = written_size(whole.program(formula)) <= self._settings.max_size
-                if fits and kept < 3 and losses[place] < 1.3 * bar:
+                if fits and kept < 3 and losses[place] < _CONTENTION * bar:
                     if not (refitted := whole.refit(formula, self._rules.iterations)):
                         continue
                     bar, kept, formula = min(bar, losses[place]), kept + 1, refitted.formula
@@ -128,13 +130,11 @@ class Island:
 
 def tidied(formula: Formula, simplify: Simplifier, allowed: set[str]) -> Formula:
     """The simplified formula, unless that is harder to read or needs other operators."""
+    writings = [with_plain_numbers(formula), formula]
     with suppress(ArithmeticError):
-        tidy = simplify(formula)
-        if {node.op for node in tidy.nodes() if node.args} <= allowed and complexity(tidy) <= complexity(
-            formula
-        ):
-            return tidy
-    return formula
+        writings.insert(0, with_plain_numbers(simplify(formula)))
+    lawful = (f for f in writings if f is formula or {node.op for node in f.nodes() if node.args} <= allowed)
+    return min(lawful, key=complexity)
 
 
 def _shares(whole: Scorer, population: list[Formula]) -> np.ndarray:

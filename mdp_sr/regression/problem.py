@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.formula import Formula
+from mdp_sr.formula.complexity import fitted_constants
 from mdp_sr.formula.evaluation import run
 from mdp_sr.formula.fitting import fit_constants, free_slots, is_regular
 from mdp_sr.formula.program import Program, to_formula, to_program
@@ -43,6 +44,11 @@ class Member(NamedTuple):
     loss: float
     exact: bool = False
     """Whether it gives every target."""
+
+
+def is_law(member: Member) -> bool:
+    """Exact, and with round constants. Fitted ones may give every target by luck."""
+    return member.exact and not fitted_constants(member.formula)
 
 
 class Scorer:

@@ -45,7 +45,7 @@ class Published(Strategy):
     features: bool = True
     depth: tuple[int, int] = (3, 6)
 
-    candidates, judges, without = 200_000, False, ("constants",)
+    candidates, rounds, judges, without = 200_000, 64, False, ("constants",)
 
     def breeder(self, problem: Problem, settings: Settings) -> Callable[[Task], Harvest]:
         if any(problem.units.values()) or problem.result_unit:
@@ -53,7 +53,7 @@ class Published(Strategy):
         return partial(_generations, problem, settings, self.depth)
 
     def merit(self, score: float, size: int, complexity: int, price: float) -> float:
-        return score + _PARSIMONY * size
+        return math.log(score + _PARSIMONY * size)
 
     def explore(
         self,
@@ -76,7 +76,7 @@ class Published(Strategy):
             problem = request.informed(
                 key, keys, Problem(inputs.names, inputs.columns(rows), loss, inputs.domain)
             )
-            found[key] = record.search(key, problem, 1 / len(keys), 1 - place / len(keys))
+            found[key] = record.search(key, problem, 1.0, len(keys) - place)
         return Explored(contenders(found), {"infill": 0})
 
 

@@ -60,7 +60,7 @@ class Request:
 
 
 class Record:
-    """Runs the searches of one fit, which share its effort and its time, and keeps their story."""
+    """Runs the searches of one fit, which share its time, and keeps their story."""
 
     def __init__(self, request: Request) -> None:
         self._request = request
@@ -72,7 +72,7 @@ class Record:
         return any(outcome.cut_short for outcomes in self._outcomes.values() for outcome in outcomes)
 
     def search(self, key: str, problem: Problem, share: float, left: float) -> list[Member]:
-        """Search for one threshold with a `share` of the effort, of which `left` is still unspent."""
+        """Search for one threshold with a `share` of the effort. All searches to come have `left`."""
         request = self._request
         interrupted = any(outcomes[-1].stopped == "interrupt" for outcomes in self._outcomes.values())
         seconds = 0.0 if interrupted else _SEARCH_SHARE * request.seconds_left * share / left
@@ -88,6 +88,11 @@ class Record:
         self._problems[key] = problem
         self._outcomes.setdefault(key, []).append(outcome)
         return outcome.finalists
+
+    def interrupt(self) -> None:
+        """Note a Ctrl-C that came between two searches."""
+        for outcomes in self._outcomes.values():
+            outcomes.append(Outcome([], stopped="interrupt"))
 
     def provenance(self) -> dict[str, Any]:
         settings = asdict(self._request.settings) | {"monotone": dict(self._request.monotone)}

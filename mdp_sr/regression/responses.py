@@ -11,7 +11,7 @@ from mdp_sr.forms import Solution, to_level
 from mdp_sr.forms.answer import Answer
 from mdp_sr.forms.optimise import solve_each
 from mdp_sr.formula import Formula
-from mdp_sr.models import Model
+from mdp_sr.models import Model, outputs_of
 from mdp_sr.solver.batch import instances_of, map_instances
 from mdp_sr.solver.methods import policy_iteration
 
@@ -29,7 +29,7 @@ def response_table(
     """
     groups = dict(list(table.rows.groupby("instance", sort=False)))
     instances = pd.DataFrame([rows.iloc[0][list(model.parameters)] for rows in groups.values()], list(groups))
-    over = model.thresholds[key].over
+    over = outputs_of(model)[key]
     states = [{name: rows[name].to_numpy(int) for name in over} for rows in groups.values()]
     tasks = list(
         zip(

@@ -12,24 +12,22 @@ from typing import Protocol
 import numpy as np
 
 from mdp_sr.formula import Formula, call, number, parse
-from mdp_sr.formula.complexity import complexity, fitted_constants, with_fractions
+from mdp_sr.formula.complexity import complexity
 from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.regression.finalists import fit_shape, polish
 from mdp_sr.regression.island import Harvest, Task
-from mdp_sr.regression.problem import Member, Problem, Scorer
+from mdp_sr.regression.problem import Member, Problem, Scorer, is_law
 from mdp_sr.regression.settings import Settings
-from mdp_sr.runtime import InputError, parallel_map, progress
-from mdp_sr.runtime.checkpoints import Checkpoint
+from mdp_sr.runtime import Checkpoint, InputError, parallel_map, progress
 
 _ROWS = 4000
 _POINTS = 4096
 _ISLANDS = 8
-_ROUNDS_PER_EFFORT = 200
-"""Island rounds. Each takes about a second at most, which is all that an interrupt loses."""
 _ARCHIVED = 3
 _EXPLORING, _CLOSING = 0.6, 0.8
 """Shares of the rounds."""
 _GAIN = 0.1
+_CUT_SHORT = ("time limit", "interrupt")
 
 
 class Method(Protocol):
@@ -38,6 +36,10 @@ class Method(Protocol):
     @property
     def candidates(self) -> int:
         """At an effort of 1."""
+
+    @property
+    def rounds(self) -> int:
+        """Of all islands, at an effort of 1. Each takes about a second, all that an interrupt loses."""
 
     def breeder(self, problem: Problem, settings: Settings) -> Callable[[Task], Harvest]:
         """What runs one round on one island."""
@@ -56,7 +58,7 @@ class Outcome:
 
     @property
     def cut_short(self) -> bool:
-        return self.stopped in ("time limit", "interrupt")
+        return self.stopped in _CUT_SHORT
 
 
 @dataclass
@@ -66,8 +68,8 @@ class _State:
     """Per finished round, how good each island's formulas were; lower is better."""
     archive: list[Member] = field(default_factory=list)
     history: list[tuple[int, float]] = field(default_factory=list)
-    exact: list[int] = field(default_factory=list)
-    """Per round since there was one, the least complexity of an exact formula."""
+    laws: list[int] = field(default_factory=list)
+    """Per round since there was one, the least complexity of a law."""
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {"state": np.frombuffer(json.dumps(vars(self), default=str).encode(), np.uint8)}
@@ -105,7 +107,13 @@ def search(
         stopped = run.evolve(deadline, jobs, label)
     except KeyboardInterrupt:
         stopped = "interrupt"
-    finish = partial(polish, run.state.archive + _fallbacks(problem), Scorer(working), settings)
+    finish = partial(
+        polish,
+        run.state.archive + _fallbacks(problem),
+        Scorer(working),
+        settings,
+        hurry=stopped in _CUT_SHORT,
+    )
     try:
         finalists = finish()
     except KeyboardInterrupt:
@@ -136,7 +144,7 @@ class _Run:
         self, problem: Problem, settings: Settings, method: Method, checkpoint: Checkpoint | None
     ) -> None:
         self._problem, self._settings, self._method, self._checkpoint = problem, settings, method, checkpoint
-        turns = settings.effort * _ROUNDS_PER_EFFORT
+        turns = settings.effort * method.rounds
         islands = 2 * round(min(math.sqrt(turns / 2), _ISLANDS) / 2) or 1
         self._rounds = max(round(turns / islands), min(round(5 * turns / islands), 4), 1)
         self._candidates = math.ceil(settings.effort * method.candidates / islands / self._rounds)
@@ -157,11 +165,8 @@ class _Run:
                     if time.time() > deadline:
                         return "time limit"  # A round cut short is not saved.
                 state.standings.append(standings)
-                if exact := [m.formula for m in state.archive if m.exact]:
-                    simplest = min(exact, key=complexity)
-                    state.exact.append(
-                        complexity(simplest) * (-1 if fitted_constants(with_fractions(simplest)) else 1)
-                    )
+                if laws := [m.formula for m in state.archive if is_law(m)]:
+                    state.laws.append(min(map(complexity, laws)))
                 if self._checkpoint:
                     self._checkpoint.put("state", state.to_arrays())
         return stopped
@@ -172,7 +177,7 @@ class _Run:
             return "finished"
         if patience is None:
             return ""
-        if state.exact and state.exact.count(state.exact[-1]) > (1 if state.exact[-1] > 0 else patience):
+        if state.laws and state.laws.count(state.laws[-1]) > 1:
             return "exact"
         best = np.minimum.accumulate([min(standings) for standings in state.standings] or [0.0])
         return "stalled" if best.size > patience and best[-1 - patience] - best[-1] < 1e-3 else ""
@@ -186,7 +191,7 @@ class _Run:
         archive = [*self._problem.head_start, *(member.formula for member in state.archive)]
         recent = np.array(state.standings[-3:]).reshape(-1, len(state.populations))
         order = np.argsort(recent[-2:].min(axis=0, initial=np.inf), kind="stable").tolist()
-        closing = done >= _CLOSING * self._rounds or bool(state.exact) or bool(self._problem.head_start)
+        closing = done >= _CLOSING * self._rounds or bool(state.laws) or bool(self._problem.head_start)
         tasks = []
         for island, population in enumerate(state.populations):
             behind = order.index(island) - (len(order) + 1) // 2
@@ -209,9 +214,10 @@ class _Run:
         return f"loss {loss:.3g} at size {leader.formula.size}"
 
     def _standing(self, members: list[Member]) -> float:
-        merit = self._method.merit
+        merit, shown = self._method.merit, self._problem.loss.shown
         return min(
-            (merit(m.loss, m.formula.size, complexity(m.formula), 0.02) for m in members), default=1e300
+            (merit(shown(m.loss), m.formula.size, complexity(m.formula), 0.03) for m in members),
+            default=1e300,
         )
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from mdp_sr.formula import OPERATORS, Formula
@@ -50,7 +50,8 @@ def checked_parts(without: Iterable[str]) -> tuple[str, ...]:
     parts = sorted({match_name(part, PARTS, "part of the search") for part in _words(without)})
     if {"enumeration", "edits", "genetics"} <= set(parts):
         raise InputError("nothing is left to search with: keep enumeration, edits or genetics")
-    return tuple(parts)
+    # Whoever wants no infill wants the dataset's own instances alone.
+    return tuple(sorted({*parts, "far", "mending"} if "infill" in parts else parts))
 
 
 def positive(what: str, value: Any, most: float = math.inf) -> float:
@@ -58,12 +59,6 @@ def positive(what: str, value: Any, most: float = math.inf) -> float:
         bound = f" up to {most}" if most < math.inf else ""
         raise InputError(f"{what} must be a positive number{bound}, got {value!r}")
     return float(value)
-
-
-def whole(what: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{what} must be a whole number from {least} to {most}, got {value!r}")
-    return int(value)
 
 
 def _words(value: Iterable[str]) -> list[str]:

@@ -6,12 +6,13 @@ import pandas as pd
 
 from mdp_sr.forms import to_level
 from mdp_sr.formula import Formula
+from mdp_sr.models import outputs_of
 from mdp_sr.regression.costs import TabulatedCost
 from mdp_sr.regression.curves import directions, fitted_table
 from mdp_sr.regression.front import Row, contenders, front_of
 from mdp_sr.regression.inputs import Inputs, inputs_of
 from mdp_sr.regression.loss import errors_of
-from mdp_sr.regression.problem import Member, Problem
+from mdp_sr.regression.problem import Member, Problem, is_law
 from mdp_sr.regression.request import Record, Request
 from mdp_sr.regression.responses import response_table
 from mdp_sr.regression.training import Training
@@ -20,6 +21,7 @@ NEGLIGIBLE_ER = 0.03
 """Per cent. Formulas whose costs differ by much less than this cannot be told apart."""
 _ALONE, _TOGETHER = (0.7, 0.3), (0.4, 0.3, 0.3)
 """Each stage's share of the effort, for one threshold and for several."""
+_EFFORT_FOR_STAGES = 0.02
 
 
 class Stages:
@@ -33,23 +35,30 @@ class Stages:
 
     def rows(self) -> list[Row]:
         """The finalists, scored by their tabulated cost."""
-        request, keys = self._request, self._keys
-        shares = _TOGETHER if len(keys) > 1 else _ALONE if request.settings.uses("mending") else (1.0,)
-        shares = shares if request.settings.effort >= 0.02 else (1.0,)
-        rows: list[Row] = []
-        for stage, share in enumerate(shares):
-            open_keys = [key for key in keys if not (stage and self._chosen[key].exact)]
-            if stage and (not open_keys or self._record.cut_short):
+        settings, several = self._request.settings, len(self._keys) > 1
+        shares = _TOGETHER if several else _ALONE if settings.uses("mending") else (1.0,)
+        shares = shares if settings.effort >= _EFFORT_FOR_STAGES else (1.0,)
+        rows = self._stage(self._keys, shares, respond=False)
+        rows = self._teams() if several else rows
+        for stage in range(1, len(shares)):
+            keys = [key for key in self._keys if not is_law(self._chosen[key])]
+            if not keys or self._record.cut_short:
                 break
-            if stage and request.settings.uses("mending") and not request.has_shape:
-                self._training.mend(self._written_out({}))
-            for place, key in enumerate(open_keys):
-                left = sum(shares[stage:]) - share * place / len(open_keys)
-                found = self._search(key, share / len(open_keys), left, respond=bool(stage) and len(keys) > 1)
-                rows = (rows if len(keys) > 1 else []) + found
-            if not stage and len(keys) > 1:
-                rows = self._teams()
-        return [row for row in rows if row.size <= request.settings.max_size]
+            try:
+                if settings.uses("mending") and not self._request.has_shape:
+                    self._training.mend(self._written_out({}))
+                rows = (rows if several else []) + self._stage(keys, shares[stage:], respond=several)
+            except KeyboardInterrupt:
+                self._record.interrupt()
+        return [row for row in rows if row.size <= settings.max_size]
+
+    def _stage(self, keys: list[str], shares: tuple[float, ...], respond: bool) -> list[Row]:
+        """`shares` of the effort are for this stage and for those to come."""
+        rows = []
+        for place, key in enumerate(keys):
+            left = sum(shares) * len(keys) - shares[0] * place
+            rows += self._search(key, shares[0], left, respond)
+        return rows
 
     def _search(self, key: str, share: float, left: float, respond: bool) -> list[Row]:
         """Search for one threshold, with the others at their best or, to `respond`, as their formulas are."""
@@ -115,7 +124,7 @@ class Stages:
 
     def _inputs(self, key: str, rows: pd.DataFrame) -> Inputs:
         training, request = self._training, self._request
-        model, over = training.model, training.model.thresholds[key].over
+        model, over = training.model, outputs_of(training.model)[key]
         written = self._written_out({key: Formula("name", name=key)})
         others = {
             other: model.expand(formula)

@@ -18,11 +18,10 @@ from mdp_sr.regression.settings import (
     checked_operators,
     checked_parts,
     positive,
-    whole,
 )
 from mdp_sr.regression.stages import Stages
 from mdp_sr.regression.training import Training
-from mdp_sr.runtime import match_name
+from mdp_sr.runtime import match_name, whole_number
 
 
 class Explored(NamedTuple):
@@ -33,7 +32,7 @@ class Explored(NamedTuple):
 
 class Strategy:
     name: str | None = None
-    candidates = 4_000_000
+    candidates, rounds = 2_000_000, 112
     operators: tuple[str, ...] = ("add", "sub", "mul", "div", "pow", "min", "max", "sqrt", "log", "lambertw")
     fitness = FITNESSES[0]
     judges = True
@@ -58,10 +57,10 @@ class Strategy:
             preset=self.name,
             operators=checked_operators(self.operators if operators is None else operators),
             fitness=match_name(str(fitness or fitnesses[0]), dict.fromkeys(fitnesses), "fitness"),
-            max_size=whole("max_size", max_size, 1, LARGEST_SIZE),
+            max_size=whole_number("max_size", max_size, 1, LARGEST_SIZE),
             effort=positive("effort", effort, LARGEST_EFFORT),
-            patience=None if patience is None else whole("patience", patience, 1, 10**6),
-            seed=whole("seed", seed, 0, 2**63 - 1),
+            patience=None if patience is None else whole_number("patience", patience, 1, 10**6),
+            seed=whole_number("seed", seed, 0, 2**63 - 1),
             without=tuple(sorted({*checked_parts(without), *self.without})),
         )
 

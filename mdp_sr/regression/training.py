@@ -26,6 +26,7 @@ _COUNTS = {"infill": 64, "far": 200, "weak spots": 120}
 _FURTHER, _FURTHEST = 4.0, 10.0
 """How far out the search trains, and how far a formula must be defined if a model says what makes sense."""
 _POOL = 2048
+_SECONDS_TO_MEND = 60
 _SOLVING_SHARE = 0.15
 """Of the time that is left under a limit, for each kind."""
 
@@ -64,7 +65,7 @@ class Training:
         if (
             self._inside
             and (budget := self._count("weak spots")) >= 24
-            and self._request.time_limit == math.inf
+            and self._request.seconds_left > _SECONDS_TO_MEND
         ):
             tried = weak_spots(
                 self.model, formulas, self._inside, budget=budget, rng=self._rng, jobs=self._request.jobs
@@ -75,7 +76,7 @@ class Training:
         count = self._count("far")
         near, further = (Region(self.model, design, factor) for factor in (FAR, _FURTHER))
         far = pd.concat([near.sample(count - count // 2, self._rng), further.sample(count // 2, self._rng)])
-        solved = self._add("far", far.sample(frac=1, random_state=0), validation_share=0.2)
+        solved = self._add("far", far.sample(frac=1, random_state=0), validate=True)
         if self.model.makes_sense_if or (complete and solved == len(far)):
             region = Region(self.model, design, _FURTHEST if self.model.makes_sense_if else _FURTHER)
             self.pool.append(region.sample(_POOL, self._rng))
@@ -84,7 +85,7 @@ class Training:
         """A short search has no use for many more instances."""
         return int(min(_COUNTS[kind] * min(2 * self._request.settings.effort**0.5, 1), most))
 
-    def _add(self, kind: str, instances: pd.DataFrame, validation_share: float = 0.0) -> int:
+    def _add(self, kind: str, instances: pd.DataFrame, validate: bool = False) -> int:
         request, added = self._request, 0
         deadline = time.time() + _SOLVING_SHARE * request.seconds_left
         step = 8 if deadline < math.inf else max(len(instances), 1)
@@ -96,7 +97,7 @@ class Training:
             )
             self.dataset = self.dataset.joined(more)
             new = pd.Index(self.dataset.table["instance"].unique()).difference(self._kinds.index)
-            splits = np.where(np.arange(len(new)) < validation_share * len(new), "validation", "train")
+            splits = np.where(validate & (np.arange(added, added + len(new)) % 5 == 4), "validation", "train")
             self._kinds = pd.concat([self._kinds, pd.DataFrame({"kind": kind, "split": splits}, new)])
             added += len(new)
         return added

@@ -4,7 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mdp_sr.formula import parse
-from mdp_sr.formula.complexity import complexity, fitted_constants, is_round, with_fractions
+from mdp_sr.formula.complexity import (
+    complexity,
+    fitted_constants,
+    is_round,
+    with_fractions,
+    with_plain_numbers,
+)
 from mdp_sr.formula.fitting import Rows, fit_constants, free_slots
 from mdp_sr.formula.mutation import regrouped
 from mdp_sr.formula.program import to_formula, to_program
@@ -27,10 +33,10 @@ def test_digits_and_free_exponents_cost_more_than_round_numbers():
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [(f"x + {1 / 3}", "x + 1/3"), (f"{1 / 3}*x*y", "x*y/3"), ("0.2*x/y", "x/y/5"), ("x + 0.2", "x + 0.2")],
+    [(f"x + {1 / 3}", "x + 1/3"), (f"{1 / 3}*x*y", "x*y/3"), ("0.2*x/y", "x/(5*y)"), ("x + -0.2", "x - 0.2")],
 )
 def test_fractions_are_written_as_fractions(text, expected):
-    assert str(with_fractions(parse(text))) == expected
+    assert str(with_fractions(with_plain_numbers(parse(text)))) == expected
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -132,3 +133,41 @@ def test_is_finite_on_rows_of_weight_zero():
 def test_bad_settings_name_the_cause(option, message):
     with pytest.raises(InputError, match=message):
         ThresholdRegressor(**option).fit(X, NOISY)
+
+
+@pytest.mark.parametrize(("column", "target"), [(1e-9, 1.0), (1e7, 1e12), (1.0, 1e-19)])
+def test_the_scale_of_a_column_or_of_the_target_does_not_matter(column, target):
+    table, y = X.assign(mu=X.mu * column), target * (X.mu / X.lam + 7 * X.x)
+    model = ThresholdRegressor(effort=0.02).fit(table, y)
+    np.testing.assert_allclose(model.predict(table), y, rtol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1.0, 1e5])
+def test_a_shape_is_fitted_at_any_scale(scale):
+    table, y = X[["mu"]] * scale, 90 * (1 - np.exp(-0.013 * X.mu))
+    model = ThresholdRegressor(shape="c0*(1 - exp(-c1*mu))").fit(table, y)
+    np.testing.assert_allclose(model.predict(table), y, rtol=1e-5)
+
+
+def test_an_input_that_changes_sign_may_be_a_divisor():
+    table = X.assign(lam=X.lam - 0.5)
+    assert str(ThresholdRegressor(effort=QUICK).fit(table, table.mu / table.lam).formula_) == "mu/lam"
+
+
+def test_a_failed_fit_leaves_it_unfitted():
+    model = ThresholdRegressor(effort=0.001, n_jobs=-2).fit(X, NOISY)
+    with pytest.raises(InputError):
+        model.set_params(shape="c0*log(-x)").fit(X, NOISY)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+def test_ctrl_c_is_raised_and_keeps_the_best_so_far(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("mdp_sr.regression.island.Island.__call__", interrupt)
+    model = ThresholdRegressor(seeds="mu/(1 + lam)")
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, NOISY)
+    assert model.score(X, NOISY) > 0.8
