@@ -1,7 +1,5 @@
 """A table of thresholds that were solved elsewhere, made ready to fit."""
 
-import keyword
-import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +13,7 @@ from mdp_sr.dataset.optima import SOLVED
 from mdp_sr.dataset.splits import SPLITS, stratified_split
 from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers, warn_unused, weights_in, words
 from mdp_sr.forms.form import KINDS
-from mdp_sr.formula.operators import FUNCTIONS
+from mdp_sr.formula.names import heading_name
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 _ROLES = ("weight", "kind", "split", "instance")
@@ -88,21 +86,9 @@ def _inputs(table: pd.DataFrame, label: str) -> pd.DataFrame:
         if not any(isinstance(cell, float) or is_ambiguous(cell) for cell in values.dropna().unique()):
             warn_unused(column, values, label)
             continue
-        if (name := _formula_name(column)) in inputs:
+        if (name := heading_name(column)) in inputs:
             raise InputError(f"two columns of {label} would both be {name} in a formula; rename one")
         inputs[name] = numbers(table, column, label)
     if not inputs:
         raise InputError(f"{label} has no column of numbers besides the target; add the parameters")
     return pd.DataFrame(inputs)
-
-
-def _formula_name(column: str) -> str:
-    """A heading as a name: `arrival rate (1/s)` becomes arrival_rate."""
-    bare = re.sub(r"(?<=\S)\s+[(\[].*[)\]]$", "", column)
-    name = "".join(letter if f"_{letter}".isidentifier() else " " for letter in bare)
-    name = "_".join(name.split())
-    if name == "lambda":
-        return "lam"
-    if keyword.iskeyword(name) or name.lower() in (*FUNCTIONS, "ln"):
-        return f"{name}_"
-    return name if name.isidentifier() else f"column_{name}"

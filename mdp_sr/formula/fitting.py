@@ -164,7 +164,8 @@ def residuals(value: np.ndarray, rows: Rows, out: np.ndarray, slope: np.ndarray)
         while k > 0 and error < knots[k]:
             k -= np.uint64(1)
         rise = (table[i, k + np.uint64(1)] - table[i, k]) / (knots[k + np.uint64(1)] - knots[k])
-        out[i], slope[i] = table[i, k] + rise * (error - knots[k]), rise
+        inner = k + np.uint64(error < 0)  # Going from the knot nearer to 0 keeps the digits of a tiny error.
+        out[i], slope[i] = table[i, inner] + rise * (error - knots[inner]), rise
         total += abs(out[i]) if absolute else out[i] * out[i]
     if absolute:
         floor = 1e-2 * total / value.size + 1e-300

@@ -2,7 +2,6 @@
 
 import keyword
 import math
-import time
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -25,7 +24,7 @@ from mdp_sr.regression.published import strategy_named
 from mdp_sr.regression.search import Outcome, search
 from mdp_sr.regression.settings import Settings, positive
 from mdp_sr.regression.strategy import Strategy
-from mdp_sr.runtime import InputError, match_name
+from mdp_sr.runtime import Deadline, InputError, match_name
 
 
 class ThresholdRegressor(RegressorMixin, BaseEstimator):
@@ -112,7 +111,7 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         limit = math.inf if self.time_limit is None else positive("time_limit", self.time_limit)
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             raise InputError(f"n_jobs must be a whole number other than 0, got {self.n_jobs!r}")
-        deadline, strategy = time.time() + limit, strategy_named(self.preset)
+        deadline, strategy = Deadline(limit), strategy_named(self.preset)
         settings = self._settings(strategy)
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         weights = _weights(sample_weight, len(X))
@@ -161,7 +160,7 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         )
 
     def _search(
-        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, settings: Settings, deadline: float
+        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, settings: Settings, deadline: Deadline
     ) -> Outcome:
         """A weight acts as that many copies of its row, so rows of weight zero should not steer the search.
 
@@ -186,7 +185,7 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
                 problem,
                 settings,
                 strategy_named(self.preset),
-                seconds=deadline - time.time(),
+                seconds=deadline.left,
                 jobs=effective_n_jobs(self.n_jobs),
             )
             finite = [

@@ -11,9 +11,9 @@ from mdp_sr.policy.front import size_of
 from mdp_sr.regression.problem import Member, is_law
 from mdp_sr.regression.search import Method
 
-_PRICE = 0.03
+_PRICE = 0.015
 """The share by which one more step of complexity must lower the score to be chosen."""
-_WORTH_OF_A_LAW = 10
+_WORTH_OF_A_LAW = 15
 """In steps of complexity."""
 
 

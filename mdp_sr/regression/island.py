@@ -1,7 +1,6 @@
 """One round of the default search on one island: the niches breed on a sample of the rows."""
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from mdp_sr.regression.dimensions import Dimensions, as_real
 from mdp_sr.regression.niches import PLACES, Niches, Rules, breed, consider, member
 from mdp_sr.regression.problem import Member, Problem, Scorer
 from mdp_sr.regression.settings import Settings
+from mdp_sr.runtime import Deadline
 
 SCREENING_ROWS = 160
 SCREENING_POINTS = 128
@@ -39,7 +39,7 @@ class Task(NamedTuple):
     island: int
     rng: np.random.Generator
     candidates: int
-    deadline: float
+    deadline: Deadline
 
 
 class Harvest(NamedTuple):
@@ -87,10 +87,10 @@ class Island:
         library = self._library.on(sample.problem.columns)
         for formula in [*task.population, *task.archive, *self._plainest()]:
             consider(sample.program(formula), True, niches, rules, sample.rows, 0.0)
+            if formula in self._problem.seeds:  # Its round constants may be mere guesses.
+                consider(sample.program(formula), False, niches, rules, sample.rows, 0.0)
         tried, enough, perfect = 0, task.candidates, 0
-        while (
-            tried < enough and (not tried or time.time() < task.deadline) and niches.losses.min() < math.inf
-        ):
+        while tried < enough and (not tried or not task.deadline.passed) and niches.losses.min() < math.inf:
             breed(niches, rules, sample.rows, library, batch := min(_BATCH, enough - tried), task.rng)
             tried += batch
             # Once a formula fits perfectly, all that is left is to look for a simpler one.

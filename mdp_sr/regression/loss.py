@@ -106,7 +106,7 @@ def threshold_loss(target: np.ndarray, weights: np.ndarray, sides: np.ndarray, f
 
 def errors_of(rows: pd.DataFrame, weights: pd.Series | float, fitness: str) -> Loss:
     """Errors against the whole-number thresholds of a dataset's rows."""
-    free = ((rows["kind"] != "forced") * weights).to_numpy(float)
+    free = (rows["kind"] != "forced").to_numpy(float) * np.asarray(weights, float)
     if not free.any():
         raise InputError("every training row is forced or has weight 0, so there is no threshold to fit")
     return threshold_loss(rows["threshold"].to_numpy(float), free, sides_of(rows["kind"]), fitness)

@@ -24,9 +24,12 @@ from mdp_sr.regression.stages import NEGLIGIBLE_ER
 from mdp_sr.regression.strategy import Strategy
 from mdp_sr.regression.training import most_states
 from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.solver.space import MAX_STATES
 
 _FAR_INSTANCES = 100
 _RUNNERS_UP = 4
+_NO_COST = 1e-4
+"""Per cent: the accuracy of two exact costs."""
 _ROWS_IN_A_HURRY = 5
 
 
@@ -39,7 +42,13 @@ def fit_model(
             raise InputError(f"the dataset has no {split} instance: use a design with more instances")
     blind = replace(dataset, table=dataset.table[dataset.table["split"] != "test"])
     design = _design(model, dataset, blind)
-    complete = design.listed or len(design.instances()) <= sum(map(len, splits.values()))
+    # A plain table does not list its failures, but it lacks their rows.
+    lacking = (
+        dataset.optima is None
+        and not design.listed
+        and len(design.instances()) > sum(map(len, splits.values()))
+    )
+    complete = not (dataset.failures or lacking)
     record = Record(request)
     rows, added = strategy.explore(model, blind, design, complete, request, record)
     provenance = record.provenance() | {
@@ -60,7 +69,7 @@ def fit_model(
         if len(extra := dataset.instances(model, extra=True)):
             provenance["extra"] = _extra_results(policy, extra, splits["test"], request.jobs)
         if not record.cut_short:
-            policy = _tested_far(policy, Region(model, design, FAR), blind, baseline, request)
+            policy = _tested_far(policy, Region(model, design, FAR), baseline, request)
     except KeyboardInterrupt:
         message = "interrupted before all costs were known: run the same command again to finish"
         warnings.warn(message, MdpSrWarning, stacklevel=3)
@@ -113,19 +122,21 @@ def _tested(
     front = []
     for row in policy.front:
         er = result.er if row.formulas == policy.formulas else summarise(next(ers))
-        front.append(replace(row, er=er, exact=row.exact and er["max"] < 1e-6))
+        front.append(replace(row, er=er, exact=row.exact and er["max"] <= _NO_COST))
     errors = {"threshold_error": result.threshold_error, "thresholds_found": result.thresholds_found}
     return replace(result.policy, front=tuple(front)), errors
 
 
 def _tested_far(
-    policy: ThresholdPolicy, region: Region, blind: Dataset, baseline: Rule | None, request: Request
+    policy: ThresholdPolicy, region: Region, baseline: Rule | None, request: Request
 ) -> ThresholdPolicy:
     """With its E_r on fresh instances far outside the design."""
     model, jobs = policy.load_model(), request.jobs
     count = int(_FAR_INSTANCES * min(0.1 + 2 * request.settings.effort**0.5, 1))
     drawn = region.sample(count, np.random.default_rng([request.settings.seed, 2]))
-    results = solve_each(model, drawn, jobs, most_states=most_states(blind.completed(model, jobs)))
+    inside = solve_each(model, pd.DataFrame(policy.test_instances), jobs, most_states=MAX_STATES)
+    bound = most_states([result.states for result in inside if isinstance(result, Solution)])
+    results = solve_each(model, drawn, jobs, most_states=bound)
     solved = drawn[np.array([isinstance(result, Solution) for result in results], bool)]
     if solved.empty:
         return policy
@@ -137,7 +148,13 @@ def _tested_far(
             SolvedInstances(model, solved, jobs), jobs
         )
     baselines = {label: summarise(er) for label, er in ers.items()}
-    return replace(policy, far=Far(FAR, len(solved), len(drawn) - len(solved), summarise(own), baselines))
+    far = Far(FAR, len(solved), len(drawn) - len(solved), summarise(own), baselines)
+    wrong = far.er["max"] > _NO_COST
+    front = (
+        replace(row, exact=False) if wrong and row.formulas == policy.formulas else row
+        for row in policy.front
+    )
+    return replace(policy, far=far, front=tuple(front))
 
 
 def _extra_results(

@@ -5,7 +5,6 @@ fitted constants and no costs, and the dataset's copies in other time units are 
 """
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -118,7 +117,7 @@ def _generations(problem: Problem, settings: Settings, depth: tuple[int, int], t
     population = (task.population + task.archive)[-count:]
     population += [genetics.random_formula() for _ in range(count - len(population))]
     for generation in range(max(task.candidates // count, 1)):
-        if generation and time.time() > task.deadline:
+        if generation and task.deadline.passed:
             break
         population = _next_generation(
             population, np.array([*map(fitness_of, population)]), genetics, rate, task.rng

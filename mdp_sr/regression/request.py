@@ -31,11 +31,11 @@ class Request:
     monotone: Mapping[str, str]
     time_limit: float
     jobs: int | None
-    started: float = field(default_factory=time.time)
+    started: float = field(default_factory=time.monotonic)
 
     @property
     def seconds_left(self) -> float:
-        return self.time_limit - (time.time() - self.started)
+        return self.time_limit - (time.monotonic() - self.started)
 
     @property
     def has_shape(self) -> bool:

@@ -14,6 +14,7 @@ from mdp_sr.formula import Formula
 from mdp_sr.models import Model, outputs_of
 from mdp_sr.solver.batch import instances_of, map_instances
 from mdp_sr.solver.methods import policy_iteration
+from mdp_sr.solver.space import MAX_STATES
 
 _REACH = np.array([1, 2, 4, 6, 9, 12, 16, 22, 30])
 OFFSETS = np.concatenate([-_REACH[::-1], [0], _REACH])
@@ -34,7 +35,7 @@ def response_table(
     tasks = list(
         zip(
             instances_of(model, instances),
-            solve_each(model, instances, jobs, most_states=1e18),
+            solve_each(model, instances, jobs, most_states=MAX_STATES),
             states,
             strict=True,
         )

@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -18,7 +17,7 @@ from mdp_sr.regression.finalists import fit_shape, polish
 from mdp_sr.regression.island import Harvest, Task
 from mdp_sr.regression.problem import Member, Problem, Scorer, is_law
 from mdp_sr.regression.settings import Settings
-from mdp_sr.runtime import Checkpoint, InputError, parallel_map, progress
+from mdp_sr.runtime import Checkpoint, Deadline, InputError, parallel_map, progress
 
 _ROWS = 4000
 _POINTS = 4096
@@ -95,7 +94,7 @@ def search(
     label: str = "Searching",
 ) -> Outcome:
     """Search until the effort is spent, a law is found, progress stalls, `seconds` have passed, or Ctrl-C."""
-    deadline, rng = time.time() + seconds, np.random.default_rng(settings.seed)
+    deadline, rng = Deadline(seconds), np.random.default_rng(settings.seed)
     working = problem.sample(problem.loss.importance(), _ROWS, problem.domain.points.shape[2], rng)
     if problem.shape is not None:
         return Outcome([fit_shape(Scorer(working), problem.shape, rng)])
@@ -152,7 +151,7 @@ class _Run:
         stored = checkpoint and checkpoint.get("state")
         self.state = _State.from_arrays(stored) if stored else _State([[*problem.seeds]] * islands)
 
-    def evolve(self, deadline: float, jobs: int | None, label: str) -> str:
+    def evolve(self, deadline: Deadline, jobs: int | None, label: str) -> str:
         state, islands = self.state, len(self.state.populations)
         with progress(label, self._rounds * islands * self._candidates) as advance:
             advance(len(state.standings) * islands * self._candidates)
@@ -162,7 +161,7 @@ class _Run:
                     state.populations[island] = harvest.population
                     standings.append(self._standing(harvest.best))
                     advance(self._candidates, self._record(harvest))
-                    if time.time() > deadline:
+                    if deadline.passed:
                         return "time limit"  # A round cut short is not saved.
                 state.standings.append(standings)
                 if laws := [m.formula for m in state.archive if is_law(m)]:
@@ -182,7 +181,7 @@ class _Run:
         best = np.minimum.accumulate([min(standings) for standings in state.standings] or [0.0])
         return "stalled" if best.size > patience and best[-1 - patience] - best[-1] < 1e-3 else ""
 
-    def _tasks(self, deadline: float) -> list[Task]:
+    def _tasks(self, deadline: Deadline) -> list[Task]:
         """The first island builds on the best of all, as every island does in the end.
 
         One in the worse half that has stopped gaining starts afresh or, later, from a better one.
@@ -216,7 +215,7 @@ class _Run:
     def _standing(self, members: list[Member]) -> float:
         merit, shown = self._method.merit, self._problem.loss.shown
         return min(
-            (merit(shown(m.loss), m.formula.size, complexity(m.formula), 0.03) for m in members),
+            (merit(shown(m.loss), m.formula.size, complexity(m.formula), 0.015) for m in members),
             default=1e300,
         )
 

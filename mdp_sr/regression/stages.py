@@ -17,7 +17,7 @@ from mdp_sr.regression.request import Record, Request
 from mdp_sr.regression.responses import response_table
 from mdp_sr.regression.training import Training
 
-NEGLIGIBLE_ER = 0.03
+NEGLIGIBLE_ER = 0.04
 """Per cent. Formulas whose costs differ by much less than this cannot be told apart."""
 _ALONE, _TOGETHER = (0.7, 0.3), (0.4, 0.3, 0.3)
 """Each stage's share of the effort, for one threshold and for several."""

@@ -9,6 +9,7 @@ from mdp_sr.dataset import ThresholdTable
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import parse_unit
 from mdp_sr.policy import FrontRow, Signature, ThresholdPolicy
+from mdp_sr.policy.ranges import ranges_of_table
 from mdp_sr.regression.domain import Domain
 from mdp_sr.regression.front import contenders, front_of
 from mdp_sr.regression.loss import Loss, sides_of, threshold_loss
@@ -58,12 +59,12 @@ def fit_table(
             for row in rows
         ]
     front, chosen = front_of(rows, strategy, samples=train.sum())
-    test = rows_of("test", "validation", "train")
+    test, signature = rows_of("test", "validation", "train"), Signature.of_table(table.inputs, key)
     return ThresholdPolicy(
         None,
         chosen.formulas,
-        Signature.of_table(table.inputs, key),
-        ranges={name: (float(column.min()), float(column.max())) for name, column in table.inputs.items()},
+        signature,
+        ranges=ranges_of_table(signature, table.inputs),
         front=tuple(FrontRow(row.formulas, error=100 * error(row.formulas, test, "wmape")) for row in front),
         provenance=record.provenance() | {"error_on": str(table.split[test].iloc[0])},
     )

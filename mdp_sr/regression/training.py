@@ -4,11 +4,11 @@ Nothing here is given a test instance.
 """
 
 import math
-import time
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from mdp_sr.dataset import Dataset, Design, build_within
@@ -18,8 +18,9 @@ from mdp_sr.models import Model, units_of
 from mdp_sr.policy.worst import weak_spots
 from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.regression.request import Request
+from mdp_sr.runtime import Deadline
 
-_SHARES = {"own": 1.0, "infill": 0.15, "far": 0.05, "weak spots": 0.04}
+_SHARES = {"own": 1.0, "infill": 0.15, "far": 0.03, "weak spots": 0.04}
 """What all the instances of a kind count for together."""
 _COUNTS = {"infill": 64, "far": 200, "weak spots": 120}
 """How many are solved at full effort."""
@@ -38,7 +39,7 @@ class Training:
         """`complete` says whether every instance of the design could be solved."""
         self.model, self.dataset, self._request = model, dataset.completed(model, request.jobs), request
         self._rng = np.random.default_rng([request.settings.seed, 1])
-        self._most_states = most_states(self.dataset)
+        self._most_states = most_states(self.dataset.state_counts)
         own = self.dataset.rows()[["instance", "split"]].drop_duplicates().set_index("instance")["split"]
         self._kinds = pd.DataFrame({"kind": "own", "split": own})
         self._inside = Region(model, design)
@@ -87,10 +88,10 @@ class Training:
 
     def _add(self, kind: str, instances: pd.DataFrame, validate: bool = False) -> int:
         request, added = self._request, 0
-        deadline = time.time() + _SOLVING_SHARE * request.seconds_left
-        step = 8 if deadline < math.inf else max(len(instances), 1)
+        deadline = Deadline(_SOLVING_SHARE * request.seconds_left)
+        step = 8 if request.time_limit < math.inf else max(len(instances), 1)
         for first in range(0, len(instances), step):
-            if time.time() > deadline:
+            if deadline.passed:
                 break
             more = build_within(
                 self.model, instances[first : first + step], most_states=self._most_states, jobs=request.jobs
@@ -103,9 +104,9 @@ class Training:
         return added
 
 
-def most_states(dataset: Dataset) -> float:
-    """A bound on the work for one further instance: a few times that for the design's larger ones."""
-    return max(3 * float(dataset.state_counts.quantile(0.9)), 20_000)
+def most_states(counts: ArrayLike) -> float:
+    """A bound on the work for one further instance: a few times the states of the larger ones."""
+    return max(3 * float(np.quantile(np.asarray(counts), 0.9)), 20_000)
 
 
 def _in_the_gaps(model: type[Model], pool: pd.DataFrame, known: pd.DataFrame, count: int) -> pd.DataFrame:

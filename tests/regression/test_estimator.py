@@ -170,4 +170,4 @@ def test_ctrl_c_is_raised_and_keeps_the_best_so_far(monkeypatch):
     model = ThresholdRegressor(seeds="mu/(1 + lam)")
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, NOISY)
-    assert model.score(X, NOISY) > 0.8
+    assert str(model.formula_) == "mu/(lam + 1)"

@@ -69,6 +69,7 @@ def test_a_killed_and_an_interrupted_run_resume_to_the_unbroken_result(dataset, 
         interrupted.send_signal(signal.SIGINT)
         output, errors = interrupted.communicate()
     assert "best so far" in errors
+    assert interrupted.returncode == 130
     assert json.loads(output)["er"]["mean"] < 5
     partial = json.loads((tmp_path / "policy.json").read_text())["provenance"]["progress"]["batch"]["loss"]
     whole = unbroken.provenance["progress"]["batch"]["loss"]
