@@ -15,7 +15,7 @@ from numba import njit
 
 from mdp_sr.solver.chain import Chain
 from mdp_sr.solver.elimination import Banded, Layout, lay_out
-from mdp_sr.solver.krylov import Iteration
+from mdp_sr.solver.krylov import Iteration, pivots_of
 from mdp_sr.solver.pulse import interruptibly
 
 _WIDEST_MEAN_BAND = 400
@@ -79,14 +79,18 @@ class _Iterative(_Sparse):
         if transposed:
             found = self._backwards.times(right, np.abs(self._chain.cost[self._states]))
         else:
-            found = Iteration(self._rates, self._diagonal).values(right)
+            found = Iteration(self._rates, self._diagonal, self._pivots).values(right)
         if found is None and right.size <= _MOST_STATES_TO_FALL_BACK:
             return super()._in_order(right, transposed)
         return np.full(right.size, np.nan) if found is None else found
 
     @functools.cached_property
     def _backwards(self) -> Iteration:
-        return Iteration(self._rates.T.tocsr(), self._diagonal)
+        return Iteration(self._rates.T.tocsr(), self._diagonal, self._pivots)
+
+    @functools.cached_property
+    def _pivots(self) -> np.ndarray:
+        return pivots_of(self._rates, self._diagonal)
 
 
 Factors = Banded | _Sparse

@@ -1,7 +1,7 @@
 """Iterative solution of (D - R) x = b, for rates R and a diagonal D.
 
-It is BiCGSTAB (van der Vorst 1992) on the system that symmetric Gauss-Seidel preconditions, in Eisenstat's
-(1981) form. Each round starts from the true residual, and only that decides when to stop.
+It is BiCGSTAB (van der Vorst 1992), preconditioned by a modified incomplete factorisation (Gustafsson 1978)
+in Eisenstat's (1981) form. Each round starts from the true residual, and only that decides when to stop.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from mdp_sr.solver.pulse import beat
 _ACCURACY = 2e-14
 """The residual that is accepted, against the sizes of the terms that it is the sum of."""
 _ROUNDS, _STEPS = 12, 600
+_COMPENSATED = 0.9
 # Python must get its turn this often, to show progress and to see Ctrl-C.
 _ROWS_AT_A_TIME = 4_000_000
 
@@ -30,9 +31,9 @@ class _Triangle(NamedTuple):
 class Iteration:
     """The methods return None if they do not converge."""
 
-    def __init__(self, rates: Any, diagonal: np.ndarray) -> None:
-        self._diagonal = diagonal
-        self._lower, self._upper = _split(rates.indptr, rates.indices, rates.data, diagonal)
+    def __init__(self, rates: Any, diagonal: np.ndarray, pivots: np.ndarray) -> None:
+        self._pivots, self._diagonal = pivots, diagonal / pivots
+        self._lower, self._upper = _split(rates.indptr, rates.indices, rates.data, pivots)
 
     def values(self, right: np.ndarray) -> np.ndarray | None:
         """Accurate in each row, since values may differ by many orders of magnitude."""
@@ -49,7 +50,7 @@ class Iteration:
         """Accurate in sum, and in the sum that `costs` weigh."""
 
         def excess(residual: np.ndarray, size: np.ndarray) -> float:
-            flows, errors = size * self._diagonal, np.abs(residual) * self._diagonal
+            flows, errors = size * self._pivots, np.abs(residual) * self._pivots
             residual[errors < _ACCURACY / 10 * flows] = 0.0
             shares = [(errors * w).sum() / ((flows * w).sum() + 1e-300) for w in (1.0, costs)]
             return float(np.max(shares)) / _ACCURACY
@@ -59,9 +60,9 @@ class Iteration:
     def _refine(
         self, right: np.ndarray, excess: Callable[[np.ndarray, np.ndarray], float]
     ) -> np.ndarray | None:
-        right, found = right / self._diagonal, np.zeros(right.size)
+        right, found = right / self._pivots, np.zeros(right.size)
         for _ in range(_ROUNDS):
-            residual, size = _residual(self._lower, self._upper, right, found)
+            residual, size = _residual(self._lower, self._upper, self._diagonal, right, found)
             if (too_large := excess(residual, size)) <= 1:
                 return found
             if not np.isfinite(too_large):
@@ -71,7 +72,8 @@ class Iteration:
 
     def _correction(self, residual: np.ndarray, reduction: float) -> np.ndarray:
         scale = np.abs(residual).max()
-        vectors = np.zeros((7, residual.size))
+        vectors = np.zeros((8, residual.size))
+        vectors[7] = self._diagonal - 2
         _forward(self._lower, residual / scale, vectors[1])
         vectors[2] = np.random.default_rng(0).random(residual.size)
         goal, scalars = reduction**2 * float(np.square(vectors[1]).sum()), np.ones(3)
@@ -84,11 +86,29 @@ class Iteration:
         return scale * vectors[1]
 
 
+def pivots_of(rates: Any, diagonal: np.ndarray) -> np.ndarray:
+    """Of an incomplete factorisation that nearly keeps each row's sum. They serve the transpose too."""
+    return _pivots(rates.indptr, rates.indices, rates.data, diagonal)
+
+
+@_kernel
+def _pivots(first: np.ndarray, column: np.ndarray, rate: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
+    pivots, onward = diagonal.copy(), np.zeros(diagonal.size)
+    for row in range(diagonal.size):
+        for edge in range(first[row], first[row + 1]):
+            if column[edge] < row:
+                pivots[row] -= _COMPENSATED * rate[edge] * onward[column[edge]]
+            else:
+                onward[row] += rate[edge]
+        onward[row] /= pivots[row]
+    return pivots
+
+
 @_kernel
 def _split(
     first: np.ndarray, column: np.ndarray, rate: np.ndarray, diagonal: np.ndarray
 ) -> tuple[_Triangle, _Triangle]:
-    """The parts of R / D below and above the diagonal."""
+    """The parts of R, over the pivots, below and above the diagonal."""
     starts, columns = np.zeros((2, first.size), np.uint32), np.empty((2, rate.size), np.uint32)
     weights = np.empty((2, rate.size))
     for row in range(diagonal.size):
@@ -124,10 +144,10 @@ def _backward(upper: _Triangle, right: np.ndarray, out: np.ndarray) -> None:
 
 @_kernel
 def _residual(
-    lower: _Triangle, upper: _Triangle, right: np.ndarray, found: np.ndarray
+    lower: _Triangle, upper: _Triangle, diagonal: np.ndarray, right: np.ndarray, found: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """In each row, the residual and the sum of the sizes of its terms."""
-    residual, size = right - found, np.abs(right) + np.abs(found)
+    residual, size = right - diagonal * found, np.abs(right) + diagonal * np.abs(found)
     for first, column, weight in (lower, upper):
         for row in range(right.size):
             for edge in range(first[row], first[row + 1]):
@@ -138,11 +158,16 @@ def _residual(
 
 @_kernel
 def _apply(
-    lower: _Triangle, upper: _Triangle, vector: np.ndarray, out: np.ndarray, spare: np.ndarray
+    lower: _Triangle,
+    upper: _Triangle,
+    vector: np.ndarray,
+    out: np.ndarray,
+    spare: np.ndarray,
+    rest: np.ndarray,
 ) -> None:
     _backward(upper, vector, spare)
     for row in range(out.size):
-        out[row] = vector[row] - spare[row]
+        out[row] = vector[row] + rest[row] * spare[row]
     _forward(lower, out, out)
     for row in range(out.size):
         out[row] += spare[row]
@@ -162,20 +187,20 @@ def _advance(
 ) -> bool:
     """Take steps of BiCGSTAB, whose state is in `vectors` and `scalars`. True if it has no more to give."""
     found, residual, shadow, direction = vectors[0], vectors[1], vectors[2], vectors[3]
-    image, second, spare = vectors[4], vectors[5], vectors[6]
+    image, second, spare, rest = vectors[4], vectors[5], vectors[6], vectors[7]
     rho, alpha, omega = scalars[0], scalars[1], scalars[2]
     for _ in range(steps):
         before, rho = rho, _dot(shadow, residual)
         beta = rho / before * alpha / omega
         for row in range(found.size):
             direction[row] = residual[row] + beta * (direction[row] - omega * image[row])
-        _apply(lower, upper, direction, image, spare)
+        _apply(lower, upper, direction, image, spare, rest)
         alpha = rho / _dot(shadow, image)
         if not np.isfinite(alpha):
             return True
         for row in range(found.size):
             residual[row] -= alpha * image[row]
-        _apply(lower, upper, residual, second, spare)
+        _apply(lower, upper, residual, second, spare, rest)
         omega = _dot(second, residual) / (_dot(second, second) + 1e-300)
         for row in range(found.size):
             found[row] += alpha * direction[row] + omega * residual[row]

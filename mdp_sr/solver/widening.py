@@ -115,8 +115,8 @@ def settled_optimum(
         return box
 
     first = affordable(first_box(instance))
-    check_units(instance)
     with working("Solving"):
+        check_units(instance)
         stage = solve_on(first, None)
         widener = _Widener(stage.system)
         while stage.optimum.converged:
