@@ -127,20 +127,12 @@ def _read(
     turning = np.flatnonzero(turns[turns.sum(axis=1) <= _MOST_TURNS].any(axis=0))
     landmark = steps[turning[-1] + 2] if turning.size else 0
 
-    near, far, stretch = table[:, edge], table[:, -1], steps[-1] / steps[edge]
-    first_slope, last_slope = slope[:, edge - 1], slope[:, -1]
-    rewards_speed_up = (kinds == _COST) & (last_slope < 1.5 * np.minimum(first_slope, 0))
-    rates_turn = (kinds == _RATE) & (outward * (far - near) > 0.01 * near)
-    costs_soar = (
-        (kinds == _COST)
-        & (np.abs(last_slope) > np.abs(first_slope) * stretch**_STEEPEST_POWER)
-        & (first_slope != 0)
-    )
-    return Outlook(
-        int(steps[-1] if rewards_speed_up.any() else landmark),
-        int(steps[-1] if (rates_turn | costs_soar).any() else 0),
-        ceiling,
-    )
+    costs, stretch = slope[kinds == _COST, edge - 1 :], steps[-1] / steps[edge]
+    falls_faster = costs.min(axis=1) < 1.5 * np.minimum(costs[:, 0], 0)
+    landmark = max([landmark, *steps[edge + costs[falls_faster].argmin(axis=1)]])
+    costs_soar = (np.abs(costs[:, -1]) > np.abs(costs[:, 0]) * stretch**_STEEPEST_POWER) & (costs[:, 0] != 0)
+    rates_turn = (kinds == _RATE) & (outward * (table[:, -1] - table[:, edge]) > 0.01 * table[:, edge])
+    return Outlook(int(landmark), int(steps[-1] if rates_turn.any() or costs_soar.any() else 0), ceiling)
 
 
 def _series(instance: Model, states: States, name: str) -> Iterator[_Series]:

@@ -30,7 +30,7 @@ _PATIENT_STATES, _PATIENT_CELLS = 40_000, 10_000_000
 # A box with this many states times options is as quick to solve as the smallest.
 _FREE_CELLS = 2_500
 # How much wider a box is than the one that it confirms, by the number of unbounded variables.
-_CONFIRMING = {1: 1.5, 2: 1.5, 3: 1.25}
+_CONFIRMING = {1: 1.5, 2: 1.25, 3: 1.25}
 
 Reaches = dict[Side, int]
 AnySystem = TypeVar("AnySystem", bound=System)
@@ -167,16 +167,20 @@ def _furthest(one: Reaches, other: Reaches) -> Reaches:
     return {side: max(one.get(side, 0), other.get(side, 0)) for side in one | other}
 
 
+def _variables(sides: Iterable[Side]) -> int:
+    return len({name for name, _ in sides})
+
+
 def _doubled(system: System, side: Side) -> int:
-    """Or four times as far, along a short line."""
+    """Twice as far, or four times along a short line."""
     cells, space = system.problem.tables.target.size, system.space
     short_line = cells < min(20_000, 8 * space.size) and sum(axis.size > 8 for axis in space.box) == 1
-    return space.truncated[side] * (4 if short_line and len(dict(space.truncated.keys())) == 1 else 2)
+    return space.truncated[side] * (4 if short_line and _variables(space.truncated) == 1 else 2)
 
 
 def _confirming(system: System, sides: Iterable[Side]) -> Reaches:
     truncated = system.space.truncated
-    factor = _CONFIRMING.get(len({name for name, _ in truncated}), 1.15)
+    factor = _CONFIRMING.get(_variables(truncated), 1.15)
     return {side: math.ceil(factor * truncated[side]) for side in sides}
 
 
@@ -232,7 +236,7 @@ class _Widener:
         box = widened(modest, self.far_sides(system, system.space.truncated, _touched_sides(system, outcome)))
         sides = open_sides(box)
         spare = _FREE_CELLS / (state_count(box) * len(system.problem.names))
-        factor = spare ** (1 / len({name for name, _ in sides}))
+        factor = spare ** (1 / _variables(sides))
         return widened(box, self._below_ceiling({side: int(factor * reach) for side, reach in sides.items()}))
 
     def next_box(self, system: System, reaches: Reaches) -> Box | None:

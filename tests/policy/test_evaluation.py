@@ -24,6 +24,11 @@ def test_an_undefined_formula_is_reported_not_scored():
     assert np.isnan(Judge("write-behind", CACHE).er("sqrt(x - 5)")).all()
 
 
+def test_a_formula_may_be_undefined_where_there_is_no_choice():
+    er = evaluate(ThresholdPolicy.from_formula("write-behind", "x + 2 + 0.1/x"), CACHE).er["max"]
+    assert Judge("write-behind", CACHE).er_many(["x + 2", "x + 2 + 0.1/x"]) == pytest.approx(er)
+
+
 def test_an_unstable_policy_costs_infinity():
     with pytest.warns(ConvergenceWarning, match="1 of 2 instances"):
         result = evaluate(ThresholdPolicy.from_formula("admission", "1e12"), QUEUE, jobs=1)

@@ -155,6 +155,17 @@ def test_a_policy_that_is_not_a_threshold_is_shown():
     assert solution.threshold_cost == pytest.approx(3.232228761)
 
 
+def test_states_that_cannot_be_reached_have_no_say():
+    class Haunted(Admission):
+        ghost = State(0, 1)
+        thresholds = {"reject": Threshold("reject", on="n", at={"ghost": 0})}
+
+        def cost_rate(self, s):
+            return self.h * (s.n + s.ghost)
+
+    assert solve(Haunted(lam=9, mu=10)).thresholds == {"reject": 4}
+
+
 def test_a_threshold_in_the_wrong_direction_costs_more():
     class Backwards(Admission):
         thresholds = {"reject": Threshold("reject", on="n", direction="below")}

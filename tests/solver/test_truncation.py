@@ -1,6 +1,8 @@
 """What a box that looks wide enough can hide, and numbers that a double can lose."""
 
 import math
+import signal
+import threading
 
 import numpy as np
 import pandas as pd
@@ -21,7 +23,8 @@ from mdp_sr import (
 )
 from mdp_sr.forms.controls import Controls
 from mdp_sr.policy import Judge
-from mdp_sr.solver import factors, methods, widening
+from mdp_sr.runtime import reporting
+from mdp_sr.solver import factors, methods, pulse, widening
 
 ONE = pd.DataFrame({"lam": [0.5], "mu": 1, "r": 10})
 OTHER_FORM = pytest.mark.filterwarnings("ignore:.*not of the declared")
@@ -110,6 +113,19 @@ class Truck(Model):
 def test_an_optimum_far_past_the_first_box():
     solution = solve(Truck(K=4000, F=3000))
     assert solution.converged and solution.cost == pytest.approx((2999 - 4000) / 3000)
+
+
+@OTHER_FORM
+def test_a_reward_that_sets_in_smoothly_far_out():
+    def reward(n):
+        return 4000 / (1 + np.exp((3000 - n) / 200)) - 0.5
+
+    class Smooth(Truck):
+        def actions(self, s):
+            return [Action("wait"), Action("ship", allowed=s.n > 0, reward=reward(s.n), to={"n": 0})]
+
+    n = np.arange(1, 10_000)
+    assert solve(Smooth(K=1, F=1)).cost == pytest.approx(((n - 1 - reward(n)) / n).min())
 
 
 @OTHER_FORM
@@ -234,3 +250,25 @@ def test_iteration_agrees_with_elimination(discount, monkeypatch):
     monkeypatch.setattr(factors, "_suits_iteration", lambda *shape: True)
     iterated = solve(instance)
     assert (iterated.cost, iterated.thresholds) == (pytest.approx(direct.cost, rel=1e-10), direct.thresholds)
+
+
+def test_a_long_solve_shows_its_box(monkeypatch, capsys):
+    monkeypatch.setattr(reporting, "QUIET_SECONDS", 0)
+    solve(Series(lam=0.5))
+    assert "a 0..10, b 0..10, c 0..10" in capsys.readouterr().err
+
+
+def test_an_interrupt_does_not_wait_for_compiled_code():
+    released, finished = threading.Event(), threading.Event()
+
+    def work():
+        signal.raise_signal(signal.SIGINT)
+        released.wait(30)
+        finished.set()
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        pulse.interruptibly(work)
+    signal.signal(signal.SIGINT, before)
+    assert not finished.is_set()
+    released.set()
