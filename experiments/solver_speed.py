@@ -72,16 +72,15 @@ def main():
     sample = mdp_sr.load_design(model).instances().sample(options.instances, random_state=options.seed)
     instances = sample.to_dict("records")
     mdp_sr.solve(model(**instances[0]))  # Loads the kernels.
-    seconds, optimal_costs, worst_gap = [], [], 0.0
-    for values in instances:
+    seconds, worst_gap = [], 0.0
+    for values in instances:  # Taking turns puts all three under the same load.
         start = time.process_time()
-        optimal_costs.append(mdp_sr.solve(model(**values)).cost)
+        optimal = mdp_sr.solve(model(**values)).cost
         seconds.append([time.process_time() - start])
-    for values, optimal, row in zip(instances, optimal_costs, seconds, strict=True):
         matrices, costs = uniformised(**values)
         for peer in (run_hiive, run_mdpsolver):
             spent, policy = peer(matrices, costs, options.tolerance * optimal)
-            row.append(spent)
+            seconds[-1].append(spent)
             worst_gap = max(worst_gap, abs(cost_of(policy, matrices, costs) / optimal - 1))
     times = 1000 * np.array(seconds)
     print(f"{len(instances)} instances; peers' costs within {worst_gap:.1e} of ours, relatively")

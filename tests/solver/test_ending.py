@@ -1,6 +1,7 @@
 """Totals until the end, and finite horizons, against backward induction and closed forms."""
 
 import math
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -161,3 +162,11 @@ def test_an_argument_with_no_threshold_is_the_critical_fractile():
     assert solve(Stock(b=3)).thresholds == {"S": 7}
     result = evaluate(ThresholdPolicy.from_formula(Stock, "b"), {"vary": {"b": 3}}, jobs=1)
     assert result.table["cost"][0] == pytest.approx((6 + 3 * 21) / 10)
+
+
+def test_a_discovered_policy_is_costed_as_it_predicts():
+    warnings.simplefilter("ignore", mdp_sr.MdpSrWarning)  # The search is cut short.
+    policy = mdp_sr.discover(Deadline, {"vary": {"M": list(range(12, 24)), "N": 5}}, time_limit=3, jobs=1)
+    levels = policy.predict(M=20, N=5).thresholds["T"]
+    cost, _ = backward_induction(20, 1, 5, 1, lambda left: levels[left - 1])
+    assert evaluate(policy, {"vary": {"M": 20, "N": 5}}, jobs=1).table["cost"][0] == pytest.approx(cost)
