@@ -143,7 +143,7 @@ def _stationary(
         # The time in each state between two visits to the anchor, per unit of time spent there.
         times = system.solve_transposed(_outflow(chain, anchors))
         times[anchors] = 1.0
-        overflows, underflows = _out_of_range(member, closed, times)
+        overflows, underflows = _out_of_range(chain, member, closed, times)
         if isinstance(system, Banded) and (overflows or underflows):
             times = _times_of_any_size(chain, member, closed)
         elif overflows and not attempt:
@@ -174,11 +174,23 @@ def _times_soon_after(chain: Chain, member: np.ndarray, states: np.ndarray) -> n
 
 
 @njit(cache=True)
-def _out_of_range(member: np.ndarray, closed: np.ndarray, times: np.ndarray) -> tuple[bool, bool]:
+def _out_of_range(
+    chain: Chain, member: np.ndarray, closed: np.ndarray, times: np.ndarray
+) -> tuple[bool, bool]:
+    """Whether times overflow, and whether they underflow where the chain drifts away from the known ones."""
+    first, successor, rate, _, _ = chain
     overflows = underflows = False
+    known = np.zeros(closed.size, np.bool_)
     for state in range(member.size):
         overflows |= not times[state] < 1e200
-        underflows |= times[state] == 0 and member[state] >= 0 and closed[member[state]]
+        if member[state] < 0 or not closed[member[state]]:
+            continue
+        known[member[state]] |= times[state] > 0
+        if times[state] == 0:
+            drift = 0.0
+            for edge in range(first[state], first[state + 1]):
+                drift += rate[edge] * (float(successor[edge]) - state)
+            underflows |= drift > 0 if known[member[state]] else drift < 0
     return overflows, underflows
 
 

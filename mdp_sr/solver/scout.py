@@ -4,12 +4,14 @@ Along each unbounded variable it reads the costs, rates and moves of a few hundr
 nothing: it only says how wide a box has to be before its answer can be believed.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 
 from mdp_sr.models import Action, Event, Model, States
 from mdp_sr.solver.space import Box, Side, as_named, first_box, open_sides, state_count
@@ -79,80 +81,110 @@ def _grows_with_the_box(instance: Model, box: Box) -> bool:
     return _growing[type(instance)]
 
 
-def _look(instance: Model, box: Box, side: Side) -> Outlook:
+@functools.lru_cache(maxsize=32)
+def _ladder(box: Box, side: Side) -> tuple[Ladder, np.ndarray, int]:
+    """The states, the steps along the side, and the first of those that is past the box.
+
+    The steps are repeated on several rays. On ray k the other variables are k from their start, so that
+    each mode is seen.
+    """
     name, sign = side
     axis = next(axis for axis in box if axis.name == name)
-    steps = _LADDER[max(FAR_STATES * axis.size // state_count(box), axis.reach(sign)) >= _LADDER]
-    # On ray k the other variables are k steps from their start, so that each mode is seen.
+    steps = _LADDER[
+        : np.searchsorted(_LADDER, max(FAR_STATES * axis.size // state_count(box), axis.reach(sign)), "right")
+    ]
     rays = np.arange(1 if len(box) == 1 else max(2, *(len(other.labels) for other in box)))
-    along = np.tile(axis.start + sign * steps, rays.size)
-    values = {a.name: np.repeat(a.low + (a.start - a.low + rays) % a.size, steps.size) for a in box} | {
-        name: along
-    }
-    states = Ladder(**{a.name: as_named(a, values[a.name]) for a in box})
+    values = {a.name: np.repeat(a.low + (a.start - a.low + rays) % a.size, steps.size) for a in box}
+    values[name] = np.tile(axis.start + sign * steps, rays.size)
+    named = {a.name: as_named(a, values[a.name]) for a in box}
+    for array in named.values():
+        array.flags.writeable = False
+    return Ladder(**named), steps, min(int(np.searchsorted(steps, axis.reach(sign))), steps.size - 1)
 
-    kinds, rows, outwards, jump = [], [], [], 0.0
+
+def _look(instance: Model, box: Box, side: Side) -> Outlook:
+    (name, sign), (states, steps, edge) = side, _ladder(box, side)
+    along, last = np.asarray(getattr(states, name)), steps.size - 1
+    kinds, rows, jump = [], [], 0.0
     for kind, given, to in _series(instance, states, name):
-        moves = sign * (np.asarray(to) - along) if to is not None else None
-        if moves is not None and kind != _RATE:
-            jump = max(jump, moves[0])
-            given = moves
-        if np.ndim(given):
-            kinds.append(kind)
+        outward = 0.0
+        if to is not None:
+            moves = np.asarray(to) - along
+            outward = sign * moves[last]
+            if kind != _RATE:
+                given, jump = moves, max(jump, sign * moves[0])
+        if getattr(given, "ndim", 0):
+            kinds.append((kind, outward))
             rows.append(given)
-            outwards.append(0 if moves is None else np.sign(moves[steps.size - 1]))
-    table = np.array(rows, float).reshape(-1, steps.size)
-    kind_of, outward = np.repeat(kinds, rays.size), np.repeat(outwards, rays.size)
-    outlook = _read(table, kind_of, outward, steps, axis.reach(sign))
-    return outlook._replace(landmark=max(outlook.landmark, int(min(jump, steps[-1]))))
+    table = np.array(rows, float).reshape(len(rows), along.size // steps.size, steps.size)
+    landmark, treacherous, ceiling = _read(table, np.array(kinds, float).reshape(-1, 2), steps, edge)
+    return Outlook(max(landmark, int(min(jump, steps[-1]))), treacherous, ceiling)
 
 
-def _read(
-    table: np.ndarray, kinds: np.ndarray, outward: np.ndarray, steps: np.ndarray, reach: int
-) -> Outlook:
-    """The outlook from [series, step]."""
-    edge, ceiling = min(int(np.searchsorted(steps, reach)), steps.size - 1), math.inf
-    huge = (np.abs(table[:, edge:]) > _HUGE).any(axis=0)
-    invalid = huge | (table[kinds == _RATE, edge:] < 0).any(axis=0)
-    if invalid.any():
-        end = edge + max(int(np.argmax(invalid)), 1)
-        ceiling = steps[end - 1] if huge[end - edge : end - edge + 1].any() else ceiling
-        table, steps = table[:, :end], steps[:end]
+@njit(cache=True, error_model="numpy")
+def _read(table: np.ndarray, kinds: np.ndarray, steps: np.ndarray, edge: int) -> tuple[int, int, float]:
+    """The outlook from [series, ray, step], and each series' kind and how far outwards its event moves."""
+    end, ceiling = steps.size, np.inf
+    for series, ray, step in np.ndindex(table.shape):
+        if edge < step < end:
+            if abs(table[series, ray, step]) > _HUGE:
+                end, ceiling = step, float(steps[step - 1])
+            elif kinds[series, 0] == _RATE and table[series, ray, step] < 0:
+                end, ceiling = step, np.inf
+    landmark, treacherous = 0, False
+    for series, ray in np.ndindex(table.shape[:2]):
+        values, (kind, outward) = table[series, ray], kinds[series]
+        turn, steepest, at_edge, at_end = _slopes(values, steps[:end], edge)
+        landmark = max(landmark, turn, steepest if kind == _COST else 0)
+        if kind == _COST and at_edge:
+            treacherous |= abs(at_end / at_edge) > (steps[end - 1] / steps[edge]) ** _STEEPEST_POWER
+        elif kind == _RATE:
+            treacherous |= np.sign(outward) * (values[end - 1] - values[edge]) > 0.01 * values[edge]
+    return landmark, steps[end - 1] * treacherous, ceiling
 
-    change = table[:, 1:] - table[:, :-1]
-    change[~(np.abs(change) > 1e-9 * np.abs(table[:, 1:]))] = 0.0
-    slope = change / (steps[1:] - steps[:-1])
-    before, after = slope[:, :-1], slope[:, 1:]
-    turns = (before * after < 0) | (np.abs(after) > _KINK * np.abs(before))
-    turning = np.flatnonzero(turns[turns.sum(axis=1) <= _MOST_TURNS].any(axis=0))
-    landmark = steps[turning[-1] + 2] if turning.size else 0
 
-    costs, stretch = slope[kinds == _COST, edge - 1 :], steps[-1] / steps[edge]
-    falls_faster = costs.min(axis=1) < 1.5 * np.minimum(costs[:, 0], 0)
-    landmark = max([landmark, *steps[edge + costs[falls_faster].argmin(axis=1)]])
-    costs_soar = (np.abs(costs[:, -1]) > np.abs(costs[:, 0]) * stretch**_STEEPEST_POWER) & (costs[:, 0] != 0)
-    rates_turn = (kinds == _RATE) & (outward * (table[:, -1] - table[:, edge]) > 0.01 * table[:, edge])
-    return Outlook(int(landmark), int(steps[-1] if rates_turn.any() or costs_soar.any() else 0), ceiling)
+@njit(cache=True)
+def _slopes(values: np.ndarray, steps: np.ndarray, edge: int) -> tuple[int, int, float, float]:
+    """Where a series last turns, where it falls far faster than at the edge, and two slopes: edge, end."""
+    turns = turn = steepest = 0
+    slope = at_edge = least = 0.0
+    for step in range(1, steps.size):
+        before, change = slope, values[step] - values[step - 1]
+        slope = change / (steps[step] - steps[step - 1]) if abs(change) > 1e-9 * abs(values[step]) else 0.0
+        if step > 1 and (before * slope < 0 or abs(slope) > _KINK * abs(before)):
+            turns, turn = turns + 1, steps[step]
+        if step == edge:
+            at_edge, least = slope, 1.5 * min(slope, 0.0)
+        elif step > edge and slope < least:
+            least, steepest = slope, steps[step]
+    return turn * (turns <= _MOST_TURNS), steepest, at_edge, slope
 
 
 def _series(instance: Model, states: States, name: str) -> Iterator[_Series]:
-    yield _Series(_COST, np.subtract(instance.cost_rate(states), instance.reward_rate(states), dtype=float))
+    yield _Series(_COST, _net(instance.cost_rate(states), instance.reward_rate(states)))
     events = _listed(instance.events(states))
     choices = [_listed(event.choose) for event in events]
     for event, options in zip(events, choices, strict=True):
-        rate = np.where(event.when, event.probability if event.rate is None else event.rate, 0.0)
+        rate = event.probability if event.rate is None else event.rate
+        if event.when is not True:
+            rate = np.where(np.asarray(event.when), np.asarray(rate), 0.0)
         for part in options or [event]:
             yield _Series(_RATE, rate, part.to.get(name, event.to.get(name)))
     for part in itertools.chain(_listed(instance.actions(states)), events, *choices):
-        yield _Series(_COST, np.subtract(part.cost, part.reward, dtype=float))
+        yield _Series(_COST, _net(part.cost, part.reward))
         if isinstance(part, Action):
             yield _Series(_COST, part.cost_rate)
             yield _Series(_OTHER, part.allowed)
         for key, given in part.to.items():
             if key == name:
                 yield _Series(_OTHER, given, given)
-            elif np.ndim(given):
+            elif isinstance(given, np.ndarray) and given.ndim:
                 yield _Series(_OTHER, given == given[0] if given.dtype.kind == "U" else given)
+
+
+def _net(cost: Any, reward: Any) -> Any:
+    """A constant reward changes no trend."""
+    return cost if isinstance(reward, float) else np.subtract(cost, reward, dtype=float)
 
 
 def _listed(parts: Any) -> list[Any]:

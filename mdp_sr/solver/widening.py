@@ -14,7 +14,7 @@ from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import MAX_CELLS
 from mdp_sr.solver.pulse import working
 from mdp_sr.solver.scout import FAR_STATES
-from mdp_sr.solver.space import MAX_STATES, Box, Side, first_box, open_sides, state_count, widened
+from mdp_sr.solver.space import MAX_STATES, Box, Side, first_box, state_count, widened
 from mdp_sr.solver.system import System
 from mdp_sr.solver.unit_check import check_units
 
@@ -27,8 +27,6 @@ SETTLED = 1e-8
 _COST_ALLOWANCE = 30
 # Past this many states, or states times options, a side whose mass has stopped falling counts as unstable.
 _PATIENT_STATES, _PATIENT_CELLS = 40_000, 10_000_000
-# A box with this many states times options is as quick to solve as the smallest.
-_FREE_CELLS = 2_500
 # How much wider a box is than the one that it confirms, by the number of unbounded variables.
 _CONFIRMING = {1: 1.5, 2: 1.25, 3: 1.25}
 
@@ -232,12 +230,11 @@ class _Widener:
         return reaches
 
     def bold_box(self, system: System, outcome: Outcome, modest: Box) -> Box:
-        """`modest`, taken as far as the model gives cause to, and as far as costs nothing."""
-        box = widened(modest, self.far_sides(system, system.space.truncated, _touched_sides(system, outcome)))
-        sides = open_sides(box)
-        spare = _FREE_CELLS / (state_count(box) * len(system.problem.names))
-        factor = spare ** (1 / _variables(sides))
-        return widened(box, self._below_ceiling({side: int(factor * reach) for side, reach in sides.items()}))
+        """`modest`, taken as far as the model gives cause to."""
+        truncated = system.space.truncated
+        treacherous = any(outlook.treacherous for outlook in self.first.outlooks.values())
+        touched = _touched_sides(system, outcome) if treacherous else []
+        return widened(modest, self.far_sides(system, truncated, touched))
 
     def next_box(self, system: System, reaches: Reaches) -> Box | None:
         """A wider box, or None if there is no hope or no room."""
