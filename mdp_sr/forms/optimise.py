@@ -131,7 +131,7 @@ def _solution(
     elif not confirmed:
         notes = [
             f"the cost and thresholds had not settled at {box}, so the result is not exact; "
-            "the system may be unstable: check its load"
+            "the system may be unstable, or need more states than fit: check its load"
         ]
     elif exceptions:
         # A poor threshold policy can need a far larger box than the optimum, and this is only a remark.
