@@ -22,7 +22,8 @@ FLOOR = 1e-4
 INTRODUCTION = """# Gallery
 
 What `mdp-sr discover MODEL` finds for each built-in model, at its defaults and with seed 0. E_r is the extra
-cost over the optimal policy, in per cent, on test instances that the search did not see. Another processor
+cost over the optimal policy, in per cent, on test instances that the search did not see, and on instances up to
+three times outside the design's ranges. Another processor
 may round differently and so find other formulas of about the same quality.
 
 This command writes the page:
@@ -41,10 +42,10 @@ def number(value):
 
 def section(name, policy):
     model = mdp_sr.load_model(name)
-    used = {used for formula in policy.formulas.values() for used in formula.names}
     lines = [f"\n## {name}\n", " ".join(model.__doc__.split("\n\n")[0].split()), "\n```text"]
-    lines += [f"{key} = {formula}" for key, formula in policy.formulas.items()]
-    lines += [f"  where {key} = {text}" for key, text in model.features.items() if key in used]
+    book = policy.textbook()
+    lines += [f"{key} = {formula}" for key, formula in book.formulas.items()]
+    lines += [f"  where {key} = {part}" for key, part in book.where.items()]
     count = policy.provenance["instances"]["test"]
     lines += [
         "```\n",
@@ -53,10 +54,16 @@ def section(name, policy):
     ]
     for label, er in ({f"this formula, size {policy.size}": policy.er} | policy.baselines).items():
         lines.append(f"| {label} | {' | '.join(map(number, er.values()))} |")
+    best = min(policy.far.baselines, key=lambda label: policy.far.baselines[label]["mean"])
+    for label, er in (("this formula", policy.far.er), (best, policy.far.baselines[best])):
+        lines.append(
+            f"| {label}, on {policy.far.instances} far outside | {' | '.join(map(number, er.values()))} |"
+        )
     shorter = {[row for row in policy.front if row.size <= size][-1].size for size in (9, 12, 16)}
-    lines += ["\n| Size | Mean E_r | Shorter rows of the front |", "|---|---|---|"]
+    if len(policy.formulas) == 1:
+        lines += ["\n| Size | Mean E_r | Shorter rows of the front |", "|---|---|---|"]
     for row in policy.front:
-        if row.size in shorter and row.size < policy.size:
+        if row.size in shorter and row.size < policy.size and len(row.formulas) == 1:
             texts = (f"`{key} = {formula}`" for key, formula in row.formulas.items())
             lines.append(f"| {row.size} | {number(row.er['mean'])} | {', '.join(texts)} |")
     return "\n".join(lines) + "\n"
@@ -81,10 +88,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
     parser.add_argument("--jobs", type=int)
+    parser.add_argument("--policies", type=Path, help="use those that search_targets.py --out left here")
     options = parser.parse_args()
     policies, page = {}, INTRODUCTION
     for name in MODELS:
-        policies[name] = mdp_sr.discover(name, jobs=options.jobs)
+        saved = options.policies and options.policies / f"{name}-0.json"
+        policies[name] = (
+            mdp_sr.load_policy(saved)
+            if saved and saved.exists()
+            else mdp_sr.discover(name, jobs=options.jobs)
+        )
         page += section(name, policies[name])
         print(policies[name], policies[name].er, flush=True)
     (options.docs / "images").mkdir(parents=True, exist_ok=True)
