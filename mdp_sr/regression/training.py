@@ -20,7 +20,7 @@ from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.regression.request import Request
 from mdp_sr.runtime import Deadline
 
-_SHARES = {"own": 1.0, "infill": 0.15, "far": 0.03, "weak spots": 0.04}
+_SHARES = {"own": 1.0, "infill": 0.08, "far": 0.02, "weak spots": 0.012}
 """What all the instances of a kind count for together."""
 _COUNTS = {"infill": 64, "far": 200, "weak spots": 120}
 """How many are solved at full effort."""
