@@ -188,19 +188,25 @@ class _Run:
         """
         state, done = self.state, len(self.state.standings)
         archive = [*self._problem.head_start, *(member.formula for member in state.archive)]
+        if state.laws:  # All that is left is a brief look for a simpler one.
+            few = range(min(len(state.populations), 2))
+            return [Task([], archive, i, self._rng(i), self._candidates, deadline) for i in few]
         recent = np.array(state.standings[-3:]).reshape(-1, len(state.populations))
         order = np.argsort(recent[-2:].min(axis=0, initial=np.inf), kind="stable").tolist()
-        closing = done >= _CLOSING * self._rounds or bool(state.laws) or bool(self._problem.head_start)
+        closing = done >= _CLOSING * self._rounds or bool(self._problem.head_start)
         tasks = []
         for island, population in enumerate(state.populations):
             behind = order.index(island) - (len(order) + 1) // 2
             if behind >= 0 and len(recent) == 3 and 0 <= recent[0, island] - recent[:, island].min() < _GAIN:
                 exploring = done < _EXPLORING * self._rounds
                 population = [*self._problem.seeds] if exploring else state.populations[order[behind]]
-            rng = np.random.default_rng([self._settings.seed, island, done, len(self._problem.head_start)])
             shared = archive if closing or not island else []
-            tasks.append(Task(population, shared, island, rng, self._candidates, deadline))
+            tasks.append(Task(population, shared, island, self._rng(island), self._candidates, deadline))
         return tasks
+
+    def _rng(self, island: int) -> np.random.Generator:
+        turn = [island, len(self.state.standings), len(self._problem.head_start)]
+        return np.random.default_rng([self._settings.seed, *turn])
 
     def _record(self, harvest: Harvest) -> str:
         state = self.state
