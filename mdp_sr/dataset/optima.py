@@ -9,7 +9,7 @@ import pandas as pd
 
 from mdp_sr.forms import Failure, Solution
 from mdp_sr.forms.form import OFFSETS
-from mdp_sr.forms.optimise import _warn_of_notes, solve_each
+from mdp_sr.forms.optimise import warn_of_notes, solve_each
 from mdp_sr.models import Model
 from mdp_sr.runtime import InputError, MdpSrWarning
 from mdp_sr.solver.batch import collected_receipts, instances_of
@@ -64,7 +64,7 @@ def solve_optima(
         return pd.DataFrame(), failures
     if most_states is None:
         solved = instances_of(model, instances.loc[list(solutions)])
-        _warn_of_notes(list(zip(solved, solutions.values(), strict=True)))
+        warn_of_notes(list(zip(solved, solutions.values(), strict=True)))
     by_instance = pd.Series(receipts, instances.index, name=RECEIPT, dtype=object)
     return optima_of(instances, solutions).join(by_instance, on="instance"), failures
 

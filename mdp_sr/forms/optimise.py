@@ -72,7 +72,7 @@ def solve_each(
         for result in cached_map("solutions", "Solving", work, models, models, jobs, serves)
     ]
     if most_states == math.inf:
-        _warn_of_notes([(m, r) for m, r in zip(models, results, strict=True) if isinstance(r, Solution)])
+        warn_of_notes([(m, r) for m, r in zip(models, results, strict=True) if isinstance(r, Solution)])
     return results
 
 
@@ -81,7 +81,7 @@ def solve_again(instance: Model, known_cost: float) -> Solution:
     return _solution(instance, policy_iteration, False, math.inf, known_cost)
 
 
-def _warn_of_notes(solved: list[tuple[Model, Solution]]) -> None:
+def warn_of_notes(solved: list[tuple[Model, Solution]]) -> None:
     """One line for each kind of note, however many instances have it."""
     never = Counter(key for _, solution in solved for key in _absent(solution.curves))
     for key, count in never.items():

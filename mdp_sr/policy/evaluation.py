@@ -46,9 +46,14 @@ def evaluate(
     policy's own cost settles; an unstable policy costs infinity. `simulate` checks the result by simulation.
     """
     model = policy.load_model()
-    if design is None and policy.test_instances:
+    if is_own := design is None and bool(policy.test_instances):
         design = pd.DataFrame(policy.test_instances)
-    instances = load_design(model, design).instances()
+    loaded = load_design(model, design)
+    instances = loaded.instances()
+    if not is_own:  # What is known of the policy's own design does not describe this one.
+        policy = replace(policy, design=None if loaded.listed else loaded.to_dict(), far=None)
+    elif policy.far and baseline is not None:
+        policy = replace(policy, far=policy.far.without(YOUR_RULE))
     if isinstance(design, pd.DataFrame) and len(design) == len(instances):
         instances.index = design.index
     rival = (

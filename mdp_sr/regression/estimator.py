@@ -107,7 +107,8 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
 
         Ctrl-C is raised as usual, and leaves the estimator fitted with the best so far.
         """
-        vars(self).pop("formula_", None)
+        if hasattr(self, "formula_"):
+            delattr(self, "formula_")
         limit = math.inf if self.time_limit is None else positive("time_limit", self.time_limit)
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             raise InputError(f"n_jobs must be a whole number other than 0, got {self.n_jobs!r}")
