@@ -22,9 +22,9 @@ FLOOR = 1e-4
 INTRODUCTION = """# Gallery
 
 What `mdp-sr discover MODEL` finds for each built-in model, at its defaults and with seed 0. E_r is the extra
-cost over the optimal policy, in per cent, on test instances that the search did not see, and on instances up to
-three times outside the design's ranges. Another processor
-may round differently and so find other formulas of about the same quality.
+cost over the optimal policy, in per cent, on test instances that the search did not see, and on instances up
+to three times outside the design's ranges. Another processor may round differently and so find other formulas
+of about the same quality.
 
 This command writes the page:
 

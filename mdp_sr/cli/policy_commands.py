@@ -37,13 +37,10 @@ def evaluate(
     """Give a policy's E_r, its exact extra cost over the optimal policy."""
     from mdp_sr import policy as policies
     from mdp_sr.dataset.table_writer import check_table_path, write_table
-    from mdp_sr.policy.evaluation import YOUR_RULE
 
     if out:
         check_table_path(out)
     policy, rival = policy_source.open(), common.read_rule(baseline)
-    # The far figures belong to the design of the fit, and to the rule that it was given.
-    far = None if design else policy.far and (policy.far.without(YOUR_RULE) if rival else policy.far)
     with cluster(work.scheduler):
         result = policies.evaluate(
             policy, design, baseline=rival, simulate=simulate, seed=work.seed, jobs=work.jobs
@@ -56,6 +53,7 @@ def evaluate(
             if extrapolate is None
             else policies.extrapolate(policy, design, factor=extrapolate, jobs=work.jobs)
         )
+    far = result.policy.far
     if as_json:
         more = {"worst": found and vars(found), "extrapolation": wider and wider.sides.to_dict("records")}
         more = {key: part for key, part in more.items() if part is not None}

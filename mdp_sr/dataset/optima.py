@@ -9,7 +9,7 @@ import pandas as pd
 
 from mdp_sr.forms import Failure, Solution
 from mdp_sr.forms.form import OFFSETS
-from mdp_sr.forms.optimise import warn_of_notes, solve_each
+from mdp_sr.forms.optimise import solve_each, warn_of_notes
 from mdp_sr.models import Model
 from mdp_sr.runtime import InputError, MdpSrWarning
 from mdp_sr.solver.batch import collected_receipts, instances_of

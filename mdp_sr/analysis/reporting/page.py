@@ -14,7 +14,6 @@ from mdp_sr.analysis.reporting.pictures import equation
 from mdp_sr.exporters import export
 from mdp_sr.models import Rule
 from mdp_sr.policy import Policy, evaluate
-from mdp_sr.policy.evaluation import YOUR_RULE
 from mdp_sr.runtime import InputError, MdpSrWarning
 
 _SECTIONS: dict[str, Callable[[Subject], list]] = {
@@ -68,13 +67,11 @@ def _evaluate(subject: Subject, design: Any, baseline: Rule | None) -> None:
     evaluation = evaluate(policy, design, baseline=baseline, jobs=subject.jobs)
     tested = evaluation.policy
     if design is not None or not policy.test_instances:
-        tested = replace(tested, design=domain.design_of(policy, design).to_dict(), far=None)
+        tested = replace(tested, design=domain.design_of(policy, design).to_dict())
     else:
         tested = replace(
             tested, ranges=policy.ranges or tested.ranges, baselines=policy.baselines | tested.baselines
         )
-    if baseline is not None and tested.far:
-        tested = replace(tested, far=tested.far.without(YOUR_RULE))
     subject.policy, subject.evaluation = tested, replace(evaluation, policy=tested)
     subject.point = domain.typical_instance(evaluation.table[list(policy.signature.parameters)])
 
