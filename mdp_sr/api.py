@@ -13,7 +13,7 @@ import pandas as pd
 
 from mdp_sr.dataset import Dataset, read_dataset, read_threshold_table, write_table
 from mdp_sr.dataset.builder import build_in
-from mdp_sr.models import Model, Rule, load_model, stored_model
+from mdp_sr.models import Model, Rule, load_model, outputs_of, stored_model
 from mdp_sr.policy import Signature, ThresholdPolicy
 from mdp_sr.regression.domain import checked_monotone
 from mdp_sr.regression.finalists import PLACEHOLDER
@@ -155,10 +155,10 @@ def _request(options: Mapping[str, Any]) -> tuple[Request, Strategy]:
 
 
 def _check_formulas(model: type[Model], request: Request, baseline: Rule | None) -> None:
-    for name in sorted(request.names_used(list(model.thresholds))):
+    for name in sorted(request.names_used(list(outputs_of(model)))):
         if not PLACEHOLDER.fullmatch(name):
             match_name(
-                name, [*model.parameters, *model.variables, *model.features, *model.thresholds], "name"
+                name, [*model.parameters, *model.variables, *model.features, *outputs_of(model)], "name"
             )
     if baseline is not None:
         Signature.of_model(model).read(baseline)

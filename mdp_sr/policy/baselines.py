@@ -21,15 +21,20 @@ PATIENCE = 5
 """A baseline that yields rules is followed until this many in a row have been no better."""
 
 
-def baseline_ers(solved: SolvedInstances, jobs: int | None) -> dict[str, np.ndarray]:
-    """E_r per instance of the model's baselines or, if it has none, of one fixed threshold for all."""
+def baseline_ers(solved: SolvedInstances, jobs: int | None, *, strict: bool = True) -> dict[str, np.ndarray]:
+    """E_r per instance of the model's baselines or, if it has none, of one fixed threshold for all.
+
+    A baseline that fails on an instance is an InputError if `strict`, and otherwise NaN there.
+    """
     if not solved.model.baselines:
         levels = {key: _typical_level(rows) for key, rows in solved.rows.items()}
         label = "fixed at " + ", ".join(f"{key} = {level}" for key, level in levels.items())
         return {label: Judge(solved.model, solved.instances, jobs=jobs).er(levels)}
     pairs = list(zip(solved.models, solved.solutions, strict=True))
     costs = cached_map("baselines", "Costing the baselines", _baseline_costs, solved.models, pairs, jobs)
-    table = np.array([[part[label] for part in costs] for label in solved.model.baselines])
+    table = np.array(
+        [[_cost(label, part[label], strict) for part in costs] for label in solved.model.baselines]
+    )
     return dict(zip(solved.model.baselines, solved.er(table), strict=True))
 
 
@@ -45,8 +50,16 @@ def _baseline_costs(pair: tuple[Model, Solution]) -> dict[str, np.ndarray]:
         try:
             costs[label] = np.array(_best_cost(controls, _rules(instance, declared)))
         except InputError as error:
-            raise InputError(f"baseline {label!r}: {error}") from None
+            costs[label] = np.array(str(error))
     return costs
+
+
+def _cost(label: str, cost_or_cause: np.ndarray, strict: bool) -> float:
+    if cost_or_cause.dtype.kind != "U":
+        return float(cost_or_cause)
+    if strict:
+        raise InputError(f"baseline {label!r}: {cost_or_cause}")
+    return math.nan
 
 
 def _rules(instance: Model, declared: Any) -> Iterable[Rule]:

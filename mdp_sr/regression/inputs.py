@@ -8,7 +8,7 @@ import pandas as pd
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import Unit, unit_of
-from mdp_sr.models import Model, units_of
+from mdp_sr.models import Model, outputs_of, units_of
 from mdp_sr.policy import Signature
 from mdp_sr.regression.domain import Domain
 from mdp_sr.regression.request import Request
@@ -48,7 +48,7 @@ def inputs_of(
     over = list(signature.outputs[key].over)
     known = [*model.parameters, *over]
     declared = {name: units_of(model).get(name, {}) for name in known} if units else {}
-    names = _parameters(model, training, declared, request.names_used(list(model.thresholds))) + over
+    names = _parameters(model, training, declared, request.names_used(list(outputs_of(model)))) + over
     offered = {**signature.features, **(more or {})} if features else {}
     offered = {name: formula for name, formula in offered.items() if set(formula.names) <= set(known)}
     used = {*names, *(name for formula in offered.values() for name in formula.names)}

@@ -51,9 +51,8 @@ def fit_model(
     complete = not (dataset.failures or lacking)
     record = Record(request)
     rows, added = strategy.explore(model, blind, design, complete, request, record)
-    provenance = record.provenance() | {
-        "instances": {split: len(part) for split, part in splits.items()} | added
-    }
+    counts = {split: len(part) for split, part in splits.items()}
+    provenance = record.provenance() | {"instances": counts | added}
 
     front = front_of(rows, strategy, NEGLIGIBLE_ER * strategy.judges)
     if record.cut_short:
@@ -144,9 +143,8 @@ def _tested_far(
         warnings.simplefilter("ignore", MdpSrWarning)  # These instances are not the user's own.
         rivals = {YOUR_RULE: baseline} if baseline is not None else {}
         own, *others = Judge(model, solved, jobs=jobs).er_many([policy.formulas, *rivals.values()])
-        ers = dict(zip(rivals, others, strict=True)) | baseline_ers(
-            SolvedInstances(model, solved, jobs), jobs
-        )
+        ers = dict(zip(rivals, others, strict=True))
+        ers |= baseline_ers(SolvedInstances(model, solved, jobs), jobs, strict=False)
     baselines = {label: summarise(er) for label, er in ers.items()}
     far = Far(FAR, len(solved), len(drawn) - len(solved), summarise(own), baselines)
     wrong = far.er["max"] > _NO_COST

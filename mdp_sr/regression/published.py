@@ -13,7 +13,7 @@ import numpy as np
 
 from mdp_sr.dataset import Dataset, Design
 from mdp_sr.formula import Formula
-from mdp_sr.models import Model
+from mdp_sr.models import Model, outputs_of
 from mdp_sr.regression.front import contenders
 from mdp_sr.regression.genetics import Genetics
 from mdp_sr.regression.inputs import inputs_of
@@ -63,7 +63,7 @@ class Published(Strategy):
         request: Request,
         record: Record,
     ) -> Explored:
-        keys, found = list(model.thresholds), {}
+        keys, found = list(outputs_of(model)), {}
         for place, key in enumerate(keys):
             rows = dataset.rows("train", key)
             inputs = inputs_of(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from mdp_sr.dataset import CostTable
 from mdp_sr.forms import to_level
 from mdp_sr.formula import Formula
 from mdp_sr.models import outputs_of
@@ -29,7 +30,7 @@ class Stages:
 
     def __init__(self, training: Training, request: Request, record: Record) -> None:
         self._training, self._request, self._record = training, request, record
-        self._keys = list(training.model.thresholds)
+        self._keys = list(outputs_of(training.model))
         self._chosen: dict[str, Member] = {}
         self._found: dict[str, list[Member]] = {}
 
@@ -56,6 +57,8 @@ class Stages:
         """`shares` of the effort are for this stage and for those to come."""
         rows = []
         for place, key in enumerate(keys):
+            if respond and self._record.cut_short:
+                break
             left = sum(shares) * len(keys) - shares[0] * place
             rows += self._search(key, shares[0], left, respond)
         return rows
@@ -68,36 +71,16 @@ class Stages:
             linked = {other: member.formula for other, member in self._chosen.items()}
             table, base = response_table(training.model, table, key, linked, request.jobs)
         inputs = self._inputs(key, table.rows)
-        weights = training.weights("train")
-        cost = TabulatedCost(table, weights)
-        loss = (
-            cost.loss
-            if request.settings.fitness == "cost"
-            else errors_of(
-                cost.rows,
-                cost.rows["probability"] * weights[cost.rows["instance"]].to_numpy(),
-                request.settings.fitness,
-            )
-        )
-        earlier = tuple(
-            m.formula for m in self._found.get(key, ()) if set(m.formula.names) <= set(inputs.names)
-        )
-        problem = Problem(
-            inputs.names, inputs.columns(cost.rows), loss, inputs.domain, inputs.units, head_start=earlier
-        )
+        problem = self._problem(key, inputs, table)
         found = self._record.search(key, request.informed(key, self._keys, problem), share, left)
 
         judge = TabulatedCost(table, training.weights("train", "validation"), base)
         columns = dict(zip(inputs.names, inputs.columns(judge.rows), strict=True))
-        scores = [judge.score(to_level(member.formula.evaluate(columns), "nearest")) for member in found]
-        self._found[key] = [
-            Member(
-                member.formula,
-                score,
-                member.exact and not respond and judge.all_right(member.formula.evaluate(columns)),
-            )
-            for member, score in zip(found, scores, strict=True)
-        ]
+        self._found[key] = []
+        for formula, _, exact in found:
+            values = formula.evaluate(columns)
+            exact = exact and not respond and judge.all_right(values)
+            self._found[key].append(Member(formula, judge.score(to_level(values, "nearest")), exact))
         own = contenders({key: self._found[key]})
         chosen = front_of(own, request.method, NEGLIGIBLE_ER).chosen
         self._chosen[key] = Member(chosen.formulas[key], chosen.score, chosen.exact)
@@ -105,6 +88,18 @@ class Stages:
             row._replace(formulas=self._written_out(row.formulas), loss=member.loss)
             for row, member in zip(own, found, strict=True)
         ]
+
+    def _problem(self, key: str, inputs: Inputs, table: CostTable) -> Problem:
+        weights, fitness = self._training.weights("train"), self._request.settings.fitness
+        cost = TabulatedCost(table, weights)
+        rows = cost.rows
+        visits = rows["probability"] * weights[rows["instance"]].to_numpy()
+        loss = cost.loss if fitness == "cost" else errors_of(rows, visits, fitness)
+        earlier = (member.formula for member in self._found.get(key, ()))
+        usable = tuple(formula for formula in earlier if set(formula.names) <= set(inputs.names))
+        return Problem(
+            inputs.names, inputs.columns(rows), loss, inputs.domain, inputs.units, head_start=usable
+        )
 
     def _teams(self) -> list[Row]:
         """The first stage's finalists together. One that uses another threshold gets its chosen formula."""

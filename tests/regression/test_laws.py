@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mdp_sr import ThresholdPolicy, build_dataset, discover, evaluate, fit, load_model, parse
+from mdp_sr import InputError, ThresholdPolicy, build_dataset, discover, evaluate, fit, load_model, parse
 from mdp_sr.formula.complexity import fitted_constants
 from mdp_sr.regression.responses import response_table
 
@@ -52,3 +52,14 @@ def test_one_threshold_may_be_built_on_another():
     policy = discover("inventory", STOCK, shape=["s=c0*d - c1", "S=s + sqrt(2*K*d/h)"], effort=0.001, jobs=1)
     assert policy.formulas["S"].args[0] == policy.formulas["s"]
     assert policy.size == 10
+
+
+def test_a_baseline_that_is_undefined_far_outside_loses_no_result():
+    class Narrow(load_model("n-policy")):
+        baselines = {"narrow": "sqrt(K - 4)"}
+
+    design = {"points": 20, "vary": {"lam": 0.5, "mu": 1, "h": 1, "K": {"low": 5, "high": 50}}}
+    policy = discover(Narrow, design, effort=0.003, jobs=1)
+    assert policy.baselines["narrow"]["mean"] < policy.far.baselines["narrow"]["mean"] == np.inf
+    with pytest.raises(InputError, match="baseline 'narrow'"):
+        evaluate(policy, {"vary": design["vary"] | {"K": 3}}, jobs=1)
