@@ -33,6 +33,7 @@ class Stages:
         self._keys = list(outputs_of(training.model))
         self._chosen: dict[str, Member] = {}
         self._found: dict[str, list[Member]] = {}
+        self._own_scores: dict[str, float] = {}
 
     def rows(self) -> list[Row]:
         """The finalists, scored by their tabulated cost."""
@@ -45,6 +46,8 @@ class Stages:
             keys = [key for key in self._keys if not is_law(self._chosen[key])]
             if not keys or self._record.cut_short:
                 break
+            # While much is left to gain within the design, that comes first.
+            self._training.favour_own(sum(self._own_scores.values()) / NEGLIGIBLE_ER)
             try:
                 if settings.uses("mending") and not self._request.has_shape:
                     self._training.mend(self._written_out({}))
@@ -84,6 +87,10 @@ class Stages:
         own = contenders({key: self._found[key]})
         chosen = front_of(own, request.method, NEGLIGIBLE_ER).chosen
         self._chosen[key] = Member(chosen.formulas[key], chosen.score, chosen.exact)
+        if not respond:
+            within = TabulatedCost(table, training.own_weights())
+            values = chosen.formulas[key].substitute(inputs.features).evaluate(within.rows)
+            self._own_scores[key] = within.score(to_level(values, "nearest"))
         return [
             row._replace(formulas=self._written_out(row.formulas), loss=member.loss)
             for row, member in zip(own, found, strict=True)

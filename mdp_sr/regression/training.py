@@ -20,12 +20,13 @@ from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.regression.request import Request
 from mdp_sr.runtime import Deadline
 
-_SHARES = {"own": 1.0, "infill": 0.08, "far": 0.02, "weak spots": 0.012}
+_SHARES = {"own": 1.0, "infill": 0.15, "far": 0.06, "weak spots": 0.04}
 """What all the instances of a kind count for together."""
 _COUNTS = {"infill": 64, "far": 200, "weak spots": 120}
 """How many are solved at full effort."""
 _FURTHER, _FURTHEST = 4.0, 10.0
 """How far out the search trains, and how far a formula must be defined if a model says what makes sense."""
+_MOST_FAVOUR = 3
 _POOL = 2048
 _SECONDS_TO_MEND = 60
 _SOLVING_SHARE = 0.15
@@ -42,6 +43,7 @@ class Training:
         self._most_states = most_states(self.dataset.state_counts)
         own = self.dataset.rows()[["instance", "split"]].drop_duplicates().set_index("instance")["split"]
         self._kinds = pd.DataFrame({"kind": "own", "split": own})
+        self._shares = _SHARES
         self._inside = Region(model, design)
         # Where some instances cannot be solved, a right formula may be undefined.
         between = self._inside.sample(0 if design.listed else _POOL, self._rng)
@@ -59,7 +61,15 @@ class Training:
     def weights(self, *splits: str) -> pd.Series:
         """By instance."""
         kinds = self._kinds["kind"][self._kinds["split"].isin(splits)]
-        return kinds.map(_SHARES) / kinds.map(kinds.value_counts())
+        return kinds.map(self._shares) / kinds.map(kinds.value_counts())
+
+    def own_weights(self) -> pd.Series:
+        return self.weights("train")[lambda weights: self._kinds["kind"][weights.index] == "own"]
+
+    def favour_own(self, factor: float) -> None:
+        """Let the other kinds count for `factor` times less, within bounds."""
+        less = float(np.clip(factor, 1, _MOST_FAVOUR))
+        self._shares = {kind: share / (1 if kind == "own" else less) for kind, share in _SHARES.items()}
 
     def mend(self, formulas: Mapping[str, Formula]) -> None:
         """Add the instances within the design's ranges on which `formulas` cost most."""
