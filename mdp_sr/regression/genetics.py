@@ -4,6 +4,7 @@ gplearn only builds and recombines programs here. Its own operators carry hidden
 printed formula is not what it computes; scoring is therefore left to our kernels.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -26,6 +27,9 @@ class Genetics:
     ) -> None:
         self._leaves = [name(key) for key in names]
         self._columns = {key: index for index, key in enumerate(names)}
+        # A population soon repeats itself, so each program is converted once.
+        self._to_nodes = functools.cache(self._nodes_of)
+        self._formulas: dict[tuple, Formula] = {}
         self._random = np.random.RandomState(seed)
         functions = [_FUNCTIONS[key] for key in operators]
         # A seed formula may hold an operator of an arity that the operator set lacks.
@@ -47,22 +51,28 @@ class Genetics:
         )
 
     def random_formula(self) -> Formula:
-        return self._to_formula(iter(self._program.build_program(self._random)))
+        return self._known(self._program.build_program(self._random))
 
     def crossover(self, parent: Formula, donor: Formula) -> Formula:
         self._program.program = self._to_nodes(parent)
-        return self._to_formula(iter(self._program.crossover(self._to_nodes(donor), self._random)[0]))
+        return self._known(self._program.crossover(self._to_nodes(donor), self._random)[0])
 
     def mutation(self, parent: Formula, kind: str) -> Formula:
         """`kind` is "subtree", "hoist" or "point"."""
         self._program.program = self._to_nodes(parent)
-        return self._to_formula(iter(getattr(self._program, f"{kind}_mutation")(self._random)[0]))
+        return self._known(getattr(self._program, f"{kind}_mutation")(self._random)[0])
 
-    def _to_nodes(self, formula: Formula) -> list[Any]:
+    def _nodes_of(self, formula: Formula) -> list[Any]:
         """A prefix list of operator objects, an int for a column and a float for a constant."""
         return [
             _FUNCTIONS.get(node.op) or self._columns.get(node.name, node.value) for node in formula.nodes()
         ]
+
+    def _known(self, nodes: list[Any]) -> Formula:
+        key = (*nodes, *map(type, nodes))  # The column 1 is not the number 1.0.
+        if key not in self._formulas:
+            self._formulas[key] = self._to_formula(iter(nodes))
+        return self._formulas[key]
 
     def _to_formula(self, nodes: Iterator[Any]) -> Formula:
         node = next(nodes)
