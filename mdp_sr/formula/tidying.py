@@ -13,7 +13,7 @@ from mdp_sr.formula.simplification import simplify
 _SUMS = ("add", "sub")
 _ARITHMETIC = (*_SUMS, "mul", "div", "neg", "inv")
 _LARGEST_FACTORED = 70
-_DENOMINATORS = (2, 3, 4, 6, 8, 9, 12)
+_DENOMINATORS = (2, 3, 4, 6, 7, 8, 9, 11, 12)
 
 
 class Tidier:
