@@ -190,7 +190,8 @@ def test_a_plain_table_with_bounds_and_units():
 
 @pytest.mark.parametrize("part", ["constants", "enumeration", "edits", "genetics", "simplification"])
 def test_each_part_can_be_switched_off(cache, part):
-    whole, partial = (fit(cache, effort=0.002, without=off, jobs=1) for off in ([], [part]))
+    # Four rounds, since simplifying happens between them.
+    whole, partial = (fit(cache, effort=0.008, without=off, jobs=1) for off in ([], [part]))
     assert partial.provenance["progress"] != whole.provenance["progress"]
     assert partial.er["mean"] < min(er["mean"] for er in partial.baselines.values())
 
