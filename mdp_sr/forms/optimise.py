@@ -47,7 +47,7 @@ def solve_many(
 ) -> list[Solution | Failure]:
     """Solve each row of a table of parameters. An instance that fails or does not converge gives a Failure.
 
-    Solutions are cached by the model's code, the parameters and the solver's accuracy.
+    A solution is cached for as long as the model gives the same rates, costs and moves for that instance.
     """
     return solve_each(load_model(model), instances, jobs)
 

@@ -9,10 +9,8 @@ from mdp_sr.formula.complexity import complexity
 from mdp_sr.formula.parts import linked
 from mdp_sr.policy.front import size_of
 from mdp_sr.regression.problem import Member, is_law
-from mdp_sr.regression.search import Method
+from mdp_sr.regression.search import PRICE, Method
 
-_PRICE = 0.015
-"""The share by which one more step of complexity must lower the score to be chosen."""
 _WORTH_OF_A_LAW = 15
 """In steps of complexity."""
 
@@ -67,7 +65,7 @@ def front_of(
     It is the simplest whose score cannot be told from the best. Scores that differ by much less than
     `negligible` count as equal. Among few noisy `samples` a node can gain by chance, so it must gain more.
     """
-    price = max(_PRICE, 4 / samples)
+    price = max(PRICE, 4 / samples)
 
     def merit(row: Row) -> tuple[float, float]:
         score = math.inf if math.isnan(row.score) else row.score

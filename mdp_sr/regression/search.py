@@ -19,6 +19,8 @@ from mdp_sr.regression.problem import Member, Problem, Scorer, is_law
 from mdp_sr.regression.settings import Settings
 from mdp_sr.runtime import Checkpoint, Deadline, InputError, parallel_map, progress
 
+PRICE = 0.015
+"""The share by which one more step of complexity must lower a score to be worth it."""
 _ROWS = 4000
 _POINTS = 4096
 _ISLANDS = 8
@@ -221,7 +223,7 @@ class _Run:
     def _standing(self, members: list[Member]) -> float:
         merit, shown = self._method.merit, self._problem.loss.shown
         return min(
-            (merit(shown(m.loss), m.formula.size, complexity(m.formula), 0.015) for m in members),
+            (merit(shown(m.loss), m.formula.size, complexity(m.formula), PRICE) for m in members),
             default=1e300,
         )
 
