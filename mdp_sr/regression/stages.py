@@ -60,10 +60,11 @@ class Stages:
         """The finalists, scored by their tabulated cost."""
         several, rows = len(self._keys) > 1, self._stage(self._keys, 0)
         rows = self._teams() if several else rows
+        # Only once: weights that followed each stage's choice would swing from one side to the other.
+        self._training.balance({kind: sum(each.values()) for kind, each in self._scores.items()})
         try:
             for stage in range(1, len(self._plan)):
                 if keys := self._open_keys():
-                    self._training.balance({kind: sum(each.values()) for kind, each in self._scores.items()})
                     self._training.mend(self._written_out({}))
                     rows = (rows if several else []) + self._stage(keys, stage)
             # A formula that mends one weak spot may have another, so the choice must survive a search too.

@@ -22,15 +22,15 @@ from mdp_sr.regression.request import Request
 from mdp_sr.runtime import Deadline
 
 _SHARES = {"own": 1.0, "infill": 0.15, "far": 0.1, "weak spots": 0.04}
-"""What all the instances of a kind count for together."""
+"""What all the instances of a kind count for together, until the first formula shows what is hard."""
 _COUNTS = {"infill": 64, "far": 200, "weak spots": 120}
 """How many are solved at full effort, if an instance has no more than _USUAL_STATES on average."""
 _USUAL_STATES = 16_000
 _FURTHER, _FURTHEST = 4.0, 10.0
 """How far out the search trains, and how far a formula must be defined if a model says what makes sense."""
-GOOD_SCORES = {"own": 0.03, "far": 0.4}
+GOOD_SCORES = {"own": 0.03, "far": 1.0}
 """Per cent. Below these, little is left to gain."""
-_MOST_FAVOUR, _MOST_FAR = 3, 0.2
+_MOST_FAVOUR, _MOST_FAR = 3, 0.25
 _POOL = 2048
 _SECONDS_TO_MEND = 60
 _SOLVING_SHARE = 0.15
@@ -116,11 +116,14 @@ class Training:
 
 
 def balanced_shares(scores: Mapping[str, float]) -> dict[str, float]:
-    """Weight moves to the dataset's own instances, or to the far ones, as their scores leave more to gain."""
+    """Weight moves to the dataset's own instances, or to the far ones, as their scores leave more to gain.
+
+    It moves steeply, since a middling weight gives a formula that is good neither inside nor far outside.
+    """
     own, far = (max(scores[kind] / good, 1) for kind, good in GOOD_SCORES.items())
     own = min(own, _MOST_FAVOUR)
-    others = {kind: share / own for kind, share in _SHARES.items()}
-    return others | {"own": _SHARES["own"], "far": min(_SHARES["far"] * (far / own) ** 2, _MOST_FAR)}
+    others = {kind: share / own**2 for kind, share in _SHARES.items()}
+    return others | {"own": _SHARES["own"], "far": _MOST_FAR * min(far / own, 1) ** 3}
 
 
 def most_states(counts: ArrayLike) -> float:

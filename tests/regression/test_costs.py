@@ -38,7 +38,12 @@ def test_small_errors_are_free_only_while_a_law_is_in_reach(cost):
 
 @pytest.mark.parametrize(
     ("own", "far", "infill_share", "far_share"),
-    [(0.01, 0.1, 0.15, 0.1), (0.06, 0.1, 0.075, 0.025), (0.06, 0.8, 0.075, 0.1), (9, 99, 0.05, 0.2)],
+    [
+        (0.01, 0.1, 0.15, 1 / 4),
+        (0.06, 0.1, 0.15 / 4, 1 / 32),
+        (0.06, 2, 0.15 / 4, 1 / 4),
+        (9, 99, 0.15 / 9, 1 / 4),
+    ],
 )
 def test_weight_moves_to_where_most_is_left_to_gain(own, far, infill_share, far_share):
     shares = balanced_shares({"own": own, "far": far})
