@@ -10,6 +10,7 @@ import pandas as pd
 from mdp_sr.dataset import CostTable
 from mdp_sr.forms import to_level
 from mdp_sr.formula import Formula
+from mdp_sr.formula.arranging import arranged
 from mdp_sr.models import outputs_of
 from mdp_sr.regression.costs import TabulatedCost
 from mdp_sr.regression.curves import directions, fitted_table
@@ -76,6 +77,8 @@ class Stages:
                 rows = self._judged(key, self._table(key), self._plan[-1], None)
         except KeyboardInterrupt:
             self._record.interrupt()
+        if not self._request.has_shape:
+            rows = [row._replace(formulas=arranged(row.formulas)) for row in rows]
         return [row for row in rows if row.size <= self._request.settings.max_size]
 
     def _open_keys(self) -> list[str]:

@@ -4,6 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdp_sr.formula import call, name, number, parse
+from mdp_sr.formula.arranging import arranged
+from mdp_sr.formula.parts import linked
 from mdp_sr.formula.simplification import Simplifier, simplify
 
 LEAVES = st.sampled_from([*map(name, "xyz"), *map(number, (-1, 0.5, 1, 2, 1.7, -0.3))])
@@ -57,3 +59,35 @@ def test_arrangements_of_one_formula_come_out_alike():
 
 def test_brings_in_no_operator_that_was_not_allowed():
     assert str(Simplifier(["add", "mul"])(parse("x*x*x"))) == "x*x*x"
+
+
+@settings(max_examples=300)
+@given(FORMULAS)
+def test_arranging_keeps_the_value_and_every_name_and_number(formula):
+    neat = arranged({"T": formula})["T"]
+    before, after = formula.evaluate(POINTS), neat.evaluate(POINTS)
+    defined = np.abs(before) < 1e6
+    leaves = [sorted(str(node) for node in each.nodes() if not node.args) for each in (formula, neat)]
+    assert neat.size == formula.size
+    assert leaves[0] == leaves[1]
+    np.testing.assert_allclose(after[defined], before[defined], rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1.75 + (y - 1.5*rho)", "y - 1.5*rho + 1.75"),
+        ("a - (b - (c - 2))", "a - b + c - 2"),
+        ("1 - (a + b)", "1 - a - b"),
+        ("mu*(sqrt(y)*(h/g))/nu/3.25", "mu*h*sqrt(y)/(3.25*g*nu)"),
+        ("log(a/(b/c))", "log(a*c/b)"),
+        ("x**(2/3)*(y*(1/3))", "1/3*y*x**(2/3)"),
+    ],
+)
+def test_arranging_drops_needless_brackets(text, expected):
+    assert str(arranged({"T": parse(text)})["T"]) == expected
+
+
+def test_an_arranged_threshold_still_holds_the_other():
+    neat = arranged({"s": parse("1 + d"), "S": parse("2 + (sqrt(K) + (1 + d))")})
+    assert linked(neat) == {"s": parse("d + 1"), "S": parse("sqrt(K) + s + 2")}
