@@ -118,12 +118,12 @@ class Training:
 def balanced_shares(scores: Mapping[str, float]) -> dict[str, float]:
     """Weight moves to the dataset's own instances, or to the far ones, as their scores leave more to gain.
 
-    It moves steeply, since a middling weight gives a formula that is good neither inside nor far outside.
+    Where both are hard, the own come first: a search that far instances lead ends worse on both.
     """
     own, far = (max(scores[kind] / good, 1) for kind, good in GOOD_SCORES.items())
     own = min(own, _MOST_FAVOUR)
     others = {kind: share / own**2 for kind, share in _SHARES.items()}
-    return others | {"own": _SHARES["own"], "far": _MOST_FAR * min(far / own, 1) ** 3}
+    return others | {"own": _SHARES["own"], "far": _MOST_FAR * (min(far, own**0.5) / own) ** 3}
 
 
 def most_states(counts: ArrayLike) -> float:

@@ -41,8 +41,8 @@ def test_small_errors_are_free_only_while_a_law_is_in_reach(cost):
     [
         (0.01, 0.1, 0.15, 1 / 4),
         (0.06, 0.1, 0.15 / 4, 1 / 32),
-        (0.06, 2, 0.15 / 4, 1 / 4),
-        (9, 99, 0.15 / 9, 1 / 4),
+        (0.06, 1.25, 0.15 / 4, 125 / 2048),
+        (9, 99, 0.15 / 9, 1 / (4 * 27**0.5)),
     ],
 )
 def test_weight_moves_to_where_most_is_left_to_gain(own, far, infill_share, far_share):
