@@ -1,9 +1,9 @@
 """Terms and factors in the order of a textbook. Unlike simplifying, this leaves every constant as it is."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial, reduce
 
 from mdp_sr.formula.expression import Formula, call
+from mdp_sr.formula.simplification import multiplied
 
 
 def arranged(formulas: Mapping[str, Formula]) -> dict[str, Formula]:
@@ -44,5 +44,4 @@ def _product(factors: list[tuple[Formula, bool]]) -> Formula:
     """Numbers come first, and then names."""
     factors.sort(key=lambda factor: (bool(factor[0].names), bool(factor[0].args)))
     top, bottom = ([factor for factor, way in factors if way == above] for above in (True, False))
-    multiplied = partial(reduce, partial(call, "mul"))
     return call("div", multiplied(top), multiplied(bottom)) if bottom else multiplied(top)

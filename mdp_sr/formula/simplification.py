@@ -219,10 +219,10 @@ class Simplifier:
             above.insert(0, number(scale))
         elif scale < 0:
             above[0] = call("neg", above[0])
-        return call("div", _multiplied(above), _multiplied(below)) if below else _multiplied(above)
+        return call("div", multiplied(above), multiplied(below)) if below else multiplied(above)
 
 
-def _multiplied(factors: list[Formula]) -> Formula:
+def multiplied(factors: list[Formula]) -> Formula:
     return reduce(lambda left, right: call("mul", left, right), factors)
 
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
-from functools import partial, reduce
+from functools import partial
 
 from mdp_sr.formula.complexity import is_round, with_fractions
 from mdp_sr.formula.expression import Formula, call, name, number
 from mdp_sr.formula.reader import parse
-from mdp_sr.formula.simplification import simplify
+from mdp_sr.formula.simplification import multiplied, simplify
 
 _SUMS = ("add", "sub")
 _ARITHMETIC = (*_SUMS, "mul", "div", "neg", "inv")
@@ -120,9 +120,7 @@ def _in_fractions(node: Formula) -> Formula:
         first, bottom = number(ratio.numerator), [number(ratio.denominator), *bottom]
         if rest and abs(first.value) == 1:
             first = rest.pop(0) if first.value > 0 else call("neg", rest.pop(0))
-    sides = [
-        reduce(partial(call, "mul"), map(_in_fractions, side)) for side in ([first, *rest], bottom) if side
-    ]
+    sides = [multiplied([*map(_in_fractions, side)]) for side in ([first, *rest], bottom) if side]
     return call("div", *sides) if bottom else sides[0]
 
 
