@@ -118,7 +118,7 @@ class Training:
 def balanced_shares(scores: Mapping[str, float]) -> dict[str, float]:
     """Weight moves to the dataset's own instances, or to the far ones, as their scores leave more to gain.
 
-    Where both are hard, the own come first: a search that far instances lead ends worse on both.
+    Where both are hard, the own come first: more weight far outside costs much inside, for an unsure gain.
     """
     own, far = (max(scores[kind] / good, 1) for kind, good in GOOD_SCORES.items())
     own = min(own, _MOST_FAVOUR)
