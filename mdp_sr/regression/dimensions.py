@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial, reduce
 
 from mdp_sr.formula import Formula, call, name, number
 from mdp_sr.formula.units import Unit, unit_text
@@ -30,9 +31,10 @@ class Dimensions:
         self.units = {key: code(units.get(key, {})) for key in names}
         self.result = code(result)
         self.shortest: dict[int, list[Product]] = {}
-        self.groups: list[Formula] = []
-        """The pure numbers that are products of the names, and hold no smaller such product."""
+        self._groups: list[Product] = []
         self._find_products()
+        self.groups = [*map(_multiplied, self._groups)]
+        """The pure numbers that are products of the names, and hold no smaller such product."""
         if self.result and not {self.result, 2 * self.result} & self.shortest.keys():
             raise InputError(f"no product of the inputs has the unit {unit_text(result)}: check the units")
 
@@ -57,7 +59,22 @@ class Dimensions:
         for degree, same in itertools.groupby(pure, len):
             kept = [product for product in same if degree <= 3 or not covered.issuperset(dict(product))]
             covered.update(key for product in kept for key, _ in product)
-            self.groups += map(_multiplied, kept)
+            self._groups += kept
+
+    def binomials(self, operators: Sequence[str]) -> Iterator[Formula]:
+        """Each sum or difference of two pure numbers, with common factors taken out, and one over it.
+
+        Enumeration by length would reach these late, and write them with more nodes than they need.
+        """
+        pure = [((key, 1),) for key, unit in self.units.items() if not unit] + self._groups
+        terms = [Counter(product) for group in pure for product in (group, _inverse(group))]
+        for place, term in enumerate(terms):
+            for other, operator in itertools.product([Counter(), *terms[:place]], operators):
+                common = tuple((term & other).elements())
+                rests = (tuple(rest.elements()) for rest in (term - other, other - term))
+                bracket = call(operator, *map(_multiplied, rests))
+                yield _multiplied(common, bracket)
+                yield call("div", _multiplied(_inverse(common)), bracket)
 
     def scales(self) -> list[Formula]:
         """The shortest formulas that have the result's unit."""
@@ -86,8 +103,11 @@ def _holds(product: Product, part: Product) -> bool:
     )
 
 
-def _multiplied(product: Product) -> Formula:
-    first, rest = (name(product[0][0]), product[1:]) if product[0][1] > 0 else (number(1), product)
-    return reduce(
-        lambda left, factor: call("mul" if factor[1] > 0 else "div", left, name(factor[0])), rest, first
-    )
+def _inverse(product: Product) -> Product:
+    return tuple((key, -sign) for key, sign in product)
+
+
+def _multiplied(product: Product, *more: Formula) -> Formula:
+    above = [name(key) for key, sign in product if sign > 0] + [*more]
+    top = reduce(partial(call, "mul"), above or [number(1)])
+    return reduce(partial(call, "div"), (name(key) for key, sign in product if sign < 0), top)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -150,14 +151,16 @@ def _shares(whole: Scorer, population: list[Formula]) -> np.ndarray:
 
 
 def _library(problem: Problem, dimensions: Dimensions, settings: Settings, limit: int) -> Library:
-    """Shapes over the names, their pure ratios, and the number 1."""
+    """Shapes over the number 1, the names, their pure ratios, and the sums of two of those."""
     points = problem.domain.thinned(_PROBES, np.random.default_rng(0)).points[0]
     named = dict(zip(problem.names, points, strict=True))
+    binomials = dimensions.binomials([key for key in ("add", "sub") if key in settings.operators])
     leaves = {
         1: [Shape(number(1), 0, np.ones(points.shape[1]))]
         + [Shape(name(key), dimensions.units[key], values) for key, values in named.items()],
         2: [Shape(group, 0, group.evaluate(named)) for group in dimensions.groups]
         + [Shape(scale, dimensions.result, scale.evaluate(named)) for scale in dimensions.scales()],
+        4: [Shape(both, 0, both.evaluate(named)) for both in islice(binomials, limit // 4)],
     }
     shelves: dict[int, list] = {}
     for shape in enumerate_shapes(leaves, settings.operators, limit):

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,6 +26,21 @@ N_POLICY = np.sqrt(2 * X.K * X.lam * (1 - X.rho) / X.h)
 
 def test_groups_follow_from_the_units():
     assert [str(group) for group in DIMENSIONS.groups] == ["lam*K/h"]
+
+
+def test_binomials_are_every_sum_of_two_pure_numbers_and_its_inverse_in_factored_form():
+    units = {"a": "time", "b": "time", "rate": "1/time", "p": ""}
+    parsed = {key: parse_unit(text) for key, text in units.items()}
+    dimensions = Dimensions(list(units), parsed, {})
+    a, b, rate, p = point = (2.0, 7.0, 0.3, 0.11)
+    pure = [1, *(value**sign for value in (p, a * rate, b * rate, a / b) for sign in (1, -1))]
+    sums = [(one + other) ** sign for one, other in itertools.combinations(pure, 2) for sign in (1, -1)]
+    found = {
+        f: float(f.evaluate(dict(zip(units, point, strict=True)))) for f in dimensions.binomials(["add"])
+    }
+    assert sorted(found.values()) == pytest.approx(sorted(sums))
+    assert all(unit_of(formula, parsed) == {} for formula in found)
+    assert [f.size for f, value in found.items() if value == pytest.approx(rate * (a + b))] == [5]
 
 
 @given(st.integers(0, 2**32 - 1))
