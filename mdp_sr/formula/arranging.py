@@ -1,8 +1,8 @@
-"""Terms and factors in the order of a textbook. Unlike simplifying, this leaves every constant as it is."""
+"""Terms and factors in the order of a textbook. Unlike simplifying, this folds no constants."""
 
 from collections.abc import Iterator, Mapping
 
-from mdp_sr.formula.expression import Formula, call
+from mdp_sr.formula.expression import Formula, call, number
 from mdp_sr.formula.simplification import multiplied
 
 
@@ -15,7 +15,9 @@ def arranged(formulas: Mapping[str, Formula]) -> dict[str, Formula]:
 
     def rewritten(node: Formula) -> Formula:
         if node.op in ("add", "sub"):
-            return _sum([*operands(node, "add", "sub", True)])
+            terms = [*operands(node, "add", "sub", True)]
+            holds_whole = any(part in wholes for arg in node.args for part in arg.nodes())
+            return _sum(terms if holds_whole else _signed(terms))
         if node.op in ("mul", "div"):
             return _product([*operands(node, "mul", "div", True)])
         return Formula(node.op, tuple(map(rewritten, node.args))) if node.args else node
@@ -38,6 +40,18 @@ def _sum(terms: list[tuple[Formula, bool]]) -> Formula:
     for term, added in terms:
         total = call("add" if added else "sub", total, term)
     return total
+
+
+def _signed(terms: list[tuple[Formula, bool]]) -> list[tuple[Formula, bool]]:
+    """Those that start with a minus sign are subtracted instead, if that leaves one to lead."""
+    signed = [(bare := _unsigned(term), added == (bare == term)) for term, added in terms]
+    return signed if any(added for _, added in signed) else terms
+
+
+def _unsigned(term: Formula) -> Formula:
+    if term.op in ("mul", "div"):
+        return call(term.op, _unsigned(term.args[0]), term.args[1])
+    return number(-term.value) if term.op == "number" and term.value < 0 else term
 
 
 def _product(factors: list[tuple[Formula, bool]]) -> Formula:

@@ -67,7 +67,7 @@ def test_arranging_keeps_the_value_and_every_name_and_number(formula):
     neat = arranged({"T": formula})["T"]
     before, after = formula.evaluate(POINTS), neat.evaluate(POINTS)
     defined = np.abs(before) < 1e6
-    leaves = [sorted(str(node) for node in each.nodes() if not node.args) for each in (formula, neat)]
+    leaves = [sorted(str(n).lstrip("-") for n in each.nodes() if not n.args) for each in (formula, neat)]
     assert neat.size == formula.size
     assert leaves[0] == leaves[1]
     np.testing.assert_allclose(after[defined], before[defined], rtol=1e-6, atol=1e-7)
@@ -78,6 +78,8 @@ def test_arranging_keeps_the_value_and_every_name_and_number(formula):
     [
         ("1.75 + (y - 1.5*rho)", "y - 1.5*rho + 1.75"),
         ("a - (b - (c - 2))", "a - b + c - 2"),
+        ("-1.5*rho + y + 1.75", "y - 1.5*rho + 1.75"),
+        ("-0.5 - log(b)", "-0.5 - log(b)"),
         ("1 - (a + b)", "1 - a - b"),
         ("mu*(sqrt(y)*(h/g))/nu/3.25", "mu*h*sqrt(y)/(3.25*g*nu)"),
         ("log(a/(b/c))", "log(a*c/b)"),
@@ -91,3 +93,5 @@ def test_arranging_drops_needless_brackets(text, expected):
 def test_an_arranged_threshold_still_holds_the_other():
     neat = arranged({"s": parse("1 + d"), "S": parse("2 + (sqrt(K) + (1 + d))")})
     assert linked(neat) == {"s": parse("d + 1"), "S": parse("sqrt(K) + s + 2")}
+    negative = arranged({"s": parse("-2*d"), "S": parse("K + -2*d")})
+    assert linked(negative)["S"] == parse("K + s")
