@@ -9,6 +9,8 @@ from scipy.special import expit, logit
 
 from mdp_sr.dataset.axes import Range
 from mdp_sr.dataset.design import Design, refusals
+from mdp_sr.forms import Solution
+from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model
 from mdp_sr.models.queues import as_floats
 
@@ -18,6 +20,7 @@ _EDGE = 0.04
 """The share of draws that fall at each end of a range, where formulas break."""
 _INSIDE = 1e-3
 """Draws stay this far from the ends, so that none repeats a corner of a grid."""
+_PROBES, _PROBE_STATES = 3, 20_000
 
 
 def continuous(design: Design, factor: float = 1.0) -> dict[str, Range]:
@@ -35,6 +38,14 @@ class Region:
     def __init__(self, model: type[Model], design: Design, factor: float = 1.0, closed: bool = False) -> None:
         self._model, self._factor, self._closed = model, factor, closed
         self._inner, self._ranges = continuous(design), continuous(design, factor)
+        for name, span in self._inner.items():
+            if (
+                span.widen
+                and span.low > 0
+                and span.high < 1 < span.high * factor
+                and _passes_one(model, design, name)
+            ):
+                self._ranges[name] = replace(span, low=span.low / factor, high=span.high * factor)
         self._design = replace(
             design if factor == 1 else design.unsampled(),
             vary={**design.vary, **{name: replace(span, log=False) for name, span in self._ranges.items()}},
@@ -90,6 +101,16 @@ class Region:
             if span := self._ranges.get(name):
                 linear[:, column] = (_spread(span, unit[:, column]) - span.low) / (span.high - span.low)
         return np.where(unit % 1 == 0, unit, linear.clip(0, 1))
+
+
+def _passes_one(model: type[Model], design: Design, name: str) -> bool:
+    """Whether a factor sampled below 1 is a plain ratio. A load or a chance must not be widened past 1."""
+    if not model.makes_sense_if:
+        return False
+    beyond = replace(design.unsampled(), vary={**design.vary, name: Range(1, 1.5)})
+    probes = Region(model, beyond).sample(_PROBES, np.random.default_rng(0))
+    results = solve_each(model, probes, 1, most_states=_PROBE_STATES) if len(probes) else []
+    return sum(isinstance(result, Solution) for result in results) == _PROBES
 
 
 def _spread(span: Range, unit: np.ndarray) -> np.ndarray:
