@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 
 from mdp_sr.formula import Formula, call, name, number
+from mdp_sr.formula.simplification import multiplied
 from mdp_sr.formula.units import Unit, unit_text
 from mdp_sr.runtime import InputError
 
@@ -109,5 +110,5 @@ def _inverse(product: Product) -> Product:
 
 def _multiplied(product: Product, *more: Formula) -> Formula:
     above = [name(key) for key, sign in product if sign > 0] + [*more]
-    top = reduce(partial(call, "mul"), above or [number(1)])
+    top = multiplied(above or [number(1)])
     return reduce(partial(call, "div"), (name(key) for key, sign in product if sign < 0), top)
