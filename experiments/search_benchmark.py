@@ -3,7 +3,7 @@
 Needs the extra `bench`. Each peer gets the CPU time of our whole `fit`, costing included, on one core. It
 sees rows drawn so that least squares is the paper's wRMSE under the weights rho**x. Its formulas are
 simplified before they are measured, and at each size its best on the test instances counts; ours is
-chosen without them.
+chosen without them. Outside the race, our search runs once more with the instances that it adds by default.
 """
 
 import argparse
@@ -28,6 +28,7 @@ MODEL = "write-behind"
 INPUTS = ["beta1", "a", "b", "rho", "x"]  # lam is 1 throughout, so the peers are spared the units.
 SIZES = range(9, 26)
 ROWS = 1000
+WITH_INFILL = "mdp-sr, with infill"
 INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 
 
@@ -100,16 +101,22 @@ def peer_front(texts, X, y, test):
                 continue
 
 
+def our_front(name, policy, seconds):
+    for size in SIZES:
+        er = [row.er for row in policy.front if row.size <= size][-1]
+        yield {"search": name, "size": size, "seconds": seconds} | er
+
+
 def one_seed(design, seed, effort):
     dataset = mdp_sr.build_dataset(MODEL, design, seed=seed, jobs=1)
     mdp_sr.fit(dataset, shape="c0", without=["infill"], jobs=1)  # Solve and compile off the clock.
     start = time.process_time()
     policy = mdp_sr.fit(dataset, effort=effort, without=["infill"], seed=seed, jobs=1)
     seconds = time.process_time() - start
-    for size in SIZES:
-        yield {"search": "mdp-sr", "size": size, "seconds": seconds} | [
-            r.er for r in policy.front if r.size <= size
-        ][-1]
+    yield from our_front("mdp-sr", policy, seconds)
+    start = time.process_time()
+    filled = mdp_sr.fit(dataset, effort=effort, seed=seed, jobs=1)
+    yield from our_front(WITH_INFILL, filled, time.process_time() - start)
 
     rows = dataset.rows(("train", "validation"), copies=False)
     chance = (rows["weight_load"] / rows["threshold"].clip(lower=1) ** 2).to_numpy()
@@ -155,13 +162,16 @@ def main():
         design = mdp_sr.load_design(mdp_sr.load_model(MODEL)).instances()
         design = design.sample(options.instances, random_state=0).sort_index()
         results = pd.DataFrame(
-            [row for seed in range(options.seeds) for row in one_seed(design, seed, options.effort)]
+            row | {"seed": seed}
+            for seed in range(options.seeds)
+            for row in one_seed(design, seed, options.effort)
         )
-    draw(results, options.plot)
+    draw(results[results["search"] != WITH_INFILL], options.plot)
     print(results.groupby("search")["seconds"].mean().round().to_string())
     table = results.pivot_table(["median", "p95", "mean"], "size", "search", "median")
-    table["mean", "our worst seed"] = results.query("search == 'mdp-sr'").groupby("size")["mean"].max()
     print(f"Test E_r in per cent, median over seeds\n{table.to_string(float_format='%.3g')}")
+    by_seed = results[results["search"] != "gplearn"].pivot_table("mean", "size", ["search", "seed"])
+    print(f"Its mean, by seed\n{by_seed.to_string(float_format='%.3g')}")
 
 
 if __name__ == "__main__":
