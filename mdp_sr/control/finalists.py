@@ -11,7 +11,8 @@ from mdp_sr.control.halving import halve
 from mdp_sr.control.lines import rank_within
 from mdp_sr.control.rollout import MUTATING, RACING, draw_starts
 from mdp_sr.formula import Formula
-from mdp_sr.formula.complexity import complexity, with_digits, with_plain_numbers
+from mdp_sr.formula.complexity import complexity
+from mdp_sr.formula.constants import with_digits, with_plain_numbers
 from mdp_sr.formula.fitting import free_slots
 from mdp_sr.formula.group import Group, grouped, members
 from mdp_sr.formula.program import to_formula, to_program

@@ -11,7 +11,8 @@ import numpy as np
 from numba import njit
 
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.complexity import is_round, is_settled
+from mdp_sr.formula.complexity import is_settled
+from mdp_sr.formula.constants import is_round
 from mdp_sr.formula.evaluation import apply_binary, apply_unary
 from mdp_sr.formula.program import Program, kernel, starts_of
 

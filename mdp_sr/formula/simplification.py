@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection
 from functools import reduce
 
-from mdp_sr.formula.complexity import is_round
+from mdp_sr.formula.constants import is_round
 from mdp_sr.formula.expression import Formula, call, number
 from mdp_sr.formula.operators import OPERATORS
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.complexity import LARGEST_ROUND, parent_of, round_price
+from mdp_sr.formula.complexity import parent_of, round_price
+from mdp_sr.formula.constants import LARGEST_ROUND
 from mdp_sr.formula.fitting import Rows, damped_solution, linearise, normal_equations
 from mdp_sr.formula.program import Program, copied, joined, kernel, part, spliced, starts_of
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from functools import partial
 
-from mdp_sr.formula.complexity import is_round, with_fractions
+from mdp_sr.formula.constants import is_round, with_fractions
 from mdp_sr.formula.expression import Formula, call, name, number
 from mdp_sr.formula.reader import parse
 from mdp_sr.formula.simplification import multiplied, simplify

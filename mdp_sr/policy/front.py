@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple
 
 from mdp_sr.formula import Formula
-from mdp_sr.formula.complexity import complexity, fitted_constants
+from mdp_sr.formula.constants import fitted_constants
 from mdp_sr.formula.parts import linked
 
 STATISTICS = ("median", "p95", "mean", "max")
@@ -49,6 +49,8 @@ class FrontRow:
     @property
     def complexity(self) -> int:
         """Of all its formulas: their nodes, and more for digits, free exponents and rare functions."""
+        from mdp_sr.formula.complexity import complexity  # Reading a policy should not load Numba.
+
         return sum(map(complexity, linked(self.formulas).values()))
 
     @property

@@ -9,7 +9,8 @@ import numpy as np
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.complexity import complexity, with_digits, with_fractions
+from mdp_sr.formula.complexity import complexity
+from mdp_sr.formula.constants import with_digits, with_fractions
 from mdp_sr.formula.fitting import free_slots
 from mdp_sr.formula.program import Program, starts_of, to_formula, to_program, units_of
 from mdp_sr.formula.simplification import Simplifier

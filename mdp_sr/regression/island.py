@@ -10,7 +10,8 @@ import numpy as np
 
 from mdp_sr.formula import OPERATORS, Formula, call, name, number
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.complexity import complexity, with_plain_numbers, written_size
+from mdp_sr.formula.complexity import complexity, written_size
+from mdp_sr.formula.constants import with_plain_numbers
 from mdp_sr.formula.library import Library
 from mdp_sr.formula.program import to_formula, to_program
 from mdp_sr.formula.shapes import Shape, enumerate_shapes

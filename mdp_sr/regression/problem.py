@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.formula import Formula
-from mdp_sr.formula.complexity import fitted_constants
+from mdp_sr.formula.constants import fitted_constants
 from mdp_sr.formula.evaluation import run
 from mdp_sr.formula.fitting import fit_constants, free_slots, is_regular
 from mdp_sr.formula.program import Program, to_formula, to_program

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mdp_sr.formula import parse
-from mdp_sr.formula.complexity import (
-    complexity,
+from mdp_sr.formula.complexity import complexity
+from mdp_sr.formula.constants import (
     fitted_constants,
     is_round,
     with_fractions,

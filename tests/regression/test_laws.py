@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from mdp_sr import InputError, ThresholdPolicy, build_dataset, discover, evaluate, fit, load_model, parse
-from mdp_sr.formula.complexity import fitted_constants
+from mdp_sr.formula.constants import fitted_constants
 from mdp_sr.regression.responses import response_table
 
 N_POLICY = "sqrt(2*K*lam*(1 - rho)/h + 0.25)"
