@@ -1,11 +1,11 @@
-"""Where Numba keeps this package's compiled kernels, and when they are out of date.
+"""Where Numba keeps this package's compiled kernels, when they are out of date, and their progress.
 
 Left to itself, Numba watches only a kernel's own file, and fails on import if it has nowhere to write.
 """
 
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from numbers import Number
 from pathlib import Path
@@ -16,6 +16,7 @@ from mdp_sr.runtime.cache import kernel_folder
 from mdp_sr.runtime.digests import digest
 from mdp_sr.runtime.errors import InputError
 from mdp_sr.runtime.files import check_writable
+from mdp_sr.runtime.reporting import aside
 
 _stamps: dict[str, str] = {}
 
@@ -86,7 +87,7 @@ class _Locator:
 
 def _take_over() -> None:
     """Other packages' kernels stay as Numba has them."""
-    from numba.core import caching, dispatcher
+    from numba.core import caching, dispatcher, event
 
     class Located(caching.CompileResultCacheImpl):
         _locator_classes = [_Locator]
@@ -104,6 +105,20 @@ def _take_over() -> None:
             with suppress(OSError):
                 super().save_overload(*arguments)
 
+    class Progress(event.Listener):
+        """Compilations nest, and Numba's lock keeps them to one thread at a time."""
+
+        open: list[ExitStack] = []
+
+        def on_start(self, started: Any) -> None:
+            self.open.append(ExitStack())
+            if _is_ours((function := started.data["dispatcher"].py_func).__module__):
+                self.open[-1].enter_context(aside("Kernels", f"compiling {function.__name__}"))
+
+        def on_end(self, ended: Any) -> None:
+            self.open.pop().close()
+
+    event.register("numba:compile", Progress())
     usual = caching.FunctionCache
     vars(dispatcher)["FunctionCache"] = lambda function: (
         KernelCache if _is_ours(function.__module__) else usual

@@ -1,5 +1,6 @@
 """Independent tasks on local cores or on a Dask cluster, through joblib."""
 
+import math
 import multiprocessing
 import os
 import signal
@@ -25,23 +26,35 @@ _LEAST_TASKS_IN_FLIGHT = 64  # Leaves work for workers that join later.
 
 _client: ContextVar[Any] = ContextVar("client", default=None)
 _in_worker: ContextVar[bool] = ContextVar("in_worker", default=False)
+_compiled: set[str] = set()
 
 
 def parallel_map(
-    function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None = None
+    function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None = None, *, kernels: str = ""
 ) -> Iterator[Result]:
     """Yield `function(item)` for each item, in order, as soon as it is ready.
 
     `jobs` is the number of local processes: None or -1 for all cores, 1 for this process. Inside
     `cluster(address)` the cluster's workers are used instead. Every task gets one BLAS thread, so that
     its result does not depend on where it ran. Warnings and exceptions reach the caller.
+
+    `kernels` is any name for the kernels that `function` runs. The first task under each name runs in
+    this process, so that they compile once and local workers only load them.
     """
     if jobs is not None and (not isinstance(jobs, Integral) or (jobs < 1 and jobs != -1)):
         raise InputError(f"jobs must be a whole number from 1, got {jobs!r}; leave it out to use all cores")
     tasks = list(items)
     if not tasks or _in_worker.get() or (_client.get() is None and (jobs == 1 or len(tasks) == 1)):
         return _map_here(function, tasks)
+    if kernels and kernels not in _compiled and _client.get() is None:
+        _compiled.add(kernels)
+        return _map_here_first(function, tasks, jobs)
     return _map_on_workers(function, tasks, jobs)
+
+
+def _map_here_first(function: Callable[[Item], Result], items: list[Item], jobs: int | None) -> Iterator[Any]:
+    yield from _map_here(function, items[:1])
+    yield from _map_on_workers(function, items[1:], jobs)
 
 
 def _map_here(function: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
@@ -131,6 +144,10 @@ def _follow(parent: int) -> None:
     """Leave Ctrl-C to the run that started this local worker, and end when that run is killed."""
     if os.getppid() != parent:
         return
+    from joblib.externals.loky import process_executor
+
+    # loky takes a worker that grows by 300 MB for a leak, warns, and replaces it. A large task does that.
+    vars(process_executor)["_MAX_MEMORY_LEAK_SIZE"] = math.inf
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:

@@ -12,6 +12,7 @@ LOG_SECONDS = 10.0
 
 # True inside reported work and in workers, where a second report would garble the first.
 muted: ContextVar[bool] = ContextVar("muted", default=False)
+_shown: ContextVar["_Report | None"] = ContextVar("shown", default=None)
 
 
 class Advance(Protocol):
@@ -75,8 +76,26 @@ def progress(label: str, total: float | None) -> Iterator[Advance]:
         return
     report = _Report(label, total)
     muted.set(True)
+    _shown.set(report)
     try:
         yield report.advance
     finally:
         muted.set(False)
+        _shown.set(None)
         report.close()
+
+
+@contextmanager
+def aside(label: str, note: str) -> Iterator[None]:
+    """A step that holds other work up. It is noted on that work's progress, or else has its own."""
+    with progress(label, None) as advance:
+        advance()
+        if (report := _shown.get()) is None:
+            yield
+            return
+        before = report.note
+        report.advance(0, note)
+        try:
+            yield
+        finally:
+            report.note = before

@@ -32,6 +32,43 @@ def test_one_job_stays_in_this_process_and_two_do_not():
     assert os.getpid() not in set(parallel_map(lambda _: os.getpid(), range(4), 2))
 
 
+def test_the_first_task_of_new_kernels_runs_here():
+    first, again = (list(parallel_map(lambda _: os.getpid(), range(3), 2, kernels="new")) for _ in range(2))
+    assert [pid == os.getpid() for pid in first + again] == [True] + [False] * 5
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_worker_that_grows_is_not_replaced():
+    def task(i):
+        sys.held = b"x" * 350_000_000 if 2 <= i < 6 else None
+        time.sleep(0.6)
+        return os.getpid()
+
+    assert len(set(parallel_map(task, range(10), 2))) <= 2
+
+
+def test_compiling_shows_as_progress(capsys, monkeypatch):
+    from numba import njit
+
+    import mdp_sr.solver.bellman  # noqa: F401
+
+    def ours():
+        return 1
+
+    monkeypatch.setattr(reporting, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(reporting, "LOG_SECONDS", 0)
+    njit(ours)()
+    assert capsys.readouterr().err == ""
+    ours.__module__ = "mdp_sr.example"
+    njit(ours)()
+    assert "compiling ours" in capsys.readouterr().err
+    with progress("Solving", 1) as advance:
+        advance(njit(ours)())
+    during, after = capsys.readouterr().err.splitlines()
+    assert during.startswith("Solving: 0/1") and during.endswith("compiling ours")
+    assert "compiling" not in after
+
+
 def test_a_dead_worker_is_a_clean_error():
     with pytest.raises(InputError, match="worker process was killed"):
         list(parallel_map(lambda _: os._exit(1), range(2), 2))
