@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from mdp_sr.cli.form_commands import print_chosen_form
 from mdp_sr.cli.printing import (
+    gplearn_record,
     print_er,
+    print_findings,
     print_formulas,
     print_json,
     print_ratios,
@@ -35,8 +37,7 @@ def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) ->
         print(f"\nOn {found['instances']['test']:,} test instances, which the search did not see:")
         print_er({"this formula": policy.er} | policy.rivals)
         print_reference(policy)
-        if not policy.signature.each:
-            print(f"Median threshold error: {found['threshold_error']:.3g}%")
+        print_findings(policy, found, found["instances"]["test"])
     if far := policy.far:
         print(f"\nOn {far.where}:")
         print_er({"this formula": far.er} | far.baselines)
@@ -69,7 +70,9 @@ def _as_json(policy: "ThresholdPolicy") -> dict[str, Any]:
         "far": policy.far and vars(policy.far),
         "form": found.get("form"),
         "front": front,
-        **{key: found.get(key) for key in ("instances", "threshold_error", "extra", "large")},
+        "gplearn": gplearn_record(policy),
+        **{key: found.get(key) for key in ("instances", "threshold_error", "thresholds_found")},
+        **{key: found.get(key) for key in ("wrong_thresholds", "failed_rivals", "extra", "large")},
         "stopped": {key: search["stopped"] for key, search in found["searches"].items()},
     }
 

@@ -7,7 +7,9 @@ import typer
 
 from mdp_sr.cli import common
 from mdp_sr.cli.printing import (
+    gplearn_record,
     print_er,
+    print_findings,
     print_formulas,
     print_json,
     print_ratios,
@@ -97,10 +99,11 @@ def evaluate(
 
 
 def _as_json(result: "Evaluation") -> dict[str, Any]:
-    keys = ["instances", "er", "baselines", "threshold_error", "thresholds_found", "measures"]
-    keys += ["absolute_gap", "converged", "unconfirmed", "all_seeing"]
-    data = {key: getattr(result, key) for key in keys}
+    keys = ["instances", "er", "baselines", "measures", "absolute_gap", "converged", "unconfirmed"]
+    data = {key: getattr(result, key) for key in keys} | result.findings()
     data |= {
+        "all_seeing": result.all_seeing,
+        "gplearn": gplearn_record(result.policy),
         "unstable": int((result.table["cost"] == float("inf")).sum()),
         "failures": list(result.failures.values()),
     }
@@ -123,11 +126,7 @@ def _print_evaluation(result: "Evaluation") -> None:
     )
     if result.policy.signature.each:
         print(f"\n{result.thresholds_found:.4g}% of its choices are optimal.")
-    else:
-        print(
-            f"\n{result.thresholds_found:.4g}% of thresholds are optimal; "
-            f"the median error is {result.threshold_error:.3g}%."
-        )
+    print_findings(result.policy, result.findings(), result.instances)
     if result.measures:
         print()
         print_table(

@@ -15,6 +15,16 @@ def print_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(json.loads(json.dumps(result, default=plain), parse_constant=lambda _: None)))
 
 
+def gplearn_record(policy: "Policy") -> dict[str, Any] | None:
+    """For --json: its formulas, fitness and number of candidates, with its E_r inside and far outside."""
+    from mdp_sr.policy.words import GPLEARN
+
+    if not policy.gplearn_formulas:
+        return None
+    far = policy.far.baselines.get(GPLEARN) if policy.far else None
+    return policy.settings[GPLEARN] | {"er": policy.baselines.get(GPLEARN), "far_er": far}
+
+
 def cell_text(value: Any) -> str:
     if isinstance(value, float):
         return "-" if value != value else f"{value:.3g}" if abs(value) < 1000 else f"{value:.6g}"
@@ -54,6 +64,21 @@ def print_er(summaries: Mapping[str, Mapping[str, float]]) -> None:
 def print_ratios(ratios: Mapping[str, Mapping[str, float]]) -> None:
     header = ["Its cost, in per cent above that of", "mean", "95% from", "to"]
     print_table(header, ([label, *ratio.values()] for label, ratio in ratios.items()))
+
+
+def print_findings(policy: "Policy", findings: Mapping[str, Any], instances: int) -> None:
+    """What goes with a table of E_r: why a rival's is infinite, the errors, and gplearn's formula."""
+    from mdp_sr.policy.words import errors_in_words, failures_in_words
+
+    lines = failures_in_words(findings.get("failed_rivals") or {}, instances)
+    if wrong := findings.get("wrong_thresholds"):
+        lines += errors_in_words(wrong, policy.signature.has_curve)
+    for line in lines:
+        print(line)
+    if policy.gplearn_formulas:
+        print(f"\n{policy.gplearn_title}:")
+        for key, formula in policy.gplearn_formulas.items():
+            print(f"  {key} = {formula}")
 
 
 def print_reference(policy: "Policy") -> None:

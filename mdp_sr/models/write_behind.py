@@ -28,7 +28,11 @@ class WriteBehind(Model):
     # Near a full queue the curve turns back, since arrivals are lost there. That holds for one Q alone.
     not_fitted_if = ["x > 0.6*Q"]
     thresholds = {"flush": Threshold("flush", on="y", limits=(1, "B"))}
-    baselines = {"flush only when forced": "B"}
+    baselines = {
+        # Of the paper's seven, this costs least here. Rounding it up would raise its mean and its tail.
+        "published formula IV": "2*lam*(beta1 + a + b) + 0.75*(a - 2*b)/beta1 + 0.5*x",
+        "flush only when forced": "B",
+    }
 
     def cost_rate(self, s: States) -> ndarray:
         return s.x + s.y

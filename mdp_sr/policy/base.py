@@ -15,7 +15,7 @@ from mdp_sr.policy.decisions import Decision
 from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary, size_of, texts_of
 from mdp_sr.policy.policy_file import PolicyFile, write_policy
 from mdp_sr.policy.signature import Signature
-from mdp_sr.policy.words import ALL_SEEING, BEST_RULE, EXACT, Wording, model_title
+from mdp_sr.policy.words import ALL_SEEING, BEST_RULE, EXACT, GPLEARN, Wording, model_title
 from mdp_sr.runtime import InputError
 
 if TYPE_CHECKING:
@@ -142,6 +142,20 @@ class Policy(ABC):
     def rivals(self) -> dict[str, Summary]:
         """All that is shown beside its E_r."""
         return self.baselines | ({ALL_SEEING: self.all_seeing} if self.all_seeing else {})
+
+    @property
+    def gplearn_formulas(self) -> dict[str, Formula]:
+        """Those that gplearn found in the same fit, if it ran."""
+        return {}
+
+    @property
+    def gplearn_title(self) -> str:
+        record = self.settings[GPLEARN]
+        fitness = {"wrmse": "wRMSE", "wmape": "wMAPE"}.get(str(record.get("fitness")))
+        count = record.get("candidates")
+        under = f" under {fitness}" if fitness else ""
+        effort = f", from {count:,} candidates" if isinstance(count, int) else ""
+        return f"What gplearn, the published method, found{under}{effort}"
 
     @property
     def reference(self) -> str:

@@ -18,20 +18,22 @@ from mdp_sr.forms.form import VISITED
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy.base import Policy
-from mdp_sr.policy.baselines import all_seeing_marks, baseline_marks
-from mdp_sr.policy.cases import Cases
+from mdp_sr.policy.baselines import all_seeing_marks, baseline_marks, rivals_of
 from mdp_sr.policy.ranges import ranges_of
 from mdp_sr.policy.results import Evaluation
-from mdp_sr.policy.solved import SolvedInstances
+from mdp_sr.policy.solved import SolvedInstances, expanded
+from mdp_sr.policy.threshold_errors import ThresholdErrors
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
+from mdp_sr.policy.words import YOUR_RULE
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.batch import map_instances
 from mdp_sr.solver.methods import policy_iteration
 from mdp_sr.solver.simulation import simulate_pair
 from mdp_sr.solver.space import space_of
 
-YOUR_RULE = "your rule"
 _MOST_QUEUES = 5
+
+_Formulas = Mapping[str, Formula]
 
 
 def evaluate(
@@ -43,7 +45,7 @@ def evaluate(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Evaluation:
-    """Cost a policy exactly, beside the model's baselines and, if given, your own `baseline` rule.
+    """Cost a policy exactly, beside the model's baselines, gplearn's formula and your own `baseline` rule.
 
     `design` is a Design, a file, a mapping or a table of instances. By default a fitted policy is costed on
     its test instances, and a typed one on the model's whole design. Each truncation is widened until the
@@ -62,24 +64,23 @@ def evaluate(
         policy = replace(policy, far=policy.far.without(YOUR_RULE))
     if isinstance(design, pd.DataFrame) and len(design) == len(instances):
         instances.index = design.index
-    rival = (
-        None if baseline is None else ThresholdPolicy.from_formula(model, baseline, rounding=policy.rounding)
-    )
+    rivals = {label: expanded(policy.signature, rule) for label, rule in rivals_of(policy, baseline).items()}
     solved = SolvedInstances(model, instances, jobs)
-    results = _run(policy, solved, seed if simulate else None, jobs)
+    results = _run(policy, rivals, solved, seed if simulate else None, jobs)
     _warn_of_trouble(solved, pd.DataFrame(results))
-    runs = [results, *([_run(rival, solved, None, jobs)] if rival else [])]
-    pairs = np.array([[(result["cost"], result["miss"]) for result in run] for run in runs])
+    pairs = np.array([[(result["cost"], result["miss"]), *result["rivals"]] for result in results])
+    pairs = pairs.swapaxes(0, 1)
     solved.reopen(pairs[..., 0])
     baselines = baseline_marks(solved, jobs)
-    costs, (own, *yours) = pairs[0, :, 0], solved.marks(pairs)
-    baselines = dict(zip([YOUR_RULE], yours, strict=False)) | baselines
+    costs, (own, *others) = pairs[0, :, 0], solved.marks(pairs)
+    baselines = dict(zip(rivals, others, strict=True)) | baselines
     all_seeing = all_seeing_marks(solved, jobs)
 
     table = solved.instances.assign(optimal_cost=solved.optimal, cost=costs, er=own.er)
     if own.miss is not None:
         table["miss"] = 100 * own.miss
-    table["threshold_error"], table["found"] = _threshold_errors(policy, solved)
+    errors = ThresholdErrors(policy, solved)
+    table["threshold_error"], table["found"] = errors.error, errors.found
     table["absolute_gap"] = np.abs(costs - solved.optimal)
     table["converged"] = solved.confirmed & [result["converged"] for result in results]
     measures = {
@@ -110,6 +111,7 @@ def evaluate(
         pd.DataFrame(measures, table.index),
         simulation,
         solved.failures,
+        errors.wrong,
     )
 
 
@@ -121,26 +123,46 @@ def is_too_large(policy: Policy, design: Any) -> bool:
 
 
 def _run(
-    policy: ThresholdPolicy, solved: SolvedInstances, seed: int | None, jobs: int | None
+    policy: ThresholdPolicy,
+    rivals: Mapping[str, _Formulas],
+    solved: SolvedInstances,
+    seed: int | None,
+    jobs: int | None,
 ) -> list[dict[str, Any]]:
     if seed is not None and seed < 0:
         raise InputError(f"the seed must be 0 or more, got {seed}")
-    work = functools.partial(_cost_instance, policy.expanded, policy.rounding, seed)
+    work = functools.partial(_cost_instance, policy.expanded, rivals, policy.rounding, seed)
     tasks = list(enumerate(zip(solved.models, solved.solutions, strict=True)))
     return map_instances("Evaluating", work, tasks, jobs)
 
 
 def _cost_instance(
-    formulas: Mapping[str, Formula], rounding: str, seed: int | None, task: tuple[int, tuple[Model, Solution]]
+    formulas: _Formulas,
+    rivals: Mapping[str, _Formulas],
+    rounding: str,
+    seed: int | None,
+    task: tuple[int, tuple[Model, Solution]],
 ) -> dict[str, Any]:
     position, (instance, solution) = task
     coster = Coster(instance, solution.box)
     verdict = coster.of(formulas, rounding)
     result = {key: getattr(verdict, key) for key in ("cost", "miss", "converged", "measures")}
     result["closed_classes"] = verdict.finest.outcome.closed_classes
+    result["rivals"] = [_rival_cost(coster, label, rule, rounding) for label, rule in rivals.items()]
     if seed is not None:
         result["simulation"] = _simulate(coster, verdict, solution, np.random.default_rng([seed, position]))
     return result
+
+
+def _rival_cost(coster: Coster, label: str, formulas: _Formulas, rounding: str) -> tuple[float, float]:
+    """The cost and the miss. Only the user's own rule is theirs to mend, so another that fails gives NaN."""
+    try:
+        verdict = coster.of(formulas, rounding, confirm=label == YOUR_RULE)
+    except InputError:
+        if label == YOUR_RULE:
+            raise
+        return math.nan, math.nan
+    return verdict.cost, verdict.miss
 
 
 def _simulate(
@@ -185,26 +207,6 @@ def _warn_of_trouble(solved: SolvedInstances, results: pd.DataFrame) -> None:
                 f"in {affected.sum()} of {len(costs)} instances, such as {example!r}, the policy {cause}"
             )
             warnings.warn(message, category, stacklevel=3)
-
-
-def _threshold_errors(policy: ThresholdPolicy, solved: SolvedInstances) -> np.ndarray:
-    """Per instance, in per cent: the relative error of the levels, and the share of them that are right."""
-    sums = np.zeros((3, len(solved.models)))
-    for key, formula in policy.expanded.items():
-        rows = solved.rows[key]
-        if sign := policy.signature.outputs[key].sign:  # An index has no right value, only right choices.
-            cases = Cases(rows, [formula], sign)
-            right = cases.optimal_share(formula.evaluate(cases.rows)).reindex(range(len(solved.models)))
-            return 100 * np.array([np.full(len(right), np.nan), right])
-        level, best = policy.levels_at(key, rows), rows["threshold"].to_numpy()
-        right = np.abs(level - rows["target"]) <= 0.5
-        right |= ((rows["kind"] == "lower bound") & (level > best)) | (
-            (rows["kind"] == "upper bound") & (level < best)
-        )
-        error = np.where(right | np.isnan(level), 0.0, np.abs(level - best) / np.maximum(np.abs(best), 1))
-        weight = (rows["probability"] + 1e-200) * ((rows["kind"] != "forced") & ~np.isnan(level))
-        sums += [np.bincount(rows["instance"], weight * term, sums.shape[1]) for term in (error, right, 1.0)]
-    return 100 * sums[:2] / np.where(sums[2] > 0, sums[2], np.nan)
 
 
 def _state_ranges(solved: SolvedInstances) -> dict[str, tuple[float, float]]:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mdp_sr.policy.front import Summary
@@ -33,6 +34,13 @@ class Evaluation:
     """For each instance: simulated `cost`, `optimal_cost` and `er`, with 95% intervals (`_low`, `_high`)."""
     failures: dict[Any, str]
     """The instances that could not be solved, and why."""
+    wrong_thresholds: dict[str, float] | None = None
+    """The `share` of the thresholds that are not optimal, in per cent. If there are any, the error among
+    them: `median_levels`, `max_levels`, `median_percent` and `max_percent`. None for an index.
+
+    Each instance counts once, and each point of a curve by the time that the optimal policy spends there.
+    The maximum is over the points that take at least 0.1% of the time, and is never below the median.
+    """
 
     @property
     def instances(self) -> int:
@@ -82,6 +90,17 @@ class Evaluation:
     def thresholds_found(self) -> float:
         """The share of thresholds that are optimal, in per cent and weighted in the same way."""
         return float(self.table["found"].mean())
+
+    @property
+    def failed_rivals(self) -> dict[str, int]:
+        """By label, in how many instances a baseline is undefined or unstable, if in any."""
+        counts = (~np.isfinite(self.baseline_table)).sum()
+        return {label: int(count) for label, count in counts.items() if count}
+
+    def findings(self) -> dict[str, Any]:
+        """What a fit keeps of its test, besides E_r."""
+        keys = ("threshold_error", "thresholds_found", "wrong_thresholds", "failed_rivals")
+        return {key: getattr(self, key) for key in keys}
 
     @property
     def measures(self) -> dict[str, dict[str, float]]:

@@ -183,6 +183,11 @@ class Signature:
         return [name for name, part in declared.items() if part.each]
 
     @property
+    def has_curve(self) -> bool:
+        """Whether some threshold depends on the state."""
+        return not self.each and any(output.over for output in self.outputs.values())
+
+    @property
     def starts(self) -> Mapping[str, tuple[float, float]]:
         return self.episodes.starts if self.episodes else {}
 

@@ -17,10 +17,10 @@ from mdp_sr.formula import Formula
 from mdp_sr.formula.totals import totals_in
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy.baselines import PATIENCE, default_baselines, rules_of
-from mdp_sr.policy.evaluation import YOUR_RULE
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.solved import expanded
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
+from mdp_sr.policy.words import YOUR_RULE
 from mdp_sr.runtime import ConvergenceWarning, InputError, whole_number
 from mdp_sr.solver.batch import instances_of, map_instances
 from mdp_sr.solver.large import Run

@@ -26,6 +26,8 @@ from mdp_sr.policy.queue_decider import QueueDecider
 from mdp_sr.policy.queue_tracing import queue_decisions
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.tracing import decisions_of
+from mdp_sr.policy.typed_json import typed
+from mdp_sr.policy.words import GPLEARN
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 if TYPE_CHECKING:
@@ -132,6 +134,17 @@ class ThresholdPolicy(Policy):
     @property
     def settings(self) -> dict[str, Any]:
         return {"model": self.model, "rounding": self.rounding} | self.provenance
+
+    @cached_property
+    def gplearn_formulas(self) -> dict[str, Formula]:
+        if (record := self.provenance.get(GPLEARN)) is None:
+            return {}
+        try:
+            formulas = typed(record, dict[str, Any], GPLEARN).get("formulas")
+            return self.signature.read(typed(formulas, dict[str, Formula], f"{GPLEARN}.formulas"))
+        except InputError as error:
+            warnings.warn(f"gplearn's formula is left out: {error}", MdpSrWarning, stacklevel=2)
+            return {}
 
     def predict(self, table: Mapping[str, Any] | pd.DataFrame | None = None, /, **values: Any) -> Prediction:
         """The thresholds at given parameters and states: numbers or arrays by name, or a table's columns.

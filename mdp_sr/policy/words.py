@@ -20,6 +20,11 @@ class Wording(NamedTuple):
 
 
 EXACT = "This gave every optimal threshold that it was tried on."
+YOUR_RULE = "your rule"
+GPLEARN = "gplearn"
+BEST_FIXED = "best fixed threshold of each instance"
+OFTEN = 1e-3
+"""The largest error of a curve is sought in the states that take at least this share of the time."""
 ALL_SEEING = "all-seeing optimum, a bound"
 BEST_RULE = "the best rule of its form that sees only what it may and keeps any limits"
 LIMIT_FIGURES = (
@@ -41,6 +46,38 @@ def ranges_in_words(ranges: Mapping[str, tuple[float, float]]) -> list[str]:
 
 def er_in_words(er: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {round(value, 6):.3g}" for name, value in er.items())
+
+
+def errors_in_words(wrong: Mapping[str, float], has_curve: bool) -> list[str]:
+    """Sentences for `Evaluation.wrong_thresholds`."""
+
+    def amount(statistic: str) -> str:
+        levels = wrong[f"{statistic}_levels"]
+        return f"{levels:,.0f} {'level' if levels == 1 else 'levels'} ({wrong[f'{statistic}_percent']:.3g}%)"
+
+    if not wrong["share"]:
+        return ["No threshold is wrong."]
+    if not round(wrong["share"], 4):
+        lines = ["Under 0.0001% of the thresholds are wrong."]
+    else:
+        share = f"{wrong['share']:.3g}% of the thresholds are wrong"
+        lines = [f"{share}: typically by {amount('median')}, and at most by {amount('max')}."]
+    if has_curve:
+        lines.append(
+            "States count by the time that the optimal policy spends in them, "
+            f"and for the largest error from {OFTEN:.1%} of it."
+        )
+    return lines
+
+
+def failures_in_words(failed: Mapping[str, int], instances: int) -> list[str]:
+    """Why a rival's E_r is infinite."""
+    return [
+        one_line(
+            f"{label}: undefined or unstable in {count:,} of {instances:,} instances, where E_r is infinite."
+        )
+        for label, count in failed.items()
+    ]
 
 
 def point_in_words(point: Mapping[str, Any]) -> str:

@@ -127,7 +127,7 @@ def _tested(
     for row in policy.front:
         er = result.er if row.formulas == policy.formulas else next(marks).summary()
         front.append(replace(row, er=er, exact=row.exact and _is_flawless(er)))
-    errors = {"threshold_error": result.threshold_error, "thresholds_found": result.thresholds_found}
+    errors = result.findings()
     return replace(result.policy, front=tuple(front)), errors
 
 

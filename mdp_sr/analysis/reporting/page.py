@@ -40,7 +40,16 @@ _QUEUE_SECTIONS: dict[str, Callable[[Subject], list]] = {
     "What moves the index": queue_sections.of_index,
     "If an estimate is wrong": sensitivity_sections.of_cost,
 }
-_SHOWN_ELSEWHERE = ("progress", "large", "extra", "threshold_error", "thresholds_found")
+_SHOWN_ELSEWHERE = (
+    "progress",
+    "large",
+    "extra",
+    "gplearn",
+    "threshold_error",
+    "thresholds_found",
+    "wrong_thresholds",
+    "failed_rivals",
+)
 
 
 def page_of(policy: Policy, design: Any, baseline: Rule | None, seed: int, jobs: int | None) -> Page:

@@ -13,7 +13,7 @@ from mdp_sr.analysis.reporting.pictures import figure
 from mdp_sr.formula import Formula, parse
 from mdp_sr.policy.base import Policy, Textbook
 from mdp_sr.policy.front import Summary
-from mdp_sr.policy.words import ALL_SEEING, point_in_words
+from mdp_sr.policy.words import ALL_SEEING, GPLEARN, errors_in_words, failures_in_words, point_in_words
 
 # By figure of the front: its heading, and how a value is shown.
 _COLUMNS: dict[str, tuple[str, Callable[[float], Any]]] = {
@@ -67,21 +67,22 @@ def cost(subject: Subject) -> list:
         _LIMITS * ("missed" in policy.er),
     ]
     if evaluation:
-        what = "choice" if policy.signature.each else "threshold"
-        parts.append(
-            f"The {what} is exactly optimal {evaluation.thresholds_found:.4g}% of the time. "
-            f"In the unit of the cost, the mean gap is {figures(evaluation.absolute_gap['mean'])}."
-        )
+        said = [f"The choice is exactly optimal {evaluation.thresholds_found:.4g}% of the time."]
+        if evaluation.wrong_thresholds:
+            said = errors_in_words(evaluation.wrong_thresholds, policy.signature.has_curve)
+        gap = f"In the unit of the cost, the mean gap is {figures(evaluation.absolute_gap['mean'])}."
+        parts += [" ".join(failures_in_words(evaluation.failed_rivals, count)), " ".join([*said, gap])]
+    if policy.gplearn_formulas:
+        rows = policy.gplearn_formulas.items()
+        parts += [f"{policy.gplearn_title}:", table(["Threshold", "Formula"], rows)]
     if policy.far:
         parts += [f"On {policy.far.where}:", _costs(policy.far.er, policy.far.baselines)]
     return [*parts, _extra_instances(policy.provenance.get("extra")) if held_out else ""]
 
 
 def _costs(own: Summary, rivals: Mapping[str, Summary]) -> Table:
-    summaries = {"This rule": own} | {
-        label.capitalize() if label == ALL_SEEING else f"Baseline: {label}": er
-        for label, er in rivals.items()
-    }
+    titles = {ALL_SEEING: ALL_SEEING.capitalize(), GPLEARN: GPLEARN}
+    summaries = {"This rule": own} | {titles.get(key, f"Baseline: {key}"): er for key, er in rivals.items()}
     rows = [[label, *(per_cent(er.get(key)) for key in own)] for label, er in summaries.items()]
     return table(["E_r, %", *(_COLUMNS[key][0] for key in own)], rows, marked=0)
 
