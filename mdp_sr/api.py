@@ -54,6 +54,7 @@ def fit(
     seeds: Formulas = None,
     shape: Formulas = None,
     monotone: Mapping[str, str] | None = None,
+    plain: bool = True,
     baseline: Rule | None = None,
     without: Iterable[str] = (),
     seed: int = 0,

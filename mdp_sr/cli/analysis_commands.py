@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from mdp_sr.analysis import Sensitivity
     from mdp_sr.policy import ThresholdPolicy
 
+_LINE = 100
+"""An elasticity that is longer is written through the derivative above it."""
 _CURVE_ROWS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
 _TITLES = {
     "monotonicity": "Trend over the design, with the per cent of points that rise and fall:",
@@ -134,7 +136,10 @@ def _print_local(policy: "ThresholdPolicy", local: "Sensitivity") -> None:
             print(f"{key} depends on nothing.")
         elif not local.values:
             for name in used:
-                print(f"elasticity to {name} = {book.short(local.elasticity_formulas[key][name])}")
+                line = f"elasticity to {name} = {book.short(local.elasticity_formulas[key][name])}"
+                print(
+                    line if len(line) <= _LINE else f"elasticity to {name} = {name}*(d {key}/d {name})/{key}"
+                )
         elif states := local.states[key]:
             print(f"\nElasticities of {key}. For more at one state, add {next(iter(states))}=VALUE.")
             columns = [

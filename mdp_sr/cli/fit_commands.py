@@ -47,6 +47,9 @@ class SearchOptions:
     monotone: Annotated[
         list[str] | None, typer.Option(metavar="NAME=increasing|decreasing", help="Require this; repeatable.")
     ] = None
+    no_plain: Annotated[
+        bool, typer.Option("--no-plain", help="Also allow free exponents, deep nesting and more constants.")
+    ] = False
     baseline: common.Baseline = None
 
     def keywords(self, work: common.Work) -> dict[str, Any]:
@@ -55,7 +58,9 @@ class SearchOptions:
             "monotone": _pairs(self.monotone, "x=increasing"),
             "baseline": common.read_rule(self.baseline),
         }
-        return vars(self) | read | {"seed": work.seed, "jobs": work.jobs}
+        options = vars(self) | read | {"seed": work.seed, "jobs": work.jobs}
+        options["plain"] = not options.pop("no_plain")
+        return options
 
 
 def fit(

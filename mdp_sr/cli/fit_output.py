@@ -12,7 +12,6 @@ from mdp_sr.cli.printing import (
     print_json,
     print_ratios,
     print_reference,
-    print_table,
 )
 
 if TYPE_CHECKING:
@@ -26,13 +25,13 @@ def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) ->
     if as_json:
         print_json(_as_json(policy) | {"path": path})
         return
-    if "form" in found:
-        print_chosen_form(found["form"])
-    _print_front(policy)
-    print()
     print_formulas(policy.textbook())
     if policy.exact:
         print(EXACT)
+    _print_neighbours(policy)
+    if "form" in found:
+        print()
+        print_chosen_form(found["form"])
     if policy.er:
         print(f"\nOn {found['instances']['test']:,} test instances, which the search did not see:")
         print_er({"this formula": policy.er} | policy.rivals)
@@ -77,14 +76,27 @@ def _as_json(policy: "ThresholdPolicy") -> dict[str, Any]:
     }
 
 
-def _print_front(policy: "ThresholdPolicy") -> None:
-    table = policy.front_table(short=True).reset_index()
-    marks = table.pop("chosen").map({True: "*", False: ""}) + table.pop("exact").map({True: "=", False: ""})
-    if policy.model is None:
-        print(f"Front: relative error in per cent on the {policy.provenance['error_on']} rows; * is chosen")
-    else:
-        print("Front: E_r in per cent on the test instances; * was chosen without them")
-    exact = "; = gave every optimal threshold" * any(bool(row.exact) for row in policy.front)
-    print(f"Complexity also charges for digits; fitted counts the constants that are not round{exact}")
-    table.insert(0, "", marks)
-    print_table(list(table), table.round(6).to_dict("split")["data"])
+def _print_neighbours(policy: "ThresholdPolicy") -> None:
+    """The figures of the chosen row, and then a shorter and a more accurate row, if the front has them."""
+    if (chosen := policy.chosen_row) is None:
+        return
+    print(f"Chosen: {_about_row(policy, chosen)}")
+    for title, number in policy.neighbours.items():
+        print(f"\n{title.capitalize()}: {_about_row(policy, number)}")
+        print_formulas(policy.row(number).textbook(), indent="  ")
+    if policy.neighbours:
+        print(
+            f"\nThe front has {len(policy.front)} rows, in the policy and its report. Take one with --row N."
+        )
+
+
+def _about_row(policy: "ThresholdPolicy", number: int) -> str:
+    row = policy.front[number]
+    said = f"row {number}, size {row.size}"
+    if row.er:
+        said += f", E_r mean {round(row.er['mean'], 6):.3g}% and max {round(row.er['max'], 6):.3g}%"
+        if row.er.get("missed"):
+            said += f", misses a limit in {row.er['missed']:.3g}% of the instances"
+    elif row.error is not None:
+        said += f", relative error {round(row.error, 6):.3g}% on the {policy.provenance['error_on']} rows"
+    return said

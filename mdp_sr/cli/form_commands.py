@@ -61,7 +61,8 @@ def print_chosen_form(form: Mapping[str, Any]) -> None:
     verdict = "" if form["good"] else " No form is good."
     least = round(form["least_er"], 6)
     print(f"Its least E_r is {least:.3g}%{doubt}, on {form['instances']} instances.{verdict}")
-    print(f"{_AMONG_FORMS}\n" if form["restricted"] else "")
+    if form["restricted"]:
+        print(_AMONG_FORMS)
 
 
 def action_records(table: "pd.DataFrame") -> list[dict[str, Any]]:

@@ -46,13 +46,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         )
 
 
-def print_formulas(book: "Textbook") -> None:
+def print_formulas(book: "Textbook", indent: str = "") -> None:
     for key, formula in book.formulas.items():
-        print(f"{key} = {formula}")
+        print(f"{indent}{key} = {formula}")
     for key, part in book.where.items():
-        print(f"  where {key} = {part}")
+        print(f"{indent}  where {key} = {part}")
     for note in book.small_print:
-        print(f"  {note}")
+        print(f"{indent}  {note}")
 
 
 def print_er(summaries: Mapping[str, Mapping[str, float]]) -> None:

@@ -37,7 +37,16 @@ class Tidier:
         whole = self._functions | ({self._source} & self._groups)
         for kept in (self._functions, whole, whole | self._groups)[: 1 + 2 * bool(self._groups)]:
             for rewrite in (_simplified, _one_fraction):
-                yield _around(kept.__contains__, partial(_with_whole_factors, rewrite), formula)
+                form = _around(kept.__contains__, partial(_with_whole_factors, rewrite), formula)
+                yield self._in_source_order(form)
+
+    def _in_source_order(self, node: Formula) -> Formula:
+        """Simplifying turns 1 + v into v + 1, which could then not take the name of that part."""
+        if not node.args or node in self._functions:
+            return node
+        args = tuple(map(self._in_source_order, node.args))
+        swapped = Formula(node.op, args[::-1])
+        return swapped if node.op == "add" and swapped in self._groups else Formula(node.op, args)
 
     def _effort(self, node: Formula) -> float:
         """The size, less for parts that the reader has met, and more for digits and stacked fractions."""

@@ -14,6 +14,8 @@ Summary = Annotated[dict[str, float], STATISTICS, OF_LIMITS]
 """Of E_r, in per cent. Under a limit also, in per cent: the instances that miss it, how far past its bound
 the worst of them is, and the mean E_r of those that keep it."""
 
+_NO_GAIN, _NO_RELATIVE_GAIN = 1e-4, 0.02
+"""The accuracy of two exact costs, in per cent; and a share that two printed digits would hide."""
 _NEVER_LEFT_OUT = ("er", "validation_er", "error")
 
 
@@ -76,6 +78,13 @@ class FrontRow:
         if self.score is not None:
             return {"score": self.score, "stderr": self.stderr}
         return self.er or {"error": self.error}
+
+    def beats(self, other: "FrontRow") -> bool:
+        """Whether it misses limits less often or else has a lower mean E_r, or error, by more than noise."""
+        own, theirs = (row.er or {"mean": row.error or 0.0} for row in (self, other))
+        if own.get("missed") != theirs.get("missed"):
+            return own.get("missed", 0.0) < theirs.get("missed", 0.0)
+        return theirs["mean"] - own["mean"] > max(_NO_GAIN, _NO_RELATIVE_GAIN * abs(own["mean"]))
 
     def record(self) -> dict[str, Any]:
         known = {key: cell for key, cell in vars(self).items() if cell is not None or key in _NEVER_LEFT_OUT}

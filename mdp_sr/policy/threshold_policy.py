@@ -132,6 +132,16 @@ class ThresholdPolicy(Policy):
         return self.front
 
     @property
+    def neighbours(self) -> dict[str, int]:
+        """The rows to show beside the chosen one: the one before it, and the last if that does better."""
+        if (chosen := self.chosen_row) is None:
+            return {}
+        rows = {"shorter": chosen - 1} if chosen else {}
+        if self.front[-1].beats(self.front[chosen]):
+            rows["more accurate"] = len(self.front) - 1
+        return rows
+
+    @property
     def settings(self) -> dict[str, Any]:
         return {"model": self.model, "rounding": self.rounding} | self.provenance
 

@@ -41,6 +41,33 @@ def test_the_front_counts_digits_and_marks_a_law(fitted, capsys):
     assert (result["exact"], result["far"]["er"], result["far"]["unsolved"]) == (True, ER, 2)
 
 
+@pytest.mark.parametrize(("last", "shown"), [(0.1, True), (0.3209, False), (0.5, False)])
+def test_the_result_comes_first_and_then_its_neighbours(fitted, capsys, last, shown):
+    texts = ["3", "K/20", "(K/h + lam)/sqrt(K/h + lam)", "K/21 + lam", "K/22 + lam + mu"]
+    means = [9, 2, ER["mean"], 0.2, last]
+    front = tuple(FrontRow({"N": parse(t)}, ER | {"mean": m}) for t, m in zip(texts, means, strict=True))
+    print_result(replace(fitted, formulas=front[2].formulas, front=front), None, as_json=False)
+    text = capsys.readouterr().out
+    assert text.startswith("N = u/sqrt(u)\n  where u = K/h + lam\nChosen: row 2")
+    assert "Shorter: row 1, size 3, E_r mean 2% and max 7.89%\n  N = K/20\n" in text
+    assert ("More accurate: row 4" in text) == ("K/22" in text) == shown
+    assert "K/21" not in text and text.index("Shorter") < text.index("start at once")
+
+
+@pytest.mark.parametrize(
+    ("model", "formula"),
+    [
+        ("write-behind", "sqrt(a*(x + rho)/((b + beta1)*(1 - lam*(b + beta1)))) + 0.5"),
+        ("admission", "r*(mu - lam)/h + rho/(1 - rho + sqrt(h/(mu*r))) - 0.5"),
+        ("routing", "(y + 1 + rho)*(mu1*h2/(mu2*h1))**(1 - rho/2) + sqrt(mu1/mu2)"),
+    ],
+)
+def test_each_derivative_of_a_plain_formula_fits_on_a_line(run, model, formula):
+    lines = run("sensitivity", model, "--formula", formula)[1].splitlines()
+    assert sum(line.startswith("elasticity") for line in lines) >= 4
+    assert max(map(len, lines)) <= 100
+
+
 def test_every_view_has_the_far_cost_after_saving(fitted, capsys, tmp_path):
     fitted.save(tmp_path / "policy.json")
     policy = load_policy(tmp_path / "policy.json")
@@ -48,7 +75,8 @@ def test_every_view_has_the_far_cost_after_saving(fitted, capsys, tmp_path):
     print_result(policy, None, as_json=False)
     page = mdp_sr.report(policy, tmp_path / "report.html", jobs=1).read_text()
     views = [capsys.readouterr().out, policy._repr_html_(), page]
-    assert all("every optimal threshold" in text and "omplexity" in text for text in views)
+    assert all("every optimal threshold" in text for text in views)
+    assert all("omplexity" in text for text in views[1:])
     for text in views + [export(policy, target) for target in ("python", "c", "latex", "excel")]:
         assert all(part in text for part in ("40 instances far outside", "2 more", "7.89", "456"))
 
