@@ -60,7 +60,7 @@ class PolicySource:
 
     def open(self) -> Any:
         """The policy in the file `source`, or the typed formulas on the model or task `source`."""
-        from mdp_sr.control.policy_file import load_policy, typed_policy
+        from mdp_sr.control.loading import load_policy
         from mdp_sr.models import BUILT_IN
 
         source, rounding = self.source, self.rounding
@@ -69,6 +69,8 @@ class PolicySource:
                 raise InputError(
                     f"--formula goes with a model, and {source} is a policy file: name the model instead"
                 )
+            from mdp_sr.control.policy_file import typed_policy
+
             return typed_policy(source, rule, rounding, self.direct).row(self.row)
         if not Path(source).is_file() and (source.lower() in BUILT_IN or ".py:" in source):
             raise InputError(f"{source} is a model, not a policy file: add --formula TEXT")

@@ -1,11 +1,11 @@
-"""Opening a policy of any form. Pickles of the first release look for the rows' classes here."""
+"""Typed policies, and those of tasks. Pickles of the first release look for the rows' classes here."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import Any, cast
 
-from mdp_sr import policy  # It loads the solver only when ThresholdPolicy is asked for.
+from mdp_sr import policy
 from mdp_sr.control.benchmarks import BENCHMARKS
 from mdp_sr.control.catalog import load_task
 from mdp_sr.control.direct_policy import DirectPolicy
@@ -18,15 +18,7 @@ from mdp_sr.policy.front import CurvePoint
 from mdp_sr.policy.policy_file import read_policy
 from mdp_sr.runtime import InputError, load_class
 
-__all__ = ["CurvePoint", "FrontRow", "load_policy", "load_task_policy", "typed_policy"]
-
-
-def load_policy(
-    path: str | Path, *, model: Any = None
-) -> policy.ThresholdPolicy | IndexPolicy | DirectPolicy:
-    """Read a policy file of any form. It runs no code, so give a model or a task of your own as `model`."""
-    classes: list[Any] = [policy.ThresholdPolicy, IndexPolicy, DirectPolicy]
-    return read_policy(path, {each.kind: each._from_file for each in classes})._on(model)
+__all__ = ["CurvePoint", "FrontRow", "load_task_policy", "typed_policy"]
 
 
 def load_task_policy(path: str | Path) -> IndexPolicy | DirectPolicy:

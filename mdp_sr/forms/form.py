@@ -1,17 +1,21 @@
 """What every form of rule provides. Its answer is a level in each row of its `grid`."""
 
+from __future__ import annotations
+
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mdp_sr.formula import Formula
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.methods import Optimum
-from mdp_sr.solver.space import Side, Space
-from mdp_sr.solver.system import System
+
+if TYPE_CHECKING:  # `predict` rounds with `to_level`, and should not wait for the solver.
+    from mdp_sr.solver.methods import Optimum
+    from mdp_sr.solver.space import Side, Space
+    from mdp_sr.solver.system import System
 
 KINDS = ("exact", "lower bound", "upper bound", "forced")
 EXACT, LOWER, UPPER, FORCED = range(4)
@@ -63,7 +67,7 @@ class Form(ABC):
     cells: np.ndarray
     """[row, k]: the states in which the level of a row decides."""
 
-    def __init__(self, system: System, key: str, others: Mapping[str, "Form"]) -> None:
+    def __init__(self, system: System, key: str, others: Mapping[str, Form]) -> None:
         self.key, self.instance, self.space, self.problem = key, system.instance, system.space, system.problem
         action = system.instance.thresholds[key].action
         self.options = system.options_named(action, f"threshold {key} is for action")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from mdp_sr.formula.latex import to_latex
-from mdp_sr.formula.operators import NAME, NUMBER, OPERATORS
+from mdp_sr.formula.operators import LAMBERTW, NAME, NUMBER, OPERATORS
 from mdp_sr.formula.printer import to_text
+from mdp_sr.formula.uncompiled import run_uncompiled
 from mdp_sr.runtime import InputError, match_name
+
+_FEW_VALUES = 20_000
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -71,8 +75,6 @@ class Formula:
 
         The result is NaN wherever any part of the formula is NaN or infinite.
         """
-        from mdp_sr.formula.evaluation import run  # Reading and printing should not load Numba.
-
         names = self.names
         if missing := [name for name in names if name not in values]:
             raise InputError(f"the formula {self} needs a value for {', '.join(missing)}")
@@ -81,7 +83,7 @@ class Formula:
         columns = np.empty((len(names), *shape))
         for index, name in enumerate(names):
             columns[index] = values[name]
-        return run(*postfix(self, names), columns.reshape(len(names), math.prod(shape))).reshape(shape)
+        return _run(*postfix(self, names), columns.reshape(len(names), math.prod(shape))).reshape(shape)
 
     def __str__(self) -> str:
         return to_text(self)
@@ -96,6 +98,16 @@ class Formula:
         from mdp_sr.formula.symbolic import to_sympy
 
         return to_sympy(self)
+
+
+def _run(codes: np.ndarray, operands: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """By the kernel, unless it would have to be loaded for a few values."""
+    is_loaded = "mdp_sr.formula.evaluation" in sys.modules
+    if not is_loaded and columns.shape[1] <= _FEW_VALUES and LAMBERTW not in codes:
+        return run_uncompiled(codes, operands, columns)
+    from mdp_sr.formula.evaluation import run
+
+    return run(codes, operands, columns)
 
 
 def postfix(formula: Formula, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import gammaln, pdtrik
 
 from mdp_sr.models.model import DESIGNS, Model, Rule, States
 from mdp_sr.models.parts import Action, Argument, Event, Parameter, State, Threshold
@@ -14,6 +13,8 @@ _POWER = {"s": _REORDER, "S": f"{_REORDER} + {_BATCH}"}
 
 
 def _capped_power(model: "Inventory") -> Iterator[Rule]:
+    from scipy.special import pdtrik  # Every command lists the models, and few need SciPy.
+
     newsvendor = np.ceil(pdtrik(model.b / (model.b + model.h), model.d))
     small_batch = model.value_of(_BATCH) <= 1.5 * model.d
     yield {key: f"min({text}, {newsvendor})" for key, text in _POWER.items()} if small_batch else _POWER
@@ -37,6 +38,8 @@ class Inventory(Model):
             yield Action("order", argument=level, allowed=s.x < level, cost=self.K, to={"x": level})
 
     def events(self, s: States) -> Iterator[Event]:
+        from scipy.special import gammaln
+
         demands = np.arange(int(self.d + 10 * self.d**0.5 + 15))  # The rest has a mass below 1e-20.
         chances = np.exp(demands * np.log(self.d) - self.d - gammaln(demands + 1))
         for demand, chance in zip(demands, chances, strict=True):

@@ -1,6 +1,6 @@
 """Formulas bound to a system: the policy, its file and its front; on a model, its E_r.
 
-Each name is imported on first use, since a policy on a simulator needs neither the solver nor pandas.
+Each name is imported on first use, since predicting needs neither the solver nor pandas.
 """
 
 import importlib

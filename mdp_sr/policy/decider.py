@@ -6,15 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_sr.forms.controls import Controls
 from mdp_sr.formula import Formula
 from mdp_sr.policy.base import Policy
 from mdp_sr.policy.decisions import Decision, default_of
 from mdp_sr.policy.stepping import Chosen, Columns, by_steps, holds, point_at
 from mdp_sr.policy.steps import Plan
 from mdp_sr.runtime import InputError, match_name
-from mdp_sr.solver.phases import memoryless
-from mdp_sr.solver.space import first_box, open_sides, widened
 
 
 class Choice(NamedTuple):
@@ -131,7 +128,12 @@ def _table(
     reach: int,
     rule: tuple[tuple[str, Formula], ...],
     rounding: str,
-) -> tuple[Controls, np.ndarray]:
+) -> tuple[Any, np.ndarray]:
+    """The Controls of an instance, and their table of decisions. Only this way to decide loads the solver."""
+    from mdp_sr.forms.controls import Controls
+    from mdp_sr.solver.phases import memoryless
+    from mdp_sr.solver.space import first_box, open_sides, widened
+
     instance = memoryless(model(**dict(zip(model.parameters, point, strict=True))))  # No rule sees a phase.
     box = first_box(instance)
     starts = {axis.name: abs(axis.start) for axis in box}

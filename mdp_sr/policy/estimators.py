@@ -5,6 +5,7 @@ from typing import Any
 from mdp_sr.policy.base import Policy, require_policy
 from mdp_sr.policy.front import FrontRow
 from mdp_sr.policy.signature import Signature
+from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.runtime import InputError
 
 
@@ -25,8 +26,6 @@ def policy_of(source: Any) -> Policy:
         raise InputError(f"this {type(source).__name__} has no formula yet: call its fit first")
     if hasattr(source, "policy_"):
         return source.policy_
-    from mdp_sr.policy.threshold_policy import ThresholdPolicy  # It loads the solver.
-
     key = "y"
     while key in source._names:
         key += "_"

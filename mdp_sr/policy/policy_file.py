@@ -13,6 +13,7 @@ from mdp_sr.formula import Formula
 from mdp_sr.formula.units import parse_unit
 from mdp_sr.models import Parameter
 from mdp_sr.policy.conditions import Condition
+from mdp_sr.policy.coverage import Coverage
 from mdp_sr.policy.decisions import Decision
 from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary
 from mdp_sr.policy.ranking import Ranking
@@ -54,6 +55,7 @@ class PolicyFile:
     all_seeing: Summary | None = None
     far: Far | None = None
     ranges: dict[str, list[float]] = field(default_factory=dict)
+    coverage: Coverage | None = None
     design: dict | None = None
     test_instances: dict[str, list[float | list]] = field(default_factory=dict)
     provenance: dict = field(default_factory=dict)

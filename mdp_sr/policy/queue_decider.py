@@ -11,7 +11,6 @@ from mdp_sr.policy.base import Policy
 from mdp_sr.policy.conditions import Condition
 from mdp_sr.policy.decider import as_actions, place_of, require
 from mdp_sr.policy.inputs import queue_count
-from mdp_sr.policy.queue_offers import Offers
 from mdp_sr.policy.words import point_in_words
 from mdp_sr.runtime import InputError
 
@@ -85,6 +84,8 @@ class QueueDecider:
         return picks._replace(faults=faults | picks.faults)
 
     def _asked(self, values: Values) -> Picks:
+        from mdp_sr.policy.queue_offers import Offers  # It loads the solver.
+
         """By the model's own code, which runs once for each set of parameters."""
         model = self.policy.load_model()
         require([*model.parameters, *model.variables], values)

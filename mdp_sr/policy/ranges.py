@@ -1,12 +1,13 @@
 """The ranges of quantities over instances."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations, product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.totals import plain_names
@@ -14,6 +15,9 @@ from mdp_sr.formula.units import parse_unit, unit_of, unit_text
 from mdp_sr.models.queues import by_queue
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Ranges = dict[str, tuple[float, float]]
 """The lowest and highest value of each quantity, by its formula text."""

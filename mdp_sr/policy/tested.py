@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,9 @@ from mdp_sr.dataset import Design, load_design
 from mdp_sr.dataset.surroundings import continuous
 from mdp_sr.formula import Formula, call, name, number, parse, simplify
 from mdp_sr.formula.constraints import Constraint
-from mdp_sr.formula.totals import with_totals
 from mdp_sr.policy.base import Policy
-from mdp_sr.policy.ranges import Ranges, Scales, outside, ranges_of, span_of, ties_of, within
+from mdp_sr.policy.coverage import Coverage
+from mdp_sr.policy.ranges import Ranges, Scales, ranges_of, span_of, ties_of, within
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError, MdpSrWarning
 
@@ -59,33 +58,11 @@ class Tested:
         if len(tested) and parameters and parameters <= set(tested) and not self._signature.each:
             self.ranges = self.ranges | ties_of(self._scales(tested), self.ranges)
 
-    def warning(self, values: Mapping[str, np.ndarray]) -> str | None:
-        """What to say of these points, if any lies outside."""
-        said = []
-        for text, (low, high) in self.ranges.items():
-            quantity = self._signature.quantity(text)
-            if set(quantity.names) <= set(known := with_totals([quantity], values)):
-                found = quantity.evaluate(known)
-                if (beyond := found[outside(found, (low, high))]).size:
-                    named = " = ".join(dict.fromkeys([self._names.get(simplify(quantity), text), text]))
-                    said.append(f"{named} = {beyond[0]:.4g} (tested from {low:g} to {high:g})")
-        if not said:
-            return None
-        advice = "evaluate the policy there first"
-        if (far := self._policy.far) and self._is_far(values):
-            mean, worst = (round(far.er[key], 6) for key in ("mean", "max"))
-            advice = f"the far test covers this: E_r had a mean of {mean:.3g}% and at worst {worst:.3g}%"
-            advice += f" on {far.where}"
-        return f"outside the tested range: {', '.join(said)}; {advice}"
+    def coverage(self, source: str) -> Coverage:
+        far_ranges = self._far_ranges()
+        names = {text: self._names.get(simplify(self._signature.quantity(text))) for text in self.ranges}
+        return Coverage(self.ranges, far_ranges, {text: key for text, key in names.items() if key}, source)
 
-    def _is_far(self, values: Mapping[str, np.ndarray]) -> bool:
-        signature = self._signature
-        if not (self._far_ranges and signature.parameters.keys() <= values.keys()):
-            return False
-        makes_sense = all(Constraint.read(text).holds(values).all() for text in signature.makes_sense_if)
-        return makes_sense and bool(within(signature, self._far_ranges, values).all())
-
-    @cached_property
     def _far_ranges(self) -> Ranges:
         if not (self._design and (far := self._policy.far) and 1 < far.factor <= 1000):
             return {}

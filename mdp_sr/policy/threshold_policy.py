@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,29 +13,29 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mdp_sr.forms import ROUNDINGS, to_level
+from mdp_sr.forms.form import to_level
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.totals import plain_names
 from mdp_sr.models import BUILT_IN, Model, Rule, load_model, stored_model
 from mdp_sr.policy.base import Policy
+from mdp_sr.policy.coverage import Coverage
 from mdp_sr.policy.decider import Decider
 from mdp_sr.policy.decisions import Decision, default_of
-from mdp_sr.policy.front import Far, FrontRow, Summary
+from mdp_sr.policy.front import Far, FrontRow, Summary, texts_of
 from mdp_sr.policy.inputs import Inputs
 from mdp_sr.policy.policy_file import PolicyFile, read_policy
 from mdp_sr.policy.queue_decider import QueueDecider
-from mdp_sr.policy.queue_tracing import queue_decisions
 from mdp_sr.policy.signature import Signature
-from mdp_sr.policy.tracing import decisions_of
 from mdp_sr.policy.typed_json import typed
 from mdp_sr.policy.words import GPLEARN
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime.digests import digest
+from mdp_sr.runtime.files import plain
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mdp_sr.policy.tested import Tested
-
+ROUNDINGS = ("nearest", "up")
 _KEEP_WITHIN = {"max": np.maximum, "min": np.minimum}
 _REMEMBERED = 50_000
 
@@ -76,6 +77,8 @@ class ThresholdPolicy(Policy):
     """Its E_r far outside the design."""
     all_seeing: Summary | None = None
     """Where E_r is against the best rule of its form: the E_r of the best policy that sees everything."""
+    saved_coverage: Coverage | None = None
+    """From its file. It serves for as long as the design, the ranges and the test instances stay the same."""
 
     @classmethod
     def from_formula(
@@ -212,6 +215,10 @@ class ThresholdPolicy(Policy):
             raise InputError(
                 "this policy does not list its model's actions: give the model, with model= or --model"
             )
+        # These load the solver.
+        from mdp_sr.policy.queue_tracing import queue_decisions
+        from mdp_sr.policy.tracing import decisions_of
+
         model: Any = self.load_model()  # mypy does not know that a class can be hashed.
         return queue_decisions(model) if model.has_queues else decisions_of(model)
 
@@ -241,7 +248,7 @@ class ThresholdPolicy(Policy):
         return QueueDecider(self) if self.signature.each else Decider(self, self.levels_at)
 
     def _warn_if_untested(self, inputs: Inputs) -> None:
-        if self.ranges and (message := self._tested.warning(inputs.values)):
+        if self.ranges and (message := self._coverage.warning(self.signature, self.far, inputs.values)):
             warnings.warn(message, MdpSrWarning, stacklevel=3)
 
     def levels_at(self, key: str, point: Mapping[str, Any]) -> np.ndarray:
@@ -256,13 +263,19 @@ class ThresholdPolicy(Policy):
 
     @property
     def tested_ranges(self) -> dict[str, tuple[float, float]]:
-        return self._tested.ranges if self.ranges else {}
+        return self._coverage.ranges if self.ranges else {}
 
     @cached_property
-    def _tested(self) -> Tested:
-        from mdp_sr.policy.tested import Tested  # It loads pandas, which a typed formula does not need.
+    def _coverage(self) -> Coverage:
+        signature = self.signature
+        units = {key: parameter.unit for key, parameter in signature.parameters.items()}
+        sources = [self.ranges, self.design, self.test_instances, self.provenance.get("instances")]
+        source = digest(json.dumps([*sources, units, texts_of(signature.features)], default=plain))
+        if self.saved_coverage and self.saved_coverage.source == source:
+            return self.saved_coverage
+        from mdp_sr.policy.tested import Tested  # It loads pandas and the solver.
 
-        return Tested(self)
+        return Tested(self).coverage(source)
 
     def __repr__(self) -> str:
         formulas = "; ".join(f"{key} = {formula}" for key, formula in self.formulas.items())
@@ -278,6 +291,10 @@ class ThresholdPolicy(Policy):
         signature = self.signature
         optional: dict[str, Any] = {"far": self.far, "all_seeing": self.all_seeing}
         optional |= {key: getattr(signature, key) for key in ("makes_sense_if", "subject_to", "decisions")}
+        is_older_file = self.model and not (self.model_class or self.saved_coverage)  # It stays as it was.
+        if self.ranges and not is_older_file:
+            with contextlib.suppress(InputError):  # `predict` will say why.
+                optional["coverage"] = self._coverage
         if self.model_class:
             with contextlib.suppress(InputError):  # The formulas are worth saving, and `decide` will say why.
                 for decision in self.decisions:
@@ -306,9 +323,8 @@ class ThresholdPolicy(Policy):
         if not file.thresholds:  # A file written by hand for a built-in model needs only its formulas.
             signature = Signature.of_model(BUILT_IN[match_name(file.model or "", BUILT_IN, "model")])
         signature.check()
-        if unknown := [
-            text for text in file.ranges if not {*plain_names(parse(text))} <= set(signature.names)
-        ]:
+        texts = [*file.ranges, *([*file.coverage.ranges, *file.coverage.far_ranges] if file.coverage else ())]
+        if unknown := [text for text in texts if not {*plain_names(parse(text))} <= set(signature.names)]:
             raise InputError(f"the range of {unknown[0]!r:.60} must be for a formula in known names")
         return cls(
             file.model,
@@ -321,6 +337,7 @@ class ThresholdPolicy(Policy):
             front=tuple(replace(row, formulas=signature.read(row.formulas)) for row in file.front),
             far=file.far,
             all_seeing=file.all_seeing,
+            saved_coverage=file.coverage,
             design=file.design,
             test_instances=file.test_instances or None,
             provenance=file.provenance,

@@ -45,6 +45,10 @@ def typed(value: Any, kind: Any, where: str = "") -> Any:
     if origin in (dict, Mapping):
         items = _plain(value, dict, where).items()
         return {key: typed(item, parts[1], _inside(where, key)) for key, item in items}
+    if origin is tuple and parts[-1] is not ...:
+        if len(_plain(value, list, where)) != len(parts):
+            raise InputError(f"{where} must be a list of {len(parts)}, got {value!r:.60}")
+        return tuple(typed(item, part, f"{where}[]") for item, part in zip(value, parts, strict=True))
     if origin in (list, tuple):
         return origin(typed(item, parts[0], f"{where}[]") for item in _plain(value, list, where))
     return _record(_plain(value, dict, where), kind, where)

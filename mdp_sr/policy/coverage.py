@@ -1,0 +1,51 @@
+"""The tested region, once it is worked out. A policy file holds it, so that predicting needs no design."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdp_sr.formula.constraints import Constraint
+from mdp_sr.formula.totals import with_totals
+from mdp_sr.policy.front import Far
+from mdp_sr.policy.ranges import Ranges, outside, within
+from mdp_sr.policy.signature import Signature
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What was tested, as ranges of quantities in the parameters."""
+
+    ranges: Ranges
+    """The lowest and highest value of each quantity, by its formula text."""
+    far_ranges: Ranges
+    """The same for the test far outside the design."""
+    names: dict[str, str]
+    """What the design calls a quantity, such as `load`."""
+    source: str
+    """The fingerprint of all that it was worked out from."""
+
+    def warning(self, signature: Signature, far: Far | None, values: Mapping[str, np.ndarray]) -> str | None:
+        """What to say of these points, if any lies outside."""
+        said = []
+        for text, (low, high) in self.ranges.items():
+            quantity = signature.quantity(text)
+            if set(quantity.names) <= set(known := with_totals([quantity], values)):
+                found = quantity.evaluate(known)
+                if (beyond := found[outside(found, (low, high))]).size:
+                    named = " = ".join(dict.fromkeys([self.names.get(text, text), text]))
+                    said.append(f"{named} = {beyond[0]:.4g} (tested from {low:g} to {high:g})")
+        if not said:
+            return None
+        advice = "evaluate the policy there first"
+        if far and self._is_far(signature, values):
+            mean, worst = (round(far.er[key], 6) for key in ("mean", "max"))
+            advice = f"the far test covers this: E_r had a mean of {mean:.3g}% and at worst {worst:.3g}%"
+            advice += f" on {far.where}"
+        return f"outside the tested range: {', '.join(said)}; {advice}"
+
+    def _is_far(self, signature: Signature, values: Mapping[str, np.ndarray]) -> bool:
+        if not (self.far_ranges and signature.parameters.keys() <= values.keys()):
+            return False
+        makes_sense = all(Constraint.read(text).holds(values).all() for text in signature.makes_sense_if)
+        return makes_sense and bool(within(signature, self.far_ranges, values).all())
