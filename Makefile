@@ -8,11 +8,15 @@ SENSITIVITY ?= --sobol --error 20
 
 BIN := $(VENV)/bin
 MDP_SR := $(BIN)/mdp-sr
+# For `predict` by hand, which may not be allowed to write any.
+WRITE_BYTECODE := $(BIN)/python -c "import mdp_sr.cli.app; from mdp_sr import load_policy"
 DATASETS := $(MODELS:%=data/generated/%.parquet)
 POLICIES := $(MODELS:%=out/%/policy.json)
 
 .PHONY: fit dataset report sensitivity search test lint check-install test-oldest clean
 .NOTPARALLEL:
+# pip would compile every module that it installs. Instead each gets its bytecode when it is first imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 define fit-model
 $(MDP_SR) fit data/generated/$(1).parquet --out out/$(1)/policy.json $(FIT)
@@ -63,8 +67,10 @@ $(BIN)/python:
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile -e .
+	$(WRITE_BYTECODE)
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile -e ".[dev]"
+	$(WRITE_BYTECODE)
 	touch $@ $(VENV)/.installed
