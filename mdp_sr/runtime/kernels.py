@@ -3,6 +3,7 @@
 Left to itself, Numba watches only a kernel's own file, and fails on import if it has nowhere to write.
 """
 
+import gc
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -114,6 +115,9 @@ def _take_over() -> None:
             self.open.append(ExitStack())
             if _is_ours((function := started.data["dispatcher"].py_func).__module__):
                 self.open[-1].enter_context(aside("Kernels", f"compiling {function.__name__}"))
+                if gc.isenabled():  # Compiling makes many objects and frees few. Looking takes a tenth of it.
+                    gc.disable()
+                    self.open[-1].callback(gc.enable)
 
         def on_end(self, ended: Any) -> None:
             self.open.pop().close()

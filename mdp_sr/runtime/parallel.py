@@ -147,7 +147,8 @@ def _follow(parent: int) -> None:
     from joblib.externals.loky import process_executor
 
     # loky takes a worker that grows by 300 MB for a leak, warns, and replaces it. A large task does that.
-    vars(process_executor)["_MAX_MEMORY_LEAK_SIZE"] = math.inf
+    # Without psutil it collects all garbage every second instead, which is slow with Numba loaded.
+    vars(process_executor)["_MEMORY_LEAK_CHECK_DELAY"] = math.inf
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:

@@ -117,20 +117,20 @@ def _in_batches(
     size = max(1, math.isqrt(len(items)) // 2)
     batches = [items[first : first + size] for first in range(0, len(items), size)]
     with progress(label, len(items)) as advance:
-        for results in _map_promptly(functools.partial(_each, work), batches, jobs):
+        for results in _map_promptly(label, functools.partial(_each, work), batches, jobs):
             yield results
             advance(len(results))
 
 
 def _map_promptly(
-    work: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
+    label: str, work: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
 ) -> Iterator[Result]:
-    """Starting workers takes seconds, so by default short work is done here. That also compiles only once."""
+    """Starting workers takes seconds, so by default short work is done here."""
     done, deadline = 0, time.monotonic() + _ALONE_SECONDS
     while jobs is None and done < len(items) and time.monotonic() < deadline:
         yield from parallel_map(work, [items[done]], 1)
         done += 1
-    yield from parallel_map(work, items[done:], jobs)
+    yield from parallel_map(work, items[done:], jobs, kernels="" if done else label)
 
 
 def _each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
