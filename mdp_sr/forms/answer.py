@@ -9,7 +9,8 @@ from mdp_sr.forms.form import KINDS, OFFSETS, Levels, Reading
 from mdp_sr.forms.solution import Curve
 from mdp_sr.forms.threshold import SEARCH_FOR_CURVE, ThresholdForm
 from mdp_sr.models import Model
-from mdp_sr.solver.methods import Method, Optimum, regret_rates
+from mdp_sr.solver.bellman import regrets
+from mdp_sr.solver.methods import Method, Optimum
 from mdp_sr.solver.outcome import outcome_of
 from mdp_sr.solver.space import Box, Side
 
@@ -75,7 +76,7 @@ class Answer:
             keep = keep & (self.system.grids[key][left] > 0)
         level, kind, target, found, probability, onset, _ = (column[keep] for column in reading)
         over = {name: values[keep] for name, values in self.system.grids[key].items()}
-        prices = np.broadcast_to(np.nan, (keep.size, OFFSETS.size))
+        prices = np.full((keep.size, OFFSETS.size), np.nan)
         if priced:
             prices = self.system.forms[key].price(
                 self.levels[key], lambda level, decision: self.loss({key: level}, decision)
@@ -95,6 +96,6 @@ class Answer:
     def loss(self, levels: Levels, decision: int) -> np.ndarray:
         """The extra cost of levels, as regrets: these keep their digits where two costs are one double."""
         problem, chosen = self.system.problem, self.system.decisions(self.levels | levels)
-        outcome = outcome_of(problem, chosen, likely=int(np.argmax(self.optimum.outcome.probability)))
-        loss = outcome.probability * regret_rates(problem, self.optimum.values, chosen)
-        return outcome.duration * problem.where_decided(decision, chosen, loss)
+        outcome = outcome_of(problem, chosen, likely=int(self.optimum.outcome.probability.argmax()))
+        loss = regrets(problem.tables, self.optimum.values, chosen, outcome.probability, decision > 0)
+        return outcome.duration * loss

@@ -79,11 +79,16 @@ class Controls(System):
         self, levels_on: Callable[["Controls"], Levels], confirm: bool, most_states: float
     ) -> "Costing[Controls]":
         """The exact cost of the levels that a function gives for any box."""
-        levels = functools.lru_cache(maxsize=1)(levels_on)
+        latest: Levels = {}
+
+        def decisions(wide: Controls) -> np.ndarray:
+            latest.update(levels_on(wide))
+            return wide.decisions(latest)
+
         return settled_cost(
             self,
-            lambda wide: wide.decisions(levels(wide)),
-            lambda wide: wide._switches(levels(wide)),
+            decisions,
+            lambda wide: wide._switches(latest),
             confirm=confirm,
             most_states=most_states,
         )
@@ -98,8 +103,9 @@ class Controls(System):
         """NaN is left only in rows in which no policy ever has a choice."""
         form = self.forms[key]
         values = form.levels(formula, rounding)
-        if (undefined := np.isnan(values)).any():
-            undefined &= (form.choices() & self.reachable[form.cells]).any(axis=1)
+        if not np.count_nonzero(undefined := np.isnan(values)):
+            return values
+        undefined &= (form.choices() & self.reachable[form.cells]).any(axis=1)
         if undefined.any():
             grid = {name: column for name, column in form.grid.items() if name != "case"}
             state = ", ".join(f"{name}={column[np.argmax(undefined)]}" for name, column in grid.items())

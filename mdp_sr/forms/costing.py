@@ -27,7 +27,9 @@ def charge(miss: np.ndarray | float) -> np.ndarray:
 
 def extrapolated(values: Sequence[float], weights: np.ndarray = WEIGHTS) -> float:
     """The value for an instance, from those of its stand-ins."""
-    if len(values) == 1 or not all(map(math.isfinite, values)):
+    if len(values) == 1:
+        return float(values[0])
+    if not all(map(math.isfinite, values)):
         return float(np.max(values))
     return float(weights @ values)
 

@@ -118,9 +118,9 @@ class Form(ABC):
         `loss_at(level, decision)` is a policy's extra cost, spread over the states where that decision is
         taken. Shifting all rows at once and splitting the loss by row is exact for a uniform shift.
         """
-        losses = (loss_at(level + offset, self.decision) for offset in OFFSETS)
-        table = np.column_stack([*map(self.by_row, losses)])
-        return rising(table - table[:, [len(OFFSETS) // 2]])
+        losses = (loss_at(shifted, self.decision) for shifted in level + OFFSETS[:, None])
+        table = np.array([*map(self.by_row, losses)])
+        return rising((table - table[len(OFFSETS) // 2]).T)
 
     def by_row(self, loss: np.ndarray) -> np.ndarray:
         return loss[self.cells].sum(axis=1) if len(self.cells) > 1 else loss.sum(keepdims=True)

@@ -166,9 +166,8 @@ def _solution(
     else:
         notes = [f"{key} {_NEVER} in {box}" for key in _absent(curves)]
     differ = accuracy_of(instance).settled * outcome.scale
-    if not problem.criterion.total and np.ptp(outcome.gains) > differ < np.ptp(
-        outcome.gains[system.reachable]
-    ):
+    gains = outcome.gains
+    if not problem.criterion.total and np.ptp(gains) > differ < np.ptp(gains[system.reachable]):
         start = system.space.describe(problem.start)
         notes.append(f"there are several closed classes, and the cost is that from the start state, {start}")
     regret = float(regret_rates(problem, optimum.values, optimum.chosen).max())

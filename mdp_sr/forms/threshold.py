@@ -1,16 +1,15 @@
 """The form "take this action iff a variable is at or past the level"."""
 
-import functools
 import math
 from collections.abc import Mapping
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, Levels, Reading
 from mdp_sr.models import Model, Threshold
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.methods import ROUNDING, Optimum, value_margins
+from mdp_sr.solver.problem import kernel
 from mdp_sr.solver.space import Side, Space
 from mdp_sr.solver.system import System
 
@@ -37,6 +36,9 @@ class ThresholdForm(Form):
         self.axis = system.space.axes[declared.on]
         self.sign, self.origin = (1, self.axis.low) if declared.direction == "above" else (-1, self.axis.high)
         self.cells = _cells(system.space, declared)[:, :: self.sign]
+        self._along = self.space.values[declared.on][self.cells[0]].astype(float)
+        self._first_allowed = self.problem.first_allowed(self.options)[self.cells]
+        self._allowed = self._first_allowed >= 0
         self.width = self.cells.shape[1] // self.axis.size
         self.rest = [
             option for option in self.problem.options_of(self.decision) if option not in self.options
@@ -47,14 +49,15 @@ class ThresholdForm(Form):
         ]
 
     def column_of(self, level: np.ndarray) -> np.ndarray:
-        return self.sign * (level - self.origin)
+        return level - self.origin if self.sign > 0 else self.origin - level
 
     def acts(self, level: np.ndarray) -> np.ndarray:
         """Which of `cells` are at or past the level of their row, once that is within its limits."""
-        return np.arange(self.cells.shape[1]) // self.width >= self.column_of(self._limited(level))[:, None]
+        limited = self._limited(level)[:, None]
+        return self._along >= limited if self.sign > 0 else self._along <= limited
 
     def choices(self) -> np.ndarray:
-        return (self._first_allowed >= 0) & (self.problem.first_allowed(self.rest)[self.cells] >= 0)
+        return self._allowed & (self.problem.first_allowed(self.rest)[self.cells] >= 0)
 
     def switch_past_box(self, level: np.ndarray) -> dict[Side, int]:
         level, (low, high) = np.nan_to_num(self._limited(level), nan=self.axis.start), self.axis.inner
@@ -64,25 +67,24 @@ class ThresholdForm(Form):
         return {(self.axis.name, sign): int(1.2 * distance) + 64}
 
     def _limited(self, level: np.ndarray) -> np.ndarray:
-        return np.minimum(np.maximum(level, self.limits[0]), self.limits[1])
+        low, high = self.limits
+        return level if low == -math.inf == -high else np.minimum(np.maximum(level, low), high)
 
     def first_guess(self) -> float:
         """A little way from the start: few states recur, so the first evaluation is cheap."""
         return self.axis.start + (math.isqrt(self.axis.size) if self.sign > 0 else 0)
 
     def decide(self, chosen: np.ndarray, levels: Levels) -> None:
-        acts = self.acts(levels[self.key]) & (self._first_allowed >= 0)
+        acts = self.acts(levels[self.key]) & self._allowed
         chosen[self.decision][self.cells[acts]] = self._first_allowed[acts]
 
     def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
         problem, axis = self.problem, self.axis
         probability = problem.where_decided(self.decision, optimum.chosen, optimum.outcome.probability)
-        acting, waiting = (
-            optimum.values[part].min(axis=0, initial=np.inf) for part in (self.options, self.rest)
-        )
+        acting, waiting = (_least(optimum.values, part) for part in (self.options, self.rest))
         for form in self.overruling:
             states = form.cells[form.acts(others[form.key].level)]
-            acting[states[optimum.values[form.options].min(axis=0)[states] < np.inf]] = np.inf
+            acting[states[_least(optimum.values, form.options)[states] < np.inf]] = np.inf
         acting, waiting, probability = acting[self.cells], waiting[self.cells], probability[self.cells]
         margins = value_margins(problem, optimum.outcome, ROUNDING)[self.cells]
         if self.width > 1:
@@ -106,7 +108,8 @@ class ThresholdForm(Form):
         return Reading(level, kind, target, found, reading.probability, onset, self._beyond(level, kind))
 
     def _beyond(self, level: np.ndarray, kind: np.ndarray) -> np.ndarray:
-        return ((level > self.axis.inner[1]).astype(int) - (level < self.axis.inner[0])) * (kind != FORCED)
+        low, high = self.axis.inner
+        return ((level > high).astype(int) - (level < low)) * (kind != FORCED)
 
     def _pooled(self, *tables: np.ndarray) -> tuple[np.ndarray, ...]:
         """One column for each value of the variable: the mean over its cells with a choice, by their time."""
@@ -129,6 +132,8 @@ class ThresholdForm(Form):
     def settled(self, own: Reading, wide: Reading) -> tuple[Reading, np.ndarray]:
         """Where both boxes put the threshold past the narrow one, its edge is a bound."""
         _, same = super().settled(own, wide)
+        if np.count_nonzero(same) == same.size:
+            return wide, same
         (low, high), above = self.axis.inner, own.beyond > 0
         bound = ~same & ((above & (wide.level > high)) | ((own.beyond < 0) & (wide.level < low)))
         edge = np.where(above, high + 1, low - 1)
@@ -139,9 +144,9 @@ class ThresholdForm(Form):
             found=wide.found & ~bound,
         ), same | bound
 
-    @functools.cached_property
-    def _first_allowed(self) -> np.ndarray:
-        return self.problem.first_allowed(self.options)[self.cells]
+
+def _least(values: np.ndarray, options: list[int]) -> np.ndarray:
+    return values[options[0]].copy() if len(options) == 1 else values[options].min(axis=0, initial=np.inf)
 
 
 def limits_of(instance: Model, declared: Threshold) -> tuple[float, float]:
@@ -165,7 +170,7 @@ def _cells(space: Space, declared: Threshold) -> np.ndarray:
     return cells + space.table(declared.over, [n for n in along if n not in (*declared.over, *declared.at)])
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _scan(
     acting: np.ndarray, waiting: np.ndarray, probability: np.ndarray, margins: np.ndarray, home: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -177,9 +182,9 @@ def _scan(
     columns, kinds, crossings = np.empty(rows, np.int64), np.empty(rows, np.int64), np.empty(rows)
     onsets, extra = np.empty(rows, np.int64), np.empty(size)
     for row in range(rows):
-        first_free, last_free = size, -1
+        first_free, last_free, margin = size, -1, 0.0
         for at in range(size):
-            extra[at] = acting[row, at] - waiting[row, at]
+            extra[at], margin = acting[row, at] - waiting[row, at], max(margin, margins[row, at])
             if np.isfinite(extra[at]):
                 first_free, last_free = min(first_free, at), at
         for at in range(first_free, last_free + 1):
@@ -189,7 +194,7 @@ def _scan(
             )
             if np.isfinite(extra[at]) and abs(extra[at]) <= noise:
                 extra[at] = 0.0
-        column = _switching_point(extra, probability[row], _NEGLIGIBLE * margins[row].max(), home)
+        column = _switching_point(extra, probability[row], _NEGLIGIBLE * margin, home)
         onsets[row] = column
         if last_free >= 0:
             column = min(max(column, first_free), last_free + 1)
@@ -209,7 +214,7 @@ def _scan(
     return onsets, columns, kinds, crossings
 
 
-@njit(cache=True)
+@kernel
 def _switching_point(extra: np.ndarray, probability: np.ndarray, negligible: float, home: int) -> int:
     """The column where acting starts to cost no extra, or one past the end if it never does.
 

@@ -1,11 +1,8 @@
 """The optimality equation of `problem.py`, as kernels."""
 
 import numpy as np
-from numba import njit
 
-from mdp_sr.solver.problem import Tables
-
-_kernel = njit(cache=True, error_model="numpy")
+from mdp_sr.solver.problem import Tables, kernel
 
 
 def option_values(tables: Tables, gains: np.ndarray, bias: np.ndarray) -> np.ndarray:
@@ -15,7 +12,7 @@ def option_values(tables: Tables, gains: np.ndarray, bias: np.ndarray) -> np.nda
     return values
 
 
-@_kernel
+@kernel
 def _fill_values(tables: Tables, gains: np.ndarray, bias: np.ndarray, values: np.ndarray) -> None:
     first, target, lump, running, rate, group, members, total, _ = tables
     size = bias.size
@@ -47,7 +44,7 @@ def _fill_values(tables: Tables, gains: np.ndarray, bias: np.ndarray, values: np
                 values[action, state] = lump[action, state] + flow / total[shared, post]
 
 
-@_kernel
+@kernel
 def improve(
     first: np.ndarray, values: np.ndarray, chosen: np.ndarray, tolerance: float, margins: np.ndarray
 ) -> int:
@@ -68,7 +65,33 @@ def improve(
     return switches
 
 
-@_kernel
+@kernel
+def regrets(
+    tables: Tables, values: np.ndarray, chosen: np.ndarray, weights: np.ndarray, after_action: bool
+) -> np.ndarray:
+    """Each state's rate of loss against the best options, times its weight; there, or after its action."""
+    first, target, _, _, rate, group, members, total, _ = tables
+    losses = np.zeros(weights.size)
+    for state in range(weights.size):
+        if weights[state] == 0:
+            continue
+        post, shared = target[chosen[0, state], state], group[chosen[0, state]]
+        for slot in range(-1, members.shape[1]):
+            if slot < 0:
+                decision, at, speed = 0, state, total[shared, post]
+            elif members[shared, slot] >= 0:
+                decision, at, speed = members[shared, slot] + 1, post, rate[members[shared, slot], post]
+            else:
+                break
+            own = least = values[chosen[decision, at], at]
+            for option in range(first[decision], first[decision + 1]):
+                least = min(least, values[option, at])
+            if own != least and speed > 0:
+                losses[post if after_action else state] += weights[state] * (speed * (own - least))
+    return losses
+
+
+@kernel
 def sweep(tables: Tables, bias: np.ndarray, step: float, start: int, sweeps: int) -> tuple[float, float]:
     """Run sweeps of relative value iteration on `bias`, and return the last bounds on the optimal gain.
 

@@ -3,7 +3,7 @@
 At a truncation a move stops at the edge. A choice that would cross it is forbidden if another does not.
 """
 
-import dataclasses
+import functools
 import math
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
@@ -69,14 +69,16 @@ class _Builder:
             for name in {action.name} | (named & names_of(action)):
                 reached.setdefault(name, np.zeros(self.space.size + 1, bool))[action.target] = True
         reached = {name: marks[:-1] for name, marks in reached.items()}
-        live = np.logical_or.reduce(list(reached.values()))
+        live = functools.reduce(np.logical_or, reached.values())
 
         flow = self.numbers(instance.cost_rate(states), live, "cost_rate")
-        flow = flow - self.numbers(instance.reward_rate(states), live, "reward_rate")
+        if not _is_zero(reward := instance.reward_rate(states)):
+            flow = flow - self.numbers(reward, live, "reward_rate")
         running = np.empty((len(actions), self.space.size))
         for row, action, option in zip(running, declared, actions, strict=True):
-            row[:] = flow[option.target] if isinstance(flow, np.ndarray) else flow
-            row += self.numbers(action.cost_rate, option.target >= 0, f"the cost_rate of {action.name!r}")
+            row[:] = flow.take(option.target) if isinstance(flow, np.ndarray) else flow
+            if not _is_zero(action.cost_rate):
+                row += self.numbers(action.cost_rate, option.target >= 0, f"the cost_rate of {action.name!r}")
 
         clocks = [self.clock(event, actions, reached, live, discrete) for event in events]
         if discrete:
@@ -86,8 +88,7 @@ class _Builder:
             clocks = self.counted_down(clocks, self.left, criterion.factor)
             actions.append(Option("", np.where(self.under_way, -1, self.space.index)))
             running = np.vstack([running, np.zeros(self.space.size)])
-        problem = assemble(actions, running, clocks, self.space.start, criterion)
-        return dataclasses.replace(problem, blocked=self.blocked)
+        return assemble(actions, running, clocks, self.space.start, criterion, self.blocked)
 
     def counted_down(self, clocks: list[Clock], left: str, factor: float) -> list[Clock]:
         """Every event takes a period off the horizon, and the last one pays the final cost."""
@@ -139,12 +140,12 @@ class _Builder:
         if during := names_in(event.during):
             if unknown := [name for name in during if name not in reached]:
                 raise InputError(f"{what} is during {unknown[0]!r}: use an action from actions(self, s)")
-            live = np.logical_or.reduce([reached[name] for name in during])
+            live = functools.reduce(np.logical_or, [reached[name] for name in during])
             positions = frozenset(k for k, action in enumerate(actions) if names_of(action) & set(during))
         live = self.within(live, event.when, what)
         speed = f"the {'probability' if discrete else 'rate'} of {what}"
         rate = live * self.numbers(event.probability if discrete else event.rate, live, speed)
-        if rate.min() < 0:
+        if rate[rate.argmin()] < 0:
             self.fail(rate < 0, f"{speed} is {rate[np.argmax(rate < 0)]:g}", "it cannot be negative")
         live = rate > 0
         lump = self.lump(event, live, what)
@@ -152,10 +153,10 @@ class _Builder:
         choices = self.listed(event.choose, Action, f"choose of {what}")
         if not choices:
             return Clock(event.name, rate, [Option("", target, lump)], positions)
-        if any(np.any(choice.cost_rate) for choice in choices):
+        if any(not _is_zero(choice.cost_rate) and np.any(choice.cost_rate) for choice in choices):
             raise InputError(f"an action at {what} has a cost_rate: use cost, or decide in actions(self, s)")
         options = self.decision(choices, live, target, lump, f" at {what}", event.to)
-        options[0].target[~live] = self.space.index[~live]
+        np.copyto(options[0].target, self.space.index, where=~live)
         return Clock(event.name, rate, options, positions)
 
     def decision(
@@ -187,7 +188,7 @@ class _Builder:
             options.append(
                 Option(action.name, target, shared_lump + self.lump(action, allowed, what), action.argument)
             )
-        if stuck.any():
+        if np.count_nonzero(stuck):
             self.fail(stuck, f"no action is allowed{where}", "allow one there, if only to wait")
         for option, crosses in zip(options, crossings, strict=True):
             rows.block(option.target, crosses, can_stay, self.blocked)
@@ -241,7 +242,7 @@ class _Builder:
 
     def numbers(self, given: Any, live: np.ndarray, what: str) -> np.ndarray | float:
         """A number, or an array that is finite in the live states and 0 in the others."""
-        if isinstance(given, float | int) and math.isfinite(given):
+        if isinstance(given, (float, int)) and math.isfinite(given):
             return float(given)
         values, finite = rows.where_live(self.shaped(given, what).astype(float).ravel(), live)
         if not finite:
@@ -266,6 +267,11 @@ class _Builder:
 
     def fail(self, wrong: np.ndarray, cause: str, fix: str) -> NoReturn:
         raise InputError(f"{cause} in state {self.space.describe(int(np.argmax(wrong)))}: {fix}")
+
+
+def _is_zero(given: Any) -> bool:
+    """As most costs are left. To ask NumPy would take longer than the rest of a small option."""
+    return isinstance(given, float) and not given
 
 
 def names_in(during: str | Iterable[str]) -> tuple[str, ...]:

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from mdp_sr.solver.problem import Tables
+from mdp_sr.solver.problem import Tables, kernel
 
 
 class Chain(NamedTuple):
@@ -23,7 +22,7 @@ class Chain(NamedTuple):
     """The rate at which every state leaves the chain for good."""
 
 
-@njit(cache=True)
+@kernel
 def chain_of(tables: Tables, chosen: np.ndarray) -> Chain:
     _, target, lump, running, rate, group, members, total, leak = tables
     size, width = target.shape[1], members.shape[1]
@@ -50,7 +49,7 @@ def chain_of(tables: Tables, chosen: np.ndarray) -> Chain:
     return Chain(first, successors[:count], rates[:count], costs, leak)
 
 
-@njit(cache=True)
+@kernel
 def reachable(tables: Tables, start: int) -> np.ndarray:
     """The states in which some policy takes a decision, from `start` on."""
     first, target, _, _, rate, group, members, _, _ = tables
@@ -74,7 +73,7 @@ def reachable(tables: Tables, start: int) -> np.ndarray:
     return visited
 
 
-@njit(cache=True)
+@kernel
 def classes(
     first: np.ndarray, successor: np.ndarray, start: int, everywhere: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -84,11 +83,12 @@ def classes(
     from `start` get -1.
     """
     size = first.size - 1
-    member = np.full(size, -1, np.int32)
-    seen_at = np.zeros(size, np.uint32)
+    member, seen_at = np.empty(size, np.int32), np.empty(size, np.uint32)
     lowest, cursor = np.empty(size, np.uint32), np.empty(size, np.uint32)
     path, waiting = np.empty(size, np.uint32), np.empty(size, np.uint32)
-    leaves, closed = np.zeros(size, np.bool_), np.ones(size, np.bool_)
+    leaves, closed = np.empty(size, np.bool_), np.empty(size, np.bool_)
+    for fresh in range(size):
+        member[fresh], seen_at[fresh], leaves[fresh], closed[fresh] = -1, 0, False, True
     clock = count = held = 0
     for turn in range(size + 1 if everywhere else 1):
         root = start if turn == 0 else turn - 1

@@ -9,12 +9,13 @@ import numpy as np
 from numba import njit
 
 from mdp_sr.solver.chain import Chain
+from mdp_sr.solver.problem import kernel
 
 # Smaller numbers would turn denormal, which is slow.
 _TINY = 1e-280
 
 # Reordering sums lets them vectorise. NaN and infinity keep their meaning.
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_vectorised = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 class Layout(NamedTuple):
@@ -28,34 +29,40 @@ class Layout(NamedTuple):
     block: np.ndarray
     left: np.ndarray
     offset: np.ndarray
+    work: float
+    """The sum of the squares of the band's widths."""
+    moves: float
 
 
 class Banded:
     def __init__(self, chain: Chain, layout: Layout) -> None:
-        self._factored = (chain, layout, *_factorise(chain, layout))
+        band = np.empty(layout.offset[-1])  # NumPy, unlike Numba, asks the system for large pages.
+        self._factored = (chain, layout, band, eliminate(chain, layout, band))
 
     def solve(self, right: np.ndarray) -> np.ndarray:
-        return _substitute(right, *self._factored)
+        return substitute(right, *self._factored)
 
     def solve_transposed(self, right: np.ndarray) -> np.ndarray:
-        return _substitute_transposed(right, *self._factored)
+        return substitute_transposed(right, *self._factored)
 
     def log_times(self, right: np.ndarray) -> np.ndarray:
         """The logarithm of `solve_transposed` within closed classes, however far it is from 1."""
         return _log_times(right, *self._factored[1:])
 
 
-@_kernel
+@kernel
 def lay_out(first: np.ndarray, successor: np.ndarray, member: np.ndarray, anchors: np.ndarray) -> Layout:
-    begin = np.zeros(member.size + 1, np.int32)
+    begin, row_of = np.empty(member.size + 1, np.int32), np.empty(member.size, np.int32)
+    begin[0] = 0
+    for state in range(member.size):
+        begin[state + 1], row_of[state] = 0, -1
     for state in range(member.size):
         if member[state] >= 0:
             begin[member[state] + 1] += 1
     for number in range(member.size):
         begin[number + 1] += begin[number]
-    rows = begin[member.size]
+    rows = np.int64(begin[member.size])
     order, block = np.empty(rows, np.uint32), np.empty(rows, np.int32)
-    row_of = np.full(member.size, -1, np.int32)
     for anchor in anchors:
         row = begin[member[anchor]]
         order[row], row_of[anchor], block[row] = anchor, row, -1
@@ -66,8 +73,9 @@ def lay_out(first: np.ndarray, successor: np.ndarray, member: np.ndarray, anchor
             row = free[member[state]]
             order[row], row_of[state], block[row] = state, row, begin[member[state]]
             free[member[state]] += 1
-    left, offset = np.empty(rows, np.uint32), np.zeros(rows + 1, np.int64)
-    right = 0
+    left, offset = np.empty(rows, np.uint32), np.empty(rows + 1, np.int64)
+    right = offset[0] = 0
+    work = moves = 0.0
     for row in range(rows):
         low, right = row, max(right, row)
         if block[row] >= 0:
@@ -77,7 +85,9 @@ def lay_out(first: np.ndarray, successor: np.ndarray, member: np.ndarray, anchor
                     low, right = min(low, column), max(right, column)
         left[row] = low
         offset[row + 1] = offset[row] + right - low + 1
-    return Layout(order, row_of, block, left, offset)
+        work += (right - low + 1.0) * (right - low + 1.0)
+        moves += first[order[row] + 1] - first[order[row]]
+    return Layout(order, row_of, block, left, offset, work, moves)
 
 
 @njit(inline="always")
@@ -94,15 +104,15 @@ def _dot(vector: np.ndarray, at: int, source: np.ndarray, begin: int, end: int) 
     return total
 
 
-@_kernel
-def _factorise(chain: Chain, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    """The factors of (I - L)(D - U): L and U in the band, and the inverse of D."""
+@_vectorised
+def eliminate(chain: Chain, layout: Layout, band: np.ndarray) -> np.ndarray:
+    """The factors of (I - L)(D - U). It writes L and U into the band, and returns the inverse of D."""
     first, successor, rate, _, cut_off = chain
-    order, row_of, block, left, offset = layout
-    band, inverse = np.empty(offset[-1]), np.ones(order.size)
-    leak, work = np.zeros(order.size), np.zeros(order.size)
+    order, row_of, block, left, offset, _, _ = layout
+    inverse, leak, work = np.zeros(order.size), np.zeros(order.size), np.zeros(order.size)
     for row in range(order.size):
         if block[row] < 0:
+            inverse[row] = 1.0
             continue
         outflow = cut_off
         for edge in range(first[order[row]], first[order[row] + 1]):
@@ -127,15 +137,15 @@ def _factorise(chain: Chain, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
         for at in range(np.uint64(offset[row] + row - left[row]), np.uint64(offset[row + 1])):
             outflow += band[at]
         inverse[row] = 1.0 / max(outflow, _TINY)
-    return band, inverse
+    return inverse
 
 
-@_kernel
-def _substitute(
+@_vectorised
+def substitute(
     right: np.ndarray, chain: Chain, layout: Layout, band: np.ndarray, inverse: np.ndarray
 ) -> np.ndarray:
     first, successor, rate, _, _ = chain
-    order, row_of, block, left, offset = layout
+    order, row_of, block, left, offset, _, _ = layout
     values, result = np.empty(order.size), np.zeros(right.size)
     for row in range(order.size):
         state = order[row]
@@ -154,12 +164,12 @@ def _substitute(
     return result
 
 
-@_kernel
-def _substitute_transposed(
+@_vectorised
+def substitute_transposed(
     right: np.ndarray, chain: Chain, layout: Layout, band: np.ndarray, inverse: np.ndarray
 ) -> np.ndarray:
     first, successor, rate, _, _ = chain
-    order, row_of, block, left, offset = layout
+    order, row_of, block, left, offset, _, _ = layout
     values, result = np.empty(order.size), np.zeros(right.size)
     for row in range(order.size):
         values[row] = right[order[row]]
@@ -182,10 +192,12 @@ def _substitute_transposed(
     return result
 
 
-@_kernel
+@_vectorised
 def _log_times(right: np.ndarray, layout: Layout, band: np.ndarray, inverse: np.ndarray) -> np.ndarray:
-    order, _, block, left, offset = layout
-    values, result = np.empty(order.size), np.full(right.size, -np.inf)
+    order, _, block, left, offset, _, _ = layout
+    values, result = np.empty(order.size), np.empty(right.size)
+    for state in range(right.size):
+        result[state] = -np.inf
     for row in range(order.size):
         values[row] = right[order[row]]
     for row in range(order.size):

@@ -11,7 +11,6 @@ import functools
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.solver.chain import Chain
 from mdp_sr.solver.elimination import Banded, Layout, lay_out
@@ -98,7 +97,7 @@ Factors = Banded | _Sparse
 
 def factorise(chain: Chain, member: np.ndarray, anchors: np.ndarray) -> Factors:
     layout = lay_out(chain.first, chain.successor, member, anchors)
-    entries, (work, moves) = float(layout.offset[-1]), _work(layout.offset, layout.order, chain.first)
+    entries, work, moves = float(layout.offset[-1]), layout.work, layout.moves
     if _suits_iteration(entries, work, moves):
         return _Iterative(chain, layout)
     if entries > min(_WIDEST_MEAN_BAND * layout.order.size, _MOST_BAND_ENTRIES):
@@ -110,13 +109,3 @@ def _suits_iteration(entries: float, work: float, moves: float) -> bool:
     """Whether the band is costly, and wide for its length: then the chain is compact, and mixes quickly."""
     width, rows = work / entries, entries**2 / work
     return work > _WORK_OF_ITERATING * moves and width**2 > 12 * rows and rows > 2000
-
-
-@njit(cache=True)
-def _work(offset: np.ndarray, order: np.ndarray, first: np.ndarray) -> tuple[float, float]:
-    """The sum of the squares of the band's widths, and the number of moves."""
-    work = moves = 0.0
-    for row in range(order.size):
-        work += float(offset[row + 1] - offset[row]) ** 2
-        moves += first[order[row] + 1] - first[order[row]]
-    return work, moves

@@ -5,12 +5,13 @@ has one for each choice at an event, whose result is held in a spare value, and 
 """
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-from mdp_sr.solver.problem import Tables
+from mdp_sr.solver.problem import Tables, kernel
 from mdp_sr.solver.pulse import beat
 
 _MOST_TERMS = 20_000_000
@@ -43,11 +44,11 @@ class LookAhead:
         Later it is a safeguard, as improvement alone may carry news along a chain by one state at a time.
         """
         early = iteration <= _EARLY_STEPS and self._tables.first[1] <= _FEW_ACTIONS
-        return (early or iteration % 8 == 0) and _most_terms(self._tables) <= _MOST_TERMS
+        return (early or iteration % 8 == 0) and self._most_terms <= _MOST_TERMS
 
     def from_bias(self, gain: float, bias: np.ndarray, iteration: int) -> np.ndarray:
         """A policy that is greedy under the result is no worse than the one that has this bias."""
-        values = np.append(bias, np.empty(self._tables.first[1] * self._tables.members.shape[1]))
+        values = np.concatenate([bias, np.empty(self._tables.first[1] * self._tables.members.shape[1])])
         # The more states there are, the more sweeps an evaluation is worth. The first has most to mend.
         for _ in range(min(1 + bias.size // 4_000, 8) * (2 if iteration == 1 and bias.size > 2_000 else 1)):
             _sweep(self._equations, gain, values, 3)
@@ -56,31 +57,33 @@ class LookAhead:
 
     @functools.cached_property
     def _equations(self) -> Equations:
-        return _flattened(self._tables)
+        room, first = self._most_terms + 1, self._tables.first
+        equations = Equations(
+            first_minimum=np.empty(self._tables.target.shape[1] + 1, np.uint32),
+            minima=np.empty((room, 2), np.uint32),
+            first_term=np.empty(room, np.uint32),
+            cost=np.empty(room),
+            time=np.empty(room),
+            source=np.empty(room, np.uint32),
+            weight=np.empty(room),
+        )
+        choosing = first[2:] - first[1:-1] > 1
+        _flatten(self._tables, choosing, any(choosing.tolist()), equations)
+        return equations
+
+    @functools.cached_property
+    def _most_terms(self) -> int:
+        moves = [end - begin for begin, end in itertools.pairwise(self._tables.first[1:].tolist())]
+        terms = [1 + count * (count > 1) for count in moves]
+        by_group = [1 + sum(terms[e] for e in events if e >= 0) for events in self._tables.members.tolist()]
+        return sum(by_group[shared] for shared in self._tables.group.tolist()) * self._tables.target.shape[1]
 
 
-@njit(cache=True)
-def _most_terms(tables: Tables) -> int:
-    first, target, _, _, _, group, members, _, _ = tables
-    count = 0
-    for shared in group:
-        count += 1
-        for event in members[shared]:
-            if event >= 0:
-                moves = first[event + 2] - first[event + 1]
-                count += 1 + moves * (moves > 1)
-    return count * target.shape[1]
-
-
-@njit(cache=True, error_model="numpy")
-def _flattened(tables: Tables) -> Equations:
+@kernel
+def _flatten(tables: Tables, choosing: np.ndarray, has_choices: bool, equations: Equations) -> None:
     first, target, lump, running, rate, group, members, total, _ = tables
-    size, room = target.shape[1], _most_terms(tables) + 1
-    first_minimum, minima = np.empty(size + 1, np.uint32), np.empty((room, 2), np.uint32)
-    first_term, cost, time = np.empty(room, np.uint32), np.empty(room), np.empty(room)
-    source, weight = np.empty(room, np.uint32), np.empty(room)
-    choosing = (first[2:] - first[1:-1]) > 1
-    has_choices, one = choosing.any(), np.uint64(1)
+    first_minimum, minima, first_term, cost, time, source, weight = equations
+    size, one = target.shape[1], np.uint64(1)
     minimum = at = term = np.uint64(0)
     for state in range(size):
         first_minimum[state] = minimum
@@ -120,7 +123,6 @@ def _flattened(tables: Tables) -> Equations:
             cost[at], time[at] = lump[action, state] + flow * stay, stay
             at += one
     first_minimum[size], minima[minimum, 0], first_term[at] = minimum, at, term
-    return Equations(first_minimum, minima, first_term, cost, time, source, weight)
 
 
 @njit(cache=True, fastmath={"contract"})

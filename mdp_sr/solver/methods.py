@@ -43,7 +43,7 @@ def value_margins(problem: Problem, outcome: Outcome, tolerance: float) -> np.nd
     It is `tolerance` times the cost of a typical step. A total may be far smaller in some states than
     from the start, and then sets its own scale.
     """
-    speed, leak = float(problem.tables.total[:, problem.start].max()), problem.tables.leak
+    speed, leak = max(problem.tables.total[:, problem.start].tolist()), problem.tables.leak
     margin = (tolerance * outcome.spread + ROUNDING / 100 * outcome.gross) / speed
     if not problem.criterion.total:
         return np.full(problem.size, margin)
@@ -56,16 +56,7 @@ def regret_rates(problem: Problem, values: np.ndarray, chosen: np.ndarray) -> np
 
     Under the optimal values, its mean over the policy's own distribution is exactly the policy's extra gain.
     """
-    tables, states, post = problem.tables, np.arange(problem.size), problem.post_states(chosen)
-    group, regrets = tables.group[chosen[0]], np.zeros(problem.size)
-    for decision in problem.choices:
-        options = problem.options_of(decision)
-        loss = values[chosen[decision], states] - values[options.start : options.stop].min(axis=0)
-        if decision:
-            regrets += problem.event_rate(decision - 1, chosen) * loss[post]
-        else:
-            regrets += tables.total[group, post] * loss
-    return regrets
+    return bellman.regrets(problem.tables, values, chosen, np.ones(problem.size), False)
 
 
 def policy_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
@@ -112,7 +103,7 @@ def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
     for iteration in itertools.count(1):
         outcome = outcome_of(problem, chosen, values=True, likely=likely)
         beat()
-        likely = int(np.argmax(outcome.probability))
+        likely = int(outcome.probability.argmax())
         worthwhile = _gain_optimal(tables, outcome.gains)
         values = bellman.option_values(worthwhile, outcome.gains, outcome.bias)
         if not math.isfinite(outcome.bias.sum()) or iteration > MAX_IMPROVEMENTS or tolerance > 1e-8:
@@ -133,7 +124,7 @@ def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
 
 def _gain_optimal(tables: Tables, gains: np.ndarray) -> Tables:
     """Forbid the options that lead to a dearer closed class than another option does."""
-    low, high = gains.min(), gains.max()
+    low, high = gains[gains.argmin()], gains[gains.argmax()]
     if not high - low > 1e-11 * max(-low, high):
         return tables
     free = tables._replace(lump=np.zeros_like(tables.lump), running=np.zeros_like(tables.running))

@@ -4,16 +4,17 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.solver.chain import Chain, chain_of, classes
-from mdp_sr.solver.elimination import Banded, lay_out
+from mdp_sr.solver.elimination import Banded, eliminate, lay_out, substitute, substitute_transposed
 from mdp_sr.solver.factors import Factors, factorise
-from mdp_sr.solver.problem import Problem
+from mdp_sr.solver.problem import Problem, Tables, kernel
 
 _NONE = np.empty(0)
 # In prices, a policy that never ends counts as running for this many of its steps.
 _FOREVER = 1e9
+# Up to this much work `factorise` always takes the band. On larger chains, calls from Python cost little.
+_SMALL_WORK, _SMALL_SIZE = 4.8e7, 100_000
 
 
 class Outcome(NamedTuple):
@@ -53,13 +54,20 @@ def outcome_of(
     problem: Problem, chosen: np.ndarray, *, values: bool = False, likely: int | None = None
 ) -> Outcome:
     """Evaluate a policy. `likely` is a guess at a frequent state, which saves a factorisation if right."""
-    chain, start = chain_of(problem.tables, chosen), problem.start
+    start = problem.start
+    # Values lose as many digits as their anchor is rare.
+    guess, rarest = start if likely is None else likely, 1e-2 if values else 1e-6
+    if problem.size <= _SMALL_SIZE and not (problem.criterion.total or problem.tables.leak):
+        shares, costs, reached, gains, bias, gain, gross, spread = _of_one_class(
+            problem.tables, chosen, start, guess, rarest, values
+        )
+        if shares.size:
+            return Outcome(gain, gain, gross, spread, 1.0, shares, costs, reached, gains=gains, bias=bias)
+    chain = chain_of(problem.tables, chosen)
     member, closed = classes(chain.first, chain.successor, start, values)
     reached = member.view(np.uint32) <= member[start]
     if chain.leak:
         return _discounted(chain, member, start, reached, values)
-    # Values lose as many digits as their anchor is rare.
-    guess, rarest = start if likely is None else likely, 1e-2 if values else 1e-6
     system, anchors, shares = _stationary(chain, member, closed, guess, rarest)
     gains, bias = _values(chain, member, system, anchors, shares) if values else (_NONE, _NONE)
 
@@ -87,8 +95,56 @@ def outcome_of(
     return outcome
 
 
+@kernel
+def _of_one_class(
+    tables: Tables, chosen: np.ndarray, start: int, guess: int, rarest: float, values: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float, float, float]:
+    """The usual case in one call: a narrow band, and one closed class that holds the start.
+
+    In any other case the shares that come first are empty.
+    """
+    chain = chain_of(tables, chosen)
+    member, closed = classes(chain.first, chain.successor, start, values)
+    size, costs = member.size, chain.cost
+    times, reached, none = np.zeros(size), np.empty(size, np.bool_), np.empty(size - size)
+    times[guess] = 1.0
+    anchors = _most_likely(member, closed, times)
+    for _ in range(2 if anchors.size == 1 and closed[member[start]] else 0):
+        layout = lay_out(chain.first, chain.successor, member, anchors)
+        if layout.work > _SMALL_WORK:
+            break
+        band = np.empty(layout.offset[-1])
+        inverse = eliminate(chain, layout, band)
+        times = substitute_transposed(_outflow(chain, anchors), chain, layout, band, inverse)
+        anchor = anchors[0]
+        times[anchor] = 1.0
+        overflows, underflows = _out_of_range(chain, member, closed, times)
+        if overflows or underflows:
+            break
+        anchors = _most_likely(member, closed, times)
+        if times[anchors[0]] * rarest > 1.0:
+            continue
+        total = 0.0
+        for state in range(size):
+            total += times[state]
+        for state in range(size):
+            times[state] /= total
+            reached[state] = member[state] == member[start]
+        gain, rest, gross, spread = _moments(costs, times)
+        if not values:
+            return times, costs, reached, none, none, gain + rest, gross, spread
+        gains, excess = np.empty(size), np.empty(size)
+        for state in range(size):
+            gains[state], excess[state] = gain, (costs[state] - gain) - rest
+        excess[anchor] = 0.0
+        bias = substitute(excess, chain, layout, band, inverse)
+        return times, costs, reached, gains, bias, gain + rest, gross, spread
+    return none, none, reached, none, none, 0.0, 0.0, 0.0
+
+
 def _summed(chain: Chain, shares: np.ndarray, duration: float, reached: np.ndarray) -> Outcome:
-    gain, gross, spread = _moments(chain.cost, shares)
+    gain, rest, gross, spread = _moments(chain.cost, shares)
+    gain += rest
     return Outcome(gain * duration, gain, gross, spread, duration, shares, chain.cost, reached)
 
 
@@ -115,9 +171,8 @@ def _values(
         gains = system.solve(_only_at(member.size, anchors, class_gains))
         excess = chain.cost - gains
     else:
-        gains = np.full(member.size, average(chain.cost, shares))
-        excess = chain.cost - gains
-        excess -= average(excess, shares)  # The digits of the gain that a large constant had pushed out.
+        gain, rest, _, _ = _moments(chain.cost, shares)
+        gains, excess = np.full(member.size, gain), chain.cost - gain - rest
     excess[anchors] = 0.0
     return gains, system.solve(excess)
 
@@ -173,19 +228,19 @@ def _times_soon_after(chain: Chain, member: np.ndarray, states: np.ndarray) -> n
     return system.solve_transposed(_only_at(member.size, states, 1.0))
 
 
-@njit(cache=True)
+@kernel
 def _out_of_range(
     chain: Chain, member: np.ndarray, closed: np.ndarray, times: np.ndarray
 ) -> tuple[bool, bool]:
     """Whether times overflow, and whether they underflow where the chain drifts away from the known ones."""
     first, successor, rate, _, _ = chain
     overflows = underflows = False
-    known = np.zeros(closed.size, np.bool_)
+    known = np.zeros(closed.size)
     for state in range(member.size):
         overflows |= not times[state] < 1e200
         if member[state] < 0 or not closed[member[state]]:
             continue
-        known[member[state]] |= times[state] > 0
+        known[member[state]] += times[state] > 0
         if times[state] == 0:
             drift = 0.0
             for edge in range(first[state], first[state + 1]):
@@ -194,8 +249,9 @@ def _out_of_range(
     return overflows, underflows
 
 
-@njit(cache=True)
-def _moments(costs: np.ndarray, shares: np.ndarray) -> tuple[float, float, float]:
+@kernel
+def _moments(costs: np.ndarray, shares: np.ndarray) -> tuple[float, float, float, float]:
+    """The mean, the digits of it that a large constant had pushed out, and Outcome's `gross` and `spread`."""
     gain = gross = spread = rest = 0.0
     for state in range(costs.size):
         gain += shares[state] * costs[state]
@@ -203,17 +259,19 @@ def _moments(costs: np.ndarray, shares: np.ndarray) -> tuple[float, float, float
     for state in range(costs.size):
         rest += shares[state] * (costs[state] - gain)
         spread += shares[state] * abs(costs[state] - gain)
-    return gain + rest, gross, spread
+    return gain, rest, gross, spread
 
 
-@njit(cache=True)
+@kernel
 def _most_likely(member: np.ndarray, closed: np.ndarray, score: np.ndarray) -> np.ndarray:
     """In each closed class, the first state with the highest score."""
-    best = np.full(closed.size, -1, np.int64)
+    best = np.empty(closed.size, np.int64)
+    for number in range(closed.size):
+        best[number] = -1
     for state in range(member.size):
-        number = member[state]
-        if number >= 0 and closed[number] and (best[number] < 0 or score[state] > score[best[number]]):
-            best[number] = state
+        own = member[state]
+        if own >= 0 and closed[own] and (best[own] < 0 or score[state] > score[best[own]]):
+            best[own] = state
     count = 0
     for winner in best:
         if winner >= 0:
@@ -222,7 +280,7 @@ def _most_likely(member: np.ndarray, closed: np.ndarray, score: np.ndarray) -> n
     return best[:count]
 
 
-@njit(cache=True)
+@kernel
 def _outflow(chain: Chain, anchors: np.ndarray) -> np.ndarray:
     first, successor, rate, _, _ = chain
     flow = np.zeros(first.size - 1)

@@ -9,18 +9,23 @@ Discrete time is the case where the rates sum to 1. A discount adds its leak to 
 ends has g = 0, and h is then its total cost.
 """
 
-import functools
+import bisect
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.criterion import Criterion
 from mdp_sr.solver.moves import Clock, Option
 
 MAX_CELLS = 120_000_000
+
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+"""Numba compiles `np.zeros` and its like anew for each set of options, so the solver's kernels share one."""
 
 
 class Tables(NamedTuple):
@@ -59,16 +64,23 @@ class Problem:
     events: tuple[str, ...]
     blocked: np.ndarray | bool = False
     """The states in which the truncation forbids an option."""
+    size: int = field(init=False)
+    choices: list[int] = field(init=False)
+    """The decisions that have more than one option."""
+    _first: list[int] = field(init=False)
 
-    @property
-    def size(self) -> int:
-        return self.tables.target.shape[1]
+    def __post_init__(self) -> None:
+        first = self.tables.first.tolist()
+        choices = [
+            decision for decision in range(len(first) - 1) if first[decision + 1] - first[decision] > 1
+        ]
+        vars(self).update(size=self.tables.target.shape[1], choices=choices, _first=first)
 
     def options_of(self, decision: int) -> range:
-        return range(self.tables.first[decision], self.tables.first[decision + 1])
+        return range(self._first[decision], self._first[decision + 1])
 
     def decision_of(self, option: int) -> int:
-        return int(np.searchsorted(self.tables.first, option, side="right")) - 1
+        return bisect.bisect_right(self._first, option) - 1
 
     def option_text(self, option: int) -> str:
         decision, name, argument = self.decision_of(option), self.names[option], self.arguments[option]
@@ -77,6 +89,8 @@ class Problem:
 
     def post_states(self, chosen: np.ndarray) -> np.ndarray:
         """Where each state's action leads, and time then passes."""
+        if self._first[1] == 1:
+            return self.tables.target[0].copy()
         return self.tables.target.ravel()[chosen[0] * self.size + np.arange(self.size)]
 
     def where_decided(self, decision: int, chosen: np.ndarray, mass: np.ndarray) -> np.ndarray:
@@ -95,14 +109,9 @@ class Problem:
             found[self.tables.target[option] >= 0] = option
         return found
 
-    @functools.cached_property
-    def choices(self) -> list[int]:
-        """The decisions that have more than one option."""
-        return np.flatnonzero(np.diff(self.tables.first) > 1).tolist()
-
     def plain_policy(self, last_resort: frozenset[str] = frozenset()) -> np.ndarray:
         """Take the first allowed option everywhere, and those named in `last_resort` only when forced."""
-        chosen = np.repeat(self.tables.first[:-1, None].astype(np.int32), self.size, axis=1)
+        chosen = np.array(self._first[:-1], np.int32).repeat(self.size).reshape(-1, self.size)
         for decision in self.choices:
             options = sorted(self.options_of(decision), key=lambda option: self.names[option] in last_resort)
             chosen[decision] = self.first_allowed(options)
@@ -118,7 +127,12 @@ def check_cells(options: int, states: int) -> None:
 
 
 def assemble(
-    actions: Sequence[Option], running: np.ndarray, clocks: list[Clock], start: int, criterion: Criterion
+    actions: Sequence[Option],
+    running: np.ndarray,
+    clocks: list[Clock],
+    start: int,
+    criterion: Criterion,
+    blocked: np.ndarray | bool = False,
 ) -> Problem:
     size = running.shape[1]
     clocks = [*map(criterion.slowed, clocks)]
@@ -137,7 +151,7 @@ def assemble(
         for event in members[-1]:
             total[number] += clocks[event].rate
     for number, sharing in enumerate(groups.values()):
-        if not total[number].all():  # Where nothing can happen, time must still pass.
+        if np.count_nonzero(total[number]) < size:  # Where nothing can happen, time must still pass.
             rate = np.where(total[number] > 0, 0.0, total.max() or 1.0)
             members[number].append(len(clocks))
             clocks.append(
@@ -149,7 +163,7 @@ def assemble(
     options = [option for decision in decisions for option in decision]
     width = max(map(len, members))
     tables = Tables(
-        first=np.cumsum([0, *map(len, decisions)]),
+        first=np.array([0, *itertools.accumulate(map(len, decisions))]),
         target=_stack([option.target for option in options], size, np.int32),
         lump=_stack([option.lump for option in options], size, np.float64),
         running=running,
@@ -160,7 +174,7 @@ def assemble(
         leak=float(criterion.leak),
     )
     names, arguments = zip(*((option.name, option.argument) for option in options), strict=True)
-    return Problem(tables, start, criterion, names, arguments, tuple(clock.name for clock in clocks))
+    return Problem(tables, start, criterion, names, arguments, tuple(clock.name for clock in clocks), blocked)
 
 
 def _stack(rows: Sequence[np.ndarray | float], size: int, dtype: type) -> np.ndarray:

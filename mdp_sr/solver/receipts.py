@@ -17,8 +17,8 @@ import numpy as np
 
 from mdp_sr.models import Model, States
 from mdp_sr.runtime.digests import digest
-from mdp_sr.solver.scout import Ladder, outlooks
-from mdp_sr.solver.space import first_box, space_of
+from mdp_sr.solver.scout import Ladder, Outlook, outlooks
+from mdp_sr.solver.space import Side, first_box, space_of
 
 Extent = tuple[tuple[int, int], ...]
 """The lowest and highest value of each unbounded variable."""
@@ -42,12 +42,16 @@ class Questions:
     """What an instance has been asked."""
 
     def __init__(self, instance: Model) -> None:
-        self._instance = instance
+        self.instance = instance
         self._extents: set[Extent] = set()
         self._drawn: Counter[str] = Counter()
 
+    @functools.cached_property
+    def outlooks(self) -> dict[Side, Outlook]:
+        return outlooks(self.instance)
+
     def note_box(self, states: States) -> None:
-        columns = (getattr(states, name) for name in _unbounded(self._instance))
+        columns = (np.asarray(getattr(states, name)) for name in _unbounded(self.instance))
         self._extents.add(tuple((int(column.min()), int(column.max())) for column in columns))
 
     def rules(self, label: str, declared: Any, instance: Model) -> Iterator[Any]:
@@ -61,7 +65,7 @@ class Questions:
         if not self._extents:
             return ""
         widest = sorted(e for e in self._extents if not any(_inside(e, other) for other in self._extents))
-        answers = _answers(self._instance, widest, self._drawn)
+        answers = _answers(self.instance, widest, self._drawn, self.outlooks)
         return answers and json.dumps([widest, self._drawn, answers])
 
 
@@ -81,13 +85,19 @@ def watched(instance: Model) -> Iterator[Questions]:
         instance.__class__, instance.__dict__ = model, before
 
 
+def outlooks_of(instance: Model) -> dict[Side, Outlook]:
+    """While an instance is watched, the solver and the receipt share one look."""
+    questions = vars(instance).get("_questions")
+    return questions.outlooks if questions and questions.instance is instance else outlooks(instance)
+
+
 def holds(receipt: str, instance: Model) -> bool:
     """Whether the instance still gives the answers that the receipt was made from."""
     try:
         extents, drawn, answers = json.loads(receipt)
     except (ValueError, TypeError):
         return False
-    return bool(answers) and answers == _answers(instance, extents, drawn)
+    return bool(answers) and answers == _answers(instance, extents, drawn, None)
 
 
 @functools.lru_cache(maxsize=16)
@@ -116,20 +126,22 @@ def _rules(declared: Any, instance: Model) -> Iterable[Any]:
     return declared(instance) if callable(declared) else [declared]
 
 
-def _answers(instance: Model, extents: Iterable[Extent], drawn: Mapping[str, int]) -> str:
+def _answers(instance: Model, extents: Iterable[Extent], drawn: Mapping[str, int], far: Any) -> str:
     try:
         with np.errstate(all="ignore"):
-            return digest(_each_answer(instance, extents, drawn))
+            return digest(_each_answer(instance, extents, drawn, far or outlooks(instance)))
     except Exception:  # Solving will name the model's mistake.
         return ""
 
 
-def _each_answer(instance: Model, extents: Iterable[Extent], drawn: Mapping[str, int]) -> Iterator[Any]:
+def _each_answer(
+    instance: Model, extents: Iterable[Extent], drawn: Mapping[str, int], far: Any
+) -> Iterator[Any]:
     first = first_box(instance)
     yield repr((first, instance.values, [parameter.unit for parameter in instance.parameters.values()]))
     yield [getattr(instance, name) for name in _DECLARED]
     methods = [getattr(instance, name) for name in _OF_STATES]
-    yield repr(outlooks(instance))
+    yield repr(far)
     for extent in extents:
         ends = dict(zip(_unbounded(instance), extent, strict=True))
         box = tuple(

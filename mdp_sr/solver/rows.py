@@ -1,10 +1,11 @@
 """The steps of building one option's row of a table. On a small box, each call to NumPy would cost more."""
 
 import numpy as np
-from numba import njit
+
+from mdp_sr.solver.problem import kernel
 
 
-@njit(cache=True)
+@kernel
 def where_live(given: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, bool]:
     """One value, or one for each state, kept in the live states; and whether all of those are finite."""
     values, finite = np.zeros(live.size), True
@@ -15,7 +16,7 @@ def where_live(given: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, bool]:
     return values, finite
 
 
-@njit(cache=True)
+@kernel
 def move(
     target: np.ndarray,
     crosses: np.ndarray,
@@ -41,7 +42,7 @@ def move(
     return -1
 
 
-@njit(cache=True)
+@kernel
 def forbid(
     target: np.ndarray, allowed: np.ndarray, crosses: np.ndarray, stuck: np.ndarray, can_stay: np.ndarray
 ) -> None:
@@ -52,7 +53,7 @@ def forbid(
         can_stay[state] |= allowed[state] and not crosses[state]
 
 
-@njit(cache=True)
+@kernel
 def block(target: np.ndarray, crosses: np.ndarray, can_stay: np.ndarray, blocked: np.ndarray) -> None:
     """Forbid the option where it crosses a truncation and another does not."""
     for state in range(target.size):

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.models import Action, Event, Model, States
+from mdp_sr.solver.problem import kernel
 from mdp_sr.solver.space import Box, Side, as_named, first_box, open_sides, state_count
 
 FAR_STATES = 50_000
@@ -114,28 +114,28 @@ def _look(instance: Model, box: Box, side: Side) -> Outlook:
             if kind != _RATE:
                 given, jump = moves, max(jump, sign * moves[0])
         if getattr(given, "ndim", 0):
-            kinds.append((kind, outward))
+            kinds += [(kind, outward)] * (along.size // steps.size)
             rows.append(given)
-    table = np.array(rows, float).reshape(len(rows), along.size // steps.size, steps.size)
+    table = np.array(rows, float).reshape(len(kinds), steps.size)
     landmark, treacherous, ceiling = _read(table, np.array(kinds, float).reshape(-1, 2), steps, edge)
     return Outlook(max(landmark, int(min(jump, steps[-1]))), treacherous, ceiling)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _read(table: np.ndarray, kinds: np.ndarray, steps: np.ndarray, edge: int) -> tuple[int, int, float]:
-    """The outlook from [series, ray, step], and each series' kind and how far outwards its event moves."""
+    """The outlook from [series on one ray, step], and the kind of each and how far out its event moves."""
     end, ceiling = steps.size, np.inf
-    for series, ray, step in np.ndindex(table.shape):
-        if edge < step < end:
-            if abs(table[series, ray, step]) > _HUGE:
-                end, ceiling = step, float(steps[step - 1])
-            elif kinds[series, 0] == _RATE and table[series, ray, step] < 0:
-                end, ceiling = step, np.inf
+    for series in range(len(table)):
+        for step in range(edge + 1, end):
+            huge = abs(table[series, step]) > _HUGE
+            if huge or (kinds[series, 0] == _RATE and table[series, step] < 0):
+                end, ceiling = step, float(steps[step - 1]) if huge else np.inf
+                break
     landmark, treacherous = 0, False
-    for series, ray in np.ndindex(table.shape[:2]):
-        values, (kind, outward) = table[series, ray], kinds[series]
+    for series in range(len(table)):
+        values, kind, outward = table[series], kinds[series, 0], kinds[series, 1]
         turn, steepest, at_edge, at_end = _slopes(values, steps[:end], edge)
-        landmark = max(landmark, turn, steepest if kind == _COST else 0)
+        landmark = max(max(landmark, turn), steepest if kind == _COST else 0)
         if kind == _COST and at_edge:
             treacherous |= abs(at_end / at_edge) > (steps[end - 1] / steps[edge]) ** _STEEPEST_POWER
         elif kind == _RATE:
@@ -143,7 +143,7 @@ def _read(table: np.ndarray, kinds: np.ndarray, steps: np.ndarray, edge: int) ->
     return landmark, steps[end - 1] * treacherous, ceiling
 
 
-@njit(cache=True)
+@kernel
 def _slopes(values: np.ndarray, steps: np.ndarray, edge: int) -> tuple[int, int, float, float]:
     """Where a series last turns, where it falls far faster than at the edge, and two slopes: edge, end."""
     turns = turn = steepest = 0

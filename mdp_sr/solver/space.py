@@ -156,6 +156,8 @@ class Space:
 
     def grid(self, over: tuple[str, ...]) -> dict[str, np.ndarray]:
         """A row for each combination of values of the variables `over`, the last changing fastest."""
+        if not over:
+            return {}
         shape = [self.axes[name].size for name in over]
         return {
             name: grid.ravel() + self.axes[name].low
@@ -177,14 +179,11 @@ class Space:
             rows = rows * axis.size + np.clip(values, axis.low, axis.high) - axis.low
         return rows
 
-    def edge_masses(self, mass: np.ndarray) -> dict[Side, tuple[float, float]]:
-        """The mass in the outer eighth of each truncated side, and in the eighth before that."""
-        masses = {}
-        for (name, sign), reach in self.truncated.items():
-            inwards = mass.reshape(-1, self.axes[name].size, self.stride[name])[:, ::-sign]
-            width = reach // 8 + 1
-            masses[name, sign] = float(inwards[:, :width].sum()), float(inwards[:, width : 2 * width].sum())
-        return masses
+    def eighths(self, mass: np.ndarray, side: Side) -> tuple[np.ndarray, np.ndarray]:
+        """The part of a mass in the outer eighth of a truncated side, and that in the eighth before it."""
+        (name, sign), width = side, self.truncated[side] // 8 + 1
+        inwards = mass.reshape(-1, self.axes[name].size, self.stride[name])[:, ::-sign]
+        return inwards[:, :width], inwards[:, width : 2 * width]
 
 
 _shared_space = functools.lru_cache(maxsize=64)(Space)

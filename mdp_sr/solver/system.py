@@ -12,7 +12,8 @@ from mdp_sr.solver.build import build, model_errors
 from mdp_sr.solver.chain import reachable
 from mdp_sr.solver.outcome import Outcome, average
 from mdp_sr.solver.pulse import beat
-from mdp_sr.solver.scout import Outlook, outlooks
+from mdp_sr.solver.receipts import outlooks_of
+from mdp_sr.solver.scout import Outlook
 from mdp_sr.solver.space import Box, Side, box_text, space_of
 
 
@@ -30,7 +31,7 @@ class System:
 
     @functools.cached_property
     def outlooks(self) -> dict[Side, Outlook]:
-        return outlooks(self.instance)
+        return outlooks_of(self.instance)
 
     def options_named(self, action: str, complaint: str) -> list[int]:
         """The options of an action. If there are none, the error starts with `complaint`."""
@@ -51,9 +52,11 @@ class System:
 
         def taken(action: str) -> np.ndarray:
             """In each state, or at the next such event if it is decided there."""
-            named = np.zeros(len(self.problem.names), bool)
-            named[self.options_named(action, "no action is called")] = True
-            return named[chosen[0]] | named[chosen[1:, post]].any(axis=0)
+            found = np.zeros(post.size, bool)
+            for option in self.options_named(action, "no action is called"):
+                decision = self.problem.decision_of(option)
+                found |= (chosen[decision].take(post) if decision else chosen[0]) == option
+            return found
 
         def mean(measure: Any) -> float:
             weights = shares

@@ -158,9 +158,10 @@ def _solved_far(
 
 def _touched_sides(system: System, outcome: Outcome) -> list[Side]:
     """The sides that the policy can come near, however rarely. The others change nothing."""
-    if not system.space.truncated or (outcome.reached & system.problem.blocked).any():
-        return list(system.space.truncated)
-    return [side for side, (edge, _) in system.space.edge_masses(outcome.reached).items() if edge]
+    space = system.space
+    if not space.truncated or np.count_nonzero(outcome.reached & system.problem.blocked):
+        return list(space.truncated)
+    return [side for side in space.truncated if np.count_nonzero(space.eighths(outcome.reached, side)[0])]
 
 
 def _furthest(one: Reaches, other: Reaches) -> Reaches:
@@ -208,9 +209,8 @@ class _Widener:
         space, share, allowed = system.space, outcome.probability, self.accuracy.edge_mass
         burden = np.abs(outcome.cost_rates - outcome.gain) / (_COST_ALLOWANCE * outcome.scale or 1.0)
         mass = share * np.maximum(burden, 1.0) + outcome.passing
-        masses = space.edge_masses(
-            np.maximum(mass, np.bincount(system.problem.post_states(chosen), mass, space.size))
-        )
+        mass = np.maximum(mass, np.bincount(system.problem.post_states(chosen), mass, space.size))
+        masses = {side: [float(part.sum()) for part in space.eighths(mass, side)] for side in space.truncated}
         worst = float(np.max([edge for edge, _ in masses.values()]))
         self.stalled, self.mass = not (worst <= 0.5 * self.mass or min(worst, self.mass) <= allowed), worst
         reaches = {}
