@@ -12,7 +12,7 @@ from mdp_sr.analysis.queues.local import index_sensitivity
 from mdp_sr.analysis.result import Sensitivity
 from mdp_sr.exporters.outline import inputs_of
 from mdp_sr.formula import Formula, number
-from mdp_sr.formula.derivatives import derivative, readable_slopes
+from mdp_sr.formula.derivatives import derivative, quick_slope, readable_slopes
 from mdp_sr.formula.simplification import simplify
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.inputs import Inputs
@@ -29,6 +29,13 @@ def sensitivity(
 
     For an index over queues, each number is an array: that of each queue, by its own input.
     """
+    return local_sensitivity(policy, at, values, quick=False)
+
+
+def local_sensitivity(
+    policy: ThresholdPolicy, at: Point | pd.DataFrame | None, values: Mapping[str, Any], *, quick: bool
+) -> Sensitivity:
+    """If `quick`, a threshold's derivatives stay term by term, and its elasticities get no formulas."""
     require_thresholds(policy)
     for key, formula in policy.expanded.items():
         if formula.size > MAX_SIZE:
@@ -41,8 +48,11 @@ def sensitivity(
     inputs = Inputs(policy.signature, at, values)
     given = {str(name) for name in [*(() if at is None else at), *values]}
     for key, formula in policy.formulas.items():
-        names = _varied(policy, key, given)
-        pairs = {name: readable_slopes(formula, name, policy.signature.features) for name in names}
+        names, features = _varied(policy, key, given), policy.signature.features
+        if quick:
+            result.derivative_formulas[key] = {name: quick_slope(formula, name, features) for name in names}
+            continue
+        pairs = {name: readable_slopes(formula, name, features) for name in names}
         result.derivative_formulas[key] = {name: slope for name, (slope, _) in pairs.items()}
         result.elasticity_formulas[key] = {name: ratio for name, (_, ratio) in pairs.items()}
     if given:

@@ -53,6 +53,12 @@ def readable_slopes(
     return slope, tidier.shortest(ratios)
 
 
+def quick_slope(formula: Formula, by: str, features: Mapping[str, Formula]) -> Formula:
+    """The derivative of `readable_slopes`, but never over a common denominator, which takes SymPy seconds."""
+    slopes = (_Rules(by, features, relative, ()).slope(formula) for relative in (True, False))
+    return Tidier(formula, factor=False).shortest(slopes)
+
+
 class _Rules:
     """If `relative`, the slope of a power or a feature is a multiple of itself: sqrt(a*x)/(2*x)."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,7 +17,8 @@ from mdp_sr.formula.printer import to_text
 from mdp_sr.formula.uncompiled import run_uncompiled
 from mdp_sr.runtime import InputError, match_name
 
-_FEW_VALUES = 20_000
+_FEW_VALUES, _FEW_CALLS = 20_000, 300
+_calls = itertools.count()
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -102,8 +104,8 @@ class Formula:
 
 def _run(codes: np.ndarray, operands: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """By the kernel, unless it would have to be loaded for a few values."""
-    is_loaded = "mdp_sr.formula.evaluation" in sys.modules
-    if not is_loaded and columns.shape[1] <= _FEW_VALUES and LAMBERTW not in codes:
+    is_little = next(_calls) < _FEW_CALLS and columns.shape[1] <= _FEW_VALUES
+    if is_little and "mdp_sr.formula.evaluation" not in sys.modules and LAMBERTW not in codes:
         return run_uncompiled(codes, operands, columns)
     from mdp_sr.formula.evaluation import run
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
 
 from mdp_sr.formula.constants import is_round, with_fractions
 from mdp_sr.formula.expression import Formula, call, name, number
@@ -19,8 +19,9 @@ _DENOMINATORS = (2, 3, 4, 6, 7, 8, 9, 11, 12)
 class Tidier:
     """Roots, logarithms and other functions stay as `source` has them, so that they can share a name."""
 
-    def __init__(self, source: Formula) -> None:
+    def __init__(self, source: Formula, *, factor: bool = True) -> None:
         self._source = source
+        self._rewrites = (_simplified, _one_fraction) if factor else (_simplified,)
         parts = [node for node in source.nodes() if node.args and node.names]
         self._functions = {node for node in parts if not _is_rational(node)}
         arguments = {argument for node in self._functions for argument in node.args}
@@ -36,7 +37,7 @@ class Tidier:
     def _forms(self, formula: Formula) -> Iterator[Formula]:
         whole = self._functions | ({self._source} & self._groups)
         for kept in (self._functions, whole, whole | self._groups)[: 1 + 2 * bool(self._groups)]:
-            for rewrite in (_simplified, _one_fraction):
+            for rewrite in self._rewrites:
                 form = _around(kept.__contains__, partial(_with_whole_factors, rewrite), formula)
                 yield self._in_source_order(form)
 
@@ -91,6 +92,7 @@ def _simplified(formula: Formula) -> Formula:
     return rounded(simplify(simplify(formula)))  # Taking a factor out can leave like terms.
 
 
+@lru_cache(maxsize=256)  # The forms of one derivative often coincide.
 def _one_fraction(formula: Formula) -> Formula:
     """Over a common denominator and in factors, if it is small enough for that to be quick."""
     import sympy

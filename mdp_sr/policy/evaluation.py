@@ -19,14 +19,16 @@ from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy.base import Policy
 from mdp_sr.policy.baselines import all_seeing_marks, baseline_marks, rivals_of
+from mdp_sr.policy.front import texts_of
 from mdp_sr.policy.ranges import ranges_of
+from mdp_sr.policy.remembered import Record, remembered
 from mdp_sr.policy.results import Evaluation
 from mdp_sr.policy.solved import SolvedInstances, expanded
 from mdp_sr.policy.threshold_errors import ThresholdErrors
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.policy.words import YOUR_RULE
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
-from mdp_sr.solver.batch import map_instances
+from mdp_sr.solver.batch import instances_of, map_instances
 from mdp_sr.solver.methods import policy_iteration
 from mdp_sr.solver.simulation import simulate_pair
 from mdp_sr.solver.space import space_of
@@ -65,9 +67,46 @@ def evaluate(
     if isinstance(design, pd.DataFrame) and len(design) == len(instances):
         instances.index = design.index
     rivals = {label: expanded(policy.signature, rule) for label, rule in rivals_of(policy, baseline).items()}
-    solved = SolvedInstances(model, instances, jobs)
-    results = _run(policy, rivals, solved, seed if simulate else None, jobs)
-    _warn_of_trouble(solved, pd.DataFrame(results))
+    measure = functools.partial(_measured, policy, rivals, instances, seed if simulate else None, jobs)
+    rules = [(label, texts_of(rule)) for label, rule in [("", policy.expanded), *rivals.items()]]
+    question = [rules, policy.rounding, instances.to_dict("list")]
+    found = measure() if simulate else remembered(model, question, measure)
+
+    index = instances.index[found["solved"]]
+    solved = pd.DataFrame(
+        [each.values for each in instances_of(model, instances.iloc[found["solved"]])], index
+    )
+    tested = replace(
+        policy,
+        er=found["er"],
+        baselines=found["baselines"],
+        all_seeing=found["all_seeing"],
+        ranges=ranges_of(policy.signature, policy.formulas.values(), solved)
+        | {name: (low, high) for name, (low, high) in found["state_ranges"].items()},
+        test_instances=solved.to_dict("list"),
+    )
+    return Evaluation(
+        tested,
+        solved.assign(**found["table"]),
+        pd.DataFrame(found["baseline_table"], index),
+        pd.DataFrame({(name, who): values for name, who, values in found["measures"]}, index),
+        pd.DataFrame(found["simulation"], index) if simulate else None,
+        {instances.index[position]: cause for position, cause in found["failures"].items()},
+        found["wrong_thresholds"],
+    )
+
+
+def _measured(
+    policy: ThresholdPolicy,
+    rivals: Mapping[str, _Formulas],
+    instances: pd.DataFrame,
+    seed: int | None,
+    jobs: int | None,
+) -> Record:
+    """All that takes the solver, as plain data. An instance is known by its position."""
+    solved = SolvedInstances(policy.load_model(), instances.reset_index(drop=True), jobs)
+    results = _run(policy, rivals, solved, seed, jobs)
+    _warn_of_trouble(solved, results)
     pairs = np.array([[(result["cost"], result["miss"]), *result["rivals"]] for result in results])
     pairs = pairs.swapaxes(0, 1)
     solved.reopen(pairs[..., 0])
@@ -75,44 +114,40 @@ def evaluate(
     costs, (own, *others) = pairs[0, :, 0], solved.marks(pairs)
     baselines = dict(zip(rivals, others, strict=True)) | baselines
     all_seeing = all_seeing_marks(solved, jobs)
+    errors = ThresholdErrors(policy, solved)
 
-    table = solved.instances.assign(optimal_cost=solved.optimal, cost=costs, er=own.er)
+    table = {"optimal_cost": solved.optimal, "cost": costs, "er": own.er}
     if own.miss is not None:
         table["miss"] = 100 * own.miss
-    errors = ThresholdErrors(policy, solved)
     table["threshold_error"], table["found"] = errors.error, errors.found
     table["absolute_gap"] = np.abs(costs - solved.optimal)
     table["converged"] = solved.confirmed & [result["converged"] for result in results]
-    measures = {
-        (name, who): [values[name] for values in source]
+    measures = [
+        (name, who, [values[name] for values in source])
         for name in solved.solutions[0].measures
         for who, source in (
             ("policy", [result["measures"] for result in results]),
             ("optimal", [solution.measures for solution in solved.solutions]),
         )
-    }
+    ]
     simulation = None
-    if simulate:
-        simulation = pd.DataFrame([result["simulation"] for result in results], table.index)
-        simulation[["er", "er_low", "er_high"]] *= solved.per_cent[:, None]
-    tested = replace(
-        policy,
-        er=own.summary(),
-        baselines={label: marks.summary() for label, marks in baselines.items()},
-        all_seeing=all_seeing.summary() if all_seeing else None,
-        ranges=ranges_of(policy.signature, policy.formulas.values(), solved.instances)
-        | _state_ranges(solved),
-        test_instances=solved.instances.to_dict("list"),
-    )
-    return Evaluation(
-        tested,
-        table,
-        pd.DataFrame({label: marks.er for label, marks in baselines.items()}, table.index),
-        pd.DataFrame(measures, table.index),
-        simulation,
-        solved.failures,
-        errors.wrong,
-    )
+    if seed is not None:
+        frame = pd.DataFrame([result["simulation"] for result in results])
+        frame[["er", "er_low", "er_high"]] *= solved.per_cent[:, None]
+        simulation = frame.to_dict("list")
+    return {
+        "solved": solved.instances.index.tolist(),
+        "failures": solved.failures,
+        "table": table,
+        "er": own.summary(),
+        "baseline_table": {label: marks.er for label, marks in baselines.items()},
+        "baselines": {label: marks.summary() for label, marks in baselines.items()},
+        "all_seeing": all_seeing.summary() if all_seeing else None,
+        "measures": measures,
+        "simulation": simulation,
+        "wrong_thresholds": errors.wrong,
+        "state_ranges": _state_ranges(solved),
+    }
 
 
 def is_too_large(policy: Policy, design: Any) -> bool:
@@ -180,8 +215,10 @@ def _simulate(
     return dict(zip(columns, np.ravel(estimates).tolist(), strict=True))
 
 
-def _warn_of_trouble(solved: SolvedInstances, results: pd.DataFrame) -> None:
-    costs, converged = results["cost"].to_numpy(), results["converged"].to_numpy()
+def _warn_of_trouble(solved: SolvedInstances, results: list[dict[str, Any]]) -> None:
+    costs, converged, classes = (
+        np.array([result[key] for result in results]) for key in ("cost", "converged", "closed_classes")
+    )
     troubles = (
         (
             np.isinf(costs) & ~converged,
@@ -195,7 +232,7 @@ def _warn_of_trouble(solved: SolvedInstances, results: pd.DataFrame) -> None:
             "has a cost that is not confirmed: no wider box fits, so it may be too low",
         ),
         (
-            results["closed_classes"].to_numpy() > 1,
+            classes > 1,
             MdpSrWarning,
             "has several closed classes: its cost is that from the start state",
         ),
@@ -206,7 +243,7 @@ def _warn_of_trouble(solved: SolvedInstances, results: pd.DataFrame) -> None:
             message = (
                 f"in {affected.sum()} of {len(costs)} instances, such as {example!r}, the policy {cause}"
             )
-            warnings.warn(message, category, stacklevel=3)
+            warnings.warn(message, category, stacklevel=4)
 
 
 def _state_ranges(solved: SolvedInstances) -> dict[str, tuple[float, float]]:

@@ -52,8 +52,9 @@ def errors_in_words(wrong: Mapping[str, float], has_curve: bool) -> list[str]:
     """Sentences for `Evaluation.wrong_thresholds`."""
 
     def amount(statistic: str) -> str:
-        levels = wrong[f"{statistic}_levels"]
-        return f"{levels:,.0f} {'level' if levels == 1 else 'levels'} ({wrong[f'{statistic}_percent']:.3g}%)"
+        levels, share = wrong[f"{statistic}_levels"], wrong[f"{statistic}_percent"]
+        percent = f"{share:.3g}" if share < 100 else f"{share:,.0f}"
+        return f"{levels:,.0f} {'level' if levels == 1 else 'levels'} ({percent}%)"
 
     if not wrong["share"]:
         return ["No threshold is wrong."]

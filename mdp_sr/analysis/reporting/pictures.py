@@ -41,12 +41,18 @@ def figure(draw: Callable[..., Any], caption: str, *, size: tuple[float, float] 
     """Call `draw(ax=...)`. The figure is about as wide as a phone, so that its text stays legible there."""
     from matplotlib import figure as figures
     from matplotlib import style
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     settings = {"svg.fonttype": "none", "svg.hashsalt": "mdp-sr", "font.size": 10.5}
     with style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The browser supplies the letters.
         canvas, file = figures.Figure(size, layout="constrained"), io.BytesIO()
         draw(ax=canvas.subplots())
+        # Left to `savefig`, the layout would take a drawing of its own.
+        FigureCanvasSVG(canvas).figure.set_dpi(72)
+        ConstrainedLayoutEngine().execute(canvas)
+        canvas.set_layout_engine(None)
         canvas.savefig(file, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     return Figure("data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode(), caption)
 

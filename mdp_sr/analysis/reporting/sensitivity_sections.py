@@ -9,7 +9,7 @@ import pandas as pd
 from mdp_sr.analysis import domain, plots
 from mdp_sr.analysis.cost import misestimation_cost, tolerances
 from mdp_sr.analysis.estimates import estimated_parameters
-from mdp_sr.analysis.local import sensitivity
+from mdp_sr.analysis.local import local_sensitivity
 from mdp_sr.analysis.over_design import monotonicity, sobol_indices
 from mdp_sr.analysis.reporting.content import Cell, Subject, Table, figures, table
 from mdp_sr.analysis.reporting.pictures import figure
@@ -31,7 +31,7 @@ def of_threshold(subject: Subject) -> list:
     point = instance | states
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MdpSrWarning)  # The instance was tested; the state may be a rare one.
-        local = sensitivity(policy, point)
+        local = local_sensitivity(policy, point, {}, quick=True)
     trends = monotonicity(policy, seed=subject.seed).set_index(["threshold", "input"])["trend"]
     parts: list = [
         f"At a typical point: {point_in_words(point)}. An elasticity of 0.5 means that 1% more "
