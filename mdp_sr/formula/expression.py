@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import sys
@@ -77,15 +78,17 @@ class Formula:
 
         The result is NaN wherever any part of the formula is NaN or infinite.
         """
-        names = self.names
+        names, codes, operands = _program(self)
         if missing := [name for name in names if name not in values]:
             raise InputError(f"the formula {self} needs a value for {', '.join(missing)}")
         # Unused values count too, so that a constant gives one result per row.
-        shape = np.broadcast_shapes(*(np.shape(values[key]) for key in values))
+        given = (values[key] for key in values)
+        shapes = {() if isinstance(value, float | int) else np.shape(value) for value in given} - {()}
+        shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
         columns = np.empty((len(names), *shape))
         for index, name in enumerate(names):
             columns[index] = values[name]
-        return _run(*postfix(self, names), columns.reshape(len(names), math.prod(shape))).reshape(shape)
+        return _run(codes, operands, columns.reshape(len(names), math.prod(shape))).reshape(shape)
 
     def __str__(self) -> str:
         return to_text(self)
@@ -100,6 +103,11 @@ class Formula:
         from mdp_sr.formula.symbolic import to_sympy
 
         return to_sympy(self)
+
+
+@functools.lru_cache(maxsize=256)  # Costing evaluates a few formulas on thousands of instances in turn.
+def _program(formula: Formula) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
+    return formula.names, *postfix(formula, formula.names)
 
 
 def _run(codes: np.ndarray, operands: np.ndarray, columns: np.ndarray) -> np.ndarray:

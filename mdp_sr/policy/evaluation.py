@@ -14,7 +14,7 @@ from mdp_sr.dataset import load_design
 from mdp_sr.dataset.queue_design import QUEUES
 from mdp_sr.forms import Solution
 from mdp_sr.forms.costing import Coster, Verdict
-from mdp_sr.forms.form import VISITED
+from mdp_sr.forms.form import VISITED, to_level
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy.base import Policy
@@ -167,8 +167,22 @@ def _run(
     if seed is not None and seed < 0:
         raise InputError(f"the seed must be 0 or more, got {seed}")
     work = functools.partial(_cost_instance, policy.expanded, rivals, policy.rounding, seed)
-    tasks = list(enumerate(zip(solved.models, solved.solutions, strict=True)))
+    # A simulation needs the policy's own tables.
+    optimal = _is_optimal(policy, solved) & (seed is None)
+    tasks = list(enumerate(zip(solved.models, solved.solutions, optimal.tolist(), strict=True)))
     return map_instances("Evaluating", work, tasks, jobs)
+
+
+def _is_optimal(policy: ThresholdPolicy, solved: SolvedInstances) -> np.ndarray:
+    """Where the policy is the very one that solving has costed and confirmed. A curve hardly ever is."""
+    if any(solved.outputs.values()):
+        return np.zeros(len(solved.models), bool)
+    same = np.array([not (solution.notes or solution.restricted) for solution in solved.solutions])
+    for key, formula in policy.expanded.items():
+        curves = [solution.curves[key] for solution in solved.solutions]
+        best = [curve.level[0] if list(curve.kind) == ["exact"] else math.nan for curve in curves]
+        same &= to_level(formula.evaluate(solved.instances), policy.rounding) == best
+    return same
 
 
 def _cost_instance(
@@ -176,16 +190,22 @@ def _cost_instance(
     rivals: Mapping[str, _Formulas],
     rounding: str,
     seed: int | None,
-    task: tuple[int, tuple[Model, Solution]],
+    task: tuple[int, tuple[Model, Solution, bool]],
 ) -> dict[str, Any]:
-    position, (instance, solution) = task
+    position, (instance, solution, is_optimal) = task
+    result = {"cost": solution.cost, "miss": math.nan, "converged": True, "measures": solution.measures}
+    result |= {"closed_classes": 1, "rivals": []}
+    if is_optimal and not rivals:
+        return result
     coster = Coster(instance, solution.box)
-    verdict = coster.of(formulas, rounding)
-    result = {key: getattr(verdict, key) for key in ("cost", "miss", "converged", "measures")}
-    result["closed_classes"] = verdict.finest.outcome.closed_classes
+    if not is_optimal:
+        verdict = coster.of(formulas, rounding)
+        result |= {key: getattr(verdict, key) for key in ("cost", "miss", "converged", "measures")}
+        result["closed_classes"] = verdict.finest.outcome.closed_classes
+        if seed is not None:
+            rng = np.random.default_rng([seed, position])
+            result["simulation"] = _simulate(coster, verdict, solution, rng)
     result["rivals"] = [_rival_cost(coster, label, rule, rounding) for label, rule in rivals.items()]
-    if seed is not None:
-        result["simulation"] = _simulate(coster, verdict, solution, np.random.default_rng([seed, position]))
     return result
 
 

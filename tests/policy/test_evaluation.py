@@ -85,3 +85,25 @@ def test_extrapolation_finds_where_a_formula_stops_holding():
     assert np.isnan(sides["fails_at"]["K", "below"])
     # 5.5 + K/40 passes 1.01 times 0.5 + sqrt(K/2) at K = 267.
     assert 255 < sides["fails_at"]["K", "above"] < 285
+
+
+def test_a_saved_policy_is_not_costed_again_but_warns_again(tmp_path, monkeypatch):
+    instances = QUEUE.assign(r=[4.5, 1.25]).set_axis(["over", "under"])
+    with pytest.warns(ConvergenceWarning, match="1 of 2 instances"):
+        evaluate(ThresholdPolicy.from_formula("admission", "2e12"), instances, jobs=1).policy.save(
+            saved := tmp_path / "policy.json"
+        )
+    monkeypatch.setattr("mdp_sr.policy.evaluation.SolvedInstances", lambda *_: pytest.fail("costed again"))
+    with pytest.warns(ConvergenceWarning, match="1 of 2 instances"):
+        again = evaluate(ThresholdPolicy.load(saved), jobs=1)
+    assert again.table["cost"].to_dict() == {0: np.inf, 1: pytest.approx(1)}
+    assert again.measure_table["mean_in_system", "policy"][1] == pytest.approx(1)
+    with pytest.raises(pytest.fail.Exception):
+        evaluate(ThresholdPolicy.load(saved), baseline="3", jobs=1)
+
+
+def test_optimal_and_wrong_levels_have_their_closed_forms():
+    instances = pd.DataFrame({"lam": 0.5, "mu": 1, "h": 1, "K": [32, 50]})
+    result = evaluate(ThresholdPolicy.from_formula("n-policy", "4"), instances, baseline="5", jobs=1)
+    assert result.table["cost"].tolist() == pytest.approx([2.5 + 8 / 4, 2.5 + 12.5 / 4])
+    assert result.baseline_table["your rule"].tolist() == pytest.approx([100 * 0.1 / 4.5, 0], abs=1e-6)
