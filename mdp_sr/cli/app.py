@@ -1,5 +1,6 @@
 """The `mdp-sr` program."""
 
+import atexit
 import gc
 import io
 import sys
@@ -70,6 +71,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main() -> None:
     # Importing the libraries makes many objects and little garbage, so look for it less often.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Nor on the way out.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A file or a pipe would get the system's code page.
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")

@@ -65,8 +65,8 @@ def errors_in_words(wrong: Mapping[str, float], has_curve: bool) -> list[str]:
         lines = [f"{share}: typically by {amount('median')}, and at most by {amount('max')}."]
     if has_curve:
         lines.append(
-            "States count by the time that the optimal policy spends in them, "
-            f"and for the largest error from {OFTEN:.1%} of it."
+            "States count by the time that the optimal policy spends in them. "
+            f"The largest error leaves out those under {OFTEN:.1%}."
         )
     return lines
 
