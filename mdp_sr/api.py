@@ -32,7 +32,7 @@ from mdp_sr.runtime.results import folder_for, result_folder
 __all__ = ["discover", "fit"]
 
 RESULT_FILES = ("dataset.parquet", "policy.json", "front.csv", "report.html")
-_PATIENCE = 12
+_PATIENCE = 16
 _SOLVING_SHARE, _LEAST_SEARCH_SHARE = 0.25, 0.5
 _SECONDS_FOR_FULL_SAMPLE = 120
 _SECONDS_WORTH_WORKERS = 20
@@ -49,12 +49,12 @@ def fit(
     operators: Iterable[str] | None = None,
     fitness: str | None = None,
     max_size: int = 25,
+    plain: bool = True,
     effort: float = 1.0,
     time_limit: float | None = None,
     seeds: Formulas = None,
     shape: Formulas = None,
     monotone: Mapping[str, str] | None = None,
-    plain: bool = True,
     baseline: Rule | None = None,
     without: Iterable[str] = (),
     seed: int = 0,
@@ -66,9 +66,11 @@ def fit(
     any table, and that column is fitted from the others, whose `units` may be given; there is then no E_r.
 
     The search minimises cost, unless `fitness` is "wrmse", "wmape" or "rmse", or a `preset` selects the
-    published method. An `effort` of 1 is two million candidates. `seeds` are formulas to start from, a
+    published method. An `effort` of 1 allows two million candidates. `seeds` are formulas to start from, a
     `shape` only has its constants c0, c1, ... fitted, and `monotone` maps names to "increasing" or
-    "decreasing". `without` switches parts of the search off, for an ablation.
+    "decreasing". `without` switches parts off: those of the search, or the run of "gplearn" beside it.
+
+    A model's formula is plain or exact, unless `plain` is False or it has seeds, a shape or a preset.
 
     `seed` fixes the result for any `jobs`. After `time_limit` seconds or Ctrl-C the best so far is
     returned, and the same call resumes the search.
@@ -164,7 +166,10 @@ def _request(options: Mapping[str, Any]) -> tuple[Request, Strategy]:
     """From the arguments of `fit`, by name."""
     strategy = strategy_named(options["preset"])
     settings = strategy.settings(
-        **{key: options[key] for key in ("operators", "fitness", "max_size", "effort", "seed", "without")},
+        **{
+            key: options[key]
+            for key in ("operators", "fitness", "max_size", "plain", "effort", "seed", "without")
+        },
         patience=_PATIENCE,
         has_cost=options["target"] is None,
     )

@@ -26,7 +26,7 @@ class SearchOptions:
         float | None, typer.Option(metavar="S", help="Keep the best so far after S seconds.")
     ] = None
     effort: Annotated[
-        float, typer.Option(metavar="X", help="Work to spend; 1 is two million candidates.")
+        float, typer.Option(metavar="X", help="The most work to spend; 1 is two million candidates.")
     ] = 1.0
     operators: Annotated[
         str | None,

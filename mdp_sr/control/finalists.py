@@ -126,7 +126,7 @@ def _roundings(formula: Formula, bounds: np.ndarray, breeder: Breeder) -> list[F
     for _ in range(formula.size):
         if (slots := free_slots(program, np.bool_(True))).max() < 0:
             break
-        program = snapped(program, slots, rows, 1e-3 * np.var(np.clip(rows.target, *bounds)), 0.0)
+        program = snapped(program, slots, rows, 1e-3 * np.var(np.clip(rows.target, *bounds)), 0.0, False)
         if not np.isfinite(program.operands).all():
             break
         found += [with_digits(to_formula(program, breeder.names), digits) for digits in (DIGITS, 2)]

@@ -16,8 +16,6 @@ from mdp_sr.solver.space import Box, Side, Space
 from mdp_sr.solver.system import System
 from mdp_sr.solver.widening import Costing, settled_cost
 
-ROUNDINGS = ("nearest", "up")
-
 
 class UndefinedFormula(InputError):
     """A formula has no finite value in some state."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from mdp_sr.formula.expression import Formula, call, number
 from mdp_sr.formula.simplification import multiplied
 
@@ -33,6 +35,39 @@ def arranged(formulas: Mapping[str, Formula]) -> dict[str, Formula]:
     return {key: rewritten(formula) for key, formula in formulas.items()}
 
 
+def upright(formula: Formula, points: Mapping[str, np.ndarray]) -> Formula:
+    """The same value and size, with a difference that is negative on most `points` turned round if it can be.
+
+    So `1 - a/(rho - 1)` becomes `1 + a/(1 - rho)`, in which a reader knows the spare capacity.
+    """
+
+    def turned(node: Formula) -> Formula | None:
+        """The opposite of a negative part."""
+        if not np.median(node.evaluate(points)) < 0:
+            return None
+        if node.op in ("number", "sub"):
+            return call("sub", *node.args[::-1]) if node.args else number(-node.value)
+        for place, factor in enumerate(node.args if node.op in ("mul", "div") else ()):
+            if opposite := turned(factor):
+                return call(node.op, *node.args[:place], opposite, *node.args[place + 1 :])
+        return None
+
+    if not formula.args:
+        return formula
+    op, args = formula.op, [upright(arg, points) for arg in formula.args]
+    if op in ("add", "sub", "mul", "div"):
+        left, right = map(turned, args)
+        if op in ("mul", "div"):
+            args = [left, right] if left and right else args
+        elif right:
+            op, args = "sub" if op == "add" else "add", [args[0], right]
+        elif left and op == "add":
+            op, args = "sub", [args[1], left]
+    elif op == "pow" and args[1] in (number(2), number(4)):
+        args[0] = turned(args[0]) or args[0]
+    return call(op, *args)
+
+
 def _sum(terms: list[tuple[Formula, bool]]) -> Formula:
     """Numbers come last, unless only a number can lead without a minus sign."""
     terms.sort(key=lambda term: not term[0].names)
@@ -55,7 +90,7 @@ def _unsigned(term: Formula) -> Formula:
 
 
 def _product(factors: list[tuple[Formula, bool]]) -> Formula:
-    """Numbers come first, and then names."""
-    factors.sort(key=lambda factor: (bool(factor[0].names), bool(factor[0].args)))
+    """Numbers come first, then a factor with a minus sign, and then names."""
+    factors.sort(key=lambda factor: (bool(factor[0].names), factor[0].op != "neg", bool(factor[0].args)))
     top, bottom = ([factor for factor, way in factors if way == above] for above in (True, False))
     return call("div", multiplied(top), multiplied(bottom)) if bottom else multiplied(top)

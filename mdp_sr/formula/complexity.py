@@ -1,4 +1,4 @@
-"""What a formula costs a reader: its nodes, and more for digits, free exponents and rare functions."""
+"""What a formula costs a reader: its nodes, more for digits, nesting, odd exponents and some functions."""
 
 import math
 
@@ -8,14 +8,15 @@ from numba.extending import register_jitable
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.constants import LARGEST_ROUND, is_round, is_third
 from mdp_sr.formula.expression import Formula
+from mdp_sr.formula.plainness import FRACTIONS, FUNCTIONS, exponent_of, is_usual, nesting
 from mdp_sr.formula.program import Program, kernel, to_program
 
+PRICE = 0.015
+"""The share by which one more step of complexity must lower a score to be worth it."""
 _MOST_DIGITS = 5
-_FREE_EXPONENT = 2
-_CHEAP_FITTED = 2
-"""So many fitted constants still read like a law. Each further one costs twice as much."""
+_UNUSUAL_EXPONENT, _ODD_DIVISOR, _NESTED_FUNCTION, _NESTED_FRACTION = 2, 2, 2, 1
 _SURCHARGES = np.zeros(op.LAMBERTW + 1, np.int64)
-_SURCHARGES[[op.MIN, op.MAX, op.EXP, op.LAMBERTW]] = 1, 1, 1, 3
+_SURCHARGES[[op.MIN, op.MAX, op.LOG, op.EXP, op.LAMBERTW]] = 1, 1, 2, 2, 3
 
 register_jitable(is_round)
 register_jitable(is_third)
@@ -68,25 +69,28 @@ def written_size(program: Program) -> int:
 
 @kernel
 def round_price(value: float) -> int:
-    return 0 if abs(value) in (0.0, 0.5, 1.0, 2.0) else 1
+    """A constant such as 5.75 is round by the letter, but reads like a fitted one."""
+    size = abs(value)
+    if size in (0.0, 0.5, 1.0, 2.0):
+        return 0
+    return 1 if size < 1 or size == 1.5 or size % 1 == 0 or is_third(size) else 2
 
 
 @kernel
 def surcharge(program: Program, most_digits: int) -> int:
     """What comes on top of the size. A constant that is still being fitted counts with `most_digits`."""
     codes, operands = program
-    total = fitted = 0
+    depths = nesting(program)
+    total = _NESTED_FUNCTION * max(depths[-1, FUNCTIONS] - 1, 0)
+    total += _NESTED_FRACTION * max(depths[-1, FRACTIONS] - 1, 0)
     for node in range(codes.size):
         total += _SURCHARGES[codes[node]]
-        if codes[node] == op.POW and not (codes[node - 1] == op.NUMBER and is_round(operands[node - 1])):
-            total += _FREE_EXPONENT
-        if codes[node] != op.NUMBER:
-            continue
-        if is_settled(program, node):
-            total += round_price(operands[node])
-        else:
-            fitted += 1
-            total += (1 + _digits(operands[node], most_digits)) * (1 if fitted <= _CHEAP_FITTED else 2)
+        if codes[node] == op.POW and not is_usual(exponent_of(program, node)):
+            total += _UNUSUAL_EXPONENT
+        if codes[node] == op.NUMBER:
+            value = operands[node]
+            total += _ODD_DIVISOR * (node + 1 < codes.size and codes[node + 1] == op.DIV and value % 1 != 0)
+            total += round_price(value) if is_settled(program, node) else 2 + _digits(value, most_digits)
     return total
 
 

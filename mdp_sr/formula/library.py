@@ -31,7 +31,11 @@ class Library(NamedTuple):
     shelves: np.ndarray
     """The shapes of units[k] are shelves[k]:shelves[k + 1]."""
     values: np.ndarray
-    """[shape, row], once `on` has been called; 0 for a shape that is not finite."""
+    """[shape, row], once `on` has been called; 0 for a shape that is not finite.
+
+    Reading these is most of a search's work, so they are in single precision, each divided by its scale.
+    """
+    scales: np.ndarray
 
     @classmethod
     def of(cls, shelves: dict[float, Sequence[Program]]) -> "Library":
@@ -43,11 +47,14 @@ class Library(NamedTuple):
             np.cumsum([0, *(program.codes.size for program in programs)]),
             np.array(list(shelves), float),
             np.cumsum([0, *map(len, shelves.values())]),
-            np.empty((0, 0)),
+            np.empty((0, 0), np.float32),
+            np.empty(0),
         )
 
     def on(self, columns: np.ndarray) -> "Library":
-        return self._replace(values=_values(self.shapes, self.first, columns))
+        values = _values(self.shapes, self.first, columns)
+        scales = np.abs(values).max(axis=1) + 1e-300
+        return self._replace(values=(values / scales[:, None]).astype(np.float32), scales=scales)
 
 
 @kernel
@@ -109,11 +116,11 @@ def improvements(
     while end < high and library.first[end + 1] - library.first[end] <= longest:
         end += 1
     # Looking at only some shapes is quicker, and lets the second best have their turn.
-    stride = 1 + int(rng.random() * 3)
+    stride = 1 + int(rng.random() * 5)
     shapes = range(low + below(stride, rng), end, stride)
     if way == _LIMIT:
         code = op.MIN if rng.random() < 0.5 else op.MAX
-        best = _best_limit(library.values, shapes, value, slope, at.residual, code == op.MIN)
+        best = _best_limit(library, shapes, value, slope, at.residual, code == op.MIN)
         if best >= 0:
             children.append(spliced(parent, start, node, joined(code, old, _shape(library, best))))
         return children
@@ -123,7 +130,7 @@ def improvements(
         direction[i] *= value[i] if way in (_SCALE, _MULTIPLY) else 1.0
         rest[i - rest.size * (i >= rest.size)] -= slope[i] * value[i] if way in (_MULTIPLY, _REPLACE) else 0.0
     basis = _orthonormal(at, slots, start if way == _REPLACE else node + 1, node)
-    weighted, weight, plain, sign = _best_shapes(library.values, shapes, direction, basis, rest)
+    weighted, weight, plain, sign = _best_shapes(library, shapes, direction, basis, rest)
     for best, factor in ((weighted, weight), (plain, sign)):
         if best >= 0 and (factor > 0 or way != _MULTIPLY or best == weighted):
             children.append(
@@ -178,31 +185,39 @@ def _project_out(vector: np.ndarray, basis: np.ndarray) -> None:
 
 @njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
 def _best_shapes(
-    values: np.ndarray, shapes: range, direction: np.ndarray, basis: np.ndarray, rest: np.ndarray
+    library: Library, shapes: range, direction: np.ndarray, basis: np.ndarray, rest: np.ndarray
 ) -> tuple[int, float, int, float]:
     """The shape g and weight w that minimise `rest + w*direction*g`: for any w, and for w of 1 or -1."""
     _project_out(rest, basis)
-    rows = range(rest.size)
-    column = np.empty(rest.size)
+    count, values, length = rest.size, library.values, math.sqrt(dot(direction, direction)) + 1e-300
+    rows, column = range(count), np.empty(count, np.float32)
+    way, axes = np.empty(direction.size, np.float32), np.empty((len(basis) + 1, count), np.float32)
+    for i in range(direction.size):
+        way[i] = direction[i] / length
+    for axis in range(len(axes)):
+        for i in rows:
+            axes[axis, i] = basis[axis - 1, i] if axis else rest[i]
     weighted, weight, most, plain, sign, most_plain = -1, 0.0, 0.0, -1, 0.0, -math.inf
     for shape in shapes:
-        along = norm = apart = 0.0
+        projection = norm = apart = np.float32(0)
         for i in rows:
-            column[i] = values[shape, i] * direction[i]
-        for i in range(direction.size - rest.size):  # The second point of each pair.
+            column[i] = values[shape, i] * way[i]
+        for i in range(way.size - count):  # The second point of each pair.
             apart += column[i] * column[i]
-            column[i] += values[shape, rest.size + i] * direction[rest.size + i]
+            column[i] += values[shape, count + i] * way[count + i]
         for i in rows:
-            along += column[i] * rest[i]
+            projection += column[i] * axes[0, i]
             norm += column[i] * column[i]
-        novel = norm + 1e-9 * (norm + apart)
-        for axis in range(len(basis)):
-            share = 0.0
+        novel = norm + 1e-6 * (norm + apart)
+        for axis in range(1, len(axes)):
+            share = np.float32(0)
             for i in rows:
-                share += column[i] * basis[axis, i]
+                share += column[i] * axes[axis, i]
             novel -= share * share
+        scale = length * library.scales[shape]
+        along, novel = projection * scale, novel * scale**2
         gain, plain_gain = along * along / novel, 2 * abs(along) - novel
-        if novel > 0 and gain > most * (1 + 1e-7):
+        if novel > 0 and gain > most * (1 + 1e-4):
             weighted, weight, most = shape, -along / novel, gain
         if novel > 0 and plain_gain > most_plain:
             plain, sign, most_plain = shape, -math.copysign(1.0, along), plain_gain
@@ -211,15 +226,15 @@ def _best_shapes(
 
 @njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
 def _best_limit(
-    values: np.ndarray, shapes: range, value: np.ndarray, slope: np.ndarray, residual: np.ndarray, upper: bool
+    library: Library, shapes: range, value: np.ndarray, slope: np.ndarray, residual: np.ndarray, upper: bool
 ) -> int:
     """The shape that is the best upper or lower limit on `value`, or -1 if none is any good."""
     best, least, sign = -1, 0.95 * dot(residual, residual), -1.0 if upper else 1.0
-    moved, count = np.empty(value.size), residual.size
+    moved, count, values = np.empty(value.size), residual.size, library.values
     for shape in shapes:
-        total = 0.0
+        total, scale = 0.0, library.scales[shape]
         for i in range(value.size):
-            change = sign * (values[shape, i] - value[i])
+            change = sign * (scale * values[shape, i] - value[i])
             moved[i] = slope[i] * sign * (change if change > 0 else 0.0)
         for i in range(value.size - count):
             moved[i] += moved[count + i]

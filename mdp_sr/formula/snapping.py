@@ -5,23 +5,25 @@ import math
 import numpy as np
 
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.complexity import parent_of, round_price
+from mdp_sr.formula.complexity import PRICE, parent_of, round_price
 from mdp_sr.formula.constants import LARGEST_ROUND
 from mdp_sr.formula.fitting import Rows, damped_solution, linearise, normal_equations
+from mdp_sr.formula.plainness import nearest_usual
 from mdp_sr.formula.program import Program, copied, joined, kernel, part, spliced, starts_of
 
-_PRICE = 0.05
-"""The share of the loss that one step of complexity is worth."""
 _THIRD, _VANISHED = 3, -2
 """The complexity of a third, and of a constant that goes with its operator."""
 
 
 @kernel
-def snapped(program: Program, slots: np.ndarray, rows: Rows, loss: float, luck: float) -> Program:
+def snapped(
+    program: Program, slots: np.ndarray, rows: Rows, loss: float, luck: float, plain: bool
+) -> Program:
     """A copy in which one of the constants in `slots` is round or gone. The others are yet to be refitted.
 
     Moving a constant by d, and refitting the rest, raises the loss by about d**2 over that constant's entry
     in the inverse of J'J. `luck`, from 0 to 1, picks among constants that can stand in for each other.
+    If `plain`, an exponent becomes one of the usual few.
     """
     at = linearise(program, rows)
     system = normal_equations(slots, at.slopes, at.residual)
@@ -34,9 +36,9 @@ def snapped(program: Program, slots: np.ndarray, rows: Rows, loss: float, luck: 
         for other in range(count):
             system[other, count] = 1.0 if other == slot else 0.0
         response = damped_solution(system, 1e-7)
-        for short, price in _candidates(program.codes, node, value):
+        for short, price in _candidates(program.codes, node, value, plain):
             rise = (short - value) ** 2 / response[slot]
-            merit = math.log(loss + rise + 1e-300) + _PRICE * (price + (luck * (1 + 7 * slot)) % 1)
+            merit = math.log(loss + rise + 1e-300) + PRICE * (price + (luck * (1 + 7 * slot)) % 1)
             if best_node < 0 or merit < best:
                 best, best_node, best_value, best_shift = merit, node, short, response
     result, slot = copied(program), slots[best_node]
@@ -49,8 +51,11 @@ def snapped(program: Program, slots: np.ndarray, rows: Rows, loss: float, luck: 
 
 
 @kernel
-def _candidates(codes: np.ndarray, node: int, value: float) -> list[tuple[float, int]]:
+def _candidates(codes: np.ndarray, node: int, value: float, plain: bool) -> list[tuple[float, int]]:
     """The round numbers next to `value`, each with its complexity."""
+    if plain and node + 1 < codes.size and codes[node + 1] == op.POW:
+        usual = nearest_usual(value)
+        return [(usual, round_price(usual)), (1.0, _VANISHED)]
     size, sign = min(abs(value), LARGEST_ROUND), math.copysign(1.0, value)
     found = [(sign * LARGEST_ROUND, 1)]
     for short in (np.ceil(4 * size) / 4, max(np.floor(4 * size) / 4, 0.25), max(np.rint(size), 0.5)):

@@ -36,6 +36,7 @@ class FrontRow:
     er: Summary | None = None
     """On the test instances."""
     validation_er: Summary | None = None
+    """Only in files from releases that costed the validation instances."""
     error: float | None = None
     """The relative error of the thresholds, in per cent."""
     score: float | None = None
@@ -50,7 +51,7 @@ class FrontRow:
 
     @property
     def complexity(self) -> int:
-        """Of all its formulas: their nodes, and more for digits, free exponents and rare functions."""
+        """Of all its formulas: their nodes, more for digits, nesting, odd exponents and some functions."""
         from mdp_sr.formula.complexity import complexity  # Reading a policy should not load Numba.
 
         return sum(map(complexity, linked(self.formulas).values()))

@@ -1,7 +1,6 @@
 """The instances on which formulas cost most, searched for over continuous ranges."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +10,6 @@ import pandas as pd
 from mdp_sr.dataset import Design, load_design
 from mdp_sr.dataset.axes import Range, Values
 from mdp_sr.dataset.surroundings import Region
-from mdp_sr.formula import Formula
-from mdp_sr.models import Model
 from mdp_sr.models.queues import as_floats
 from mdp_sr.policy.climb import Climb, costs
 from mdp_sr.policy.evaluation import evaluate
@@ -77,24 +74,3 @@ def _opened(design: Design) -> Design:
         if isinstance(axis, Values) and name in design.factors
     }
     return replace(design, vary={**design.vary, **ranges})
-
-
-def weak_spots(
-    model: type[Model],
-    formulas: Mapping[str, Formula],
-    region: Region,
-    *,
-    rounding: str = "nearest",
-    budget: int,
-    rng: np.random.Generator,
-    jobs: int | None,
-) -> pd.DataFrame:
-    """The instances that were tried, worst first, with their `er`: infinite where a formula is undefined.
-
-    Each `leader` stands for another weak spot.
-    """
-    climb = Climb(ThresholdPolicy.from_formula(model, formulas, rounding=rounding), region, rng, jobs)
-    climb.run(budget)
-    leader = np.isin(np.arange(climb.er.size), climb.leaders())
-    table = region.instances(climb.tried).assign(er=climb.er, leader=leader)
-    return table[climb.er >= 0].sort_values("er", ascending=False, kind="stable", ignore_index=True)

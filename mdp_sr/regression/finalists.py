@@ -3,27 +3,27 @@
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.complexity import complexity
-from mdp_sr.formula.constants import with_digits, with_fractions
+from mdp_sr.formula.arranging import upright
+from mdp_sr.formula.complexity import PRICE, complexity
+from mdp_sr.formula.constants import with_digits, with_fractions, with_plain_numbers
 from mdp_sr.formula.fitting import free_slots
+from mdp_sr.formula.plainness import MOST_DIGITS, has_plain_shape
 from mdp_sr.formula.program import Program, starts_of, to_formula, to_program, units_of
 from mdp_sr.formula.simplification import Simplifier
 from mdp_sr.regression.dimensions import Dimensions, as_real
-from mdp_sr.regression.island import tidied
 from mdp_sr.regression.problem import Member, Scorer
 from mdp_sr.regression.settings import Settings
 from mdp_sr.runtime import InputError
 
 PLACEHOLDER = re.compile(r"c\d*")
 """In a shape, the name of a constant to be fitted."""
-_ROUNDING_LOSS = 0.01
-"""The share by which rounding the constants may raise the loss."""
 _CONTENTION = 1.15
 """A formula stays in contention while its loss is within this factor of the best that is no more complex."""
 _SHARP_GAIN = 0.75
@@ -40,20 +40,32 @@ def polish(archive: list[Member], whole: Scorer, settings: Settings, *, hurry: b
     )
     finisher = _Finisher(scorer, 30 if settings.uses("constants") else 0)
     simplify, allowed = Simplifier(settings.operators), settings.allowed(scorer.problem.seeds)
+    columns = dict(zip(scorer.problem.names, scorer.problem.domain.points[0], strict=True))
     finalists: dict[Formula, Member] = {}
     for member in _in_contention(archive, 1.0 if hurry else _CONTENTION):
         if not (refitted := scorer.refit(member.formula, finisher.iterations)):
             continue
-        formula, size = tidied(refitted.formula, simplify, allowed), math.inf
+        formula, size = _tidied(refitted.formula, simplify, allowed), math.inf
         # A constant rounded to 0 or 1 may vanish, which folds others into long numbers again.
         while formula.size < size:
             program = scorer.program(formula)
             rounded = finisher.finished(program, free_slots(program, True)).formula
-            formula, size = tidied(rounded, simplify, allowed), rounded.size
+            formula, size = _tidied(rounded, simplify, allowed), rounded.size
         formula = with_digits(with_fractions(formula) if "div" in allowed else formula, _MOST_DIGITS)
+        if {"add", "sub"} <= allowed:
+            formula = upright(formula, columns)
         if formula.size <= settings.max_size and whole.admits(program := scorer.program(formula)):
             finalists[formula] = finisher.member(program)
-    return list(finalists.values())
+    return [member for member in finalists.values() if whole.problem.allows(member.formula)]
+
+
+def _tidied(formula: Formula, simplify: Simplifier, allowed: set[str]) -> Formula:
+    """The simplified formula, unless that is harder to read or needs other operators."""
+    writings = [with_plain_numbers(formula), formula]
+    with suppress(ArithmeticError):
+        writings.insert(0, with_plain_numbers(simplify(formula)))
+    lawful = (f for f in writings if f is formula or {node.op for node in f.nodes() if node.args} <= allowed)
+    return min(lawful, key=lambda f: (not has_plain_shape(to_program(f, f.names)), complexity(f)))
 
 
 def _in_contention(archive: list[Member], factor: float) -> Iterator[Member]:
@@ -94,19 +106,25 @@ class _Finisher:
         return self.member(self._rounded(program, slots.copy(), fitter, check))
 
     def _rounded(self, program: Program, slots: np.ndarray, fitter: Scorer, check: Scorer) -> Program:
-        """Give each constant in turn the fewest digits that keep the loss, refitting those still free."""
-        best, count = check.loss(program), slots.max() + 1
+        """Give each constant in turn the digits that are worth their price, refitting those still free."""
+        problem, count = check.problem, slots.max() + 1
+
+        def score(trial: Program) -> float:
+            return problem.loss.shown(check.loss(trial)) + problem.loss.unnoticed
+
+        best = score(program)
         for slot in range(count):
-            allowed, nodes = best * (1 + _ROUNDING_LOSS * (slot + 1) / count), slots == slot
+            allowed, nodes = best * (1 + PRICE * (slot + 1) / count), slots == slot
             value, slots[nodes] = program.operands[nodes][0], -1
             shorts = [float(f"{value:.{digits}g}") for digits in range(1, 18)]
+            last = shorts[MOST_DIGITS - 1] if problem.plain else value
             # Under a min or max, a factor that makes a step can run off towards infinity.
             tame = [math.copysign(size, value) for size in (10, 100, 1000) if 10 * size < abs(value)]
             for short in dict.fromkeys([0.0, *tame, shorts[0], float(_nearest_round(value)), *shorts]):
                 trial = Program(program.codes, np.where(nodes, short, program.operands))
-                if short != value and check.loss(trial) > allowed:
+                if short != value and score(trial) > allowed:
                     trial = fitter.fit(trial, slots, min(self.iterations, 5), 1e-3)[1]
-                if short == value or (check.loss(trial) <= allowed and self._smooth.admits(trial)):
+                if short == last or (score(trial) <= allowed and self._smooth.admits(trial)):
                     program = trial
                     break
         return program

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mdp_sr.formula import Formula
-from mdp_sr.formula.complexity import complexity
+from mdp_sr.formula.complexity import PRICE, complexity
 from mdp_sr.formula.parts import linked
 from mdp_sr.policy.front import size_of
+from mdp_sr.regression.costs import UNNOTICED
 from mdp_sr.regression.problem import Member, is_law
-from mdp_sr.regression.search import PRICE, Method
+from mdp_sr.regression.search import Method
 
 _WORTH_OF_A_LAW = 15
 """In steps of complexity."""
-_PRICE_IN_COST, _NEGLIGIBLE_ER = 0.0075, 0.1
 
 
 class Row(NamedTuple):
@@ -60,7 +60,7 @@ def contenders(finalists: Mapping[str, Sequence[Member]]) -> list[Row]:
 
 def front_by_cost(rows: Sequence[Row], method: Method) -> Front:
     """For scores that are E_r in per cent."""
-    return _front(rows, method, _PRICE_IN_COST, _NEGLIGIBLE_ER)
+    return _front(rows, method, PRICE, UNNOTICED)
 
 
 def front_by_error(rows: Sequence[Row], method: Method, samples: float = math.inf) -> Front:
@@ -68,18 +68,18 @@ def front_by_error(rows: Sequence[Row], method: Method, samples: float = math.in
     return _front(rows, method, max(PRICE, 4 / samples))
 
 
-def _front(rows: Sequence[Row], method: Method, price: float, negligible: float = 0.0) -> Front:
+def _front(rows: Sequence[Row], method: Method, price: float, unnoticed: float = 0.0) -> Front:
     """The row to use, among those that beat every smaller one.
 
     It is the simplest whose score cannot be told from the best: a step of complexity must lower the score,
-    plus `negligible`, by the share `price`.
+    plus `unnoticed`, by the share `price`.
     """
 
     def merit(row: Row) -> tuple[float, float]:
         score = math.inf if math.isnan(row.score) else row.score
         law = all(is_law(Member(formula, row.loss, row.exact)) for formula in row.formulas.values())
         length = sum(map(complexity, linked(row.formulas).values())) - _WORTH_OF_A_LAW * law
-        return method.merit(score + negligible, row.size, length, price), score
+        return method.merit(score + unnoticed, row.size, length, price), score
 
     return front_around(min(rows, key=merit), sorted(rows, key=lambda row: (row.size, merit(row))))
 
@@ -92,3 +92,17 @@ def front_around(chosen: Row, rows: Sequence[Row]) -> Front:
         if not front or (row.size > front[-1].size and row.score < front[-1].score):
             front.append(row)
     return Front(front, chosen)
+
+
+def corners(front: Front) -> Front:
+    """Only the chosen row, and those below every line between two others, on a log scale of the score."""
+
+    def slope(left: Row, right: Row) -> float:
+        return math.log((right.score + UNNOTICED) / (left.score + UNNOTICED)) / (right.size - left.size)
+
+    kept: list[Row] = []
+    for row in front.rows:
+        while kept[1:] and kept[-1] is not front.chosen and slope(*kept[-2:]) >= slope(kept[-1], row):
+            kept.pop()
+        kept.append(row)
+    return Front(kept, front.chosen)

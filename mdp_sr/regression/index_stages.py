@@ -7,6 +7,7 @@ import numpy as np
 from mdp_sr.dataset import Design
 from mdp_sr.dataset.optima import targets_of
 from mdp_sr.formula import Formula, call
+from mdp_sr.formula.arranging import arranged
 from mdp_sr.formula.complexity import complexity
 from mdp_sr.policy import Signature
 from mdp_sr.policy.cases import Cases
@@ -16,7 +17,7 @@ from mdp_sr.regression.larger import excess_when_larger, larger_instances
 from mdp_sr.regression.problem import Problem
 from mdp_sr.regression.ranking import RankingCost
 from mdp_sr.regression.request import Record, Request
-from mdp_sr.regression.training import Training
+from mdp_sr.regression.training import WEIGHTS, Training
 from mdp_sr.runtime import InputError
 
 KEY = "index"
@@ -26,10 +27,8 @@ _LEADERS = 6
 _GLANCE = 8000
 """The points on which a shorter formula must first put the queues in the same order."""
 _TRIED_LARGE = 24
-_LARGE_SHARE = 0.04
-"""What a per cent of extra cost on the larger systems counts for, as E_r."""
 _HOPELESS = 200
-"""Per cent, likewise. Such a rule is likely to be unstable, and slow to cost exactly."""
+"""Per cent more than the best on the larger systems. Such a rule may be unstable, and slow to cost."""
 
 
 class IndexStages:
@@ -43,14 +42,12 @@ class IndexStages:
         dataset, training = self._training.dataset, self._training
         assert dataset.optima is not None
         features = self._signature.features.values()
-        known = dataset.optima[
-            dataset.optima["instance"].isin(training.weighted("train", "validation").index)
-        ]
+        known = dataset.optima[dataset.optima["instance"].isin(training.weights("train", "validation").index)]
         cases = Cases(targets_of(known), features, self._signature.outputs[KEY].sign)
         if cases.rows.empty:
             raise InputError("no training instance ever has a choice between queues: use another design")
         taught, judge = (
-            RankingCost(cases, dataset.optimal_costs, training.weighted(*splits)["weight"])
+            RankingCost(cases, dataset.optimal_costs, training.weights(*splits))
             for splits in (["train"], ["train", "validation"])
         )
         pools = [*training.pool, self._larger]
@@ -70,23 +67,25 @@ class IndexStages:
                 inputs.units,
                 None,
                 head_start=earlier,
-                explores=not earlier,
             )
             left = sum(share for _, share in _STAGES[stage:])
             for member in self._record.search(KEY, self._request.informed(KEY, [KEY], problem), share, left):
-                formula = member.formula if self._request.has_shape else self._plainest(member.formula, judge)
+                formula = member.formula if self._request.has_shape else self._shortest(member.formula, judge)
                 values = self._values(formula)
                 row = Row({KEY: formula}, member.loss, judge.score(values), judge.all_right(values))
                 known = found.setdefault(choices := judge.choices(values), row)
                 found[choices] = min(known, row, key=lambda each: complexity(each.formulas[KEY]))
             if self._record.cut_short or self._request.has_shape or any(row.exact for row in found.values()):
                 break
-        return self._tried_larger(list(found.values()))
+        rows = list(found.values())
+        if not self._request.has_shape:
+            rows = [row._replace(formulas=arranged(row.formulas)) for row in rows]
+        return self._tried_larger(rows)
 
     def _values(self, formula: Formula) -> np.ndarray:
         return formula.evaluate(self._columns)
 
-    def _plainest(self, formula: Formula, judge: RankingCost) -> Formula:
+    def _shortest(self, formula: Formula, judge: RankingCost) -> Formula:
         """Without the parts that change no choice, such as a shared factor or an outer root."""
         pairs = judge.points.reshape(2, -1)[:, :: judge.points.size // _GLANCE + 1]
         few = {name: column[pairs] for name, column in self._columns.items()}
@@ -94,8 +93,9 @@ class IndexStages:
         alike = {shorter for shorter in _cut(formula) if (np.less(*shorter.evaluate(few)) == order).all()}
         for shorter in sorted(alike, key=lambda each: (complexity(each), str(each))):
             values = self._values(shorter)
-            if np.isfinite(values).all() and judge.choices(values) == choices:
-                return self._plainest(shorter, judge)
+            is_alike = np.isfinite(values).all() and judge.choices(values) == choices
+            if is_alike and self._request.allows({KEY: shorter}):
+                return self._shortest(shorter, judge)
         return formula
 
     def _tried_larger(self, rows: list[Row]) -> list[Row]:
@@ -114,7 +114,7 @@ class IndexStages:
             self._record.interrupt()
             return rows
         return [
-            row._replace(score=row.score + _LARGE_SHARE * extra)
+            row._replace(score=row.score + WEIGHTS["far"] * extra)
             for row, extra in zip(tried, excess, strict=True)
             if extra <= max(_HOPELESS, excess.min())
         ]

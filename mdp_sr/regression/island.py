@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,12 +9,10 @@ import numpy as np
 
 from mdp_sr.formula import OPERATORS, Formula, call, name, number
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.complexity import complexity, written_size
-from mdp_sr.formula.constants import with_plain_numbers
+from mdp_sr.formula.complexity import written_size
 from mdp_sr.formula.library import Library
 from mdp_sr.formula.program import to_formula, to_program
 from mdp_sr.formula.shapes import Shape, enumerate_shapes
-from mdp_sr.formula.simplification import Simplifier
 from mdp_sr.regression.dimensions import Dimensions, as_real
 from mdp_sr.regression.niches import PLACES, Niches, Rules, breed, consider, member
 from mdp_sr.regression.problem import Member, Problem, Scorer
@@ -30,7 +27,6 @@ _CONTENTION = 1.3
 """A formula is worth a closer look while its loss is within this factor of the best simpler one."""
 _BATCH = 500
 """Candidates between two looks at the clock."""
-_SHARES = {"enumeration": 0.28, "edits": 0.58, "genetics": 0.14}
 _EDIT_WEIGHTS = {"add": 2, "sub": 2, "mul": 2, "div": 2, "sqrt": 4, "log": 4, "pow": 4}
 
 
@@ -66,7 +62,8 @@ class Island:
         allowed[[op.NUMBER, op.NAME, *(OPERATORS[key].code for key in settings.allowed(problem.seeds))]] = (
             True
         )
-        shares = np.array([share * settings.uses(part) for part, share in _SHARES.items()])
+        allowed[op.LAMBERTW] &= not problem.plain
+        enumeration, edits = settings.uses("enumeration"), settings.uses("edits")
         self._rules = Rules(
             name_units=np.array([*map(as_real, dimensions.units.values())]),
             result_unit=math.nan if any_unit else as_real(dimensions.result),
@@ -75,10 +72,12 @@ class Island:
             ),
             allowed=allowed,
             max_size=settings.max_size,
+            plain=problem.plain,
             iterations=12 * settings.uses("constants"),
             floor=0.0,
+            unnoticed=problem.loss.unnoticed,
             points=np.empty(0),
-            shares=shares / shares.sum(),
+            from_library=enumeration / (enumeration + 2 * edits),
         )
 
     def __call__(self, task: Task) -> Harvest:
@@ -108,7 +107,6 @@ class Island:
 
     def _harvest(self, niches: Niches, whole: Scorer) -> tuple[list[Formula], list[Member]]:
         """Refit on all rows the formulas that could be on the front, and drop those that prove irregular."""
-        simplify, allowed = Simplifier(self._settings.operators), self._settings.allowed(self._problem.seeds)
         population: list[Formula] = []
         best: list[Member] = []
         bar = math.inf
@@ -119,9 +117,7 @@ class Island:
                     break
                 program = member(niches, level, place)
                 formula = to_formula(program, self._problem.names)
-                if self._settings.uses("simplification") and losses[place] < _CONTENTION * bar:
-                    formula = tidied(formula, simplify, allowed)
-                fits = written_size(whole.program(formula)) <= self._settings.max_size
+                fits = written_size(program) <= self._settings.max_size
                 if fits and kept < 3 and losses[place] < _CONTENTION * bar:
                     if not (refitted := whole.refit(formula, self._rules.iterations)):
                         continue
@@ -129,15 +125,6 @@ class Island:
                     best.append(refitted)
                 population.append(formula)
         return population, best
-
-
-def tidied(formula: Formula, simplify: Simplifier, allowed: set[str]) -> Formula:
-    """The simplified formula, unless that is harder to read or needs other operators."""
-    writings = [with_plain_numbers(formula), formula]
-    with suppress(ArithmeticError):
-        writings.insert(0, with_plain_numbers(simplify(formula)))
-    lawful = (f for f in writings if f is formula or {node.op for node in f.nodes() if node.args} <= allowed)
-    return min(lawful, key=complexity)
 
 
 def _shares(whole: Scorer, population: list[Formula]) -> np.ndarray:

@@ -11,7 +11,7 @@ from mdp_sr.runtime import InputError
 
 _RAMPS = (0.3, 0.1, 0.03, 0.01, 0.003, 1e-9)
 _NEGLIGIBLE_COST = 1e-9
-_LARGEST_COST = 1e4
+LARGEST_COST = 1e4
 """Per cent. An unstable policy's infinite cost counts as this much, so that fitting has a slope."""
 
 
@@ -27,6 +27,8 @@ class Loss:
     """Whether people read the square root of the sum, as for an RMSE."""
     negligible: float = 0.0
     """Sums below this count as equal."""
+    unnoticed: float = 0.0
+    """What is added to the loss before two are compared by their ratio."""
     sharper: tuple["Loss", ...] = ()
     """If this loss smooths a staircase: ever closer likenesses of it, and last the staircase itself."""
     slack: np.ndarray | float = 0.0
@@ -128,7 +130,7 @@ def cost_loss(level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_bre
     """
     target = tie_break.target
     reach = np.append(0.5, offsets[offsets > 0])
-    extra = np.clip(np.nan_to_num(extra, nan=_LARGEST_COST), 0.0, _LARGEST_COST)
+    extra = np.clip(np.nan_to_num(extra, nan=LARGEST_COST), 0.0, LARGEST_COST)
     gap = np.clip(target - level, -0.5, 0.5)
     # A bound has no break-even level: all that rounds to it is right.
     slack = np.where((tie_break.table[:, ::2] == 0).sum(axis=1) == 1, 0.5 - np.abs(gap), 0.0)

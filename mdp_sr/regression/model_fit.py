@@ -1,6 +1,7 @@
-"""Fitting a model's dataset: search on the training instances, rank on validation, report on test."""
+"""Fitting a model's dataset: search and choose without the test instances, and report on those."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +14,12 @@ from mdp_sr.forms import Solution
 from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy import FrontRow, Judge, ThresholdPolicy, evaluate, ranges_of
-from mdp_sr.policy.baselines import baseline_marks
-from mdp_sr.policy.evaluation import YOUR_RULE
+from mdp_sr.policy.baselines import baseline_marks, rivals_of
 from mdp_sr.policy.front import Far, Summary
 from mdp_sr.policy.solved import SolvedInstances
-from mdp_sr.regression.costs import stressed
-from mdp_sr.regression.front import Front, Row, front_around, front_by_cost
+from mdp_sr.regression.front import Row, corners, front_by_cost
 from mdp_sr.regression.larger import larger_results
+from mdp_sr.regression.published import run_beside
 from mdp_sr.regression.request import Record, Request
 from mdp_sr.regression.strategy import Strategy
 from mdp_sr.regression.training import most_states
@@ -27,10 +27,8 @@ from mdp_sr.runtime import InputError, MdpSrWarning
 from mdp_sr.solver.space import MAX_STATES
 
 _FAR_INSTANCES = 100
-_RUNNERS_UP = 4
 _NO_COST = 1e-4
 """Per cent: the accuracy of two exact costs."""
-_ROWS_IN_A_HURRY = 5
 
 
 def fit_model(
@@ -49,28 +47,34 @@ def fit_model(
         and len(design.instances()) > sum(map(len, splits.values()))
     )
     complete = not (dataset.failures or lacking)
-    record = Record(request)
+    record, jobs = Record(request), request.jobs
     rows, added = strategy.explore(model, blind, design, complete, request, record)
     counts = {split: len(part) for split, part in splits.items()}
     provenance = record.provenance() | {"instances": counts | added}
 
-    front = front_by_cost(rows, strategy)
-    if record.cut_short:
-        rows = front.rows[:: -(-len(front.rows) // _ROWS_IN_A_HURRY)]
-        front = front_around(front.chosen, rows)
-    policy = _policy(model, front, {})
+    policy = _policy(model, rows, strategy)
     try:
-        if strategy.judges:
-            held_out = splits["validation" if len(splits["validation"]) else "train"]
-            policy = _validated(model, front, rows, held_out, request)
-        policy, results = _tested(policy, splits["test"], baseline, request.jobs)
-        provenance |= results
+        # gplearn fits levels, and an index has none.
+        if (
+            strategy.judges
+            and request.settings.uses("gplearn")
+            and not (model.has_queues or record.cut_short)
+        ):
+            with suppress(InputError):  # A rival that finds no formula must not cost the user ours.
+                provenance["gplearn"] = run_beside(model, blind, design, request)
+        while True:
+            policy, results = _tested(replace(policy, provenance=provenance), splits["test"], baseline, jobs)
+            provenance |= results
+            if not record.cut_short:
+                policy = _tested_far(policy, Region(model, design, FAR), baseline, request)
+            if policy.exact or request.allows(policy.formulas):
+                break
+            # It was only let in as a law, and it is none.
+            policy = _policy(model, [row for row in rows if request.allows(row.formulas)], strategy)
         if len(extra := dataset.instances(model, extra=True)):
-            provenance["extra"] = _extra_results(policy, extra, splits["test"], request.jobs)
-        if not record.cut_short:
-            policy = _tested_far(policy, Region(model, design, FAR), baseline, request)
-            if larger := larger_results(model, design, policy.formulas, request):
-                provenance["large"] = larger
+            provenance["extra"] = _extra_results(policy, extra, splits["test"], jobs)
+        if not record.cut_short and (larger := larger_results(model, design, policy.formulas, request)):
+            provenance["large"] = larger
     except KeyboardInterrupt:
         message = "interrupted before all costs were known: run the same command again to finish"
         warnings.warn(message, MdpSrWarning, stacklevel=3)
@@ -89,31 +93,10 @@ def _design(model: type[Model], dataset: Dataset, blind: Dataset) -> Design:
     return design
 
 
-def _validated(
-    model: type[Model], front: Front, rows: list[Row], held_out: pd.DataFrame, request: Request
-) -> ThresholdPolicy:
-    """Choose again, among the front and the runners-up, with a third of the score from exact costs."""
-    judged = list(front.rows)
-    for _ in range(_RUNNERS_UP):
-        if rows := [row for row in rows if row not in judged]:
-            judged.append(front_by_cost(rows, request.method).chosen)
-    exact = Judge(model, held_out, jobs=request.jobs).marks([row.formulas for row in judged])
-    judged = [
-        row._replace(score=(2 * row.score + stressed(marks.charged)) / 3)
-        for row, marks in zip(judged, exact, strict=True)
-    ]
-    summaries = {
-        tuple(row.formulas.values()): marks.summary() for row, marks in zip(judged, exact, strict=True)
-    }
-    return _policy(model, front_by_cost(judged, request.method), summaries)
-
-
-def _policy(model: type[Model], front: Front, validation: dict[tuple, dict[str, float]]) -> ThresholdPolicy:
-    rows = [
-        FrontRow(row.formulas, validation_er=validation.get(tuple(row.formulas.values())), exact=row.exact)
-        for row in front.rows
-    ]
-    return replace(ThresholdPolicy.from_formula(model, front.chosen.formulas), front=tuple(rows))
+def _policy(model: type[Model], rows: list[Row], strategy: Strategy) -> ThresholdPolicy:
+    front = corners(front_by_cost(rows, strategy))
+    listed = tuple(FrontRow(row.formulas, exact=row.exact) for row in front.rows)
+    return replace(ThresholdPolicy.from_formula(model, front.chosen.formulas), front=listed)
 
 
 def _tested(
@@ -127,8 +110,7 @@ def _tested(
     for row in policy.front:
         er = result.er if row.formulas == policy.formulas else next(marks).summary()
         front.append(replace(row, er=er, exact=row.exact and _is_flawless(er)))
-    errors = result.findings()
-    return replace(result.policy, front=tuple(front)), errors
+    return replace(result.policy, front=tuple(front)), result.findings()
 
 
 def _tested_far(
@@ -146,7 +128,7 @@ def _tested_far(
         return policy
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MdpSrWarning)  # These instances are not the user's own.
-        rivals = {YOUR_RULE: baseline} if baseline is not None else {}
+        rivals = rivals_of(policy, baseline)
         own, *others = Judge(model, solved, jobs=jobs).marks([policy.formulas, *rivals.values()])
         marks = dict(zip(rivals, others, strict=True))
         marks |= baseline_marks(SolvedInstances(model, solved, jobs), jobs, strict=False)

@@ -9,7 +9,8 @@ from mdp_sr.formula import operators as op
 from mdp_sr.formula.complexity import surcharge, written_size
 from mdp_sr.formula.fitting import Rows, dot, fit_constants, free_slots, is_regular, linearise
 from mdp_sr.formula.library import Library, below, improvements
-from mdp_sr.formula.mutation import crossed, edited, regrouped, rescaled
+from mdp_sr.formula.mutation import edited, regrouped, rescaled
+from mdp_sr.formula.plainness import MOST_FITTED, has_plain_shape, is_too_deep, nesting
 from mdp_sr.formula.program import Program, copied, kernel, part, same_unit, starts_of, units_of
 from mdp_sr.formula.snapping import pruned, snapped
 
@@ -38,13 +39,15 @@ class Rules(NamedTuple):
     allowed: np.ndarray
     """By code."""
     max_size: int
+    plain: bool
     iterations: int
     floor: float
     """Losses below this count as equal."""
+    unnoticed: float
     points: np.ndarray
     """Where a formula must be regular."""
-    shares: np.ndarray
-    """How often a parent gets a child from the library, from an edit and from crossover."""
+    from_library: float
+    """The share of the changes that come from the library. The others are edits."""
 
 
 class Niches(NamedTuple):
@@ -89,13 +92,10 @@ def breed(
             draw, keep_round = rng.random(), rng.random() < 0.5
             if math.isnan(rules.result_unit) and rng.random() < _RESCALING:
                 children = [rescaled(parent, rules.name_units.size, rng)]
-            elif draw < rules.shares[0]:
+            elif draw < rules.from_library:
                 children = improvements(parent, at, free_slots(parent, keep_round), units, library, room, rng)
-            elif draw < rules.shares[0] + rules.shares[1]:
-                children = [edited(parent, at.values, units, rules.operators, library, room < SLACK, rng)]
             else:
-                donor = _parent(niches, rng)
-                children = [crossed(parent, units, donor, units_of(donor, rules.name_units), rng)]
+                children = [edited(parent, at.values, units, rules.operators, library, room < SLACK, rng)]
             for child in children:
                 consider(pruned(child), keep_round, niches, rules, rows, rng.random())
             count -= max(len(children), 1)
@@ -127,11 +127,13 @@ def consider(child: Program, keep_round: bool, niches: Niches, rules: Rules, row
         loss = max(fit_constants(child, slots, rows, rules.iterations, goal, 5e-3), rules.floor)
         if not loss < goal or not _is_lawful(child, rules):
             return
-        _offer(child, loss, niches, rules, rows)
         slots = free_slots(child, np.bool_(True))
-        if slots.max() < 0 or not rules.iterations:
+        fitted = slots.max() + 1
+        if not rules.plain or (fitted <= MOST_FITTED and has_plain_shape(child)):
+            _offer(child, loss, niches, rules, rows)
+        if not fitted or not rules.iterations:
             return
-        child = snapped(child, slots, rows, loss, luck)
+        child = snapped(child, slots, rows, loss + rules.unnoticed, luck, rules.plain)
         slots = free_slots(child, np.bool_(True))
 
 
@@ -151,6 +153,8 @@ def _is_lawful(program: Program, rules: Rules) -> bool:
             and node - starts[node] < 3
         ):
             return False
+    if rules.plain and is_too_deep(nesting(program)):
+        return False
     unit = units_of(program, rules.name_units)[-1]
     return same_unit(unit, unit if math.isnan(rules.result_unit) else rules.result_unit)
 

@@ -12,6 +12,7 @@ from mdp_sr.formula import Formula
 from mdp_sr.formula.constants import fitted_constants
 from mdp_sr.formula.evaluation import run
 from mdp_sr.formula.fitting import fit_constants, free_slots, is_regular
+from mdp_sr.formula.plainness import is_plain
 from mdp_sr.formula.program import Program, to_formula, to_program
 from mdp_sr.formula.units import Unit
 from mdp_sr.regression.domain import Domain
@@ -30,10 +31,13 @@ class Problem:
     """None if any will do."""
     seeds: tuple[Formula, ...] = ()
     shape: Formula | None = None
+    plain: bool = False
+    """Whether a formula must be plain."""
     head_start: tuple[Formula, ...] = ()
     """What an earlier search found."""
-    explores: bool = True
-    """If not, every island builds on the head start."""
+
+    def allows(self, formula: Formula) -> bool:
+        return not self.plain or is_plain(formula)
 
     def sample(self, shares: np.ndarray, rows: int, points: int, rng: np.random.Generator) -> "Problem":
         """A smaller problem with the same expected loss, on at most `points` points of the domain."""

@@ -6,15 +6,17 @@ fitted constants and no costs, and the dataset's copies in other time units are 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from mdp_sr.dataset import Dataset, Design
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, outputs_of
-from mdp_sr.regression.front import contenders
+from mdp_sr.policy.front import texts_of
+from mdp_sr.regression.front import contenders, front_by_error
 from mdp_sr.regression.genetics import Genetics
 from mdp_sr.regression.inputs import inputs_of
 from mdp_sr.regression.island import SCREENING_POINTS, Harvest, Task
@@ -94,6 +96,32 @@ PRESETS = {
         Published("A3", (*_ARITHMETIC, "inv", "log", "lambertw"), depth=(1, 3)),
     )
 }
+
+
+_BESIDE = Published("gplearn", (*_ARITHMETIC, "sqrt"), "wrmse", "load")
+_MODEST = 0.1
+"""Of the fit's effort. By default that is gplearn's own default: 20 generations of 1,000."""
+
+
+def run_beside(model: type[Model], dataset: Dataset, design: Design, request: Request) -> dict[str, Any]:
+    """What the published method makes of a dataset, to stand beside the default search's result."""
+    own = request.settings
+    settings = _BESIDE.settings(
+        operators=None,
+        fitness="wmape" if own.fitness == "wmape" else None,
+        max_size=own.max_size,
+        effort=_MODEST * own.effort,
+        patience=None,
+        seed=own.seed,
+    )
+    request = replace(request, settings=settings, method=_BESIDE, seeds=None, shape=None, monotone={})
+    record = Record(request)
+    rows, _ = _BESIDE.explore(model, dataset, design, True, request, record)
+    if record.was_interrupted:
+        raise KeyboardInterrupt
+    tried = [progress["candidates"] or [0] for progress in record.provenance()["progress"].values()]
+    formulas = texts_of(front_by_error(rows, _BESIDE).chosen.formulas)
+    return {"formulas": formulas, "fitness": settings.fitness, "candidates": sum(map(max, tried))}
 
 
 def strategy_named(preset: str | None) -> Strategy:

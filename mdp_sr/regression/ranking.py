@@ -7,7 +7,7 @@ import pandas as pd
 
 from mdp_sr.formula.fitting import gaps
 from mdp_sr.policy.cases import Cases
-from mdp_sr.regression.costs import stressed
+from mdp_sr.regression.costs import UNNOTICED
 from mdp_sr.regression.loss import Loss, shares_of
 
 _KNOTS = np.array([-40.0, -20, -4, -1.5, -0.75, 0, 0.75, 1.5, 3, 4, 5])
@@ -70,7 +70,15 @@ class RankingCost:
         for values in leaders:
             gap = gaps(values[self.points], table[:, 0], np.empty(self.points.size))
             attention += 1 / (1 + (np.nan_to_num(gap).clip(0) / (2 * width)) ** 4)
-        plain = PairLoss(zeros, _KNOTS * width, table, negligible=_NOISE, rounded=True, attention=attention)
+        plain = PairLoss(
+            zeros,
+            _KNOTS * width,
+            table,
+            negligible=_NOISE,
+            unnoticed=UNNOTICED,
+            rounded=True,
+            attention=attention,
+        )
         # With no far slope, the last is the price itself.
         sharper = [
             replace(plain, knots=plain.knots * s, table=np.minimum(table, table[:, [0]] / _RAMP[0]))
@@ -83,8 +91,7 @@ class RankingCost:
 
     def score(self, values: np.ndarray) -> float:
         taken = self.cases.taken(values)
-        taken = taken[self._instance[taken] >= 0]
-        return stressed(np.bincount(self._instance[taken], self._er[taken], self._shares.size), self._shares)
+        return float(self._er[taken] @ self._shares[self._instance[taken]])
 
     def all_right(self, values: np.ndarray) -> bool:
         return self.score(values) <= _NOISE

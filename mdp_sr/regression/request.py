@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from mdp_sr.formula import Formula, parse
+from mdp_sr.formula.parts import linked
+from mdp_sr.formula.plainness import is_plain
 from mdp_sr.regression.knowledge import with_knowledge
 from mdp_sr.regression.problem import Member, Problem
 from mdp_sr.regression.search import Method, Outcome, search
@@ -49,14 +51,23 @@ class Request:
         ]
         return {name for group in groups for formula in group for name in formula.names}
 
+    def allows(self, formulas: Mapping[str, Formula]) -> bool:
+        """Whether each formula is plain that has to be. Another that it holds counts as a name."""
+        keys = list(formulas)
+        return all(is_plain(f) for key, f in linked(formulas).items() if self._wants_plain(key, keys))
+
+    def _wants_plain(self, key: str, thresholds: Sequence[str]) -> bool:
+        given = (by_threshold(formulas, thresholds)[key] for formulas in (self.seeds, self.shape))
+        return self.settings.plain and not any(given)
+
     def informed(self, key: str, thresholds: Sequence[str], problem: Problem) -> Problem:
         """The problem of one threshold, with the user's seeds or shape for it."""
         if len(shapes := by_threshold(self.shape, thresholds)[key]) > 1:
             raise InputError(f"there are {len(shapes)} shapes for {key}: give one")
         shape = shapes[0] if shapes else None
-        return with_knowledge(
-            problem, by_threshold(self.seeds, thresholds)[key], shape, self.settings.max_size
-        )
+        seeds = by_threshold(self.seeds, thresholds)[key]
+        problem = replace(problem, plain=self._wants_plain(key, thresholds))
+        return with_knowledge(problem, seeds, shape, self.settings.max_size)
 
 
 class Record:
@@ -71,19 +82,28 @@ class Record:
     def cut_short(self) -> bool:
         return any(outcome.cut_short for outcomes in self._outcomes.values() for outcome in outcomes)
 
-    def search(self, key: str, problem: Problem, share: float, left: float) -> list[Member]:
+    @property
+    def was_interrupted(self) -> bool:
+        return any(outcomes[-1].stopped == "interrupt" for outcomes in self._outcomes.values())
+
+    def search(
+        self, key: str, problem: Problem, share: float, left: float, patience: int = 0
+    ) -> list[Member]:
         """Search for one threshold with a `share` of the effort. All searches to come have `left`."""
         request = self._request
-        interrupted = any(outcomes[-1].stopped == "interrupt" for outcomes in self._outcomes.values())
-        seconds = 0.0 if interrupted else _SEARCH_SHARE * request.seconds_left * share / left
+        seconds = 0.0 if self.was_interrupted else _SEARCH_SHARE * request.seconds_left * share / left
         outcome = search(
             problem,
-            replace(request.settings, effort=request.settings.effort * share),
+            replace(
+                request.settings,
+                effort=request.settings.effort * share,
+                patience=patience or request.settings.patience,
+            ),
             request.method,
             seconds=max(seconds, _LEAST_SECONDS),
             jobs=request.jobs,
             resume=True,
-            label=f"Searching for {key}",
+            label=f"Searching for {key}" + (f" with {name}" if (name := request.settings.preset) else ""),
         )
         self._problems[key] = problem
         self._outcomes.setdefault(key, []).append(outcome)

@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from mdp_sr.formula import Formula, call, number, parse
-from mdp_sr.formula.complexity import complexity
+from mdp_sr.formula.complexity import PRICE, complexity
 from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.regression.finalists import fit_shape, polish
 from mdp_sr.regression.island import Harvest, Task
@@ -19,15 +19,12 @@ from mdp_sr.regression.problem import Member, Problem, Scorer, is_law
 from mdp_sr.regression.settings import Settings
 from mdp_sr.runtime import Checkpoint, Deadline, InputError, parallel_map, progress
 
-PRICE = 0.015
-"""The share by which one more step of complexity must lower a score to be worth it."""
+FEWEST_ROUNDS = 3
+"""Without a gain, before a search counts as stalled. An island that starts afresh needs two."""
 _ROWS = 4000
 _POINTS = 4096
 _ISLANDS = 8
 _ARCHIVED = 3
-_EXPLORING, _CLOSING = 0.6, 0.8
-"""Shares of the rounds."""
-_GAIN = 0.1
 _CUT_SHORT = ("time limit", "interrupt")
 
 
@@ -133,7 +130,7 @@ def _checkpoint(problem: Problem, settings: Settings) -> Checkpoint:
         problem.units,
         problem.result_unit,
         formulas,
-        problem.explores,
+        problem.plain,
         asdict(settings),
     )
     return Checkpoint("searches", problem.loss.rows(problem.columns), problem.domain.points, described)
@@ -153,7 +150,7 @@ class _Run:
     ) -> None:
         self._problem, self._settings, self._method, self._checkpoint = problem, settings, method, checkpoint
         turns = settings.effort * method.rounds
-        islands = 2 * round(min(math.sqrt(turns / 2), _ISLANDS) / 2) or 1
+        islands = 2 * round(min(math.sqrt(turns / 5), _ISLANDS) / 2) or 1
         self._rounds = max(round(turns / islands), min(round(5 * turns / islands), 4), 1)
         self._candidates = math.ceil(settings.effort * method.candidates / islands / self._rounds)
         self._breed = method.breeder(problem, settings)
@@ -162,11 +159,14 @@ class _Run:
 
     def evolve(self, deadline: Deadline, jobs: int | None, label: str) -> str:
         state, islands = self.state, len(self.state.populations)
+        kernels = f"search {self._settings.preset}"
         with progress(label, self._rounds * islands * self._candidates) as advance:
             advance(len(state.standings) * islands * self._candidates)
             while not (stopped := self._reason_to_stop()):
                 standings = []
-                for island, harvest in enumerate(parallel_map(self._breed, self._tasks(deadline), jobs)):
+                for island, harvest in enumerate(
+                    parallel_map(self._breed, self._tasks(deadline), jobs, kernels=kernels)
+                ):
                     state.populations[island] = harvest.population
                     standings.append(self._standing(harvest.best))
                     advance(self._candidates, self._record(harvest))
@@ -188,28 +188,25 @@ class _Run:
         if state.laws and state.laws.count(state.laws[-1]) > 1:
             return "exact"
         best = np.minimum.accumulate([min(standings) for standings in state.standings] or [0.0])
-        return "stalled" if best.size > patience and best[-1 - patience] - best[-1] < 1e-3 else ""
+        # The less of the loss a user would notice, the less there is to wait for.
+        least = min((member.loss for member in state.archive), default=1.0)
+        lately = max(
+            round(patience * least / (least + self._problem.loss.unnoticed)), min(patience, FEWEST_ROUNDS)
+        )
+        return "stalled" if best.size > lately and best[-1 - lately] - best[-1] < PRICE else ""
 
     def _tasks(self, deadline: Deadline) -> list[Task]:
-        """The first island builds on the best of all, as every island does in the end.
-
-        One in the worse half that has stopped gaining starts afresh or, later, from a better one.
-        """
-        state, done = self.state, len(self.state.standings)
+        """The first island builds on the best of all. Another starts afresh once it has stopped gaining."""
+        state = self.state
         archive = [*self._problem.head_start, *(member.formula for member in state.archive)]
         if state.laws:  # All that is left is a brief look for a simpler one.
             few = range(min(len(state.populations), 2))
             return [Task([], archive, i, self._rng(i), self._candidates, deadline) for i in few]
-        recent = np.array(state.standings[-3:]).reshape(-1, len(state.populations))
-        order = np.argsort(recent[-2:].min(axis=0, initial=np.inf), kind="stable").tolist()
-        closing = done >= _CLOSING * self._rounds or not self._problem.explores
-        tasks = []
+        recent, tasks = state.standings[-2:], []
         for island, population in enumerate(state.populations):
-            behind = order.index(island) - (len(order) + 1) // 2
-            if behind >= 0 and len(recent) == 3 and 0 <= recent[0, island] - recent[:, island].min() < _GAIN:
-                exploring = done < _EXPLORING * self._rounds
-                population = [*self._problem.seeds] if exploring else state.populations[order[behind]]
-            shared = archive if closing or not island else []
+            if island and recent[1:] and abs(recent[0][island] - recent[1][island]) < PRICE:
+                population = [*self._problem.seeds]
+            shared = [] if island else archive
             tasks.append(Task(population, shared, island, self._rng(island), self._candidates, deadline))
         return tasks
 
@@ -228,9 +225,12 @@ class _Run:
         return f"loss {loss:.3g} at size {leader.formula.size}"
 
     def _standing(self, members: list[Member]) -> float:
-        merit, shown = self._method.merit, self._problem.loss.shown
+        merit, loss = self._method.merit, self._problem.loss
         return min(
-            (merit(shown(m.loss), m.formula.size, complexity(m.formula), PRICE) for m in members),
+            (
+                merit(loss.shown(m.loss) + loss.unnoticed, m.formula.size, complexity(m.formula), PRICE)
+                for m in members
+            ),
             default=1e300,
         )
 

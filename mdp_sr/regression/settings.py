@@ -12,8 +12,8 @@ from mdp_sr.runtime import InputError, match_name
 LARGEST_SIZE = 100
 LARGEST_EFFORT = 1000
 FITNESSES = ("wrmse", "wmape", "rmse")
-PARTS = ("constants", "enumeration", "edits", "genetics", "simplification", "infill", "far", "mending")
-"""The parts of the default search that an ablation can switch off."""
+PARTS = ("constants", "enumeration", "edits", "infill", "far", "gplearn")
+"""The parts of a default fit that can be switched off."""
 _ALIASES = {"+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "^": "pow", "ln": "log"}
 
 
@@ -25,6 +25,7 @@ class Settings:
     operators: tuple[str, ...]
     fitness: str
     max_size: int
+    plain: bool
     effort: float
     patience: int | None
     seed: int
@@ -48,10 +49,10 @@ def checked_operators(operators: Iterable[str]) -> tuple[str, ...]:
 
 def checked_parts(without: Iterable[str]) -> tuple[str, ...]:
     parts = sorted({match_name(part, PARTS, "part of the search") for part in _words(without)})
-    if {"enumeration", "edits", "genetics"} <= set(parts):
-        raise InputError("nothing is left to search with: keep enumeration, edits or genetics")
+    if {"enumeration", "edits"} <= set(parts):
+        raise InputError("nothing is left to search with: keep enumeration or edits")
     # Whoever wants no infill wants the dataset's own instances alone.
-    return tuple(sorted({*parts, "far", "mending"} if "infill" in parts else parts))
+    return tuple(sorted({*parts, "far"} if "infill" in parts else parts))
 
 
 def positive(what: str, value: Any, most: float = math.inf) -> float:

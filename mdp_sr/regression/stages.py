@@ -1,10 +1,8 @@
-"""The default search of a dataset: each threshold in turn, then again as its weak spots become known."""
+"""The default search of a dataset: each threshold in turn and, if there are several, again jointly."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset import CostTable
@@ -20,24 +18,14 @@ from mdp_sr.regression.loss import errors_of
 from mdp_sr.regression.problem import Member, Problem, is_law
 from mdp_sr.regression.request import Record, Request
 from mdp_sr.regression.responses import response_table
-from mdp_sr.regression.training import GOOD_SCORES, Training
+from mdp_sr.regression.search import FEWEST_ROUNDS
+from mdp_sr.regression.training import Training
 
 _EFFORT_FOR_STAGES = 0.02
-_LEADERS = 5
-_MOST_VETTINGS = 3
-
-
-class _Stage(NamedTuple):
-    share: float
-    """Of the effort."""
-    tie_break: float
-    """Threshold errors lead to a law where cost is flat. If there is none, they only add to the cost."""
-    explores: bool
-
-
-_ONCE = (_Stage(1.0, 2.0, True),)
-_ALONE = (_Stage(0.3, 2.0, True), _Stage(0.5, 0.2, True), _Stage(0.2, 0.2, False))
-_TOGETHER = (_Stage(0.4, 2.0, True), _Stage(0.3, 0.2, False), _Stage(0.3, 0.2, False))
+_TOGETHER = (0.5, 0.3)
+"""Each stage's share of the effort."""
+_LAW_IN_REACH, _FOR_A_LAW = 0.03, 0.3
+"""The score below which a law may be near, and the share of the effort for looking for it."""
 
 
 class Stages:
@@ -46,103 +34,68 @@ class Stages:
     def __init__(self, training: Training, request: Request, record: Record) -> None:
         self._training, self._request, self._record = training, request, record
         self._keys, settings = list(outputs_of(training.model)), request.settings
-        plan = _TOGETHER if self._keys[1:] else _ALONE if settings.uses("mending") else _ONCE
-        self._plan = plan if settings.effort >= _EFFORT_FOR_STAGES else _ONCE
+        self._plan = _TOGETHER if self._keys[1:] and settings.effort >= _EFFORT_FOR_STAGES else (1.0,)
         self._chosen: dict[str, Member] = {}
-        self._finalists: dict[str, list[Member]] = {}
-        """With their losses."""
         self._found: dict[str, list[Member]] = {}
-        """The same with their scores."""
-        self._features: dict[str, Mapping[str, Formula]] = {}
-        self._scores = {kind: dict.fromkeys(self._keys, 0.0) for kind in GOOD_SCORES}
-        """Of each threshold's chosen formula on the training instances of a kind."""
+        """The finalists, each with its score in place of its loss."""
 
     def rows(self) -> list[Row]:
         """The finalists, scored by their tabulated cost."""
-        several, rows = len(self._keys) > 1, self._stage(self._keys, 0)
-        rows = self._teams() if several else rows
-        # Only once: weights that followed each stage's choice would swing from one side to the other.
-        self._training.balance({kind: sum(each.values()) for kind, each in self._scores.items()})
+        request, rows = self._request, self._stage(self._keys, 0)
+        rows = self._teams() if self._keys[1:] else rows
         try:
-            for stage in range(1, len(self._plan)):
-                if keys := self._open_keys():
-                    self._training.mend(self._written_out({}))
-                    rows = (rows if several else []) + self._stage(keys, stage)
-            # A formula that mends one weak spot may have another, so the choice must survive a search too.
-            key, vetted = self._keys[0], list[Formula]()
-            while self._plan == _ALONE and self._open_keys() and len(vetted) < _MOST_VETTINGS:
-                if self._chosen[key].formula in vetted or not self._training.mend(self._written_out({})):
-                    break
-                vetted.append(self._chosen[key].formula)
-                rows = self._judged(key, self._table(key), self._plan[-1], None)
+            if self._plan[1:]:
+                rows += self._stage([key for key in self._keys if not is_law(self._chosen[key])], 1)
         except KeyboardInterrupt:
             self._record.interrupt()
-        if not self._request.has_shape:
+        if not request.has_shape:
             rows = [row._replace(formulas=arranged(row.formulas)) for row in rows]
-        return [row for row in rows if row.size <= self._request.settings.max_size]
-
-    def _open_keys(self) -> list[str]:
-        return [] if self._record.cut_short else [key for key in self._keys if not is_law(self._chosen[key])]
+        rows = [row for row in rows if row.size <= request.settings.max_size]
+        return [row for row in rows if row.exact or request.allows(row.formulas)]
 
     def _stage(self, keys: list[str], number: int) -> list[Row]:
         """At first the other thresholds are at their best, and later they follow their formulas."""
-        rows, stage, training = [], self._plan[number], self._training
+        rows, training, share = [], self._training, self._plan[number]
         for place, key in enumerate(keys):
             if number and self._record.cut_short:
                 break
-            table, base = self._table(key), None
-            if number and len(self._keys) > 1:
+            table, base = fitted_table(training.model, training.dataset, key), None
+            if number:
                 linked = {other: member.formula for other, member in self._chosen.items()}
                 table, base = response_table(training.model, table, key, linked, self._request.jobs)
-            problem = self._request.informed(key, self._keys, self._problem(key, table, stage))
-            left = sum(later.share for later in self._plan[number:]) * len(keys) - stage.share * place
-            self._finalists[key] = self._record.search(key, problem, stage.share, left)
-            rows += self._judged(key, table, stage, base)
+            later = sum(self._plan[number:]) * len(keys) - share * (place + 1)
+            self._found[key] = self._searched(key, table, base, share, later)
+            own = contenders({key: self._found[key]})
+            chosen = front_by_cost(own, self._request.method).chosen
+            self._chosen[key] = Member(chosen.formulas[key], chosen.score, chosen.exact)
+            rows += [row._replace(formulas=self._written_out(row.formulas)) for row in own]
         return rows
 
-    def _table(self, key: str) -> CostTable:
-        return fitted_table(self._training.model, self._training.dataset, key)
-
-    def _values(self, key: str, formula: Formula, cost: TabulatedCost) -> np.ndarray:
-        return np.broadcast_to(formula.substitute(self._features[key]).evaluate(cost.rows), len(cost.rows))
-
-    def _judged(self, key: str, table: CostTable, stage: _Stage, base: pd.Series | None) -> list[Row]:
-        """Score one threshold's finalists, and choose among them."""
-        training, finalists = self._training, self._finalists[key]
-        judge = TabulatedCost(table, training.weighted("train", "validation"), stage.tie_break, base)
-        self._found[key] = []
-        for formula, _, exact in finalists:
-            values = self._values(key, formula, judge)
-            exact = exact and base is None and judge.all_right(values)
-            self._found[key].append(Member(formula, judge.score(to_level(values, "nearest")), exact))
-        own = contenders({key: self._found[key]})
-        chosen = front_by_cost(own, self._request.method).chosen
-        self._chosen[key] = Member(chosen.formulas[key], chosen.score, chosen.exact)
-        for kind, instances in training.weighted("train").groupby("kind"):
-            if base is None and kind in self._scores:
-                within = TabulatedCost(table, instances, 0.0)
-                values = self._values(key, chosen.formulas[key], within)
-                self._scores[kind][key] = within.score(to_level(values, "nearest"))
-        return [
-            row._replace(formulas=self._written_out(row.formulas), loss=member.loss)
-            for row, member in zip(own, finalists, strict=True)
-        ]
-
-    def _problem(self, key: str, table: CostTable, stage: _Stage) -> Problem:
-        inputs, fitness = self._inputs(key, table.rows), self._request.settings.fitness
-        self._features[key], instances = inputs.features, self._training.weighted("train")
-        cost = TabulatedCost(table, instances, stage.tie_break)
-        earlier = sorted(self._found.get(key, ()), key=lambda member: member.loss)
-        usable = tuple(formula for formula, _, _ in earlier if set(formula.names) <= set(inputs.names))
-        if usable and fitness == "cost":
-            leaders = (to_level(self._values(key, formula, cost), "nearest") for formula in usable[:_LEADERS])
-            cost = TabulatedCost(table, cost.stressing(leaders), stage.tie_break)
-        rows = cost.rows
-        visits = rows["probability"] * instances["weight"][rows["instance"]].to_numpy()
-        law_in_reach = self._scores["own"][key] < GOOD_SCORES["own"]
-        loss = cost.loss(law_in_reach) if fitness == "cost" else errors_of(rows, visits, fitness)
-        problem = Problem(inputs.names, inputs.columns(rows), loss, inputs.domain, inputs.units)
-        return replace(problem, head_start=usable, explores=stage.explores)
+    def _searched(
+        self, key: str, table: CostTable, base: pd.Series | None, share: float, later: float
+    ) -> list[Member]:
+        """One threshold's finalists, with their scores. The searches to come have the effort `later`."""
+        request, record, inputs = self._request, self._record, self._inputs(key, table.rows)
+        weights, fitness = self._training.weights("train"), request.settings.fitness
+        cost = TabulatedCost(table, weights)
+        judge = TabulatedCost(table, self._training.weights("train", "validation"), base)
+        visits = cost.rows["probability"] * weights[cost.rows["instance"]].to_numpy()
+        loss = cost.loss() if fitness == "cost" else errors_of(cost.rows, visits, fitness)
+        earlier = tuple(f for f, _, _ in self._found.get(key, ()) if set(f.names) <= set(inputs.names))
+        problem = Problem(inputs.names, inputs.columns(cost.rows), loss, inputs.domain, inputs.units)
+        problem = request.informed(key, self._keys, replace(problem, head_start=earlier))
+        found = _scored(record.search(key, problem, share, share + later), inputs, judge)
+        is_near = fitness == "cost" and base is None and min(m.loss for m in found) < _LAW_IN_REACH
+        if not is_near or record.cut_short or any(map(is_law, found)):
+            return found
+        # A law need not be plain, unless the row that holds it may fail to be exact through another formula.
+        plain, start = problem.plain and len(self._keys) > 1, tuple(member.formula for member in found)
+        free, share = (
+            replace(problem, loss=cost.loss_for_laws(), plain=plain, head_start=start),
+            _FOR_A_LAW * share,
+        )
+        more = _scored(record.search(key, free, share, share + later, patience=FEWEST_ROUNDS), inputs, judge)
+        return found + [member for member in more if is_law(member) or problem.allows(member.formula)]
 
     def _teams(self) -> list[Row]:
         """The first stage's finalists together. One that uses another threshold gets its chosen formula."""
@@ -177,3 +130,13 @@ class Stages:
         return inputs_of(
             model, key, rows, everywhere, request, pools=training.pool, more=others, monotone=monotone
         )
+
+
+def _scored(finalists: list[Member], inputs: Inputs, judge: TabulatedCost) -> list[Member]:
+    columns, scored = dict(zip(inputs.names, inputs.columns(judge.rows), strict=True)), []
+    for formula, _, exact in finalists:
+        values = formula.evaluate(columns)
+        scored.append(
+            Member(formula, judge.score(to_level(values, "nearest")), exact and judge.all_right(values))
+        )
+    return scored

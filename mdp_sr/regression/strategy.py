@@ -51,6 +51,7 @@ class Strategy:
         seed: Any,
         without: Iterable[str] = (),
         has_cost: bool = False,
+        plain: bool = False,
     ) -> Settings:
         """Check the user's choices, and fill in those left out."""
         fitnesses = ("cost", *FITNESSES) if has_cost and self.judges else (self.fitness, *FITNESSES)
@@ -59,6 +60,7 @@ class Strategy:
             operators=checked_operators(self.operators if operators is None else operators),
             fitness=match_name(str(fitness or fitnesses[0]), dict.fromkeys(fitnesses), "fitness"),
             max_size=whole_number("max_size", max_size, 1, LARGEST_SIZE),
+            plain=bool(plain) and has_cost and self.judges,
             effort=positive("effort", effort, LARGEST_EFFORT),
             patience=None if patience is None else whole_number("patience", patience, 1, 10**6),
             seed=whole_number("seed", seed, 0, 2**63 - 1),

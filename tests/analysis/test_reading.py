@@ -36,8 +36,8 @@ def test_the_front_counts_digits_and_marks_a_law(fitted, capsys):
     print_result(fitted, None, as_json=True)
     result = json.loads(capsys.readouterr().out)
     assert [row["fitted_constants"] for row in result["front"]] == [[0.1591], []]
-    # One for a fitted constant, and one for each of its digits.
-    assert result["front"][0]["complexity"] == table["complexity"][0] == 5 + 1 + 4
+    # Two for a fitted constant, and one for each of its digits.
+    assert result["front"][0]["complexity"] == table["complexity"][0] == 5 + 2 + 4
     assert (result["exact"], result["far"]["er"], result["far"]["unsolved"]) == (True, ER, 2)
 
 

@@ -59,7 +59,9 @@ def test_snapping_turns_a_fit_into_the_law_behind_it():
     rows = Rows(np.array([*POINTS.values()]), target, np.zeros(40), knots, np.tile(knots, (40, 1)), False)
     program = to_program(parse("sqrt(5.1*x + 0.4) - 1.1*y + 0.1"), "xyz")
     while (slots := free_slots(program, True)).max() >= 0:
-        program = snapped(program, slots, rows, fit_constants(program, slots, rows, 50, np.inf, 1e-9), 0.0)
+        program = snapped(
+            program, slots, rows, fit_constants(program, slots, rows, 50, np.inf, 1e-9), 0.0, False
+        )
     assert str(to_formula(program, "xyz")) == "sqrt(6*x + 0.25) - y"
 
 

@@ -2,9 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mdp_sr import parse
 from mdp_sr.dataset import CostTable
 from mdp_sr.regression.costs import TabulatedCost
-from mdp_sr.regression.training import balanced_shares
+from mdp_sr.regression.front import Front, Row, corners, front_by_cost
+from mdp_sr.regression.strategy import Strategy
 
 OFFSETS = np.arange(-4, 5)
 
@@ -15,36 +17,39 @@ def cost():
     rows = pd.DataFrame(
         {"instance": range(4), "threshold": 10, "target": 10.0, "kind": "exact", "probability": 1.0}
     )
-    instances = pd.DataFrame({"kind": ["own", "own", "far", "far"], "weight": [0.45, 0.45, 0.05, 0.05]})
-    return TabulatedCost(CostTable(rows, OFFSETS, np.tile(OFFSETS**2.0, (4, 1))), instances, 0.0)
+    table = CostTable(rows, OFFSETS, np.tile(OFFSETS**2.0, (4, 1)))
+    return TabulatedCost(table, pd.Series([0.45, 0.45, 0.05, 0.05]))
 
 
-def test_each_kind_counts_for_its_share_of_its_own_mean_and_tail(cost):
-    own, far = 0.5 + 0.25 * np.sqrt(1 / 2), 8 + 0.25 * np.sqrt(16**2 / 2)
-    assert cost.score(np.array([10, 11, 10, 14])) == pytest.approx(0.9 * own + 0.1 * far)
+def row(text, score, exact=False):
+    return Row({"T": parse(text)}, score, score, exact)
 
 
-def test_an_instance_gains_weight_by_how_dear_it_is_for_its_kind(cost):
-    weights = cost.stressing([np.array([10, 11, 10, 14])])["weight"]
-    gain = 1 + 0.5 * np.sqrt(2)
-    assert weights.to_numpy() == pytest.approx([0.45, 0.45 * gain, 0.05, 0.05 * gain])
+def test_a_score_is_the_weighted_mean_cost_and_twice_the_squared_relative_error(cost):
+    expected = 0.45 * (1 + 2 * 0.1**2) + 0.05 * (16 + 2 * 0.4**2)
+    assert cost.score(np.array([10, 11, 10, 14])) == pytest.approx(expected)
 
 
-def test_small_errors_are_free_only_while_a_law_is_in_reach(cost):
+def test_small_errors_are_free_only_in_the_search_for_a_law(cost):
     near = np.full(4, 10.05)
-    assert cost.loss(spare_laws=True).of(near) == 0
-    assert cost.loss(spare_laws=False).of(near) == pytest.approx(0.05**2)
+    assert cost.loss_for_laws().of(near) == 0
+    assert cost.loss().of(near) == pytest.approx(0.05**2 + 2 * 0.005**2)
 
 
-@pytest.mark.parametrize(
-    ("own", "far", "infill_share", "far_share"),
-    [
-        (0.01, 0.1, 0.15, 1 / 4),
-        (0.06, 0.1, 0.15 / 4, 1 / 32),
-        (0.06, 1.25, 0.15 / 4, 125 / 2048),
-        (9, 99, 0.15 / 9, 1 / (4 * 27**0.5)),
-    ],
-)
-def test_weight_moves_to_where_most_is_left_to_gain(own, far, infill_share, far_share):
-    shares = balanced_shares({"own": own, "far": far})
-    assert [shares[kind] for kind in ("own", "infill", "far")] == pytest.approx([1, infill_share, far_share])
+@pytest.mark.parametrize(("short", "long"), [(0.03, 0.001), (2.0, 1.8)])
+def test_further_steps_must_each_lower_the_score_and_a_quarter_by_one_and_a_half_per_cent(short, long):
+    steps = np.log((short + 0.25) / (long + 0.25)) / 0.015
+    for terms in range(1, 8):
+        rows = [row("x", short), row("x" + " + y" * terms, long)]
+        assert front_by_cost(rows, Strategy()).chosen == rows[int(2 * terms < steps)]
+
+
+def test_a_law_beats_a_shorter_formula_that_costs_next_to_nothing():
+    rows = [row("sqrt(2*x)", 1e-4), row("sqrt(2*x*(1 - y) + 0.25)", 0, exact=True)]
+    assert front_by_cost(rows, Strategy()).chosen == rows[1]
+
+
+def test_the_front_keeps_the_rows_that_some_price_would_choose_and_the_chosen_one():
+    rows = [row("x" + " + y" * k, score) for k, score in enumerate([8, 7.9, 1, 0.99, 0.98, 0.3])]
+    assert corners(Front(rows, rows[5])).rows == [rows[0], rows[2], rows[5]]
+    assert corners(Front(rows, rows[3])).rows == [rows[0], rows[2], rows[3], rows[5]]

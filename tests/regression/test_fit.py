@@ -75,11 +75,11 @@ def test_the_test_instances_do_not_steer_the_result(batches, tmp_path, monkeypat
     for number, data in enumerate((batches, spoiled)):
         monkeypatch.setenv("MDP_SR_CACHE", str(tmp_path / str(number)))
         policies.append(fit(data, model=BATCHES, effort=0.02, max_size=7, jobs=1))
-    own, other = ([(row.formulas, row.validation_er) for row in policy.front] for policy in policies)
+    own, other = ([row.formulas for row in policy.front] for policy in policies)
     assert own == other
     assert policies[0].formulas == policies[1].formulas
     assert policies[0].provenance["progress"] == policies[1].provenance["progress"]
-    assert policies[0].provenance["instances"]["weak spots"] > 0
+    assert policies[0].provenance["gplearn"] == policies[1].provenance["gplearn"]
     assert policies[0].er != policies[1].er
 
 
@@ -114,9 +114,9 @@ def test_the_collapse_at_a_full_queue_is_not_fitted(cache):
 def added_instances(monkeypatch, design, without):
     """What a fit trains on besides its dataset."""
     model, seen = load_model(BATCHES), []
-    dataset, weighted = build_dataset(model, design, jobs=1), Training.weighted
+    dataset, weights = build_dataset(model, design, jobs=1), Training.weights
     monkeypatch.setattr(
-        Training, "weighted", lambda self, *splits: seen.append(self) or weighted(self, *splits)
+        Training, "weights", lambda self, *splits: seen.append(self) or weights(self, *splits)
     )
     fit(dataset, model=model, without=without, **QUICK)
     own = dataset.instances(model)
@@ -131,14 +131,14 @@ def test_infill_lies_in_the_gaps_of_a_grid_and_repeats_none_of_its_instances(mon
     own, added = added_instances(monkeypatch, grid, ["far"])
     assert len(added) == 8
     assert added["rate"].between(0.5, 20).all()
-    assert added["rate"].between(1, 15).mean() > 0.7
+    assert added["rate"].between(1, 15).mean() >= 0.5  # By orders of magnitude, that gap is 73% of the range.
     assert added.merge(own).empty
 
 
 def test_far_instances_keep_what_is_required_but_not_where_the_design_samples(monkeypatch):
     design = load_model(BATCHES).design | {"require": ["rate < 30"], "sample_where": ["fee*rate < 100"]}
-    _, added = added_instances(monkeypatch, design, [])
-    assert (added["rate"].between(0.5, 20) & added["fee"].between(2, 30)).mean() < 0.3
+    (_, infill), (_, added) = (added_instances(monkeypatch, design, off) for off in (["far"], []))
+    assert (added["rate"].between(0.5, 20) & added["fee"].between(2, 30)).sum() == len(infill) < len(added)
     assert added["rate"].max() < 30
     assert (added["rate"] * added["fee"]).max() > 100
 
@@ -188,9 +188,8 @@ def test_a_plain_table_with_bounds_and_units():
     assert policy.er is None
 
 
-@pytest.mark.parametrize("part", ["constants", "enumeration", "edits", "genetics", "simplification"])
+@pytest.mark.parametrize("part", ["constants", "enumeration", "edits"])
 def test_each_part_can_be_switched_off(cache, part):
-    # Four rounds, since simplifying happens between them.
     whole, partial = (fit(cache, effort=0.008, without=off, jobs=1) for off in ([], [part]))
     assert partial.provenance["progress"] != whole.provenance["progress"]
     assert partial.er["mean"] < min(er["mean"] for er in partial.baselines.values())

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from mdp_sr import MdpSrWarning, build_dataset, fit
+from mdp_sr import MdpSrWarning, build_dataset, fit, load_policy
 from mdp_sr.cli.app import app
 
 MODEL = f"{Path(__file__).with_name('own_models.py')}:Batches"
@@ -96,14 +96,23 @@ def test_a_time_limit_returns_the_best_so_far(dataset):
     assert policy.er["mean"] <= min(er["mean"] for er in policy.baselines.values())
 
 
-def test_discover_prints_the_front_with_its_choice_and_the_baseline(tmp_path):
-    arguments = ["discover", MODEL, "--effort", "0.003", "--jobs", "1", "--baseline", "7"]
+def test_discover_prints_its_result_first_and_then_the_rivals(tmp_path):
+    arguments = [
+        "discover",
+        MODEL,
+        "--effort",
+        "0.003",
+        "--jobs",
+        "1",
+        "--baseline",
+        "7",
+        "--out",
+        str(tmp_path),
+    ]
     arguments += ["--seed-formula", "sqrt(fee*rate/wait)", "--monotone", "fee=increasing"]
     lines = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout.splitlines()
-    (marked,) = (line for line in lines if line.startswith("*"))
-    (formula,) = (line.removeprefix("batch = ") for line in lines if line.startswith("batch = "))
-    assert marked.endswith(formula)
-    assert any(line.startswith("your rule") for line in lines)
+    assert lines[0] == f"batch = {load_policy(tmp_path / 'policy.json').formulas['batch']}"
+    assert all(any(line.startswith(label) for line in lines) for label in ("Shorter", "your rule", "gplearn"))
 
 
 def test_fit_takes_a_table_with_no_model(tmp_path):
