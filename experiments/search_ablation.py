@@ -3,48 +3,44 @@
 import argparse
 
 import numpy as np
-from search_targets import OFF_GRID
+from search_targets import BETWEEN, OFF_GRID
 
 import mdp_sr
 
-DESIGNS = {"write-behind": OFF_GRID | {"points": 200, "seed": 1}, "tandem": None}
-VARIANTS = {
-    "everything": {},
-    "threshold error in place of cost": {"fitness": "wrmse"},
-    **{
-        f"without {part}": {"without": [part]}
-        for part in ("constants", "enumeration", "edits", "genetics", "simplification")
-    },
+COARSE_GRID = {"mu": {"low": 1, "high": 1000, "count": 25}, "rho": {"low": 0.05, "high": 0.95, "count": 25}}
+DESIGNS = {
+    "write-behind": (OFF_GRID | {"points": 200, "seed": 1}, None),
+    "admission": ({"vary": COARSE_GRID, "derive": BETWEEN["derive"]}, BETWEEN | {"points": 300}),
+    "tandem": (mdp_sr.load_design("tandem").to_dict() | {"points": 200}, None),
 }
+"""What is fitted, and where it is judged if not on its test instances."""
+PARTS = ("constants", "enumeration", "edits", "far", "infill")
+
+
+def means(dataset, judged_on, without, seed, options):
+    """The mean E_r inside and far outside."""
+    settings = {"effort": options.effort, "without": [*without, "gplearn"], "jobs": options.jobs}
+    policy = mdp_sr.fit(dataset, seed=seed, **settings)
+    inside = mdp_sr.evaluate(policy, judged_on, jobs=options.jobs) if judged_on else policy
+    return inside.er["mean"], policy.far.er["mean"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--effort", type=float, default=0.06)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--models", nargs="+", choices=DESIGNS, default=list(DESIGNS))
+    parser.add_argument("--effort", type=float, default=0.04)
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
-    datasets = {
-        model: mdp_sr.build_dataset(model, design, jobs=options.jobs) for model, design in DESIGNS.items()
-    }
-    print("Geometric mean over seeds of the training loss and of the mean test E_r (its range in brackets)")
-    print("| Search | " + " | ".join(f"{model}: loss | E_r" for model in datasets) + " |")
-    print("|---|" + "---|---|" * len(datasets))
-    for label, variant in VARIANTS.items():
-        cells = [label]
-        for dataset in datasets.values():
-            policies = [
-                mdp_sr.fit(dataset, effort=options.effort, seed=seed, jobs=options.jobs, **variant)
-                for seed in range(options.seeds)
-            ]
-            losses = [
-                progress["loss"][-1]
-                for policy in policies
-                for progress in policy.provenance["progress"].values()
-            ]
-            means = [policy.er["mean"] for policy in policies]
-            cells.append("" if "fitness" in variant else f"{np.exp(np.log(losses).mean()):.2g}")
-            cells.append(f"{np.exp(np.log(means).mean()):.2g} ({min(means):.2g} to {max(means):.2g})")
+    print("Mean E_r inside / far outside, as medians over the seeds")
+    print("| Model | Everything | " + " | ".join(f"Without `{part}`" for part in PARTS) + " |")
+    print("|---" * (len(PARTS) + 2) + "|")
+    for model in options.models:
+        design, judged_on = DESIGNS[model]
+        dataset, cells = mdp_sr.build_dataset(model, design, jobs=options.jobs), [model]
+        for without in [[], *([part] for part in PARTS)]:
+            runs = [means(dataset, judged_on, without, seed, options) for seed in options.seeds]
+            cells.append("{:.2g} / {:.2g}".format(*np.median(runs, axis=0)))
         print("| " + " | ".join(cells) + " |", flush=True)
 
 

@@ -65,16 +65,16 @@ def main():
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--out", type=Path, help="a folder for the policies, as MODEL-SEED.json")
     options = parser.parse_args()
-    print("E_r in per cent: median / 95th percentile / mean / worst. Seconds are those of `fit`.")
-    print("| Model | Seed | Size | Fitted | Inside | Far | Best baseline, far | Seconds | Formulas |")
+    print("E_r in per cent: median / 95th percentile / mean / worst. CPU seconds of `fit` hold for --jobs 1.")
+    print("| Model | Seed | Size | Fitted | Test | Inside | Far | Best baseline, far | Seconds | Formulas |")
     for name in options.models:
         for seed in options.seeds:
             shared = {"seed": seed, "jobs": options.jobs}
-            dataset, start = mdp_sr.build_dataset(MODELS[name], **shared), time.monotonic()
+            dataset, start = mdp_sr.build_dataset(MODELS[name], **shared), time.process_time()
             policy = mdp_sr.fit(
                 dataset, model=MODELS[name], effort=options.effort, max_size=options.max_size, **shared
             )
-            seconds = round(time.monotonic() - start)
+            seconds = round(time.process_time() - start)
             if options.out:
                 policy.save(options.out / f"{name}-{seed}.json")
             inside = mdp_sr.evaluate(policy, INSIDE[name], jobs=options.jobs) if name in INSIDE else policy
@@ -86,6 +86,7 @@ def main():
                 seed,
                 policy.size,
                 len(fitted),
+                figures(policy.er),
                 figures(inside.er),
                 *far_cells(name, policy, options.jobs),
             ]

@@ -34,7 +34,7 @@ class Run(NamedTuple):
 
 def run_ours(entry: Entry, dataset: Dataset, seed: int, effort: float) -> Run:
     start = time.process_time()
-    policy = mdp_sr.fit(dataset, model=entry.model, effort=effort, seed=seed, jobs=1)
+    policy = mdp_sr.fit(dataset, model=entry.model, effort=effort, without=["gplearn"], seed=seed, jobs=1)
     formulas = {key: mdp_sr.parse(str(formula)) for key, formula in policy.formulas.items()}
     return Run(OURS, formulas, time.process_time() - start)
 
