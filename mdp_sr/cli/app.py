@@ -5,6 +5,7 @@ import gc
 import io
 import sys
 import warnings
+from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -64,8 +65,11 @@ def _options(
     """Options of the program itself."""
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+def _show_warning(said: set[str], message: Warning | str, *_: Any, **__: Any) -> None:
+    """Several steps of one command may look at the same instances, and find the same."""
+    if str(message) not in said:
+        said.add(str(message))
+        print(f"warning: {message}", file=sys.stderr)
 
 
 def main() -> None:
@@ -76,7 +80,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # A file or a pipe would get the system's code page.
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     with warnings.catch_warnings():
-        warnings.showwarning = _show_warning
+        warnings.showwarning = partial(_show_warning, set())
         try:
             app(prog_name="mdp-sr")
         except InputError as error:

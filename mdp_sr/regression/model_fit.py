@@ -105,7 +105,9 @@ def _tested(
     """The only use of the test instances, after every choice has been made."""
     result = evaluate(policy, test, baseline=baseline, jobs=jobs)
     others = [row.formulas for row in policy.front if row.formulas != policy.formulas]
-    marks = iter(Judge(policy.load_model(), test, jobs=jobs).marks(others) if others else ())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", MdpSrWarning)  # `evaluate` has spoken of these instances.
+        marks = iter(Judge(policy.load_model(), test, jobs=jobs).marks(others) if others else ())
     front = []
     for row in policy.front:
         er = result.er if row.formulas == policy.formulas else next(marks).summary()

@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
+import warnings
 import tomllib
 from pathlib import Path
 
@@ -64,6 +65,17 @@ def test_no_convergence_is_loud(run):
     _, out, err = run("solve n-policy lam=2 mu=1 h=1 K=50 --json")
     assert json.loads(out)["converged"] is False
     assert err.startswith("warning: ")
+
+
+def test_a_warning_is_shown_once(run, monkeypatch):
+    def command(**_):
+        warnings.warn("again", stacklevel=1)
+        warnings.warn("other", stacklevel=1)
+        warnings.warn("again", stacklevel=1)
+        sys.exit(0)
+
+    monkeypatch.setattr("mdp_sr.cli.app.app", command)
+    assert run("")[-1] == "warning: again\nwarning: other\n"
 
 
 def test_evaluate(run, tmp_path):
