@@ -36,7 +36,7 @@ def arranged(formulas: Mapping[str, Formula]) -> dict[str, Formula]:
 
 
 def upright(formula: Formula, points: Mapping[str, np.ndarray]) -> Formula:
-    """The same value and size, with a difference that is negative on most `points` turned round if it can be.
+    """The same value and size, with a part that is negative on most `points` turned round if it can be.
 
     So `1 - a/(rho - 1)` becomes `1 + a/(1 - rho)`, in which a reader knows the spare capacity.
     """
@@ -47,6 +47,8 @@ def upright(formula: Formula, points: Mapping[str, np.ndarray]) -> Formula:
             return None
         if node.op in ("number", "sub"):
             return call("sub", *node.args[::-1]) if node.args else number(-node.value)
+        if node.op == "log" and node.args[0].op == "div":
+            return call("log", call("div", *node.args[0].args[::-1]))
         for place, factor in enumerate(node.args if node.op in ("mul", "div") else ()):
             if opposite := turned(factor):
                 return call(node.op, *node.args[:place], opposite, *node.args[place + 1 :])
@@ -91,6 +93,14 @@ def _unsigned(term: Formula) -> Formula:
 
 def _product(factors: list[tuple[Formula, bool]]) -> Formula:
     """Numbers come first, then a factor with a minus sign, and then names."""
+    factors = [(factor, True) if way else _divisor(factor) for factor, way in factors]
     factors.sort(key=lambda factor: (bool(factor[0].names), factor[0].op != "neg", bool(factor[0].args)))
     top, bottom = ([factor for factor, way in factors if way == above] for above in (True, False))
     return call("div", multiplied(top), multiplied(bottom)) if bottom else multiplied(top)
+
+
+def _divisor(factor: Formula) -> tuple[Formula, bool]:
+    """One with a negative exponent moves above the bar."""
+    if factor.op == "pow" and (exponent := _unsigned(factor.args[1])) != factor.args[1]:
+        return call("pow", factor.args[0], exponent), True
+    return factor, False

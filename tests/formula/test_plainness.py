@@ -101,6 +101,8 @@ def test_nesting_is_that_of_the_printed_text(formula):
         ("x*(p - 1) + y", "y - x*(1 - p)"),
         ("(x - y)**2", "(y - x)**2"),
         ("x - y*log(p)", "x - y*log(p)"),
+        ("(p - x)*log(x/y)", "(x - p)*log(y/x)"),
+        ("x/(y*p**(-1/3))", "x*p**(1/3)/y"),
         ("y*-x*log(p)", "-x*y*log(p)"),
     ],
 )
@@ -113,4 +115,4 @@ def test_brackets_are_turned_to_be_positive(text, expected):
 def test_turning_keeps_the_value_and_the_size(formula):
     turned = upright(formula, POINTS)
     assert turned.size == formula.size
-    np.testing.assert_array_equal(turned.evaluate(POINTS), formula.evaluate(POINTS))
+    np.testing.assert_allclose(turned.evaluate(POINTS), formula.evaluate(POINTS), 1e-9, 1e-12)
