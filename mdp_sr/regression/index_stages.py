@@ -17,7 +17,7 @@ from mdp_sr.regression.larger import excess_when_larger, larger_instances
 from mdp_sr.regression.problem import Problem
 from mdp_sr.regression.ranking import RankingCost
 from mdp_sr.regression.request import Record, Request
-from mdp_sr.regression.training import WEIGHTS, Training
+from mdp_sr.regression.training import FAR_WEIGHT, Training
 from mdp_sr.runtime import InputError
 
 KEY = "index"
@@ -114,7 +114,7 @@ class IndexStages:
             self._record.interrupt()
             return rows
         return [
-            row._replace(score=row.score + WEIGHTS["far"] * extra)
+            row._replace(score=row.score + FAR_WEIGHT * extra)
             for row, extra in zip(tried, excess, strict=True)
             if extra <= max(_HOPELESS, excess.min())
         ]

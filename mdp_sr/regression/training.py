@@ -15,9 +15,11 @@ from mdp_sr.models import Model
 from mdp_sr.regression.request import Request
 from mdp_sr.runtime import Deadline
 
-WEIGHTS = {"own": 1.0, "infill": 0.3, "far": 0.1}
-"""What all the instances of a kind count for together."""
-_COUNTS = {"infill": 128, "far": 200}
+FAR_WEIGHT = 0.1
+"""What the far instances count for together, beside 1 for the dataset's own."""
+_INFILL_WEIGHT = 1 / 300
+"""Of each one. Thousands of points on a grid say no more about its ranges than a few hundred at random."""
+_COUNTS = {"infill": 512, "far": 200}
 """How many are solved at full effort, if an instance has no more than _USUAL_STATES on average."""
 _USUAL_STATES = 16_000
 _FURTHER, _FURTHEST = 4.0, 10.0
@@ -53,7 +55,8 @@ class Training:
 
     def weights(self, *splits: str) -> pd.Series:
         kinds = self._kinds["kind"][self._kinds["split"].isin(splits)]
-        return kinds.map(WEIGHTS) / kinds.map(kinds.value_counts())
+        shares = kinds.map({"own": 1.0, "far": FAR_WEIGHT}) / kinds.map(kinds.value_counts())
+        return shares.fillna(_INFILL_WEIGHT)
 
     def _add_far(self, design: Design, complete: bool) -> None:
         count = self._count("far")
