@@ -154,6 +154,8 @@ class Simplifier:
         # A scale taken out of the sum can merge with the product's own.
         scales = [abs(terms[monomial]) for monomial in sorted(terms) if monomial]
         scale = 1.0 if 1.0 in scales else max(scales, key=scales.count)
+        if not any(value % 0.25 for value in terms.values()) and terms.get((), 0.0) / scale % 0.25:
+            scale = 1.0  # 6*x + 2 reads better than 6*(x + 1/3).
         if max(terms.values()) < 0:
             scale = -scale
         inner = {monomial: value / scale for monomial, value in terms.items()}

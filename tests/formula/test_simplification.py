@@ -95,3 +95,8 @@ def test_an_arranged_threshold_still_holds_the_other():
     assert linked(neat) == {"s": parse("d + 1"), "S": parse("sqrt(K) + s + 2")}
     negative = arranged({"s": parse("-2*d"), "S": parse("K + -2*d")})
     assert linked(negative)["S"] == parse("K + s")
+
+
+@pytest.mark.parametrize("text", ["sqrt(x + x + 6*x*y)", "sqrt(6*y + 2)*sqrt(x)"])
+def test_no_factor_is_taken_out_that_would_leave_an_odd_constant(text):
+    assert str(simplify(parse(text))) == "sqrt(x*(6*y + 2))"
