@@ -70,7 +70,8 @@ def fit_model(
             if policy.exact or request.allows(policy.formulas):
                 break
             # It was only let in as a law, and it is none.
-            policy = _policy(model, [row for row in rows if request.allows(row.formulas)], strategy)
+            rows = [row for row in rows if row.formulas != policy.formulas]
+            policy = _policy(model, rows, strategy)
         if len(extra := dataset.instances(model, extra=True)):
             provenance["extra"] = _extra_results(policy, extra, splits["test"], jobs)
         if not record.cut_short and (larger := larger_results(model, design, policy.formulas, request)):
