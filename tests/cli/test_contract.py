@@ -4,8 +4,8 @@ import json
 import shlex
 import subprocess
 import sys
-import warnings
 import tomllib
+import warnings
 from pathlib import Path
 
 import pytest
