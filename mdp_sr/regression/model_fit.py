@@ -103,7 +103,7 @@ def _policy(model: type[Model], rows: list[Row], strategy: Strategy) -> Threshol
 def _tested(
     policy: ThresholdPolicy, test: pd.DataFrame, baseline: Rule | None, jobs: int | None
 ) -> tuple[ThresholdPolicy, dict[str, Any]]:
-    """The only use of the test instances, after every choice has been made."""
+    """The only use of the test instances. They choose no row, but can show that one is not exact."""
     result = evaluate(policy, test, baseline=baseline, jobs=jobs)
     others = [row.formulas for row in policy.front if row.formulas != policy.formulas]
     with warnings.catch_warnings():
