@@ -3,8 +3,9 @@
 Each name is imported on first use, since opening a threshold policy needs no simulator.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mdp_sr.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from mdp_sr.control.catalog import load_task
@@ -29,13 +30,5 @@ __all__ = [
     "score_baseline",
 ]
 
-# Lightest first, since a name is looked for in each until it is found.
 _FILES = ("loading", "task_policy", "policy", "direct_policy", "search")
-
-
-def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for file in _FILES:
-            if hasattr(module := importlib.import_module(f"{__name__}.{file}"), name):
-                return getattr(module, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, __all__, _FILES)

@@ -3,8 +3,9 @@
 Each name is imported on first use, since predicting needs no solver.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mdp_sr.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from mdp_sr.forms.form import to_level
@@ -14,13 +15,5 @@ if TYPE_CHECKING:
 
 __all__ = ["Failure", "Solution", "solve", "solve_many", "to_level"]
 
-# Lightest first, since a name is looked for in each until it is found.
 _FILES = ("form", "optimise")
-
-
-def __getattr__(name: str) -> Any:
-    if name in __all__:
-        for file in _FILES:
-            if hasattr(module := importlib.import_module(f"{__name__}.{file}"), name):
-                return getattr(module, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy_names(__name__, __all__, _FILES)
