@@ -39,6 +39,7 @@ if TYPE_CHECKING:
         propose_forms,
         read_dataset,
     )
+    from mdp_sr.evaluation import Evaluation, Simulation, evaluate, extrapolate, simulate, worst_case
     from mdp_sr.exporters import export
     from mdp_sr.forms import Failure, Solution, solve, solve_many
     from mdp_sr.formula import Formula, parse, simplify
@@ -58,15 +59,7 @@ if TYPE_CHECKING:
         Threshold,
         load_model,
     )
-    from mdp_sr.policy import (
-        Evaluation,
-        Simulation,
-        ThresholdPolicy,
-        evaluate,
-        extrapolate,
-        simulate,
-        worst_case,
-    )
+    from mdp_sr.policy import ThresholdPolicy
     from mdp_sr.regression import ThresholdRegressor
     from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, cluster
     from mdp_sr.solver import solve_arrays
@@ -148,6 +141,7 @@ _FOLDERS = (
     "exporters",
     "solver",
     "dataset",
+    "evaluation",
     "logs",
     "analysis",
     "regression",

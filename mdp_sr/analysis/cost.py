@@ -16,9 +16,9 @@ import pandas as pd
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.domain import Point
 from mdp_sr.analysis.estimates import Estimates, estimated_parameters
+from mdp_sr.evaluation.marks import Marks, summarise
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.front import STATISTICS
-from mdp_sr.policy.marks import Marks, summarise
 from mdp_sr.runtime import InputError, match_name, whole_number
 
 ERRORS = (-50, -20, -10, -5, 0, 5, 10, 20, 50)

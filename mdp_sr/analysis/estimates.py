@@ -14,12 +14,13 @@ import pandas as pd
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.domain import Point
 from mdp_sr.dataset import load_design
+from mdp_sr.evaluation import Judge
+from mdp_sr.evaluation.marks import Marks
 from mdp_sr.formula import Formula, call, name, number, parse
 from mdp_sr.formula.totals import plain_names, rewritten
 from mdp_sr.models.queues import as_floats
-from mdp_sr.policy import Judge, ThresholdPolicy
+from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.inputs import match_input
-from mdp_sr.policy.marks import Marks
 from mdp_sr.runtime import InputError
 
 SAMPLE = 100

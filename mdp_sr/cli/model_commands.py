@@ -109,7 +109,8 @@ def solve(
     if (rule := read_rule(baseline)) is not None:
         import pandas as pd
 
-        from mdp_sr.policy import ThresholdPolicy, evaluate
+        from mdp_sr.evaluation import evaluate
+        from mdp_sr.policy import ThresholdPolicy
 
         yours = evaluate(ThresholdPolicy.from_formula(type(instance), rule), pd.DataFrame([instance.values]))
         result["baseline"] = (

@@ -20,8 +20,9 @@ from mdp_sr.cli.queue_output import print_indices
 from mdp_sr.runtime import InputError, cluster
 
 if TYPE_CHECKING:
-    from mdp_sr.policy import Evaluation, Policy, Simulation
-    from mdp_sr.policy.worst import WorstCase
+    from mdp_sr.evaluation import Evaluation, Simulation
+    from mdp_sr.evaluation.worst import WorstCase
+    from mdp_sr.policy import Policy
 
 _NO_BRACKETS = str.maketrans("", "", "( )")
 
@@ -52,7 +53,7 @@ def evaluate(
     """Give a policy's E_r, its exact extra cost over the optimal policy."""
     from mdp_sr import policy as policies
     from mdp_sr.dataset.table_writer import check_table_path, write_table
-    from mdp_sr.policy.evaluation import is_too_large
+    from mdp_sr.evaluation.evaluation import is_too_large
 
     if out:
         check_table_path(out)

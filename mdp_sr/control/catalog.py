@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mdp_sr.control.benchmarks import BENCHMARKS
-from mdp_sr.control.gym_task import PREFIX, GymTask
+from mdp_sr.control.gym.task import PREFIX, GymTask
 from mdp_sr.control.simulator import ArrayBatch, draw_states, explained
 from mdp_sr.control.task import Task, overrides
 from mdp_sr.runtime import InputError, load_class, match_name

@@ -6,10 +6,10 @@ Lane i is the program `arm[i]` in the state `state[:, node[i]]`. Lanes of one ar
 import numpy as np
 from numba import njit
 
+from mdp_sr.evolution.table import END
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.evaluation import apply_binary, apply_unary
 from mdp_sr.formula.program import kernel
-from mdp_sr.formula.table import END
 
 # Values per pass, so that the stack stays in the processor's cache.
 _BLOCK = 256

@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from mdp_sr.control.gym_task import GymTask
+from mdp_sr.control.gym.task import GymTask
 from mdp_sr.control.rollout import Decide
 from mdp_sr.control.simulator import ArrayBatch, Batch
 from mdp_sr.control.task import Task

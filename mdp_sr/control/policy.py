@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.control.gym_task import GymTask
+from mdp_sr.control.gym.task import GymTask
 from mdp_sr.control.simulator import ArrayBatch
 from mdp_sr.control.task_policy import TaskPolicy
 from mdp_sr.formula import Formula

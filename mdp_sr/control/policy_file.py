@@ -9,7 +9,7 @@ from mdp_sr import policy
 from mdp_sr.control.benchmarks import BENCHMARKS
 from mdp_sr.control.catalog import load_task
 from mdp_sr.control.direct_policy import DirectPolicy
-from mdp_sr.control.gym_task import PREFIX
+from mdp_sr.control.gym.task import PREFIX
 from mdp_sr.control.policy import IndexPolicy
 from mdp_sr.control.task import Task
 from mdp_sr.control.task_policy import LengthRow as FrontRow

@@ -11,12 +11,12 @@ import numpy as np
 from numba import njit
 
 from mdp_sr.control.decisions import choose, steer
-from mdp_sr.control.gym_batches import CompiledBatch, GymBatch, VectorBatch
-from mdp_sr.control.gym_task import GymTask
+from mdp_sr.control.gym.batches import CompiledBatch, GymBatch, VectorBatch
+from mdp_sr.control.gym.task import GymTask
 from mdp_sr.control.simulator import ArrayBatch, Batch, draw_states
 from mdp_sr.control.task import Task, overrides
+from mdp_sr.evolution.table import Programs
 from mdp_sr.formula.operators import NAME
-from mdp_sr.formula.table import Programs
 from mdp_sr.policy.direct import Direct
 
 Decide = Callable[[Batch, np.ndarray, np.ndarray, np.ndarray], np.ndarray]

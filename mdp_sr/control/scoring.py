@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.control.catalog import TaskLike, load_task
-from mdp_sr.control.gym_task import GymTask
+from mdp_sr.control.gym.task import GymTask
 from mdp_sr.control.planning import MAX_TREE, by_planning, tree_size
 from mdp_sr.control.rollout import SCORING, Decide, by_formula, draw_starts, lane_limit, play
 from mdp_sr.control.task import Task
+from mdp_sr.evolution.table import Programs
 from mdp_sr.formula.group import Group
-from mdp_sr.formula.table import Programs
 from mdp_sr.policy.direct import Direct
 from mdp_sr.runtime import InputError, match_name, progress, whole_number
 

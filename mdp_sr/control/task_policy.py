@@ -12,8 +12,8 @@ import numpy as np
 
 from mdp_sr.control.benchmarks import BENCHMARKS
 from mdp_sr.control.catalog import TaskLike, load_task
-from mdp_sr.control.gym_spaces import has_sorted_keys
-from mdp_sr.control.gym_task import PREFIX, GymTask
+from mdp_sr.control.gym.spaces import has_sorted_keys
+from mdp_sr.control.gym.task import PREFIX, GymTask
 from mdp_sr.control.rollout import SCORING, draw_starts, play
 from mdp_sr.control.scoring import FormulaLike, Score, rule_of, score, score_baseline
 from mdp_sr.control.simulator import Batch

@@ -13,7 +13,7 @@ from mdp_sr.forms.actions import action_table
 from mdp_sr.forms.answer import Answer
 from mdp_sr.forms.best_rule import LOCAL, all_seeing_cost, best_rule, is_restricted
 from mdp_sr.forms.form import VISITED
-from mdp_sr.forms.ranking import best_of_any_form
+from mdp_sr.forms.proposing.ranking import best_of_any_form
 from mdp_sr.forms.solution import Curve, Solution
 from mdp_sr.models import Model, load_model
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning

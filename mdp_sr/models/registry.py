@@ -1,20 +1,20 @@
 """Finding a model by its name or its file."""
 
-from mdp_sr.models.admission import Admission
-from mdp_sr.models.base_stock import BaseStock
-from mdp_sr.models.batching import Batching
-from mdp_sr.models.blending import Blending
-from mdp_sr.models.buffer import Buffer
+from mdp_sr.models.builtin.admission import Admission
+from mdp_sr.models.builtin.base_stock import BaseStock
+from mdp_sr.models.builtin.batching import Batching
+from mdp_sr.models.builtin.blending import Blending
+from mdp_sr.models.builtin.buffer import Buffer
+from mdp_sr.models.builtin.dispatch import Dispatch
+from mdp_sr.models.builtin.inventory import Inventory
+from mdp_sr.models.builtin.n_policy import NPolicy
+from mdp_sr.models.builtin.replacement import Replacement
+from mdp_sr.models.builtin.routing import Routing
+from mdp_sr.models.builtin.scheduling import Scheduling
+from mdp_sr.models.builtin.tandem import Tandem
+from mdp_sr.models.builtin.write_behind import WriteBehind
 from mdp_sr.models.declarations import check_declarations
-from mdp_sr.models.dispatch import Dispatch
-from mdp_sr.models.inventory import Inventory
 from mdp_sr.models.model import Model
-from mdp_sr.models.n_policy import NPolicy
-from mdp_sr.models.replacement import Replacement
-from mdp_sr.models.routing import Routing
-from mdp_sr.models.scheduling import Scheduling
-from mdp_sr.models.tandem import Tandem
-from mdp_sr.models.write_behind import WriteBehind
 from mdp_sr.runtime import InputError, load_class, match_name
 
 _PRICED = (WriteBehind, Admission, NPolicy, BaseStock, Replacement, Routing, Tandem, Inventory)

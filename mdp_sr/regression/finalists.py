@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from mdp_sr.evolution.fitting import free_slots
 from mdp_sr.formula import Formula
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.arranging import upright
 from mdp_sr.formula.complexity import PRICE, complexity
 from mdp_sr.formula.constants import with_digits, with_fractions, with_plain_numbers
-from mdp_sr.formula.fitting import free_slots
 from mdp_sr.formula.plainness import MOST_DIGITS, has_plain_shape
 from mdp_sr.formula.program import Program, starts_of, to_formula, to_program, units_of
 from mdp_sr.formula.simplification import Simplifier

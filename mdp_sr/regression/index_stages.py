@@ -6,11 +6,11 @@ import numpy as np
 
 from mdp_sr.dataset import Design
 from mdp_sr.dataset.optima import targets_of
+from mdp_sr.evaluation.cases import Cases
 from mdp_sr.formula import Formula, call
 from mdp_sr.formula.arranging import arranged
 from mdp_sr.formula.complexity import complexity
 from mdp_sr.policy import Signature
-from mdp_sr.policy.cases import Cases
 from mdp_sr.regression.front import Row, front_by_cost
 from mdp_sr.regression.inputs import inputs_of
 from mdp_sr.regression.larger import excess_when_larger, larger_instances

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_sr.evolution.library import Library
+from mdp_sr.evolution.shapes import Shape, enumerate_shapes
 from mdp_sr.formula import OPERATORS, Formula, call, name, number
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.complexity import written_size
-from mdp_sr.formula.library import Library
 from mdp_sr.formula.program import to_formula, to_program
-from mdp_sr.formula.shapes import Shape, enumerate_shapes
 from mdp_sr.regression.dimensions import Dimensions, as_real
 from mdp_sr.regression.niches import PLACES, Niches, Rules, breed, consider, member
 from mdp_sr.regression.problem import Member, Problem, Scorer

@@ -10,8 +10,8 @@ import pandas as pd
 
 from mdp_sr.dataset import Design
 from mdp_sr.dataset.queue_design import QueueDesign
+from mdp_sr.evaluation.simulated import OWN, Simulation, compared
 from mdp_sr.models import Model, Rule
-from mdp_sr.policy.simulated import OWN, Simulation, compared
 from mdp_sr.regression.request import Request
 from mdp_sr.runtime import InputError, MdpSrWarning
 

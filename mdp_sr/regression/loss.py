@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from mdp_sr.formula.fitting import Rows, residuals
+from mdp_sr.evolution.fitting import Rows, residuals
 from mdp_sr.runtime import InputError
 
 _RAMPS = (0.3, 0.1, 0.03, 0.01, 0.003, 1e-9)

@@ -10,13 +10,14 @@ import pandas as pd
 
 from mdp_sr.dataset import Dataset, Design, load_design
 from mdp_sr.dataset.surroundings import FAR, Region
+from mdp_sr.evaluation import Judge, evaluate
+from mdp_sr.evaluation.baselines import baseline_marks, rivals_of
+from mdp_sr.evaluation.solved import SolvedInstances
 from mdp_sr.forms import Solution
 from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model, Rule
-from mdp_sr.policy import FrontRow, Judge, ThresholdPolicy, evaluate, ranges_of
-from mdp_sr.policy.baselines import baseline_marks, rivals_of
+from mdp_sr.policy import FrontRow, ThresholdPolicy, ranges_of
 from mdp_sr.policy.front import Far, Summary
-from mdp_sr.policy.solved import SolvedInstances
 from mdp_sr.regression.front import Row, corners, front_by_cost
 from mdp_sr.regression.larger import larger_results
 from mdp_sr.regression.published import run_beside

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_sr.evolution.fitting import Rows, dot, fit_constants, free_slots, is_regular, linearise
+from mdp_sr.evolution.library import Library, below, improvements
+from mdp_sr.evolution.mutation import edited, regrouped, rescaled
+from mdp_sr.evolution.snapping import pruned, snapped
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.complexity import surcharge, written_size
-from mdp_sr.formula.fitting import Rows, dot, fit_constants, free_slots, is_regular, linearise
-from mdp_sr.formula.library import Library, below, improvements
-from mdp_sr.formula.mutation import edited, regrouped, rescaled
 from mdp_sr.formula.plainness import MOST_FITTED, has_plain_shape, is_too_deep, nesting
 from mdp_sr.formula.program import Program, copied, kernel, part, same_unit, starts_of, units_of
-from mdp_sr.formula.snapping import pruned, snapped
 
 PLACES = 5
 SLACK = 4

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_sr.evolution.fitting import fit_constants, free_slots, is_regular
 from mdp_sr.formula import Formula
 from mdp_sr.formula.constants import fitted_constants
 from mdp_sr.formula.evaluation import run
-from mdp_sr.formula.fitting import fit_constants, free_slots, is_regular
 from mdp_sr.formula.plainness import is_plain
 from mdp_sr.formula.program import Program, to_formula, to_program
 from mdp_sr.formula.units import Unit

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from mdp_sr.formula.fitting import gaps
-from mdp_sr.policy.cases import Cases
+from mdp_sr.evaluation.cases import Cases
+from mdp_sr.evolution.fitting import gaps
 from mdp_sr.regression.costs import UNNOTICED
 from mdp_sr.regression.loss import Loss, shares_of
 

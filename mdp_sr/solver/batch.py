@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # A cached result holds only for the code that computed it.
-_COMPUTED_BY = ("formula", "models", "solver", "forms", "policy")
+_COMPUTED_BY = ("formula", "models", "solver", "simulation", "forms", "evaluation")
 _ALONE_SECONDS = 1.5
 _RECEIPT = "(receipt)"
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.solver.chain import Chain, chain_of, classes
-from mdp_sr.solver.elimination import Banded, eliminate, lay_out, substitute, substitute_transposed
-from mdp_sr.solver.factors import Factors, factorise
+from mdp_sr.solver.linear.elimination import Banded, eliminate, lay_out, substitute, substitute_transposed
+from mdp_sr.solver.linear.factors import Factors, factorise
 from mdp_sr.solver.problem import Problem, Tables, kernel
 
 _NONE = np.empty(0)

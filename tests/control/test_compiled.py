@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from mdp_sr import GymTask, IndexSearch, MdpSrWarning
+from mdp_sr.control.gym.tape import NotRecordableError, Tape
 from mdp_sr.control.rollout import play
 from mdp_sr.control.scoring import rule_of
-from mdp_sr.control.tape import NotRecordableError, Tape
 
 gymnasium = pytest.importorskip("gymnasium")
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from mdp_sr import load_task
 from mdp_sr.control.decisions import choose
-from mdp_sr.control.enumeration import count_formulas, distinct_policies, policy_keys
-from mdp_sr.control.probes import columns_at, probe_columns
+from mdp_sr.control.search.enumeration import count_formulas, distinct_policies, policy_keys
+from mdp_sr.control.search.probes import columns_at, probe_columns
+from mdp_sr.evolution.table import Programs
 from mdp_sr.formula import OPERATORS, call, name, number, parse
-from mdp_sr.formula.table import Programs
 
 UNARY, BINARY = ("sqrt", "log", "abs", "neg", "inv"), ("add", "sub", "mul", "div", "min", "max")
 

@@ -9,7 +9,7 @@ import pytest
 
 from mdp_sr import GymTask, IndexPolicy, IndexSearch, InputError, load_policy, parse, score
 from mdp_sr.control.rollout import by_formula, play
-from mdp_sr.formula.table import Programs
+from mdp_sr.evolution.table import Programs
 
 gymnasium = pytest.importorskip("gymnasium")
 

@@ -3,11 +3,11 @@ import pytest
 from scipy.stats import norm
 
 from mdp_sr import ConvergenceWarning, IndexSearch, InputError, MdpSrWarning, Task, load_task, parse
-from mdp_sr.control.arena import Arena
-from mdp_sr.control.bandit import run_bandit
-from mdp_sr.control.identity import identity_of
 from mdp_sr.control.rollout import by_formula, draw_starts, play
-from mdp_sr.formula.table import Programs
+from mdp_sr.control.search.arena import Arena
+from mdp_sr.control.search.bandit import run_bandit
+from mdp_sr.control.search.identity import identity_of
+from mdp_sr.evolution.table import Programs
 from mdp_sr.runtime import Checkpoint
 
 LinearPoint = type(load_task("lp"))
@@ -103,7 +103,7 @@ def test_local_search_fits_a_constant_that_enumeration_lacks():
             return state, action[0] * (state[0] - 0.00437), True
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mdp_sr.control.search.USUAL_FORMULAS", 10_000)
+        patch.setattr("mdp_sr.control.search.index_search.USUAL_FORMULAS", 10_000)
         search = fit(Threshold, 7, budget=40_000)
     assert search.policy_.search["enumerated_length"] == 4
     assert search.predict({"x": [0, 0.0042, 0.0045, 0.01]})["u"].tolist() == [-1, -1, 1, 1]
@@ -222,7 +222,7 @@ def test_local_search_returns_a_defined_formula_with_a_round_constant():
             return state, action[0] * (state[0] - 4 * state[1]), True
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mdp_sr.control.search.USUAL_FORMULAS", 10_000)
+        patch.setattr("mdp_sr.control.search.index_search.USUAL_FORMULAS", 10_000)
         policy = fit(Line, 9, budget=100_000).policy_
     x, y = np.mgrid[-4:4.1:0.5, -1:1.1:0.25].reshape(2, -1)
     assert np.isfinite(policy.indices({"x": x, "y": y})).all()

@@ -3,6 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mdp_sr.evolution.fitting import Rows, fit_constants, free_slots
+from mdp_sr.evolution.mutation import regrouped
+from mdp_sr.evolution.snapping import pruned, snapped
 from mdp_sr.formula import parse
 from mdp_sr.formula.complexity import complexity
 from mdp_sr.formula.constants import (
@@ -11,10 +14,7 @@ from mdp_sr.formula.constants import (
     with_fractions,
     with_plain_numbers,
 )
-from mdp_sr.formula.fitting import Rows, fit_constants, free_slots
-from mdp_sr.formula.mutation import regrouped
 from mdp_sr.formula.program import to_formula, to_program
-from mdp_sr.formula.snapping import pruned, snapped
 
 POINTS = dict(zip("xyz", np.random.default_rng(0).uniform(1, 3, (3, 40)), strict=True))
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
+from mdp_sr.evolution.fitting import Rows, fit_constants, free_slots, is_regular, linearise
+from mdp_sr.evolution.shapes import Shape, enumerate_shapes
 from mdp_sr.formula import name, parse
-from mdp_sr.formula.fitting import Rows, fit_constants, free_slots, is_regular, linearise
 from mdp_sr.formula.program import to_formula, to_program
-from mdp_sr.formula.shapes import Shape, enumerate_shapes
 
 X = np.linspace(0.2, 3, 64)
 KNOTS = np.array([-1.0, 0.0, 1.0])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mdp_sr import parse
-from mdp_sr.formula.intervals import is_defined_on
+from mdp_sr.evolution.intervals import is_defined_on
 from mdp_sr.formula.program import to_program
 
 

@@ -12,7 +12,7 @@ from mdp_sr import (
     load_design,
     load_model,
 )
-from mdp_sr.policy import Judge
+from mdp_sr.evaluation import Judge
 
 CACHE = pd.DataFrame([{"lam": 1, "beta1": 0.25, "a": 1, "b": 0.125}])
 QUEUE = pd.DataFrame([{"lam": 2, "mu": 1, "r": 4}, {"lam": 1, "mu": 2, "r": 1}])
@@ -93,7 +93,9 @@ def test_a_saved_policy_is_not_costed_again_but_warns_again(tmp_path, monkeypatc
         evaluate(ThresholdPolicy.from_formula("admission", "2e12"), instances, jobs=1).policy.save(
             saved := tmp_path / "policy.json"
         )
-    monkeypatch.setattr("mdp_sr.policy.evaluation.SolvedInstances", lambda *_: pytest.fail("costed again"))
+    monkeypatch.setattr(
+        "mdp_sr.evaluation.evaluation.SolvedInstances", lambda *_: pytest.fail("costed again")
+    )
     with pytest.warns(ConvergenceWarning, match="1 of 2 instances"):
         again = evaluate(ThresholdPolicy.load(saved), jobs=1)
     assert again.table["cost"].to_dict() == {0: np.inf, 1: pytest.approx(1)}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from mdp_sr import ThresholdPolicy, build_dataset, evaluate, load_design, load_model
-from mdp_sr.policy import Judge
+from mdp_sr.evaluation import Judge
 
 # formula: median and 95th percentile when rounding up, then when rounding to the nearest
 WRITE_BEHIND = {

@@ -12,8 +12,9 @@ import pytest
 import mdp_sr
 from mdp_sr import Action, Event, MdpSrWarning, Model, Parameter, State, Threshold, ThresholdPolicy, evaluate
 from mdp_sr.cli.fit_output import print_result
-from mdp_sr.policy import FrontRow, Judge
-from mdp_sr.policy.baselines import rivals_of
+from mdp_sr.evaluation import Judge
+from mdp_sr.evaluation.baselines import rivals_of
+from mdp_sr.policy import FrontRow
 from mdp_sr.policy.words import BEST_FIXED
 
 CACHES = pd.DataFrame(

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from mdp_sr import InputError, Parameter, ThresholdPolicy, evaluate, load_model, worst_case
-from mdp_sr.policy.climb import Climb
+from mdp_sr.evaluation.climb import Climb
 
 CURVE_FIT = "1.5608*sqrt(mu*r/h + 0.3666*(r*(mu - lam)/h)**2.0189) - 1.33"
 GRID = {"vary": {"mu": [1, 11, 1000], "rho": [0.05, 0.95]}, "derive": {"lam": "rho*mu"}}

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mdp_sr
-from mdp_sr.formula.fitting import Rows, fit_constants, free_slots, gaps
+from mdp_sr.evolution.fitting import Rows, fit_constants, free_slots, gaps
 from mdp_sr.formula.program import to_program
 
 PATIENT = {

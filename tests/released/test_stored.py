@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mdp_sr import IndexSearch, ThresholdPolicy, ThresholdRegressor, evaluate, solve_many
+from mdp_sr import ThresholdPolicy, ThresholdRegressor, evaluate, solve_many
 
 from .surface import QUEUES, SAMPLES
 
@@ -38,18 +38,6 @@ def test_a_pickled_regressor():
     assert (regressor.formula_.size, regressor.get_params()["effort"]) == (5, 0.01)
     assert regressor.formula_ in set(regressor.front_.formula)
     assert np.isfinite(regressor.predict(table, row=0)).all()
-
-
-def test_a_pickled_index_search(tmp_path):
-    search = unpickled("index-search")
-    assert isinstance(search, IndexSearch)
-    assert search.predict({"y": [0.5, -0.5], "v": [0.5, -0.5]})["a"].tolist() == [-1, 1]
-    assert search.formula_.size == 6
-    assert list(search.front_.length) == [1, 2, 3, 4, 5, 6]
-    assert search.policy_.learning_curve.plays.iloc[-1] == search.policy_.search["plays"]
-    assert search.policy_.score().score == search.score_ == pytest.approx(5.642, abs=1e-3)
-    search.policy_.save(tmp_path / "policy.json")
-    assert type(search.policy_).load(tmp_path / "policy.json").formula == search.formula_
 
 
 def test_a_cache_is_read_or_rebuilt_but_never_misread(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 
 from mdp_sr.forms import solve
 from mdp_sr.models import BUILT_IN
-from mdp_sr.solver import factors
+from mdp_sr.solver.linear import factors
 
 WRITE_BEHIND_X = (1, 2, 3, 4, 5, 10, 20, 50, 90, 100)
 TANDEM_Y = (0, 1, 2, 3, 5, 8, 12, 20)

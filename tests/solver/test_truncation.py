@@ -22,10 +22,11 @@ from mdp_sr import (
     Threshold,
     solve,
 )
+from mdp_sr.evaluation import Judge
 from mdp_sr.forms.costing import Coster
-from mdp_sr.policy import Judge
 from mdp_sr.runtime import reporting
-from mdp_sr.solver import factors, methods, pulse, widening
+from mdp_sr.solver import methods, pulse, widening
+from mdp_sr.solver.linear import factors
 from mdp_sr.solver.pulse import kept_for
 from mdp_sr.solver.space import first_box
 

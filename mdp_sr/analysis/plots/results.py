@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdp_sr.analysis.plots import style
+from mdp_sr.evaluation import Evaluation
 from mdp_sr.formula import parse
 from mdp_sr.formula.totals import rewritten
 from mdp_sr.models.queues import by_queue
-from mdp_sr.policy import Evaluation, Policy
+from mdp_sr.policy import Policy
 from mdp_sr.policy.base import require_policy
 from mdp_sr.policy.estimators import policy_of
 from mdp_sr.runtime import InputError

@@ -9,9 +9,9 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from mdp_sr.analysis.reporting.pictures import Equation, Figure
+from mdp_sr.evaluation import Evaluation
 from mdp_sr.formula import Formula
 from mdp_sr.formula.names import one_line
-from mdp_sr.policy import Evaluation
 
 _PACKAGES = ("mdp-sr", "numpy", "scipy", "pandas", "numba", "scikit-learn", "gplearn")
 _MOST_SETTINGS = 200

@@ -11,10 +11,11 @@ from mdp_sr.analysis import domain
 from mdp_sr.analysis.reporting import queue_sections, sections, sensitivity_sections
 from mdp_sr.analysis.reporting.content import Listing, Page, Section, Subject, repeat_section
 from mdp_sr.analysis.reporting.pictures import equation
+from mdp_sr.evaluation import evaluate
 from mdp_sr.exporters import export
 from mdp_sr.formula.subscripts import Subscripts
 from mdp_sr.models import Rule
-from mdp_sr.policy import Policy, evaluate
+from mdp_sr.policy import Policy
 from mdp_sr.runtime import InputError, MdpSrWarning
 
 _SECTIONS: dict[str, Callable[[Subject], list]] = {

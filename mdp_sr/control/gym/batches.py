@@ -1,0 +1,159 @@
+"""Running episodes of a Gymnasium environment."""
+
+from typing import Any
+
+import numpy as np
+
+from mdp_sr.control.gym.making import make_vector
+from mdp_sr.control.gym.task import GymTask
+from mdp_sr.control.simulator import Batch, explained
+from mdp_sr.runtime import InputError
+
+Past = tuple[Any, ...]
+"""Nothing, or an earlier past and the number of the next action. Nodes share what they have in common."""
+
+
+class GymBatch(Batch):
+    """One environment per node, stepped in turn. A node forks by replaying its past, which needs no copy."""
+
+    LANES = 128
+    task: GymTask
+
+    @staticmethod
+    def is_repeatable(task: Any) -> bool:
+        return True
+
+    def _start(self) -> np.ndarray:
+        self._envs = [self.task._take() for _ in self.episode]
+        self._pasts: list[Past] = [()] * self.episode.size
+        return np.column_stack([*map(self.task._reset, self._envs, self.starts[0, self.episode].tolist())])
+
+    def look(self) -> np.ndarray:
+        pairs = zip(self._envs, self.state.T, strict=True)
+        ahead = np.hstack([self.task.look(env, state, self.rng) for env, state in pairs])
+        self.steps += ahead.shape[1]
+        return np.ascontiguousarray(ahead)
+
+    def move(self, parents: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        nodes = parents.tolist()
+        envs = [self._envs[node] for node in nodes]
+        if len(nodes) > len(self._envs):
+            for child in np.delete(np.arange(len(nodes)), np.unique(parents, return_index=True)[1]):
+                envs[child] = self._replay(nodes[child])
+        if actions.ndim == 1:  # Continuous actions fork only at the start, so they need no record.
+            self._pasts = list(zip([self._pasts[node] for node in nodes], actions.tolist(), strict=True))
+        else:
+            self._pasts = [()] * len(nodes)
+        self._envs, self.episode = envs, self.episode[parents]
+        self.state, rewards, ended = self.task._step(envs, self.state[:, parents], actions)
+        self.steps += len(nodes)
+        return rewards, ended
+
+    def keep(self, nodes: np.ndarray) -> None:
+        self.task._idle += [self._envs[node] for node in np.delete(np.arange(len(self._envs)), nodes)]
+        kept = nodes.tolist()
+        self._envs, self._pasts = [self._envs[node] for node in kept], [self._pasts[node] for node in kept]
+        super().keep(nodes)
+
+    def _replay(self, node: int) -> Any:
+        task, past, actions = self.task, self._pasts[node], []
+        while past:
+            past, action = past
+            actions.append(action)
+        env = task._take()
+        state = task._reset(env, int(self.starts[0, self.episode[node]]))
+        if actions:
+            with explained(f"{task.name} failed on steps that it had made before: "):
+                for native in task._natives(np.array(actions[::-1])):
+                    observation = env.step(native)[0]
+                state = task._flatten(observation)
+        self.steps += len(actions)
+        if not np.array_equal(state, self.state[:, node]):
+            raise InputError(
+                f"{task.name} gave two results for one seed and the same actions; it must draw random "
+                "numbers only from self.np_random, and call super().reset(seed=seed)"
+            )
+        return env
+
+
+class VectorBatch(Batch):
+    """The environment's own vectorised form. Each lane has its own start, and ended ones step too."""
+
+    LANES = 4096
+    task: GymTask
+
+    @staticmethod
+    def is_repeatable(task: Any) -> bool:
+        return False
+
+    def _start(self) -> np.ndarray:
+        task, count = self.task, self.episode.size
+        self._slots = np.arange(count)
+        self._actions = task._native_array(np.zeros(count, np.int64))
+        with explained(f"the vectorised form of {task.name} raised "):
+            self._env = make_vector(task._source, count, task.horizon)
+            return self._states(self._env.reset(seed=int(task.draw_seeds(self.rng, 1)[0, 0]))[0])
+
+    def look(self) -> np.ndarray:
+        raise NotImplementedError("lookahead needs single environments, which can be copied")
+
+    def move(self, parents: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self._slots, self.episode, before = (
+            self._slots[parents],
+            self.episode[parents],
+            self.state[:, parents],
+        )
+        self._actions[self._slots] = self.task._native_array(actions)
+        with explained(f"the vectorised form of {self.task.name} raised "):
+            observations, rewards, terminated, truncated, _ = self._env.step(self._actions.copy())
+            self.state, rewards = self._states(observations), np.asarray(rewards, float)[self._slots]
+        self.task._check_finite(before, actions, self.state, rewards)
+        self.steps += parents.size
+        return rewards, np.logical_or(terminated, truncated)[self._slots]
+
+    def keep(self, nodes: np.ndarray) -> None:
+        self._slots = self._slots[nodes]
+        super().keep(nodes)
+
+    def _states(self, observations: Any) -> np.ndarray:
+        rows = np.asarray(observations).reshape(len(self._actions), -1).T
+        return rows.take(self._slots, axis=1).astype(float, order="C")
+
+
+class CompiledBatch(Batch):
+    """The environment's step on a tape. Only `reset` runs on the environment itself."""
+
+    SHARING = 8
+    task: GymTask
+
+    @staticmethod
+    def is_repeatable(task: Any) -> bool:
+        return True
+
+    def _start(self) -> np.ndarray:
+        assert self.task._compiled is not None
+        self._compiled, env = self.task._compiled, self.task._take()
+        seeds = self.starts[0, self.episode].tolist()
+        pairs = [(self.task._reset(env, seed), self._compiled.hidden(vars(env))) for seed in seeds]
+        self.task._idle.append(env)
+        state, self._hidden = map(np.column_stack, zip(*pairs, strict=True))
+        return state
+
+    def look(self) -> np.ndarray:
+        nodes, actions = np.indices((self.episode.size, self.task._outline.variables.count)).reshape(2, -1)
+        results = self._step(nodes, actions)
+        return np.vstack((results[-2], results[self._compiled.size : -2]))
+
+    def move(self, parents: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        results, size = self._step(parents, actions), self._compiled.size
+        self._hidden, self.state, self.episode = results[:size], results[size:-2], self.episode[parents]
+        return results[-2], results[-1] != 0
+
+    def keep(self, nodes: np.ndarray) -> None:
+        self._hidden = self._hidden.take(nodes, axis=1)
+        super().keep(nodes)
+
+    def _step(self, nodes: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        self.steps += nodes.size
+        values = self.task._outline.variables.values_of(actions)
+        return self._compiled(self._hidden.take(nodes, axis=1), values)

@@ -1,0 +1,286 @@
+"""The search on a simulator: list, group, select, and go on locally where listing ends."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from typing import Any
+
+import numpy as np
+
+from mdp_sr.control.catalog import TaskLike, load_task
+from mdp_sr.control.direct_policy import DirectPolicy
+from mdp_sr.control.gym.tape import NotRecordableError
+from mdp_sr.control.gym.task import GymTask
+from mdp_sr.control.policy import IndexPolicy
+from mdp_sr.control.rollout import CHECKING, PROBING, draw_starts
+from mdp_sr.control.scoring import score
+from mdp_sr.control.search.arena import Arena
+from mdp_sr.control.search.bandit import run_bandit
+from mdp_sr.control.search.breeding import Breeder
+from mdp_sr.control.search.enumeration import count_formulas, distinct_policies
+from mdp_sr.control.search.finalists import choose_finalist
+from mdp_sr.control.search.halving import halve
+from mdp_sr.control.search.identity import identity_of
+from mdp_sr.control.search.local_search import LocalSearch
+from mdp_sr.control.search.probes import STATED, VISITED, probe_columns
+from mdp_sr.control.task import Task
+from mdp_sr.control.task_policy import LengthRow, TaskPolicy
+from mdp_sr.evolution.table import Programs
+from mdp_sr.formula.group import Group
+from mdp_sr.policy.front import CurvePoint
+from mdp_sr.runtime import (
+    Checkpoint,
+    ConvergenceWarning,
+    InputError,
+    MdpSrWarning,
+    match_name,
+    progress,
+    whole_number,
+)
+
+MAX_LENGTH = 40
+MAX_BUDGET = 10**9
+# Lengths are listed while there are at most this many formulas; longer ones are left to local search.
+USUAL_FORMULAS = 20_000_000
+MAX_FORMULAS = 500_000_000
+MAX_BYTES = 4 * 10**9
+# Default episodes for a race and for a search that goes on locally; fewer where they are played one by one.
+BUDGETS, SLOW_BUDGETS = (200_000, 10_000_000), (10_000, 40_000)
+# A vectorised or compiled environment gets the episodes that so many steps pay for. Direct formulas need
+# more, as no listing gives them a start.
+FAST_RACE, INDEX_STEPS, DIRECT_STEPS = 50_000, 100_000_000, 500_000_000
+# Local search starts after a race of a twentieth of the budget, and ends with three more.
+RACE_SHARE = 20
+# For each episode of that race, so many formulas may be listed; about one in a hundred is a new policy.
+FORMULAS_PER_EPISODE = 100
+MOST_GUESSES = 10_000
+CURVE_POINTS, GYM_CURVE_POINTS = 24, 6
+
+
+class IndexSearch:
+    """Find the best index formula of at most `max_length` nodes, by simulation from training starts.
+
+    lookahead: also use the reward `r` and the next state (`x_next`), simulated once per action.
+    direct: find formulas that are the action itself, one for each action variable, in place of an index.
+    selector: "halving" (successive halving on common starts), or "bandit", the rule of Maes, Fonteneau,
+        Wehenkel and Ernst (2012).
+    budget: about how many episodes to play. Every distinct policy plays at least one.
+    exhaustive: list every formula or refuse, where long formulas would be left to local search.
+    seed: fixes the result, for any `jobs` (the number of processes; None for all cores).
+
+    `fit` sets `policy_` (an IndexPolicy or a DirectPolicy), `formula_`, `score_` (on the test starts)
+    and `front_`.
+    """
+
+    direct = False  # Pickles of the first release lack it.
+
+    def __init__(
+        self,
+        max_length: int = 5,
+        *,
+        lookahead: bool = False,
+        direct: bool = False,
+        selector: str = "halving",
+        budget: int | None = None,
+        exhaustive: bool = False,
+        seed: int = 0,
+        jobs: int | None = None,
+    ) -> None:
+        self.max_length = whole_number("max_length", max_length, 1, MAX_LENGTH)
+        self.lookahead, self.direct = bool(lookahead), bool(direct)
+        self.selector = match_name(str(selector), ("halving", "bandit"), "selector")
+        self.budget = None if budget is None else whole_number("budget", budget, 1, MAX_BUDGET)
+        self.exhaustive = bool(exhaustive)
+        self.seed = whole_number("seed", seed, 0)
+        self.jobs = jobs
+
+    def fit(self, task: TaskLike) -> IndexSearch:
+        """Search. After Ctrl-C, `policy_` holds the best so far, and the same call resumes."""
+        task = load_task(task, direct=self.direct)
+        vars(self).pop("policy_", None)
+        self._check_options(task)
+        if not isinstance(task, GymTask):
+            return self._search(task)
+        if self.lookahead:
+            task.check_lookahead()
+        try:
+            return self._search(task._fastest(self.lookahead))
+        except NotRecordableError as error:
+            message = (
+                f"{task.name} has a branch that cannot be compiled ({error}); starting again, more slowly"
+            )
+            warnings.warn(message, MdpSrWarning, stacklevel=2)
+        return self._search(task)
+
+    def _search(self, task: Task) -> IndexSearch:
+        listed = self._listed_length(task)
+        names = task._outline.variables.names(self.lookahead)
+        budget = self.budget or self._usual_budget(task, listed)
+        if listed < self.max_length:  # No more than the first race can play.
+            most = FORMULAS_PER_EPISODE * budget // RACE_SHARE
+            listed = max(k for k in range(listed + 1) if count_formulas(len(names), k) <= most or k <= 3)
+        record: dict[str, Any] = {
+            "max_length": self.max_length,
+            "lookahead": self.lookahead,
+            "direct": task.direct is True,
+            "selector": self.selector,
+            "budget": budget,
+            "seed": self.seed,
+            "enumerated_length": listed,
+            "enumerated": count_formulas(len(names), listed),
+        }
+        with Checkpoint("index-search", identity_of(task), write_seconds=1.0) as checkpoint:
+            columns = probe_columns(task, self.lookahead, self.seed)
+            if listed:
+                programs = _listing(columns, names, listed, checkpoint)
+            else:
+                breeder = Breeder(task._outline.variables, names, columns, task._outline.box)
+                guesses = min(max(budget // (3 * RACE_SHARE), 8), MOST_GUESSES)
+                programs = breeder.first_guesses(
+                    guesses, self.max_length, np.random.default_rng((self.seed, PROBING, 1))
+                )
+            record["policies"] = len(programs)
+            arena = Arena(task, self.seed, self.jobs, checkpoint)
+            try:
+                with progress("episodes", None) as arena.advance:
+                    self._select(arena, programs, columns, budget, listed)
+                    record |= {"plays": arena.plays, "steps": arena.steps}
+                    policy = _describe(arena)
+                result = score(task, policy.formula, seed=self.seed)
+            except KeyboardInterrupt:
+                self._keep_best_so_far(arena, record)
+                raise
+        record |= {"complete": True, "score": result.score, "stderr": result.stderr}
+        self.policy_: Any = dataclasses.replace(policy, search=record)
+        if self.max_length > 1 and not policy.formula.names:
+            rival, more = (
+                ("a constant action", "") if record["direct"] else ("random actions", ", or lookahead")
+            )
+            message = f"no formula beat {rival}; try a larger max_length or budget{more}"
+            warnings.warn(message, MdpSrWarning, stacklevel=3)
+        return self
+
+    def predict(self, state: Any, *, env: Any = None, seed: int | None = None) -> dict[str, Any]:
+        """The action of the best formula; see `IndexPolicy.predict`."""
+        return self._fitted().predict(state, env=env, seed=seed)
+
+    @property
+    def formula_(self) -> Group:
+        return self._fitted().formula
+
+    @property
+    def score_(self) -> float | None:
+        return self._fitted().search["score"]
+
+    @property
+    def front_(self) -> Any:
+        return self._fitted().front
+
+    def _fitted(self) -> TaskPolicy:
+        if not hasattr(self, "policy_"):
+            raise InputError("this search has no result yet; call fit(task) first")
+        return self.policy_
+
+    def _check_options(self, task: Task) -> None:
+        others = {
+            "--lookahead": self.lookahead,
+            "--exhaustive": self.exhaustive,
+            "--selector": self.selector != "halving",
+        }
+        if task.direct is True and (given := [option for option, used in others.items() if used]):
+            raise InputError(f"{given[0]} is for index formulas, and cannot go with --direct; leave one out")
+
+    def _listed_length(self, task: Task) -> int:
+        """0 for direct formulas, which are of no use until their constants are fitted."""
+        if task.direct is True:
+            return 0
+        variables = task._outline.variables
+        leaves, row_bytes = len(variables.names(self.lookahead)), 8 * variables.count * (STATED + VISITED)
+
+        def memory(length: int) -> int:
+            return row_bytes * count_formulas(leaves, max(1, length - 2)) + 8 * count_formulas(leaves, length)
+
+        if self.selector == "halving" and not self.exhaustive:
+            lengths = range(1, self.max_length + 1)
+            return max(
+                k for k in lengths if count_formulas(leaves, k) <= USUAL_FORMULAS and memory(k) <= MAX_BYTES
+            )
+        count, needed = count_formulas(leaves, self.max_length), memory(self.max_length)
+        if count > MAX_FORMULAS or needed > MAX_BYTES:
+            raise InputError(
+                f"there are {count:,} formulas up to length {self.max_length}, which need about "
+                f"{needed / 1e9:,.1f} GB (the limits are {MAX_FORMULAS:,} and {MAX_BYTES / 1e9:g} GB); lower "
+                "--max-length, or leave out --exhaustive and --selector to go on by local search"
+            )
+        return self.max_length
+
+    def _usual_budget(self, task: Task, listed: int) -> int:
+        if self.selector == "bandit" and not isinstance(task, GymTask):
+            return 10**6 if self.max_length <= 5 else 10**7
+        race, with_local_search = SLOW_BUDGETS if isinstance(task, GymTask) else BUDGETS
+        if isinstance(task, GymTask) and (task._vectorised or task._compiled):
+            steps = DIRECT_STEPS if task.direct else INDEX_STEPS
+            race, with_local_search = FAST_RACE, max(with_local_search, steps // max(task.horizon, 100))
+        return with_local_search if listed < self.max_length else race
+
+    def _select(
+        self, arena: Arena, programs: Programs, columns: np.ndarray, budget: int, listed: int
+    ) -> None:
+        if self.selector == "bandit":
+            run_bandit(arena, programs, budget, self.lookahead)
+        elif listed == self.max_length:
+            halve(arena, programs, budget)
+        else:
+            share = min(BUDGETS[0], budget // RACE_SHARE)
+            ranking = halve(arena, programs, share)
+            search = LocalSearch(arena, programs.names, columns, self.max_length, budget - 4 * share)
+            finalists, breeder = search.run(programs.take(ranking))
+            spare = min((budget - arena.plays) // 3, BUDGETS[0])  # The lines may have stopped early.
+            choose_finalist(arena, finalists, breeder, max(share, spare))
+
+    def _keep_best_so_far(self, arena: Arena, record: dict[str, Any]) -> None:
+        if arena.leaders:
+            spent = {"plays": arena.plays, "steps": arena.steps}
+            record = spent | record | {"complete": False, "score": None, "stderr": None}
+            policy = _leader(arena)
+            self.policy_ = dataclasses.replace(policy, search=record)
+            message = f"interrupted: {policy.formula} is only the best so far; run the search again to resume"
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def _listing(columns: np.ndarray, names: tuple[str, ...], length: int, checkpoint: Checkpoint) -> Programs:
+    if (table := checkpoint.get(key := ("policies", columns, length))) is None:
+        found = distinct_policies(columns, names, length)
+        checkpoint.put(key, table := {"codes": found.codes, "operands": found.operands})
+    return Programs(**table, names=names)
+
+
+def _leader(arena: Arena) -> TaskPolicy:
+    kind = DirectPolicy if arena.task.direct is True else IndexPolicy
+    return kind.from_formula(arena.task, arena.leaders[0])
+
+
+def _describe(arena: Arena) -> TaskPolicy:
+    """The winner with its tables. They are scored on episodes that had no part in choosing them."""
+    task, by_length = arena.task, {formula.size: formula for formula in reversed(arena.leaders)}
+    points = GYM_CURVE_POINTS if isinstance(task, GymTask) else CURVE_POINTS
+    picks = np.unique(np.linspace(0, len(arena.milestones) - 1, points).round().astype(int))
+    milestones = [arena.milestones[pick] for pick in picks]
+    formulas = list(dict.fromkeys([*by_length.values(), *(point.formula for point in milestones)]))
+    programs = Programs.of(formulas, task._outline.variables.names(lookahead=True))
+    count = min(task.score_episodes, max(50, task.score_episodes // 25))
+    returns = arena.play_all(
+        programs, draw_starts(task, np.random.default_rng((arena.seed, CHECKING)), count)
+    )
+    scores = {
+        formula: (float(row.mean()), float(row.std(ddof=1) / np.sqrt(count)))
+        for formula, row in zip(formulas, returns, strict=True)
+    }
+    return dataclasses.replace(
+        _leader(arena),
+        _front=tuple(
+            LengthRow(size, formula, *scores[formula]) for size, formula in sorted(by_length.items())
+        ),
+        _curve=tuple(CurvePoint(*point, *scores[point.formula]) for point in milestones),
+    )

@@ -1,0 +1,74 @@
+"""Where a formula stops holding: its E_r on a wider range than it was tested on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.dataset import load_design
+from mdp_sr.evaluation.evaluation import evaluate
+from mdp_sr.evaluation.results import Evaluation
+from mdp_sr.models.queues import by_queue
+from mdp_sr.policy.ranges import ranges_of
+from mdp_sr.policy.threshold_policy import ThresholdPolicy
+
+
+@dataclass(frozen=True, eq=False)
+class Extrapolation:
+    evaluation: Evaluation
+    """On instances around the design but outside it."""
+    sides: pd.DataFrame
+    """A row for each quantity and side: the design's `edge`, how far the test `reached`, the E_r there, and
+    `fails_at`, the value nearest to the edge at which E_r passed the bound or a limit was missed, or NaN."""
+
+    def _repr_html_(self) -> str:
+        return self.sides.to_html(float_format="{:.3g}".format, index=False)
+
+
+def extrapolate(
+    policy: ThresholdPolicy,
+    design: Any = None,
+    *,
+    factor: float = 2.0,
+    bound: float = 1.0,
+    jobs: int | None = None,
+) -> Extrapolation:
+    """Widen each range of the design by `factor` at both ends, and find where E_r passes `bound` per cent.
+
+    An instance counts for the quantity in which it lies furthest out, relative to that quantity's range.
+    """
+    model = policy.load_model()
+    inner = load_design(model, policy.design if design is None else design)
+    evaluation = evaluate(policy, inner.widened(factor, model=model), jobs=jobs)
+    ranges, sides, distances = (
+        ranges_of(policy.signature, policy.formulas.values(), inner.instances()),
+        [],
+        [],
+    )
+    table = by_queue(evaluation.table.reset_index(drop=True), map(policy.signature.quantity, ranges))
+    for text, (low, high) in ranges.items():
+        values = policy.signature.quantity(text).evaluate(table)
+        if low < high:
+            scale = np.log if low > 0 and values.min() > 0 else np.asarray
+            position = (scale(values) - scale(low)) / (scale(high) - scale(low))
+            sides += [(text, "below", low, values), (text, "above", high, values)]
+            distances += [-position, position - 1]
+    furthest = np.nan_to_num([np.zeros(len(table)), *distances]).argmax(axis=0) - 1
+    rows = []
+    for number, (text, side, edge, values) in enumerate(sides):
+        members = np.flatnonzero(furthest == number)
+        if members.size:
+            members = members[np.argsort(distances[number][members])]
+            members = members[~table.index[members].duplicated(keep="last")]  # Of its queues, the furthest.
+            marks = evaluation.marks.of(table.index[members].to_numpy())
+            failing = values[members[marks.strict > bound]]
+            row = {
+                "quantity": text,
+                "side": side,
+                "edge": edge,
+                "reached": values[members[-1]],
+                "instances": members.size,
+            }
+            rows.append(row | marks.summary() | {"fails_at": failing[0] if failing.size else np.nan})
+    return Extrapolation(evaluation, pd.DataFrame(rows))

@@ -1,0 +1,133 @@
+"""Exact E_r of many formulas on the same instances."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.evaluation.marks import Marks
+from mdp_sr.evaluation.solved import SolvedInstances, expanded
+from mdp_sr.forms.controls import UndefinedFormula
+from mdp_sr.forms.costing import Coster
+from mdp_sr.forms.form import to_level
+from mdp_sr.formula import Formula
+from mdp_sr.models import Model, Rule, outputs_of
+from mdp_sr.policy.signature import Signature
+from mdp_sr.solver.batch import map_instances
+from mdp_sr.solver.space import Box, space_of
+
+_Formulas = Mapping[str, Formula]
+_Result = tuple[float, float]
+"""A cost, and the share by which a limit is missed."""
+
+
+class Judge:
+    """Costs formulas exactly. Each distinct policy of an instance is evaluated once and remembered.
+
+    `instances` keeps the rows that could be solved, in the order of every result.
+    """
+
+    def __init__(
+        self,
+        model: str | type[Model],
+        instances: pd.DataFrame,
+        *,
+        rounding: str = "nearest",
+        jobs: int | None = None,
+    ) -> None:
+        self._solved = solved = SolvedInstances(model, instances, jobs)
+        self._rounding, self._jobs = rounding, jobs
+        self.instances = solved.instances
+        self._known: list[dict[bytes, _Result]] = [
+            {} if solution.exceptions else {_fingerprint(solution.levels.values()): (solution.cost, 0.0)}
+            for solution in solved.solutions
+        ]
+        self._boxes = [solution.box for solution in solved.solutions]
+        self._points = {key: self._all_points(key) for key in solved.outputs if not solved.model.has_queues}
+
+    def er(self, rule: Rule) -> np.ndarray:
+        """E_r in per cent for each instance: NaN where a formula is undefined, inf where it is unstable."""
+        return self.er_many([rule])[0]
+
+    def er_many(self, rules: Iterable[Rule]) -> np.ndarray:
+        """[rule, instance]. Quicker than one rule at a time, since each instance is built once."""
+        return np.array([marks.er for marks in self.marks(rules)]).reshape(-1, len(self._known))
+
+    def marks(self, rules: Iterable[Rule]) -> list[Marks]:
+        """For each rule, those E_r with how far the limits are missed."""
+        signature = Signature.of_model(self._solved.model)
+        return self.marks_of([expanded(signature, rule) for rule in rules])
+
+    def marks_of(self, formulas: Sequence[_Formulas]) -> list[Marks]:
+        """The same for formulas that have no features, and whose names need no check."""
+        solved = self._solved
+        policies = [self._policies(rule) for rule in formulas]
+        costs = np.full((len(formulas), len(self._known), 2), np.nan)
+        unknown: dict[int, dict[bytes, list[int]]] = {}
+        for number, row in enumerate(policies):
+            for position, policy in enumerate(row):
+                if policy in self._known[position]:
+                    costs[number, position] = self._known[position][policy]
+                elif policy:
+                    unknown.setdefault(position, {}).setdefault(policy, []).append(number)
+        tasks = [
+            (solved.models[position], self._boxes[position], list(groups.values()))
+            for position, groups in unknown.items()
+        ]
+        results = map_instances(
+            "Costing", functools.partial(_costs, formulas, self._rounding), tasks, self._jobs
+        )
+        for position, result in zip(unknown, results, strict=True):
+            for number, cost, reusable in result:
+                costs[number, position] = cost
+                if reusable:
+                    self._known[position][policies[number][position]] = cost
+        return solved.marks(costs)
+
+    def _all_points(self, key: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The inputs of one threshold for all instances in a row, and where each instance's part ends."""
+        over = self._solved.outputs[key]
+        grids = [space_of(solution.box).grid(over) if over else {} for solution in self._solved.solutions]
+        counts = [solution.levels[key].size for solution in self._solved.solutions]
+        points = {name: np.repeat(self.instances[name].to_numpy(float), counts) for name in self.instances}
+        points |= {name: np.concatenate([grid[name] for grid in grids]) for name in over}
+        return points, np.cumsum(counts)
+
+    def _policies(self, formulas: _Formulas) -> list[bytes]:
+        """For each instance, its levels as bytes; empty if a formula is undefined in every state."""
+        if not self._points:  # An index has too many levels to keep.
+            return [repr(formulas).encode()] * len(self._known)
+        parts, undefined = [], np.zeros(len(self._known), bool)
+        for key, (points, ends) in self._points.items():
+            levels = to_level(formulas[key].evaluate(points), self._rounding)
+            undefined |= np.logical_and.reduceat(np.isnan(levels), np.append(0, ends[:-1]))
+            parts.append(np.split(levels, ends[:-1]))
+        return [
+            b"" if skip else _fingerprint(levels) for skip, *levels in zip(undefined, *parts, strict=True)
+        ]
+
+
+def _fingerprint(levels: Iterable[np.ndarray]) -> bytes:
+    return b"".join(part.tobytes() for part in levels)
+
+
+def _costs(
+    rules: Sequence[_Formulas], rounding: str, task: tuple[Model, Box, list[list[int]]]
+) -> list[tuple[int, _Result, bool]]:
+    """(rule, result, whether it holds for all rules with these levels), for groups that agree on the box."""
+    instance, box, groups = task
+    coster, results = Coster(instance, box), []
+    has_curve = any(outputs_of(type(instance)).values())
+    for group in groups:
+        result, reusable = (np.nan, np.nan), False
+        for number in group:
+            if not reusable:
+                try:
+                    verdict = coster.of(rules[number], rounding, confirm=False)
+                    same_box = [costing.system for costing in verdict.costings] == coster.systems
+                    result, reusable = (verdict.cost, verdict.miss), same_box or not has_curve
+                except UndefinedFormula:
+                    result = np.nan, np.nan
+            results.append((number, result, reusable))
+    return results

@@ -1,0 +1,191 @@
+"""The cost of an index rule on any number of queues, by simulation beside its rivals."""
+
+import functools
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.dataset import load_design
+from mdp_sr.dataset.queue_design import QueueDesign
+from mdp_sr.evaluation.baselines import PATIENCE, default_baselines, rules_of
+from mdp_sr.evaluation.solved import expanded
+from mdp_sr.formula import Formula
+from mdp_sr.formula.totals import totals_in
+from mdp_sr.models import Model, Rule
+from mdp_sr.policy.signature import Signature
+from mdp_sr.policy.threshold_policy import ThresholdPolicy
+from mdp_sr.policy.words import YOUR_RULE
+from mdp_sr.runtime import ConvergenceWarning, InputError, whole_number
+from mdp_sr.simulation.large import Run
+from mdp_sr.simulation.tape import Tape
+from mdp_sr.solver.batch import instances_of, map_instances
+
+OWN = "this policy"
+BATCHES, _WARM_UP = 20, 3
+"""A run is cut into batches of equal time, after so many more to warm up."""
+# Student's t at 97.5% with BATCHES - 1 degrees of freedom.
+_T_QUANTILE = 2.093
+_INSTANCES = 6
+_MOST_INSTANCES = 1000
+# Batches that follow each other this closely are no independent samples.
+_MOST_CORRELATION = 0.68
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation:
+    """Costs with 95% intervals, on common random numbers. The optimum is not known, so there is no E_r."""
+
+    instances: pd.DataFrame
+    table: pd.DataFrame
+    """For each `instance` and `rule`: its `cost`, and by how many per cent the policy's is `above` that, each
+    from `_low` to `_high`. `steady` is False where the cost was still drifting, as under an unstable rule."""
+
+    @property
+    def ratios(self) -> dict[str, dict[str, float]]:
+        """By baseline: the `mean` of `above` over the instances, with an interval from `low` to `high`."""
+        found = {}
+        for label, rows in self.table[self.table["rule"] != OWN].groupby("rule", sort=False):
+            mean = float(rows["above"].to_numpy().mean())
+            margin = math.hypot(*(rows["above_high"] - rows["above"])) / len(rows)
+            found[str(label)] = {"mean": mean, "low": mean - margin, "high": mean + margin}
+        return found
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.table["steady"].all())
+
+    def full_table(self) -> pd.DataFrame:
+        return self.table.join(self.instances, on="instance")
+
+    def __repr__(self) -> str:
+        return self.table.to_string(index=False, float_format="{:.4g}".format, max_rows=60)
+
+
+def simulate(
+    policy: ThresholdPolicy,
+    design: Any = None,
+    *,
+    queues: int | None = None,
+    baseline: Rule | None = None,
+    events: int = 2_000_000,
+    seed: int = 0,
+    jobs: int | None = None,
+) -> Simulation:
+    """Simulate an index rule and the baselines for about so many `events` on each instance of a design.
+
+    `design` is by default the policy's or the model's. With `queues`, the instances are six from its ranges,
+    each with that many queues.
+    """
+    model, seed = policy.load_model(), whole_number("seed", seed, 0)
+    loaded = load_design(model, policy.design if design is None else design)
+    if not isinstance(loaded, QueueDesign):
+        raise InputError(f"{model.name} has no list of queues: use evaluate, with simulate to check it")
+    instances = (loaded if queues is None else loaded.resized(queues, _INSTANCES)).instances()
+    if len(instances) > _MOST_INSTANCES:
+        raise InputError(f"the design has {len(instances):,} instances: simulate {_MOST_INSTANCES:,} at most")
+    rules = {OWN: policy.formulas} | ({} if baseline is None else {YOUR_RULE: baseline})
+    result = compared(model, instances, rules, whole_number("events", events, 10_000, 10**10), seed, jobs)
+    for label, rows in result.table.groupby("rule", sort=False):
+        if label == OWN and rows["cost"].isna().any():
+            raise InputError(
+                "the index is undefined in some state: keep roots, logarithms and divisors valid"
+            )
+        if count := int((~rows["steady"]).sum()):
+            message = (
+                f"in {count} of {len(rows)} instances the cost of {label} is undefined or still drifts, so "
+                "its interval cannot be trusted: the rule may be unstable, or need more events"
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def compared(
+    model: type[Model],
+    instances: pd.DataFrame,
+    rules: Mapping[str, Rule],
+    events: int,
+    seed: int,
+    jobs: int | None,
+) -> Simulation:
+    """The rules and then the baselines, with the first rule as the policy. An undefined cost is NaN."""
+    signature = Signature.of_model(model)
+    formulas = {label: expanded(signature, rule)["index"] for label, rule in rules.items()}
+    tasks = list(enumerate(instances_of(model, instances)))
+    parts = map_instances("Simulating", functools.partial(_rows, formulas, events, seed), tasks, jobs)
+    return Simulation(instances.reset_index(drop=True), pd.DataFrame([row for rows in parts for row in rows]))
+
+
+def _rows(formulas: Mapping[str, Formula], events: int, seed: int, task: tuple[int, Model]) -> list[dict]:
+    position, instance = task
+    signature = Signature.of_model(type(instance))
+    rivals = {label: [formula] for label, formula in formulas.items()}
+    for label, declared in (instance.baselines or default_baselines(type(instance))).items():
+        rivals[label] = [
+            expanded(signature, r)["index"] for r in islice(rules_of(instance, declared), PATIENCE)
+        ]
+    output = signature.outputs["index"]
+
+    def run(formula: Formula) -> Run:
+        levels = functools.partial(_levels, instance, formula, output.sign)
+        return Run(instance, output.action, levels, np.random.SeedSequence([seed, position]))
+
+    # All rules run for the same time, which a baseline sets, so that their batches pair up.
+    each = events // (BATCHES + _WARM_UP)
+    time = max(run(group[0]).advance(math.inf, each)[1] for group in list(rivals.values())[len(formulas) :])
+    costs = {
+        label: min((_batches(run(formula), time, 100 * each) for formula in group), key=np.mean)
+        for label, group in rivals.items()
+    }
+    own, rows = next(iter(costs.values())), []
+    for label, batches in costs.items():
+        scale = abs(batches.mean()) or 1.0
+        # The second term is what the rival's own noise adds to the ratio.
+        gaps = (
+            own
+            - batches
+            - (own.mean() - batches.mean()) * (batches - batches.mean()) / (batches.mean() or 1.0)
+        )
+        row = {"instance": position, "rule": label, **_interval("cost", batches)}
+        rows.append(row | _interval("above", 100 * gaps / scale) | {"steady": _is_steady(batches)})
+    return rows
+
+
+def _levels(instance: Model, formula: Formula, sign: int, tape: Tape, cells: dict[str, Any]) -> Sequence[Any]:
+    model = type(instance)
+    queues = [
+        {
+            name: instance.values[name][i] if p.each else instance.values[name]
+            for name, p in model.parameters.items()
+        }
+        | {name: cells[f"{name}[{i}]" if v.each else name] for name, v in model.variables.items()}
+        for i in instance.queues
+    ]
+    for text, inner in totals_in([formula]).items():
+        total = sum(tape.formula(inner, own) for own in queues)
+        queues = [own | {text: total} for own in queues]
+    return [tape.formula(formula, own) if sign > 0 else 0 - tape.formula(formula, own) for own in queues]
+
+
+def _batches(run: Run, time: float, most_events: int) -> np.ndarray:
+    costs = np.full(_WARM_UP + BATCHES, np.nan)
+    for batch in range(costs.size):
+        costs[batch] = run.advance(time, most_events)[0]
+        if np.isnan(costs[batch]):
+            return np.full(BATCHES, np.nan)
+    return costs[_WARM_UP:]
+
+
+def _interval(name: str, batches: np.ndarray) -> dict[str, float]:
+    mean, margin = float(batches.mean()), _T_QUANTILE * float(batches.std(ddof=1)) / math.sqrt(BATCHES)
+    return {name: mean, f"{name}_low": mean - margin, f"{name}_high": mean + margin}
+
+
+def _is_steady(batches: np.ndarray) -> bool:
+    swing = batches - batches.mean()
+    return bool(swing[1:] @ swing[:-1] <= _MOST_CORRELATION * (swing @ swing))

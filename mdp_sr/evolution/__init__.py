@@ -1,0 +1,1 @@
+"""What both searches share: mutation, listing short shapes, and fitting and rounding constants."""

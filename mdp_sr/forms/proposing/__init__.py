@@ -1,0 +1,1 @@
+"""Proposing forms of rule for a model that declares none."""

@@ -1,0 +1,143 @@
+"""The forms that fit some instances, in order, each with the least E_r that its rules can have."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdp_sr.forms.actions import ActionTable, action_table
+from mdp_sr.forms.best_rule import best_rule, is_restricted
+from mdp_sr.forms.costing import Coster
+from mdp_sr.forms.proposing.candidates import named
+from mdp_sr.forms.proposing.probe import Probe, Solved, solved
+from mdp_sr.forms.proposing.shortlist import Entry, ranked, shortlist, unbeaten
+from mdp_sr.forms.solution import Solution
+from mdp_sr.models import Model
+from mdp_sr.models.pieces import Piece, declaration_text, in_form
+from mdp_sr.runtime import InputError
+from mdp_sr.solver.batch import Failure, map_instances
+from mdp_sr.solver.methods import Method, policy_iteration
+from mdp_sr.solver.space import space_of, state_count
+
+MOST_STATES = 1_000_000
+_MOST_FORMS, _MOST_RESTRICTED = 6, 3
+_SCREENED_STATES, _FEWEST_SCREENED = 60_000, 4
+"""Every candidate is tried on as many instances as have this many states together."""
+
+
+class Judged(NamedTuple):
+    form: dict[str, Piece]
+    ers: np.ndarray
+    """By instance."""
+    confirmed: bool
+
+
+def ranked_forms(instances: Sequence[Model], jobs: int | None) -> tuple[list[Judged], list[str]]:
+    """The forms, the one to use first, and what the user should know."""
+    model, results = type(instances[0]), map_instances("Solving", _solved, instances, jobs)
+    found = [result for result in results if isinstance(result, Solved)]
+    failures = [result.cause for result in results if isinstance(result, Failure)]
+    if not found:
+        raise InputError(f"no instance could be solved. The first: {failures[0]}")
+    restricted = any(map(is_restricted, instances))
+    entries, notes = shortlist(model, _probes(found), _MOST_RESTRICTED if restricted else _MOST_FORMS)
+    forms = [named(model, entry.pieces) for entry in entries]
+    work = functools.partial(_against_each_other if restricted else _against_optimum, forms)
+    judged = map_instances("Judging the forms", work, found, jobs)
+    failures += [result.cause for result in judged if isinstance(result, Failure)]
+    if len(failures) == len(instances):
+        raise InputError(f"no instance could be solved. The first: {failures[0]}")
+    if failures:
+        notes.append(f"{len(failures)} of {len(instances)} instances are left out. The first: {failures[0]}")
+    ers, confirmed = np.array([result for result in judged if not isinstance(result, Failure)]).T
+    again = [entry._replace(er=float(row.mean())) for entry, row in zip(entries, ers, strict=True)]
+    order = map(again.index, unbeaten(ranked(again)))
+    return [Judged(forms[k], ers[k], bool(confirmed[k].all())) for k in order], notes
+
+
+def best_of_any_form(instance: Model, method: Method, most_states: float) -> Solution:
+    """For an instance whose optimum is no fair rival: the best rule of the simplest form that does best."""
+    model, probe = type(instance), Probe.of(solved(instance, min(most_states, MOST_STATES)))
+    entries = shortlist(model, [probe], _MOST_RESTRICTED).entries
+    forms = [named(model, entry.pieces) for entry in entries]
+    solutions = _best_rules(instance, forms, method, most_states)
+    again: list[Entry] = [e._replace(er=er) for e, er in zip(entries, _excesses(solutions), strict=True)]
+    form, solution = forms[k := again.index(ranked(again)[0])], solutions[k]
+    assert solution is not None
+    note = f"no form is declared, and this is the best one found: {declaration_text(model, form)}"
+    decided = _actions(in_form(instance, form), solution)
+    return replace(solution, notes=[*solution.notes, note], decided=decided)
+
+
+def _solved(instance: Model) -> Solved | Failure:
+    try:
+        return solved(instance, MOST_STATES)
+    except InputError as error:
+        return Failure(str(error))
+
+
+def _probes(found: Sequence[Solved]) -> list[Probe]:
+    sizes = np.cumsum([state_count(each.box) for each in found])
+    return [*map(Probe.of, found[: max(int((sizes <= _SCREENED_STATES).sum()), _FEWEST_SCREENED)])]
+
+
+def _against_optimum(forms: list[dict[str, Piece]], found: Solved) -> list[tuple[float, bool]]:
+    return [*map(Probe.of(found).least, forms)]
+
+
+def _against_each_other(forms: list[dict[str, Piece]], found: Solved) -> list[tuple[float, bool]] | Failure:
+    try:
+        solutions = _best_rules(found.instance, forms, policy_iteration, MOST_STATES)
+    except InputError as error:
+        return Failure(str(error))
+    return [(er, True) for er in _excesses(solutions)]
+
+
+def _best_rules(
+    instance: Model, forms: list[dict[str, Piece]], method: Method, most_states: float
+) -> list[Solution | None]:
+    """None for a form with no rule that settles and keeps the limits. InputError if that is all of them."""
+    solutions: list[Solution | None] = []
+    causes = []
+    for form in forms:
+        try:
+            solution = best_rule(in_form(instance, form), method, most_states)
+        except InputError as error:
+            solutions.append(None)
+            causes.append(str(error))
+            continue
+        solutions.append(solution if solution.converged else None)
+        if not solution.converged:
+            causes.append(f"{instance!r}: {solution.notes[0]}")
+        # A poor form's rules can need ever larger boxes, to no purpose.
+        most_states = (
+            min(most_states, max(8 * solution.states, 20_000)) if solution.converged else most_states
+        )
+    if len(causes) == len(forms):
+        raise InputError(causes[0])
+    return solutions
+
+
+def _excesses(solutions: list[Solution | None]) -> list[float]:
+    """The E_r of each against the best of them."""
+    best = min(filter(None, solutions), key=lambda solution: solution.cost)
+    return [(each.cost - best.cost) * best.per_cent if each else math.inf for each in solutions]
+
+
+def _actions(instance: Model, solution: Solution) -> ActionTable:
+    """The rule's action over the visible variables: in each state, that of its likeliest phase."""
+    import pandas as pd
+
+    _, _, system, chosen, outcome = (
+        Coster(instance, solution.box).of_levels(solution.levels, space_of(solution.box)).finest
+    )
+    table = action_table(system, (chosen, outcome), system, chosen)
+    seen = [name for name, variable in instance.variables.items() if not variable.hidden]
+    states, columns = pd.DataFrame(table["states"])[seen], pd.DataFrame(table["columns"], dtype=object)
+    alike = columns["probability"].astype(float).groupby([columns["event"], *(states[name] for name in seen)])
+    rows: Any = alike.idxmax()
+    columns = columns.loc[rows].assign(probability=alike.sum().to_numpy())
+    return {"states": states.loc[rows].to_dict("list"), "columns": columns.to_dict("list")}
