@@ -10,7 +10,6 @@ import pandas as pd
 from mdp_sr.dataset import Design, load_design
 from mdp_sr.dataset.axes import Range, Values
 from mdp_sr.dataset.queue_design import listing
-from mdp_sr.formula.totals import plain_names, with_totals
 from mdp_sr.models import Parameter
 from mdp_sr.models.queues import as_floats
 from mdp_sr.policy import Policy, ThresholdPolicy
@@ -109,7 +108,6 @@ def is_valid(parameter: Parameter, values: np.ndarray) -> np.ndarray:
 def state_bounds(policy: ThresholdPolicy, name: str, point: Point) -> tuple[Any, Any]:
     """The lowest and highest value of a state variable; infinite where it has none."""
     variable = policy.signature.variables[name]
-    point = with_totals(filter(None, (variable.low, variable.high)), point)
     low = -math.inf if variable.low is None else variable.low.evaluate(point)
     return low, math.inf if variable.high is None else variable.high.evaluate(point)
 
@@ -131,7 +129,7 @@ def state_at(policy: ThresholdPolicy, name: str, point: Point, unit: np.ndarray)
 
 def analysed_names(policy: ThresholdPolicy, key: str) -> list[str]:
     """The parameters and state variables that a threshold's formula depends on, as declared."""
-    used = plain_names(policy.expanded[key])
+    used = policy.expanded[key].names
     return [name for name in [*policy.signature.parameters, *policy.signature.variables] if name in used]
 
 

@@ -3,7 +3,6 @@
 An estimate is of a parameter, or of one queue's value of it, such as "mu[1]".
 """
 
-import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -16,8 +15,7 @@ from mdp_sr.analysis.domain import Point
 from mdp_sr.dataset import load_design
 from mdp_sr.evaluation import Judge
 from mdp_sr.evaluation.marks import Marks
-from mdp_sr.formula import Formula, call, name, number, parse
-from mdp_sr.formula.totals import plain_names, rewritten
+from mdp_sr.formula import Formula, call, name, number
 from mdp_sr.models.queues import as_floats
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.inputs import match_input
@@ -31,7 +29,7 @@ def estimated_parameters(policy: ThresholdPolicy, names: Iterable[str] | None = 
     domain.require_thresholds(policy)
     parameters = policy.signature.parameters
     if names is None:
-        used = {key for formula in policy.expanded.values() for key in plain_names(formula)}
+        used = {key for formula in policy.expanded.values() for key in formula.names}
         return [key for key, parameter in parameters.items() if key in used and not parameter.integer]
     found = []
     for given, queue in map(_split, [names] if isinstance(names, str) else names):
@@ -105,11 +103,10 @@ def _misled(formula: Formula, ratio: Mapping[str, float]) -> Formula:
     for estimate, value in ((estimate, value) for estimate, value in ratio.items() if value != 1):
         key, queue = _split(estimate)
         factor = number(value)
-        if queue is not None:  # That factor for this queue, and exactly 1 for the others.
-            own = parse(f"max(0, 1 - abs(queue - {queue}))")
-            factor = call("add", call("mul", factor, own), call("sub", number(1), own))
+        if queue is not None:
+            factor = call("where", call("eq", name("queue"), number(queue)), factor, number(1))
         wrong[key] = call("mul", factor, wrong.get(key, name(key)))
-    return rewritten(formula, functools.partial(Formula.substitute, replacements=wrong))
+    return formula.substitute(wrong)
 
 
 def _true_instances(policy: ThresholdPolicy, design: Any, at: Point | None, seed: int) -> pd.DataFrame:

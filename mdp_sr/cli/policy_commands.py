@@ -51,7 +51,7 @@ def evaluate(
     as_json: common.AsJson = False,
 ) -> None:
     """Give a policy's E_r, its exact extra cost over the optimal policy."""
-    from mdp_sr import policy as policies
+    from mdp_sr import evaluation
     from mdp_sr.dataset.table_writer import check_table_path, write_table
     from mdp_sr.evaluation.evaluation import is_too_large
 
@@ -62,7 +62,7 @@ def evaluate(
         if worst or extrapolate is not None:
             raise InputError("so many queues can only be simulated: leave out --worst and --extrapolate")
         with cluster(work.scheduler):
-            run = policies.simulate(
+            run = evaluation.simulate(
                 policy, design, queues=queues, baseline=rival, seed=work.seed, jobs=work.jobs
             )
         if out:
@@ -70,16 +70,16 @@ def evaluate(
         _print_simulation(policy, run, as_json)
         return
     with cluster(work.scheduler):
-        result = policies.evaluate(
+        result = evaluation.evaluate(
             policy, design, baseline=rival, simulate=simulate, seed=work.seed, jobs=work.jobs
         )
         if out:
             write_table(result.full_table(), out)
-        found = policies.worst_case(policy, design, seed=work.seed, jobs=work.jobs) if worst else None
+        found = evaluation.worst_case(policy, design, seed=work.seed, jobs=work.jobs) if worst else None
         wider = (
             None
             if extrapolate is None
-            else policies.extrapolate(policy, design, factor=extrapolate, jobs=work.jobs)
+            else evaluation.extrapolate(policy, design, factor=extrapolate, jobs=work.jobs)
         )
     far = result.policy.far
     if as_json:

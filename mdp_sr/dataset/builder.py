@@ -14,7 +14,6 @@ from mdp_sr.dataset.optima import SOLVED, Portion, report_failures, solve_optima
 from mdp_sr.dataset.portions import portions
 from mdp_sr.dataset.splits import split_instances
 from mdp_sr.dataset.tables import MAX_ROWS
-from mdp_sr.formula.totals import plain_names
 from mdp_sr.models import Model, load_model, outputs_of, units_of
 from mdp_sr.models.declarations import require_form
 from mdp_sr.models.queues import as_floats, with_case_totals
@@ -146,7 +145,7 @@ def _in_time_unit(
 def _features(model: type[Model]) -> list[str]:
     """The features that a row determines."""
     known = {*model.parameters, *_curve_variables(model)}
-    return [name for name in model.features if {*plain_names(model.expand(name))} <= known]
+    return [name for name in model.features if {*model.expand(name).names} <= known]
 
 
 def _column_order(model: type[Model]) -> Iterator[str]:

@@ -19,8 +19,8 @@ from mdp_sr.dataset.queue_design import QUEUES, QueueDesign, list_in, listing
 from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers, warn_unused
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.constraints import Constraint
-from mdp_sr.formula.totals import plain_names, rewritten
 from mdp_sr.models import Model, load_model
+from mdp_sr.models.queues import check_totals
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 DesignSource: TypeAlias = Design | str | Path | Mapping[str, Any] | pd.DataFrame | None
@@ -63,8 +63,7 @@ class _Signature:
 
     def read(self, text: Any, known: list[str]) -> Formula:
         formula = parse(text if isinstance(text, Formula) else str(text))
-        if self.each:
-            return rewritten(formula, lambda part: part.with_names_from(known))
+        check_totals(formula, bool(self.each))
         return formula.with_names_from(known)
 
 
@@ -260,9 +259,9 @@ def _check_helpers(
     require: tuple[Constraint, ...],
 ) -> None:
     """A name that is no parameter and leads to none is a slip, and would be ignored silently."""
-    derived_from = {name for formula in derive.values() for name in plain_names(formula)}
+    derived_from = {name for formula in derive.values() for name in formula.names}
     derived_from |= {QUEUES} if signature.each else set()
-    required = {name for constraint in require for term in constraint.terms for name in plain_names(term)}
+    required = {name for constraint in require for term in constraint.terms for name in term.names}
     for name in (*vary, *derive):
         is_limit = name in required and (name in derive or vary[name].low == vary[name].high)
         if name not in signature.parameters and name not in derived_from and not is_limit:
@@ -282,15 +281,15 @@ def _in_order(
     """The derived names, and the model's features that the design uses, each after what it needs."""
     formulas = dict(derive)
     terms = [*derive.values(), *(term for constraint in require for term in constraint.terms)]
-    wanted = [name for term in terms for name in plain_names(term)]
+    wanted = [name for term in terms for name in term.names]
     for name in wanted:
         if name not in vary and name not in formulas:
             if name not in signature.features:
                 raise InputError(f"a design cannot use a feature that depends on the state variable {name}")
             formulas[name] = parse(signature.features[name])
-            wanted.extend(plain_names(formulas[name]))
+            wanted.extend(formulas[name].names)
     try:
-        order = TopologicalSorter({name: plain_names(f) for name, f in formulas.items()}).static_order()
+        order = TopologicalSorter({name: f.names for name, f in formulas.items()}).static_order()
         return {name: formulas[name] for name in order if name in formulas}
     except CycleError as error:
         circle = " -> ".join(error.args[1])
@@ -325,7 +324,7 @@ def _extra(design: Design, row: Any) -> dict[str, float]:
             raise InputError(f"{match_name(name, known, 'name in [[extra]]')} is given twice; delete one")
         values[name] = syntax.as_number(value, name)
     for name, formula in design.derive.items():
-        if name not in values and set(formula.names) <= set(values):
+        if name not in values and set(formula.names) <= set(values) and not formula.totals:
             result = formula.evaluate(values)
             values[name] = float(result.round() if name in design.integers else result)
     if missing := [name for name in design.parameters if name not in values]:

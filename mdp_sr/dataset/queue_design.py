@@ -101,7 +101,7 @@ class QueueDesign(Design):
         for name, formula in self.derive.items():
             result = formula.evaluate(with_total_columns(rows, instance, [formula]))
             rows[name] = np.rint(result) if name in self.integers else result
-            each |= {name} if each & set(formula.names) else set()
+            each |= {name} if each & set(formula.own_names) else set()
         if wrong := [name for name in self.parameters if name in each and name not in self.each]:
             raise InputError(
                 f"{wrong[0]} is one number, but differs by queue here: add them up with sum(...)"

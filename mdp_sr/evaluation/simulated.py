@@ -3,7 +3,7 @@
 import functools
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -15,15 +15,13 @@ from mdp_sr.dataset import load_design
 from mdp_sr.dataset.queue_design import QueueDesign
 from mdp_sr.evaluation.baselines import PATIENCE, default_baselines, rules_of
 from mdp_sr.evaluation.solved import expanded
-from mdp_sr.formula import Formula
-from mdp_sr.formula.totals import totals_in
+from mdp_sr.formula import Formula, call
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.policy.words import YOUR_RULE
 from mdp_sr.runtime import ConvergenceWarning, InputError, whole_number
-from mdp_sr.simulation.large import Run
-from mdp_sr.simulation.tape import Tape
+from mdp_sr.simulation.large import LargeSystem, Run
 from mdp_sr.solver.batch import instances_of, map_instances
 
 OWN = "this policy"
@@ -131,9 +129,11 @@ def _rows(formulas: Mapping[str, Formula], events: int, seed: int, task: tuple[i
         ]
     output = signature.outputs["index"]
 
+    system = LargeSystem(instance, output.action)
+
     def run(formula: Formula) -> Run:
-        levels = functools.partial(_levels, instance, formula, output.sign)
-        return Run(instance, output.action, levels, np.random.SeedSequence([seed, position]))
+        index = formula if output.sign > 0 else call("neg", formula)
+        return Run(system, index, np.random.SeedSequence([seed, position]))
 
     # All rules run for the same time, which a baseline sets, so that their batches pair up.
     each = events // (BATCHES + _WARM_UP)
@@ -154,22 +154,6 @@ def _rows(formulas: Mapping[str, Formula], events: int, seed: int, task: tuple[i
         row = {"instance": position, "rule": label, **_interval("cost", batches)}
         rows.append(row | _interval("above", 100 * gaps / scale) | {"steady": _is_steady(batches)})
     return rows
-
-
-def _levels(instance: Model, formula: Formula, sign: int, tape: Tape, cells: dict[str, Any]) -> Sequence[Any]:
-    model = type(instance)
-    queues = [
-        {
-            name: instance.values[name][i] if p.each else instance.values[name]
-            for name, p in model.parameters.items()
-        }
-        | {name: cells[f"{name}[{i}]" if v.each else name] for name, v in model.variables.items()}
-        for i in instance.queues
-    ]
-    for text, inner in totals_in([formula]).items():
-        total = sum(tape.formula(inner, own) for own in queues)
-        queues = [own | {text: total} for own in queues]
-    return [tape.formula(formula, own) if sign > 0 else 0 - tape.formula(formula, own) for own in queues]
 
 
 def _batches(run: Run, time: float, most_events: int) -> np.ndarray:

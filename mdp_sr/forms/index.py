@@ -7,7 +7,6 @@ import numpy as np
 
 from mdp_sr.forms.form import EXACT, FORCED, OFFSETS, Form, Levels, Reading
 from mdp_sr.formula import Formula
-from mdp_sr.formula.totals import with_totals
 from mdp_sr.models import Index
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.methods import Optimum
@@ -62,9 +61,7 @@ class IndexForm(Form):
 
     def levels(self, formula: Formula, rounding: str) -> np.ndarray:
         """A formula that stands for wrong estimates tells the queues apart by the name `queue`."""
-        values = with_totals(
-            [formula], self.instance.values | self._states | {"queue": np.arange(self.count)}
-        )
+        values = self.instance.values | self._states | {"queue": np.arange(self.count)}
         return self.sign * formula.evaluate(values).ravel()
 
     def first_guess(self) -> np.ndarray:

@@ -23,7 +23,7 @@ register_jitable(is_third)
 
 
 def complexity(formula: Formula) -> int:
-    program = to_program(formula, formula.names)
+    program = to_program(formula)
     return int(written_size(program) + surcharge(program, _MOST_DIGITS))
 
 

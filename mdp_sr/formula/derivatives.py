@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 
 from mdp_sr.formula.expression import Formula, call, name, number
+from mdp_sr.formula.operators import TRUTHS
 from mdp_sr.formula.reader import parse
 from mdp_sr.formula.tidying import Tidier
-from mdp_sr.formula.totals import plain_names, rewritten, summed
 
 ZERO, ONE = number(0), number(1)
 _POWERS = {"sqrt": number(0.5), "inv": number(-1), "neg": ONE, "abs": ONE}
@@ -29,6 +29,7 @@ _PARTIALS = {
         "exp": ("exp(u)",),
         "abs": ("u/abs(u)",),
         "lambertw": ("1/(u + exp(lambertw(u)))",),
+        "mod": ("1", "-floor(u/v)"),
     }.items()
 }
 
@@ -68,8 +69,10 @@ class _Rules:
         self._by, self._features, self._relative, self._each = by, features, relative, each
 
     def slope(self, node: Formula) -> Formula:
-        if not self._moves(node):
+        if not self._moves(node) or node.op in (*TRUTHS, "floor"):
             return ZERO
+        if node.op in ("where", "lookup"):
+            return call(node.op, node.args[0], *map(self.slope, node.args[1:]))
         if self._relative and node.op == "log":
             return call("div", self.elasticity(node.args[0]), name(self._by))
         is_power = node.op in ("sqrt", "lambertw") or (node.op == "pow" and not self._moves(node.args[1]))
@@ -77,8 +80,8 @@ class _Rules:
             return call("div", call("mul", node, self.elasticity(node)), name(self._by))
         if self._relative and node.op == "pow" and self._moves(node.args[1]):
             return call("mul", node, self.slope(call("mul", node.args[1], call("log", node.args[0]))))
-        if self._each and (terms := summed(node.name)):
-            return self._of_total(self._written_out(terms))
+        if node.op == "sum":
+            return self._of_total(node.args[0].substitute(self._features)) if self._each else ONE
         if node.op == "name":
             return self.slope(self._features[node.name]) if node.name in self._features else ONE
         total, arguments = ZERO, dict(zip("uv", node.args, strict=False))
@@ -92,7 +95,7 @@ class _Rules:
         """Products and powers are taken apart first, which makes that of sqrt(2*K/h) a plain 0.5."""
         if not self._moves(node):
             return ZERO
-        if node.op == "name" and not (self._each and summed(node.name)):
+        if node.op == "name":
             return self.elasticity(self._features[node.name]) if node.name in self._features else ONE
         if node.op in ("mul", "div"):
             return call("add" if node.op == "mul" else "sub", *map(self.elasticity, node.args))
@@ -107,9 +110,9 @@ class _Rules:
         """A queue's own input moves one term. What the queues share, such as a total, moves them all."""
         slope = derivative(inner, self._by)
         if self._by not in self._each and slope != ZERO:
-            slope = name(f"sum({slope})")
-        for text in (text for text in inner.names if summed(text) and self._moves(name(text))):
-            through = call("mul", name(f"sum({derivative(inner, text)})"), self.slope(name(text)))
+            slope = call("sum", slope)
+        for total in filter(self._moves, outer_totals(inner)):
+            through = call("mul", call("sum", derivative(inner, str(total))), self.slope(total))
             slope = call("add", slope, through)
         return slope
 
@@ -117,10 +120,11 @@ class _Rules:
     def _is_of_a_sum(power: Formula) -> bool:
         return power.op != "lambertw" and power.args[0].op in ("add", "sub")
 
-    def _written_out(self, node: Formula) -> Formula:
-        return rewritten(node, lambda part: part.substitute(self._features))
-
     def _moves(self, node: Formula) -> bool:
-        if self._each:
-            return self._by in plain_names(self._written_out(node))
-        return self._by in node.substitute(self._features).names
+        """Unless the queues are known, a total is an input of its own."""
+        full = node.substitute(self._features)
+        return self._by in (full.names if self._each else (*full.own_names, *map(str, outer_totals(full))))
+
+
+def outer_totals(formula: Formula) -> list[Formula]:
+    return list(dict.fromkeys(node for node in formula.nodes(("sum",)) if node.op == "sum"))

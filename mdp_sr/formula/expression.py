@@ -6,16 +6,16 @@ import functools
 import itertools
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from mdp_sr.formula.latex import to_latex
-from mdp_sr.formula.operators import LAMBERTW, NAME, NUMBER, OPERATORS
+from mdp_sr.formula.operators import ALL_OPERATORS, LAMBERTW, NAME, NUMBER, OPERATORS
 from mdp_sr.formula.printer import to_text
-from mdp_sr.formula.uncompiled import run_uncompiled
+from mdp_sr.formula.uncompiled import run_uncompiled, without_opcode
 from mdp_sr.runtime import InputError, match_name
 
 _FEW_VALUES, _FEW_CALLS = 20_000, 300
@@ -24,7 +24,7 @@ _calls = itertools.count()
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Formula:
-    """An immutable expression tree. `op` is "number", "name" or a key of `OPERATORS`."""
+    """An immutable expression tree. `op` is "number", "name" or a key of `ALL_OPERATORS`."""
 
     op: str
     args: tuple[Formula, ...] = ()
@@ -52,13 +52,24 @@ class Formula:
         """The names used, in order of first appearance."""
         return tuple(dict.fromkeys(node.name for node in self.nodes() if node.op == "name"))
 
-    def nodes(self) -> Iterator[Formula]:
-        """Every subformula, parents before children and left before right."""
+    @property
+    def own_names(self) -> tuple[str, ...]:
+        """Those outside any `sum`: over queues, the ones that stand for a queue's own numbers."""
+        return tuple(dict.fromkeys(node.name for node in self.nodes(("sum",)) if node.op == "name"))
+
+    @property
+    def totals(self) -> tuple[Formula, ...]:
+        """Each `sum` in it. One that lies inside another comes first."""
+        return tuple(node for node in distinct_parts([self]) if node.op == "sum")
+
+    def nodes(self, closed: Container[str] = ()) -> Iterator[Formula]:
+        """Every subformula, parents first and left before right, but none inside the operators `closed`."""
         pending = [self]
         while pending:
             node = pending.pop()
             yield node
-            pending.extend(reversed(node.args))
+            if node.op not in closed:
+                pending.extend(reversed(node.args))
 
     def substitute(self, replacements: Mapping[str, Formula]) -> Formula:
         """Replace names by formulas, all at once."""
@@ -76,19 +87,26 @@ class Formula:
     def evaluate(self, values: Mapping[str, Any] | Any) -> np.ndarray:
         """Evaluate on numbers or arrays by name (a DataFrame will do), with NumPy's broadcasting.
 
-        The result is NaN wherever any part of the formula is NaN or infinite.
+        The result is NaN wherever a part that is needed is NaN or infinite. A `sum` runs over the last
+        axis, unless `values` has it under its text, as a table with a row for each queue must.
         """
-        names, codes, operands = _program(self)
-        if missing := [name for name in names if name not in values]:
-            raise InputError(f"the formula {self} needs a value for {', '.join(missing)}")
+        leaves, codes, operands = _program(self)
         # Unused values count too, so that a constant gives one result per row.
         given = (values[key] for key in values)
         shapes = {() if isinstance(value, float | int) else np.shape(value) for value in given} - {()}
         shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
-        columns = np.empty((len(names), *shape))
-        for index, name in enumerate(names):
-            columns[index] = values[name]
-        return _run(codes, operands, columns.reshape(len(names), math.prod(shape))).reshape(shape)
+        columns = np.empty((len(leaves), *shape))
+        for index, (key, leaf) in enumerate(leaves.items()):
+            if isinstance(key, str) and key in values:
+                columns[index] = values[key]
+            elif leaf.args and not (leaf.op == "sum" and hasattr(values, "columns")):
+                columns[index] = without_opcode(leaf.op, [arg.evaluate(values) for arg in leaf.args])
+            else:
+                missing = [name for name in self.names if name not in values] or [str(key)]
+                raise InputError(f"the formula {self} needs a value for {', '.join(missing)}")
+        if leaves and codes.size == 1:
+            return np.where(np.isfinite(columns[0]), columns[0] + 0.0, np.nan)
+        return _run(codes, operands, columns.reshape(len(leaves), math.prod(shape))).reshape(shape)
 
     def __str__(self) -> str:
         return to_text(self)
@@ -105,9 +123,33 @@ class Formula:
         return to_sympy(self)
 
 
-@functools.lru_cache(maxsize=256)  # Costing evaluates a few formulas on thousands of instances in turn.
-def _program(formula: Formula) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
-    return formula.names, *postfix(formula, formula.names)
+def distinct_parts(formulas: Iterable[Formula], done: Container[Formula] = ()) -> list[Formula]:
+    """Each subformula that is not `done` once, after its arguments."""
+    found: dict[Formula, None] = {}
+    pending = [(formula, False) for formula in formulas][::-1]
+    while pending:
+        node, is_ready = pending.pop()
+        if is_ready:
+            found[node] = None
+        elif node not in found and node not in done:
+            pending += [(node, True), *((arg, False) for arg in reversed(node.args))]
+    return list(found)
+
+
+def leaves_of(formula: Formula) -> dict[Any, Formula]:
+    """What its Program reads: the names and totals by their text, and other parts that have no opcode."""
+    nodes = formula.nodes(ALL_OPERATORS.keys() - OPERATORS.keys())
+    return {_column(node): node for node in nodes if node.op != "number" and node.op not in OPERATORS}
+
+
+def _column(leaf: Formula) -> Any:
+    return leaf.name or (str(leaf) if leaf.op == "sum" else leaf)
+
+
+@functools.lru_cache(maxsize=1024)  # Costing evaluates a few formulas on thousands of instances in turn.
+def _program(formula: Formula) -> tuple[dict[Any, Formula], np.ndarray, np.ndarray]:
+    leaves = leaves_of(formula)
+    return leaves, *postfix(formula, list(leaves))
 
 
 def _run(codes: np.ndarray, operands: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -127,9 +169,17 @@ def postfix(formula: Formula, names: Sequence[str]) -> tuple[np.ndarray, np.ndar
     pending = [formula]
     while pending:
         node = pending.pop()
-        pending += node.args
-        codes.append(OPERATORS[node.op].code if node.args else NAME if node.name else NUMBER)
-        operands.append(names.index(node.name) if node.name else node.value)
+        if node.op in OPERATORS:
+            pending += node.args
+            code, operand = OPERATORS[node.op].code, 0.0
+        elif node.op == "number":
+            code, operand = NUMBER, node.value
+        elif (key := _column(node)) in names:
+            code, operand = NAME, names.index(key)
+        else:
+            raise InputError(f"{key!s:.60} cannot be used here: keep to names and {', '.join(OPERATORS)}")
+        codes.append(code)
+        operands.append(operand)
     return np.array(codes[::-1], np.int64), np.array(operands[::-1], np.float64)
 
 
@@ -142,6 +192,6 @@ def name(text: str) -> Formula:
 
 
 def call(op: str, *args: Formula) -> Formula:
-    if len(args) != OPERATORS[op].arity:
-        raise ValueError(f"{op} takes {OPERATORS[op].arity} arguments, got {len(args)}")
+    if (arity := ALL_OPERATORS[op].arity) and len(args) != arity:
+        raise ValueError(f"{op} takes {arity} arguments, got {len(args)}")
     return Formula(op, args)

@@ -1,5 +1,6 @@
 """Formulas as LaTeX, in the order in which they are written and with every digit."""
 
+import html
 import re
 
 from mdp_sr.formula.names import greek_name
@@ -11,7 +12,8 @@ _GREEK = re.compile(
     "psi|omega|Gamma|Delta|Theta|Lambda|Xi|Pi|Sigma|Upsilon|Phi|Psi|Omega"
 )
 _FUNCTIONS = {"log": r"\ln", "exp": r"\exp", "min": r"\min", "max": r"\max", "lambertw": "W_0"}
-_SUM, _SIGNED, _PRODUCT, _FRACTION, _POWER, _ATOM = range(6)
+_RELATIONS = {"lt": "<", "le": r"\le", "eq": "=", "ne": r"\ne", "ge": r"\ge", "gt": ">"}
+_OR, _AND, _RELATION, _SUM, _SIGNED, _PRODUCT, _FRACTION, _POWER, _ATOM = range(9)
 
 
 def to_latex(formula: Node) -> str:
@@ -23,14 +25,12 @@ def latex_terms(formula: Node) -> list[str]:
     if formula.op not in ("add", "sub"):
         return [_written(formula)[0]]
     left, right = formula.args
-    return [*latex_terms(left), f"{'+' if formula.op == 'add' else '-'} {_operand(right, _PRODUCT)}"]
+    lead = [_operand(left, _SUM)] if left.op not in ("add", "sub") else latex_terms(left)
+    return [*lead, f"{'+' if formula.op == 'add' else '-'} {_operand(right, _PRODUCT)}"]
 
 
 def symbol(name: str) -> str:
     r"""`beta1` as \beta_{1}, `v_next` as v', and a word upright."""
-    if name.startswith("sum("):  # With no model at hand, nothing says which names differ by queue.
-        words = re.sub(r"(?<![\w.])[^\W\d]\w*", lambda word: f"{{{symbol(word[0])}}}", name[3:])
-        return rf"\Sigma{words}"
     if name.endswith("_next") and name != "_next":
         return f"{{{symbol(name.removesuffix('_next'))}}}'"
     word = "".join(char if f"_{char}".isidentifier() else "_" for char in name)
@@ -68,7 +68,24 @@ def _written(node: Node) -> tuple[str, int]:
         text = latex_number(node.value)
         return text, _SIGNED if text.startswith("-") else _PRODUCT if " " in text else _ATOM
     first, last = node.args[0], node.args[-1]
+    if node.op in _RELATIONS:
+        return f"{_operand(first, _SUM)} {_RELATIONS[node.op]} {_operand(last, _SUM)}", _RELATION
     match node.op:
+        case "and":
+            return rf"{_operand(first, _AND)} \land {_operand(last, _AND)}", _AND
+        case "or":
+            return rf"{to_latex(first)} \lor {to_latex(last)}", _OR
+        case "not":
+            return rf"\lnot {_operand(first, _ATOM)}", _RELATION
+        case "where":
+            cases = rf"{to_latex(node.args[1])} & {to_latex(first)} \\ {to_latex(last)} & \text{{otherwise}}"
+            return rf"\begin{{cases}} {cases} \end{{cases}}", _SUM
+        case "floor":
+            return rf"\left\lfloor {to_latex(first)} \right\rfloor", _ATOM
+        case "mod":
+            return rf"{_operand(first, _FRACTION)} \bmod {_operand(last, _FRACTION)}", _SUM
+        case "lookup":
+            return rf"\left( {', '.join(map(to_latex, node.args[1:]))} \right)_{{{to_latex(first)}}}", _POWER
         case "add" | "sub":
             return to_latex(node), _SUM
         case "neg":
@@ -87,7 +104,7 @@ def _written(node: Node) -> tuple[str, int]:
             return f"{{{_operand(first, _ATOM)}}}^{{{to_latex(last)}}}", _POWER
         case "sqrt":
             return rf"\sqrt{{{to_latex(first)}}}", _POWER
-        case "subscript":  # This and the next come from `Subscripts`.
+        case "subscript":  # It comes from `Subscripts`, as does the name of a sum.
             stem = to_latex(first)
             return (f"{{{stem}}}" if "_" in stem else stem) + f"_{{{node.name}}}", _ATOM
         case "sum":
@@ -103,5 +120,5 @@ def _operand(node: Node, least: int) -> str:
 
 
 def notebook_equation(left: str, formula: Node) -> str:
-    """HTML that a notebook typesets. It needs no escaping, since `symbol` keeps only letters and digits."""
-    return f"<div>$${symbol(left)} = {to_latex(formula)}$$</div>"
+    """HTML that a notebook typesets."""
+    return f"<div>$${symbol(left)} = {html.escape(to_latex(formula), quote=False)}$$</div>"

@@ -25,7 +25,9 @@ class Node(Protocol):
 
 class Operator(NamedTuple):
     code: int
+    """Its opcode in a Program, or -1."""
     arity: int
+    """0 for any number of arguments."""
     symbol: str = ""
     """The infix or prefix sign; empty for an operator that is written as a function."""
 
@@ -46,8 +48,26 @@ OPERATORS = {
     "abs": Operator(ABS, 1),
     "lambertw": Operator(LAMBERTW, 1),
 }
+"""Those with an opcode, which a search can use."""
 FUNCTIONS = tuple(key for key, operator in OPERATORS.items() if not operator.symbol)
 
+COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}
+TRUTHS = (*COMPARISONS, "and", "or", "not")
+"""Their value is 1 or 0."""
+ALL_OPERATORS = OPERATORS | {
+    **{key: Operator(-1, 2, sign) for key, sign in COMPARISONS.items()},
+    # These three are lazy from left to right: what is not needed may be undefined.
+    "and": Operator(-1, 2, "and"),
+    "or": Operator(-1, 2, "or"),
+    "where": Operator(-1, 3),
+    "not": Operator(-1, 1, "not"),
+    "floor": Operator(-1, 1),
+    "mod": Operator(-1, 2),  # With the sign of the divisor, as in Python.
+    "lookup": Operator(-1, 0),  # A position, counted from 0, and then the entries of a table.
+    "sum": Operator(-1, 1),  # Over a model's queues.
+}
+
 # Python's order. A function call, a name and a positive number bind tightest.
-PRECEDENCE = {"add": 1, "sub": 1, "mul": 2, "div": 2, "neg": 3, "pow": 4}
-ATOM = 5
+PRECEDENCE = {"or": 1, "and": 2, "not": 3} | dict.fromkeys(COMPARISONS, 4)
+PRECEDENCE |= {"add": 5, "sub": 5, "mul": 6, "div": 6, "neg": 7, "pow": 8}
+ATOM = 9

@@ -17,7 +17,7 @@ NAMES, FUNCTIONS, FRACTIONS, _ABOVE, _BELOW = range(5)
 def is_plain(formula: Formula) -> bool:
     fitted = fitted_constants(formula)
     are_short = all(float(f"{value:.{MOST_DIGITS}g}") == value for value in fitted)
-    return len(fitted) <= MOST_FITTED and are_short and has_plain_shape(to_program(formula, formula.names))
+    return len(fitted) <= MOST_FITTED and are_short and has_plain_shape(to_program(formula))
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Formulas as text in Python's syntax. Reading the text back gives the same tree."""
 
-from mdp_sr.formula.operators import ATOM, OPERATORS, PRECEDENCE, Node
+from mdp_sr.formula.operators import ALL_OPERATORS, ATOM, COMPARISONS, PRECEDENCE, Node
 
 
 def number_text(value: float) -> str:
@@ -17,9 +17,9 @@ def precedence(formula: Node) -> int:
 def to_text(formula: Node) -> str:
     if formula.op == "number":
         return number_text(formula.value)
-    if formula.op == "name":
+    if not formula.args:
         return formula.name
-    symbol = OPERATORS[formula.op].symbol
+    symbol = ALL_OPERATORS[formula.op].symbol
     if not symbol:
         return f"{formula.op}({', '.join(map(to_text, formula.args))})"
     level = PRECEDENCE[formula.op]
@@ -27,11 +27,15 @@ def to_text(formula: Node) -> str:
         (operand,) = formula.args
         # A bare "-2" would read back as one number.
         return "-" + _operand(operand, ATOM + 1 if operand.op == "number" else level + 1)
+    if formula.op == "not":
+        return f"not {_operand(formula.args[0], level)}"
     left, right = formula.args
     if formula.op == "pow":
         return f"{_operand(left, ATOM)}**{_operand(right, ATOM)}"
-    gap = " " if level == PRECEDENCE["add"] else ""
-    return f"{_operand(left, level)}{gap}{symbol}{gap}{_operand(right, level + 1)}"
+    gap = " " if level <= PRECEDENCE["add"] else ""
+    return (
+        f"{_operand(left, level + (formula.op in COMPARISONS))}{gap}{symbol}{gap}{_operand(right, level + 1)}"
+    )
 
 
 def _operand(formula: Node, least_precedence: int) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from mdp_sr.formula import operators as op
-from mdp_sr.formula.expression import Formula, name, number, postfix
+from mdp_sr.formula.expression import Formula, leaves_of, name, number, postfix
 
 kernel: Any = njit(cache=True, error_model="numpy")
 _OPERATOR_OF = {operator.code: (key, operator.arity) for key, operator in op.OPERATORS.items()}
@@ -20,8 +20,8 @@ class Program(NamedTuple):
     operands: np.ndarray
 
 
-def to_program(formula: Formula, names: Sequence[str]) -> Program:
-    return Program(*postfix(formula, names))
+def to_program(formula: Formula, names: Sequence[str] | None = None) -> Program:
+    return Program(*postfix(formula, list(leaves_of(formula)) if names is None else names))
 
 
 def to_formula(program: Program, names: Sequence[str]) -> Formula:

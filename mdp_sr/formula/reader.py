@@ -5,16 +5,19 @@ import re
 from typing import NamedTuple, NoReturn
 
 from mdp_sr.formula.expression import Formula, call, name, number
-from mdp_sr.formula.operators import FUNCTIONS, OPERATORS, PRECEDENCE
+from mdp_sr.formula.logic import truth
+from mdp_sr.formula.operators import ALL_OPERATORS, COMPARISONS, PRECEDENCE
 from mdp_sr.runtime import InputError
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 120
 
 _TOKEN = re.compile(
-    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)|(?P<name>[^\W\d]\w*'?)|(?P<sign>\*\*|\S)"
+    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)|(?P<name>[^\W\d]\w*'?)|"
+    r"(?P<sign>\*\*|[<>=!]=|\S)"
 )
-_BINARY = {"+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "^": "pow"}
+_BINARY = {o.symbol: key for key, o in ALL_OPERATORS.items() if o.symbol and o.arity == 2} | {"^": "pow"}
+_FUNCTIONS = [key for key, operator in ALL_OPERATORS.items() if not operator.symbol]
 _TYPOGRAPHIC = str.maketrans("\N{MINUS SIGN}\N{MULTIPLICATION SIGN}\N{PRIME}", "-*'")
 
 
@@ -53,11 +56,17 @@ class _Reader:
     def expression(self, least_precedence: int, nesting: int) -> tuple[Formula, int]:
         self.check_depth(nesting // 2)  # An operator and its brackets nest twice for one level of the tree.
         left, depth = self.operand(nesting + 1)
+        compared = None
         while (op := _BINARY.get(self.tokens[-1].text)) and PRECEDENCE[op] >= least_precedence:
             self.tokens.pop()
             right_precedence = PRECEDENCE["neg"] if op == "pow" else PRECEDENCE[op] + 1
             right, right_depth = self.expression(right_precedence, nesting + 1)
-            left, depth = call(op, left, right), self.check_depth(max(depth, right_depth) + 1)
+            if op in COMPARISONS and compared is not None:  # As in 0 < n < B.
+                left = call("and", left, call(op, compared, right))
+            else:
+                left = call(op, *map(truth, (left, right))) if op in ("and", "or") else call(op, left, right)
+            compared = right if op in COMPARISONS else None
+            depth = self.check_depth(max(depth, right_depth) + 1)
         return left, depth
 
     def operand(self, nesting: int) -> tuple[Formula, int]:
@@ -66,6 +75,9 @@ class _Reader:
             if not math.isfinite(float(token.text)):
                 self.fail(token, "a number below 1e308")
             return number(float(token.text)), 1
+        if token.text == "not":
+            operand, depth = self.expression(PRECEDENCE["not"], nesting)
+            return call("not", truth(operand)), self.check_depth(depth + 1)
         if token.kind == "name":
             return self.function(token, nesting) if self.tokens[-1].text == "(" else (self.variable(token), 1)
         if token.text == "(":
@@ -90,20 +102,19 @@ class _Reader:
 
     def function(self, token: _Token, nesting: int) -> tuple[Formula, int]:
         op = "log" if token.text.lower() == "ln" else token.text.lower()
-        if op == "sum":  # Over a model's queues. It stands for one number, so it is a name.
-            inner, depth = self.operand(nesting + 1)
-            return name(f"sum({inner})"), self.check_depth(depth + 1)
-        if op not in FUNCTIONS:
-            self.fail(token, f"'*' before '(', or one of the functions {', '.join(FUNCTIONS)}")
-        arity = OPERATORS[op].arity
-        usage = f"as in {op}({'a, b' if arity == 2 else 'a'})"
+        if op not in _FUNCTIONS:
+            self.fail(token, f"'*' before '(', or one of the functions {', '.join(_FUNCTIONS)}")
+        arity = ALL_OPERATORS[op].arity
+        usage = f"as in {op}({', '.join('abc'[: arity or 3])})"
         self.tokens.pop()
         arguments = [self.expression(0, nesting)]
-        if arity == 2:
+        while len(arguments) < (arity or 2) or (not arity and self.tokens[-1].text == ","):
             self.expect(",", f"',' {usage}")
             arguments.append(self.expression(0, nesting))
         self.expect(")", f"')' {usage}")
         formulas, depths = zip(*arguments, strict=True)
+        if op == "where":
+            formulas = (truth(formulas[0]), *formulas[1:])
         return call(op, *formulas), self.check_depth(max(depths) + 1)
 
     def check_depth(self, depth: int) -> int:

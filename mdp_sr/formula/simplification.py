@@ -49,6 +49,8 @@ class Simplifier:
     def _terms(self, tree: Formula) -> Terms:
         if not tree.args:
             return {(((tree.name, tree), 1),): 1.0} if tree.name else _constant(tree.value)
+        if tree.op not in OPERATORS:
+            return {(((str(tree), tree), 1),): 1.0}
         terms = self._known.get(tree)
         if terms is None:
             terms = self._known[tree] = self._apply(tree.op, *map(self._terms, tree.args))

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterable, Mapping
 
 from mdp_sr.formula.expression import Formula, name
-from mdp_sr.formula.totals import summed
 
 
 class Subscripts:
@@ -16,7 +15,9 @@ class Subscripts:
     def __init__(self, each: Iterable[str], definitions: Mapping[str, Formula], taken: Iterable[str]) -> None:
         self._each, used = set(each), {*taken, *definitions}
         for _ in definitions:
-            self._each |= {key for key, part in definitions.items() if self._each.intersection(part.names)}
+            self._each |= {
+                key for key, part in definitions.items() if self._each.intersection(part.own_names)
+            }
         letters = (letter + "'" * primes for primes in itertools.count() for letter in "ijkl")
         self._letters = list(itertools.islice((letter for letter in letters if letter not in used), 200))
         self.own = self._letters[0]
@@ -25,9 +26,8 @@ class Subscripts:
         return Formula("subscript", (name(key),), name=self._letters[depth])
 
     def on(self, formula: Formula, depth: int = 0) -> Formula:
-        def marked(text: str) -> Formula:
-            if inner := summed(text):
-                return Formula("sum", (self.on(inner, depth + 1),), name=self._letters[depth + 1])
-            return self.by_queue(text, depth) if text in self._each else name(text)
-
-        return formula.substitute({text: marked(text) for text in formula.names})
+        if not formula.args:
+            return self.by_queue(formula.name, depth) if formula.name in self._each else formula
+        if formula.op == "sum":
+            return Formula("sum", (self.on(formula.args[0], depth + 1),), name=self._letters[depth + 1])
+        return Formula(formula.op, tuple(self.on(arg, depth) for arg in formula.args))

@@ -1,12 +1,13 @@
 """Formulas as SymPy expressions, built from the tree: SymPy's own reader would run text as Python."""
 
+import functools
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import sympy
 
-from mdp_sr.formula.operators import Node
+from mdp_sr.formula.operators import COMPARISONS, TRUTHS, Node
 from mdp_sr.runtime import InputError
 
 _BUILDERS = {
@@ -24,21 +25,37 @@ _BUILDERS = {
     "min": sympy.Min,
     "max": sympy.Max,
     "lambertw": sympy.LambertW,
+    "floor": sympy.floor,
+    "mod": sympy.Mod,
+    "where": lambda test, then, otherwise: sympy.Piecewise((then, test), (otherwise, True)),
+    "lookup": lambda place, *table: sympy.Piecewise(*((v, sympy.Eq(place, k)) for k, v in enumerate(table))),
 }
+_TESTS = {key: getattr(sympy, key.title()) for key in TRUTHS}
+QUEUE, QUEUES = sympy.symbols("queue queues", integer=True)
 
 
-def to_sympy(
-    formula: Node, *, real: bool = False, leaf: Callable[[str], sympy.Expr] | None = None
-) -> sympy.Expr:
-    """Each name becomes its `leaf` or else a `Symbol`, also those that SymPy uses itself, such as S."""
-    if formula.op == "name" and leaf:
-        return leaf(formula.name)
+def to_sympy(formula: Node, *, real: bool = False, each: Collection[str] = (), depth: int = 0) -> sympy.Expr:
+    """Each name becomes a `Symbol`, also those that SymPy uses itself, such as S.
+
+    One that `each` queue has is indexed by QUEUE or, `depth` sums deep, by the index of that sum.
+    """
+    inner = functools.partial(to_sympy, real=real, each=each, depth=depth)
     if formula.op == "name":
-        return sympy.Symbol(formula.name, real=True) if real else sympy.Symbol(formula.name)
+        assumed = {"real": True} if real else {}
+        if formula.name in each:
+            return sympy.IndexedBase(formula.name, **assumed)[_index(depth)]
+        return sympy.Symbol(formula.name, **assumed)
+    if formula.op == "sum":
+        term, index = inner(formula.args[0], depth=depth + 1), _index(depth + 1)
+        return sympy.Sum(term, (index, 0, QUEUES - 1)) if term.has(index) else QUEUES * term
+    if formula.op in TRUTHS:
+        return sympy.Piecewise((1, _test(formula, inner)), (0, True))
     if formula.op == "number":
         exact = formula.value.is_integer() and abs(formula.value) < 2**53
         return sympy.Integer(int(formula.value)) if exact else sympy.Float(formula.value)
-    arguments = [to_sympy(argument, real=real, leaf=leaf) for argument in formula.args]
+    arguments = [inner(argument) for argument in formula.args]
+    if formula.op == "where":
+        arguments[0] = _test(formula.args[0], inner)
     if formula.op == "pow" and arguments[1].is_number and abs(arguments[1]) > 64:
         expression = sympy.Pow(*arguments, evaluate=False)  # SymPy would work out all of (9*x)**1e9.
     else:
@@ -46,6 +63,17 @@ def to_sympy(
     if expression.has(sympy.zoo, sympy.nan, sympy.I) or (expression.is_number and not _is_finite(expression)):
         raise InputError(f"{str(formula)[:80]} is undefined everywhere: correct the formula")
     return expression
+
+
+def _index(depth: int) -> sympy.Symbol:
+    return sympy.Symbol("j" * depth, integer=True) if depth else QUEUE
+
+
+def _test(condition: Node, inner: Callable[[Node], sympy.Expr]) -> sympy.Basic:
+    if condition.op not in TRUTHS:
+        return sympy.Ne(inner(condition), 0)
+    is_logic = condition.op not in COMPARISONS
+    return _TESTS[condition.op](*(_test(arg, inner) if is_logic else inner(arg) for arg in condition.args))
 
 
 def _is_finite(constant: sympy.Expr) -> bool:

@@ -22,7 +22,7 @@ class Tidier:
     def __init__(self, source: Formula, *, factor: bool = True) -> None:
         self._source = source
         self._rewrites = (_simplified, _one_fraction) if factor else (_simplified,)
-        parts = [node for node in source.nodes() if node.args and node.names]
+        parts = [node for node in source.nodes() if node.args and (node.names or node.totals)]
         self._functions = {node for node in parts if not _is_rational(node)}
         arguments = {argument for node in self._functions for argument in node.args}
         self._groups = {node for node in parts if node.op in _SUMS or node in arguments}

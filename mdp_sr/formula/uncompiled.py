@@ -1,6 +1,7 @@
 """A formula's values without Numba, which is slow to start. They are the kernel's, to the last bit."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -53,3 +54,20 @@ def run_uncompiled(codes: np.ndarray, operands: np.ndarray, columns: np.ndarray)
                 stack[-arity:] = [_FUNCTIONS[code](*stack[-arity:])]
             undefined += 0.0 * stack[-1]  # Zero, or NaN from here on if this node is not finite.
         return undefined + stack[0]
+
+
+def without_opcode(key: str, args: list[np.ndarray]) -> np.ndarray:
+    """The value of an operator that no kernel has, from arrays of one shape. NaN stands for undefined."""
+    first, last = args[0], args[-1]
+    if key == "sum":  # In order, as exported code adds. NumPy's own sum pairs its terms.
+        return first.cumsum(axis=-1)[..., -1:] if first.ndim else first
+    if key == "lookup":
+        is_entry = np.isin(first, np.arange(len(args) - 1))
+        place = np.where(is_entry, first + 1, 0).astype(int)
+        return np.where(is_entry, np.take_along_axis(np.array(args), place[None], 0)[0], np.nan)
+    with np.errstate(all="ignore"):
+        if key in ("and", "or", "where"):
+            sides = {"and": (last, 0.0), "or": (1.0, last)}.get(key, args[1:])
+            return np.where(first, *sides) + 0.0 * first
+        function = {"not": np.logical_not, "floor": np.floor}.get(key) or getattr(operator, key)
+        return function(*args) + 0.0 * first + 0.0 * last

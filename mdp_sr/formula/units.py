@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 
 from mdp_sr.formula.expression import Formula
+from mdp_sr.formula.operators import COMPARISONS, TRUTHS
 from mdp_sr.formula.reader import parse
-from mdp_sr.formula.totals import summed
 from mdp_sr.runtime import InputError
 
 Unit = dict[str, float]
@@ -38,21 +38,23 @@ def unit_text(unit: Unit) -> str:
 def unit_of(formula: Formula, units: Mapping[str, Unit]) -> Unit:
     """The unit of `formula`; InputError where its units do not add up. Unlisted names are pure numbers."""
     if not formula.args:
-        inner = summed(formula.name)
-        return unit_of(inner, units) if inner else dict(units.get(formula.name, {}))
-    first, *rest = (unit_of(arg, units) for arg in formula.args)
+        return dict(units.get(formula.name, {}))
+    args = formula.args[1:] if formula.op in ("where", "lookup") else formula.args
+    if formula.op in COMPARISONS:  # Zero has every unit.
+        args = tuple(arg for arg in args if arg.op != "number" or arg.value) or args
+    first, *rest = (unit_of(arg, units) for arg in args)
     if formula.op in ("mul", "div"):
         return combine(first, rest[0], 1.0 if formula.op == "mul" else -1.0)
     if formula.op in ("inv", "sqrt"):
         return combine({}, first, -1.0 if formula.op == "inv" else 0.5)
     if formula.op == "pow" and first and not formula.args[1].names:
         return combine({}, first, float(formula.args[1].evaluate({})))
-    if formula.op in ("pow", "log", "exp", "lambertw"):
+    if formula.op in ("pow", "log", "exp", "lambertw", "floor"):
         if wrong := next((unit for unit in (first, *rest) if unit), None):
             raise InputError(f"units do not add up: {formula} needs a pure number, got {unit_text(wrong)}")
-    elif rest and combine(first, rest[0], -1.0):
-        raise InputError(f"units do not add up: {formula} mixes {unit_text(first)} and {unit_text(rest[0])}")
-    return first
+    elif other := [unit for unit in rest if combine(first, unit, -1.0)]:
+        raise InputError(f"units do not add up: {formula} mixes {unit_text(first)} and {unit_text(other[0])}")
+    return {} if formula.op in TRUTHS else first
 
 
 def combine(left: Unit, right: Unit, power: float) -> Unit:

@@ -4,10 +4,10 @@ import keyword
 
 from mdp_sr.formula import parse
 from mdp_sr.formula.operators import FUNCTIONS
-from mdp_sr.formula.totals import plain_names
 from mdp_sr.formula.units import Unit, parse_unit, unit_of
 from mdp_sr.models.model import Model
 from mdp_sr.models.parts import Horizon, Index, Mode, Threshold
+from mdp_sr.models.queues import check_totals
 from mdp_sr.runtime import InputError
 
 # The tables of results have a column for each parameter, feature and state variable, beside these.
@@ -28,7 +28,7 @@ def check_declarations(model: type[Model]) -> None:
         units_of(model)
         model.conditions(model.not_fitted_if)
         for condition in model.conditions(model.makes_sense_if):
-            if states := {n for term in condition.terms for n in plain_names(term)} - set(model.parameters):
+            if states := {n for term in condition.terms for n in term.names} - set(model.parameters):
                 raise InputError(
                     f"makes_sense_if uses the state variable {min(states)}: use parameters alone"
                 )
@@ -50,13 +50,10 @@ def units_of(model: type[Model]) -> dict[str, Unit]:
     units |= {key: {} for key in model.variables}
     for key, text in model.features.items():
         formula = parse(text)
-        if unknown := [
-            used
-            for used in (plain_names(formula) if model.has_queues else formula.names)
-            if used not in units
-        ]:
+        if unknown := [used for used in formula.names if used not in units]:
             raise InputError(f"feature {key} uses {unknown[0]!r}: use one of {', '.join(units)}")
         try:
+            check_totals(formula, model.has_queues)
             units[key] = unit_of(formula, units)
         except InputError as error:
             raise InputError(f"feature {key}: {error}") from None

@@ -3,7 +3,6 @@
 import copy
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from operator import methodcaller
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.constraints import Constraint
-from mdp_sr.formula.totals import rewritten, with_totals
+from mdp_sr.models.describing.symbols import REAL, ByQueue, Symbol, queue_positions
 from mdp_sr.models.limits import Limit
 from mdp_sr.models.parts import (
     Action,
@@ -27,7 +26,7 @@ from mdp_sr.models.parts import (
     State,
     Threshold,
 )
-from mdp_sr.models.queues import by_queue, checked_lists, variables_by_queue
+from mdp_sr.models.queues import by_queue, check_totals, checked_lists, variables_by_queue
 from mdp_sr.runtime import InputError, match_name
 
 DESIGNS = Path(__file__).parent / "designs"
@@ -104,6 +103,10 @@ class Model:
         cls.thresholds = {key: cls._with_curve_variables(key) for key in cls.thresholds}
 
     def __init__(self, /, **values: Any) -> None:
+        if any(isinstance(value, Symbol | ByQueue) for value in values.values()):  # It is being described.
+            queues = {"queues": queue_positions()} if self.has_queues else {}
+            vars(self).update(values, values=values, **queues)
+            return
         given: dict[str, Any] = {}
         for key, value in values.items():
             spelled = "lam" if key.lower() == "lambda" else key
@@ -181,11 +184,10 @@ class Model:
     def expand(cls, formula: str | float | Formula) -> Formula:
         """Read a formula and write its features out, leaving parameters and state variables."""
         expanded = parse(formula if isinstance(formula, Formula) else str(formula))
-        change = rewritten if cls.has_queues else lambda whole, changed: changed(whole)
-        known = [*cls.parameters, *cls.variables, *cls.features]
-        expanded = change(expanded, lambda part: part.with_names_from(known))
+        expanded = expanded.with_names_from([*cls.parameters, *cls.variables, *cls.features])
         for key in reversed(list(cls.features)):  # A feature may use those declared before it.
-            expanded = change(expanded, methodcaller("substitute", {key: parse(cls.features[key])}))
+            expanded = expanded.substitute({key: parse(cls.features[key])})
+        check_totals(expanded, cls.has_queues)
         return expanded
 
     @classmethod
@@ -209,15 +211,18 @@ class Model:
         wrong = ~np.all([np.ones(len(rows), bool), *(c.holds(rows) for c in conditions)], axis=0)
         return np.bincount(rows.index, wrong, len(instances)) == 0
 
-    def value_of(self, formula: str | float) -> float:
+    def value_of(self, formula: str | float) -> Any:
         """The value at this instance of a number, or of formula text in the parameters."""
         if not isinstance(formula, str):
             return formula
-        return self.values[formula] if formula in self.values else float(self._by_queue(formula).flat[0])
+        if formula in self.values:
+            return self.values[formula]
+        if any(isinstance(value, Symbol | ByQueue) for value in self.values.values()):
+            return Symbol(self.expand(formula), REAL, plain=True)
+        return float(self._by_queue(formula).flat[0])
 
     def _by_queue(self, formula: str) -> np.ndarray:
-        expanded = self.expand(formula)
-        return expanded.evaluate(with_totals([expanded], self.values))
+        return self.expand(formula).evaluate(self.values)
 
     @classmethod
     def _with_curve_variables(cls, key: str) -> Threshold | Argument | Index:

@@ -156,6 +156,11 @@ class Event:
     choose: Iterable[Action] = ()
 
 
+def listed(parts: Any) -> list[Any]:
+    """A method may give a single Action or Event in place of several."""
+    return [parts] if isinstance(parts, Action | Event) else list(parts)
+
+
 class PerEvent(NamedTuple):
     """A measure that is averaged over the times at which `event` happens, and not over all time."""
 

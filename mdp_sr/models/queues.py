@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdp_sr.formula import Formula
-from mdp_sr.formula.totals import totals_in
 from mdp_sr.models.parts import Mode, Parameter, State
 from mdp_sr.runtime import InputError
 
@@ -41,6 +40,11 @@ def checked_lists(
         )
         for key, value in values.items()
     }
+
+
+def check_totals(formula: Formula, has_queues: bool) -> None:
+    if not has_queues and formula.totals:
+        raise InputError(f"{formula.totals[0]!s:.60} adds over queues, and there is no list of them: use +")
 
 
 def _is_list(value: Any) -> bool:
@@ -84,15 +88,15 @@ def with_total_columns(
     rows: "pd.DataFrame", groups: np.ndarray, formulas: Iterable[Formula]
 ) -> "pd.DataFrame":
     """Rows of queues, and the totals that they determine. `groups` numbers the rows that add up."""
-    for text, inner in totals_in(formulas).items():
-        if set(inner.names) <= set(rows):
-            rows = rows.assign(**{text: np.bincount(groups, inner.evaluate(rows))[groups]})
+    for total in dict.fromkeys(total for formula in formulas for total in formula.totals):
+        if set(total.names) <= set(rows):
+            rows = rows.assign(**{str(total): np.bincount(groups, total.args[0].evaluate(rows))[groups]})
     return rows
 
 
 def with_case_totals(rows: "pd.DataFrame", formulas: Iterable[Formula]) -> "pd.DataFrame":
     """The same for the rows of a dataset, in which each state of an instance is a `case`."""
-    formulas = [formula for formula in formulas if totals_in([formula])]
+    formulas = [formula for formula in formulas if formula.totals]
     cases = rows.groupby(["instance", "case"]).ngroup().to_numpy() if formulas else np.empty(0)
     return with_total_columns(rows, cases, formulas)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdp_sr.formula.constraints import Constraint
-from mdp_sr.formula.totals import with_totals
 from mdp_sr.policy.front import Far
 from mdp_sr.policy.ranges import Ranges, outside, within
 from mdp_sr.policy.signature import Signature
@@ -30,8 +29,8 @@ class Coverage:
         said = []
         for text, (low, high) in self.ranges.items():
             quantity = signature.quantity(text)
-            if set(quantity.names) <= set(known := with_totals([quantity], values)):
-                found = quantity.evaluate(known)
+            if set(quantity.names) <= set(values):
+                found = quantity.evaluate(values)
                 if (beyond := found[outside(found, (low, high))]).size:
                     named = " = ".join(dict.fromkeys([self.names.get(text, text), text]))
                     said.append(f"{named} = {beyond[0]:.4g} (tested from {low:g} to {high:g})")

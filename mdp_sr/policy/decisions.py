@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from mdp_sr.formula import Formula
-from mdp_sr.formula.totals import plain_names
 from mdp_sr.policy.conditions import ALWAYS, Condition
 from mdp_sr.runtime import InputError
 
@@ -65,7 +64,7 @@ class Decision:
         if self.offers and each:
             self._check_queues(each)
             parameters = [*parameters, *variables]
-            used = {name for term in self.terms for name in plain_names(term)}
+            used = {name for term in self.terms for name in term.names}
         else:
             used = set(self.assumes.names).union(*(end.names for o in self.offers for end in o.ends.values()))
             for offer in self.offers:

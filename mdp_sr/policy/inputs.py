@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.formula import Formula, parse
+from mdp_sr.formula import Formula
 from mdp_sr.formula.names import heading_name
-from mdp_sr.formula.totals import plain_names, with_totals
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
@@ -84,12 +83,6 @@ class Inputs:
         for key in signature.variables.keys() & values.keys():
             self._check_state(key)
 
-    def add_totals(self, formulas: Iterable[Formula]) -> None:
-        values = with_totals(formulas, self.values)
-        if len(values) > len(self.values):
-            queue_count(self.signature, self.values)
-        self.values = dict(zip(values, np.broadcast_arrays(*values.values()), strict=True))
-
     def covering(
         self, over: tuple[str, ...], ranges: Mapping[str, tuple[float, float]]
     ) -> dict[str, np.ndarray]:
@@ -111,15 +104,15 @@ class Inputs:
 
     def evaluate(self, formula: Formula, point: Mapping[str, np.ndarray], what: str) -> np.ndarray:
         """Over the states that `covering` added it may have gaps, since some states offer no choice."""
-        if missing := [
-            used
-            for key in formula.names
-            if key not in point
-            for used in plain_names(parse(key))
-            if used not in self.values
-        ]:
+        if missing := [key for key in formula.names if key not in point]:
             raise InputError(f"{what} needs {', '.join(missing)}: add {missing[0]}=VALUE")
-        result = formula.evaluate(point)
+        totals, added = {}, (..., *[None] * (len(point) - len(self.values)))
+        for total in formula.totals:  # The queues' axis lies before those that were added.
+            if unknown := [key for key in total.names if key not in self.values]:
+                raise InputError(f"{what} needs {', '.join(unknown)}: add {unknown[0]}=VALUE")
+            queue_count(self.signature, self.values)
+            totals[str(total)] = total.evaluate(self.values)[added]
+        result = formula.evaluate({**point, **totals})
         if (undefined := np.isnan(result)).any():
             where = (
                 f"{key}={np.broadcast_to(point[key], result.shape)[undefined][0]:g}" for key in formula.names
@@ -153,7 +146,6 @@ class Inputs:
 
     def _bounds(self, key: str) -> list[np.ndarray | None]:
         variable = self.signature.variables[key]
-        self.add_totals(filter(None, (variable.low, variable.high)))
         return [
             None if bound is None else self.evaluate(bound, self.values, f"the bound of {key}")
             for bound in (variable.low, variable.high)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdp_sr.formula import Formula
-from mdp_sr.formula.totals import plain_names, with_totals
 from mdp_sr.policy.base import Policy
 from mdp_sr.policy.conditions import Condition
 from mdp_sr.policy.decider import as_actions, place_of, require
@@ -32,7 +31,7 @@ class QueueDecider:
     def __init__(self, policy: Policy) -> None:
         self.policy, (self.decision, *_) = policy, policy.decisions
         (self.formula,), (self.output,) = policy.expanded.values(), policy.signature.outputs.values()
-        used = {name for term in (self.formula, *self.decision.terms) for name in plain_names(term)}
+        used = {name for term in (self.formula, *self.decision.terms) for name in term.names}
         self.inputs = [name for name in policy.signature.names if name in used]
 
     def action(self, event: Any, given: Mapping[str, np.ndarray]) -> Any:
@@ -61,7 +60,7 @@ class QueueDecider:
 
     def written(self, values: Values) -> Picks:
         """By the conditions that were written down."""
-        known = with_totals([self.formula, *self.decision.terms], values)
+        known = values
         everywhere = np.ones(next(iter(values.values())).shape, bool)
         undefined = np.zeros(len(everywhere), bool)
 
@@ -101,7 +100,7 @@ class QueueDecider:
                 (action.name, action.argument, allowed)
                 for action, allowed in zip(offers.others, offers.others_allowed.T, strict=True)
             ]
-            picks = self._picks(with_totals([self.formula], own), offers.allowed, fallbacks)
+            picks = self._picks(own, offers.allowed, fallbacks)
             actions[rows], arguments[rows] = picks.action, picks.argument
             for fault, where in picks.faults.items():
                 faults.setdefault(fault, np.zeros(size, bool))[rows] = where

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from mdp_sr.models import Action, Model, States
+from mdp_sr.models.whole import as_named
 from mdp_sr.policy.traced import Escapes
 from mdp_sr.policy.tracing import Listing, listings_of
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.build import model_errors
-from mdp_sr.solver.space import as_named, first_box
+from mdp_sr.solver.space import first_box
 
 
 def model_states(instance: Model, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -26,7 +27,7 @@ def model_states(instance: Model, values: Mapping[str, np.ndarray]) -> dict[str,
             axis.low - far * axis.open_low + axis.counts_down,
             axis.high + far * axis.open_high,
         ]
-        states[axis.name] = as_named(axis, np.append(column, ends))
+        states[axis.name] = as_named(axis.labels, np.append(column, ends))
     return states
 
 

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdp_sr.formula import Formula, call, name, number
-from mdp_sr.formula.totals import with_totals
 from mdp_sr.models import Action, Model, States
 from mdp_sr.policy.conditions import ALWAYS, Condition
 from mdp_sr.policy.decisions import Decision, Offer
@@ -182,13 +181,13 @@ def _totalled(term: Formula, count: int) -> Formula:
     added = [_totalled(part, count) for part in added]
     inner = {_own(part, queue) for queue, part in enumerate(added)}
     if len(set(added)) == count and len(inner) == 1:
-        total = name(f"sum({inner.pop()})")
+        total = call("sum", inner.pop())
         return total if start == number(0) else call("add", _totalled(start, count), total)
     return call(term.op, *(_totalled(part, count) for part in term.args))
 
 
 def _check(decision: Decision, probe: _Probe) -> None:
-    values, real = with_totals(decision.terms, probe.values), probe.real
+    values, real = probe.values, probe.real
 
     def value_of(term: Formula, needed: np.ndarray) -> np.ndarray:
         if (np.isnan(found := term.evaluate(values)) & needed).any():

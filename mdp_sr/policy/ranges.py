@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdp_sr.formula import Formula, parse
-from mdp_sr.formula.totals import plain_names
 from mdp_sr.formula.units import parse_unit, unit_of, unit_text
 from mdp_sr.models.queues import by_queue
 from mdp_sr.policy.signature import Signature
@@ -34,9 +33,7 @@ def ranges_of(signature: Signature, formulas: Iterable[Formula], instances: pd.D
     of dimensionless groups such as a*lam.
     """
     scales = Scales(signature, instances, formulas)
-    features = [
-        key for key, formula in signature.features.items() if {*plain_names(formula)} <= set(scales.columns)
-    ]
+    features = [key for key, formula in signature.features.items() if {*formula.names} <= set(scales.columns)]
     texts = [key for key in features if scales.pure(key) == key] + [
         scales.pure(key) for key in scales.columns
     ]

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from operator import methodcaller
 from typing import NamedTuple
 
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.constraints import Constraint
 from mdp_sr.formula.names import one_line
-from mdp_sr.formula.totals import plain_names, rewritten
 from mdp_sr.models import Argument, Index, Mode, Model, Parameter, Rule, load_model
 from mdp_sr.models.declarations import require_form
 from mdp_sr.models.pieces import Piece, with_form
+from mdp_sr.models.queues import check_totals
 from mdp_sr.policy.decisions import Decision
 from mdp_sr.policy.direct import Direct
 from mdp_sr.policy.ranking import Ranking
@@ -146,9 +145,7 @@ class Signature:
             limits = map(bound, t.limits) if t.limits else (bound(on.low, above - 1), bound(on.high, above))
             outputs[key] = Output(t.action, t.on, t.direction, t.over, dict(t.at), *limits)
         features = {key: model.expand(key) for key in model.features}
-        features = {
-            key: f for key, f in features.items() if {*plain_names(f)} <= {*model.parameters, *variables}
-        }
+        features = {key: f for key, f in features.items() if {*f.names} <= {*model.parameters, *variables}}
         conditions = tuple(map(str, model.conditions(model.makes_sense_if)))
         signature = cls(dict(model.parameters), variables, features, outputs, makes_sense_if=conditions)
         return replace(signature, subject_to=tuple(map(str, model.declared_limits())))
@@ -197,7 +194,7 @@ class Signature:
         return {key: ends for direct in self.directs for key, ends in direct.columns.items()}
 
     def features_in(self, formulas: Iterable[Formula]) -> dict[str, Formula]:
-        used = {name for formula in formulas for name in plain_names(formula)}
+        used = {name for formula in formulas for name in formula.names}
         return {name: feature for name, feature in self.features.items() if name in used}
 
     def quantity(self, text: str) -> Formula:
@@ -205,7 +202,7 @@ class Signature:
         return self.written_out(parse(text))
 
     def written_out(self, formula: Formula) -> Formula:
-        return rewritten(formula, lambda part: part.substitute(self.features))
+        return formula.substitute(self.features)
 
     def has_whole_limits(self, key: str) -> bool:
         """Whether a level that is kept within them is sure to be whole. If not, its fraction is cut off."""
@@ -248,26 +245,17 @@ class Signature:
             if not name.isidentifier() or parse(name).name != name:
                 raise InputError(f"{name!r:.60} cannot be a name: use letters, digits and underscores")
         parts: list[Variable | Output] = [*self.variables.values(), *self.outputs.values()]
-        uses = [
-            (self._names_in(end), [*self.parameters])
-            for part in parts
-            for end in (part.low, part.high)
-            if end
-        ]
-        uses += [(self._names_in(f), [*self.parameters, *self.variables]) for f in self.features.values()]
+        uses = [(end.names, [*self.parameters]) for part in parts for end in (part.low, part.high) if end]
+        uses += [(f.names, [*self.parameters, *self.variables]) for f in self.features.values()]
         uses += [((*part.over, *part.at, part.on), [*self.variables]) for part in self.outputs.values()]
         terms = [term for text in self.makes_sense_if for term in Constraint.read(text).terms]
-        uses += [(self._names_in(term), [*self.parameters]) for term in terms]
+        uses += [(term.names, [*self.parameters]) for term in terms]
         for names, known in uses:
             if unknown := [name for name in names if name and name not in known]:
                 fix = f"use one of {', '.join(known)}"
                 raise InputError(f"{unknown[0]!r:.60} is used but not declared: {fix}")
         for decision in self.decisions:
             decision.check(self.parameters, self.variables, self.each)
-
-    def _names_in(self, formula: Formula) -> tuple[str, ...]:
-        """Without queues, a total is a name that nothing declares."""
-        return plain_names(formula) if self.each else formula.names
 
     def read(self, rule: Rule) -> dict[str, Formula]:
         """A formula for each threshold, with its names checked and spelled as the model spells them."""
@@ -287,9 +275,8 @@ class Signature:
         return {key: self._checked(key, formula) for key, formula in formulas.items()}
 
     def _checked(self, key: str, formula: Formula) -> Formula:
-        spelled = methodcaller("with_names_from", self.names)
-        formula = rewritten(formula, spelled) if self.each else spelled(formula)
+        check_totals(formula := formula.with_names_from(self.names), bool(self.each))
         usable = (*self.parameters, *self.outputs[key].over)
-        if wrong := [used for used in plain_names(self.written_out(formula)) if used not in usable]:
+        if wrong := [used for used in self.written_out(formula).names if used not in usable]:
             raise InputError(f"the formula for {key} cannot depend on {wrong[0]}: use {', '.join(usable)}")
         return formula

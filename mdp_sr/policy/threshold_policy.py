@@ -15,7 +15,6 @@ import numpy as np
 
 from mdp_sr.forms.form import to_level
 from mdp_sr.formula import Formula, parse
-from mdp_sr.formula.totals import plain_names
 from mdp_sr.models import BUILT_IN, Model, Rule, load_model, stored_model
 from mdp_sr.policy.base import Policy
 from mdp_sr.policy.coverage import Coverage
@@ -167,7 +166,6 @@ class ThresholdPolicy(Policy):
         An index has `values` alone, with an axis over the queues before that.
         """
         inputs = Inputs(self.signature, table, values)
-        inputs.add_totals(self.expanded.values())
         prediction = Prediction({}, {})
         for key, formula in self.expanded.items():
             point = inputs.covering(self.signature.outputs[key].over, self.ranges)
@@ -324,7 +322,7 @@ class ThresholdPolicy(Policy):
             signature = Signature.of_model(BUILT_IN[match_name(file.model or "", BUILT_IN, "model")])
         signature.check()
         texts = [*file.ranges, *([*file.coverage.ranges, *file.coverage.far_ranges] if file.coverage else ())]
-        if unknown := [text for text in texts if not {*plain_names(parse(text))} <= set(signature.names)]:
+        if unknown := [text for text in texts if not {*parse(text).names} <= set(signature.names)]:
             raise InputError(f"the range of {unknown[0]!r:.60} must be for a formula in known names")
         return cls(
             file.model,

@@ -65,7 +65,7 @@ def _tidied(formula: Formula, simplify: Simplifier, allowed: set[str]) -> Formul
     with suppress(ArithmeticError):
         writings.insert(0, with_plain_numbers(simplify(formula)))
     lawful = (f for f in writings if f is formula or {node.op for node in f.nodes() if node.args} <= allowed)
-    return min(lawful, key=lambda f: (not has_plain_shape(to_program(f, f.names)), complexity(f)))
+    return min(lawful, key=lambda f: (not has_plain_shape(to_program(f)), complexity(f)))
 
 
 def _in_contention(archive: list[Member], factor: float) -> Iterator[Member]:

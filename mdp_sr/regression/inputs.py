@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.formula import Formula
-from mdp_sr.formula.totals import plain_names, totals_in
 from mdp_sr.formula.units import Unit, unit_of
 from mdp_sr.models import Model, outputs_of, units_of
 from mdp_sr.models.queues import by_queue, with_total_columns
@@ -52,9 +51,10 @@ def inputs_of(
     declared = {name: units_of(model).get(name, {}) for name in known} if units else {}
     names = _parameters(model, training, declared, request.names_used(list(outputs_of(model)))) + over
     offered = {**signature.features, **(more or {})} if features else {}
-    offered = {name: formula for name, formula in offered.items() if {*plain_names(formula)} <= set(known)}
-    used = {*names, *(name for formula in offered.values() for name in formula.names)}
-    points = everywhere[[*known, *totals_in(offered.values())]].astype(float)
+    offered = {name: formula for name, formula in offered.items() if {*formula.names} <= set(known)}
+    used = {*names, *(name for formula in offered.values() for name in formula.own_names)}
+    totals = dict.fromkeys(str(total) for formula in offered.values() for total in formula.totals)
+    points = everywhere[[*known, *totals]].astype(float)
     between = (
         with_total_columns(part, pd.factorize(part.index)[0], offered.values())[list(points)]
         for pool in pools

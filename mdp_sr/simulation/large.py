@@ -4,24 +4,26 @@ Each event has a stream of random numbers of its own, and fires when its accumul
 (Anderson 2007). So under one seed every rule meets the same arrivals, and the same work at each server.
 """
 
+import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-from mdp_sr.models import Action, Event, Model, States
+from mdp_sr.formula import Formula, call, name, number
+from mdp_sr.formula.logic import FALSE, TRUE, where
+from mdp_sr.models import Model
+from mdp_sr.models.description import describe
+from mdp_sr.models.terms import ActionTerms, EventTerms
 from mdp_sr.runtime import InputError
-from mdp_sr.simulation.tape import NO_BRANCH, Tape, Wiring, redo
-from mdp_sr.solver.build import model_errors, names_in, names_of
+from mdp_sr.simulation.tape import Tape, Wiring, redo
 from mdp_sr.solver.criterion import criterion_of
-from mdp_sr.solver.scout import listed
 from mdp_sr.solver.space import first_box
 
-Levels = Callable[[Tape, dict[str, Any]], Sequence[Any]]
-"""From the state variables by name, a number for each argument of the action. The lowest is taken."""
-
+_NOTHING = ActionTerms("", TRUE, {}, FALSE, FALSE, None)
+_NO_EVENT = EventTerms("", TRUE, FALSE, TRUE, {}, FALSE, (), (), False, False, False)
 _ALLOWED, _LEVEL, _LUMP, _RUNNING, _FIRST_MOVE = range(5)
 _FINE, _UNDEFINED, _STUCK, _BAD_RATE, _BAD_MOVE = range(5)
 _FAULTS = {
@@ -50,18 +52,95 @@ class _Circuit(NamedTuple):
     """[variable]"""
 
 
-class Run:
-    """One rule on one instance. `advance` goes on from where it stopped."""
+class LargeSystem:
+    """An instance with queues, from its description. `ranked` is the action that an index chooses."""
 
-    def __init__(self, instance: Model, action: str, levels: Levels, seed: np.random.SeedSequence) -> None:
-        self._instance = instance
+    def __init__(self, instance: Model, ranked: str) -> None:
+        self.instance, self._ranked, self._box = instance, ranked, first_box(instance)
+        self._description = describe(instance)
+
+    def circuit(self, index: Formula) -> tuple[_Circuit, float]:
+        """Under the rule that takes the queue with the lowest `index`; and the discount rate."""
         try:
-            with model_errors(instance):
-                self._circuit, self._leak = _circuit_of(instance, action, levels)
+            return self._circuit(_by_queue(self.instance, index))
         except InputError as error:
-            if isinstance(error.__cause__, IndexError):  # NumPy hides why a Cell is no index.
-                raise InputError(f"{error}; {NO_BRANCH}") from None
-            raise
+            raise InputError(f"{self.instance!r} cannot be simulated: {error}") from None
+
+    def _circuit(self, ranks: Sequence[Formula]) -> tuple[_Circuit, float]:
+        description, start = self._description, {axis.name: axis.start for axis in self._box}
+        actions, events, tape = description.actions or (_NOTHING,), description.events, Tape(start)
+        criterion = criterion_of(self.instance, events[0].per_period)
+        if criterion.total and (not criterion.leak or self.instance.horizon_variable()):
+            raise InputError(
+                "a simulation gives an average or a discounted cost, not a total: solve it instead"
+            )
+        if timed := [event.name for event in events if event.timed]:
+            raise InputError(f"a model with queues can have no Duration: give {timed[0]!r} a rate")
+        factor = number(criterion.factor)
+        rates = [where(event.when, call("mul", event.rate, factor), FALSE) for event in events]
+        if criterion.leak:  # A discount is a rate at which all starts again.
+            events += (_NO_EVENT._replace(to={key: number(value) for key, value in start.items()}),)
+            rates.append(number(criterion.leak))
+        options, moves = [], list[tuple[int, int]]()
+        decisions = [(actions, _NO_EVENT), *((event.choose or (_NOTHING,), event) for event in events)]
+        for action, event in ((action, event) for choices, event in decisions for action in choices):
+            if action.span or event.span:
+                raise InputError("it loops up to the max of a variable: loop up to a parameter")
+            lump = call("div", call("add", action.cost, event.cost), factor) if event.name else action.cost
+            level = tape.place(ranks[_argument(action) or 0]) if action.name == self._ranked else -1
+            allowed, cost, running = map(tape.place, (action.allowed, lump, action.cost_rate))
+            options.append([allowed, level, cost, running, len(moves)])
+            for key, value in (event.to | action.to).items():
+                if key not in start:
+                    raise InputError(
+                        f"{action.name or event.name!r} sets {key!r}, which is no state variable"
+                    )
+                moves.append((tape.place(name(key)), tape.place(value)))
+        names = [{action.name, f"{action.name}[{_argument(action)}]"} for action in actions]
+        ends = [(-math.inf if a.open_low else a.low, math.inf if a.open_high else a.high) for a in self._box]
+        rate_cells, flow = np.array([*map(tape.place, rates)], np.uint32), tape.place(description.cost_rate)
+        return _Circuit(
+            tape.wiring(),
+            np.cumsum([0, *(len(choices) for choices, _ in decisions)]),
+            np.array([*options, [0, 0, 0, 0, len(moves)]], np.int32),
+            np.array(moves, np.int32).reshape(-1, 2),
+            rate_cells,
+            np.array([[not e.during or not own.isdisjoint(e.during) for e in events] for own in names]),
+            flow,
+            np.array(ends, float),
+        ), criterion.leak
+
+
+def _argument(action: ActionTerms) -> int | None:
+    return None if action.argument is None else int(action.argument.value)
+
+
+def _by_queue(instance: Model, formula: Formula) -> list[Formula]:
+    """Its value for each queue, in the instance's numbers and in variables such as n[2]."""
+    model, totals = type(instance), dict[Formula, Formula]()
+
+    def own(node: Formula, queue: int) -> Formula:
+        if node.op == "sum":
+            if node not in totals:
+                terms = (own(node.args[0], other) for other in instance.queues)
+                totals[node] = functools.reduce(functools.partial(call, "add"), terms)
+            return totals[node]
+        if node.name in model.parameters:
+            value = instance.values[node.name]
+            return number(value[queue] if model.parameters[node.name].each else value)
+        if node.op == "name" and model.variables[node.name].each:
+            return name(f"{node.name}[{queue}]")
+        return Formula(node.op, tuple(own(arg, queue) for arg in node.args)) if node.args else node
+
+    return [own(formula, queue) for queue in instance.queues]
+
+
+class Run:
+    """One rule on one system. `advance` goes on from where it stopped."""
+
+    def __init__(self, system: LargeSystem, index: Formula, seed: np.random.SeedSequence) -> None:
+        self._instance = system.instance
+        self._circuit, self._leak = system.circuit(index)
         steps, start = self._circuit.wiring[:2]
         self._values = start.copy()
         redo(steps, np.arange(start.size, dtype=np.uint32), self._values)
@@ -76,66 +155,6 @@ class Run:
         if fault in _FAULTS:
             raise InputError(f"{self._instance!r}: {_FAULTS[fault]}")
         return math.nan if fault else cost / passed / (self._leak or 1.0), passed
-
-
-def _circuit_of(instance: Model, ranked: str, levels: Levels) -> tuple[_Circuit, float]:
-    box = first_box(instance)
-    tape, axes = Tape([axis.start for axis in box]), {axis.name: axis for axis in box}
-    cells = dict(zip(axes, tape.variables, strict=True))
-    named = {name: _mapped(tape, cells[name], range(len(a.labels)), a.labels) for name, a in axes.items()}
-    states, ranks = States(**named), levels(tape, cells)
-    actions = listed(instance.actions(states)) or [Action("")]
-    events = listed(instance.events(states))
-    criterion = criterion_of(instance, events[0].probability is not None)
-    if criterion.total and (not criterion.leak or instance.horizon_variable()):
-        raise InputError("a simulation gives an average or a discounted cost, not a total: solve it instead")
-    flow = tape.place(tape.apply("subtract", instance.cost_rate(states), instance.reward_rate(states)))
-    options, moves = [], list[tuple[int, int]]()
-
-    def offer(action: Any, event: Any) -> None:
-        lump = action.cost - action.reward + event.cost - event.reward
-        lump = lump / criterion.factor if event.name else lump
-        level = tape.place(ranks[action.argument or 0]) if action.name == ranked else -1
-        allowed, lump, running = map(tape.place, (action.allowed, lump, action.cost_rate))
-        options.append([allowed, level, lump, running, len(moves)])
-        for name, value in {**event.to, **action.to}.items():
-            if name not in axes:
-                raise InputError(f"{action.name or event.name!r} sets {name!r}, which is no state variable")
-            labels = axes[name].labels
-            moves.append((cells[name].place, tape.place(_mapped(tape, value, labels, range(len(labels))))))
-
-    rates = [event.probability if event.rate is None else event.rate for event in events]
-    rates = [
-        tape.apply("where", e.when, r * criterion.factor, 0.0) for e, r in zip(events, rates, strict=True)
-    ]
-    if criterion.leak:  # A discount is a rate at which all starts again.
-        to = {name: axis.labels[axis.start] if axis.labels else axis.start for name, axis in axes.items()}
-        events, rates = [*events, Event("", to=to)], [*rates, criterion.leak]
-    decisions = [(actions, Event("")), *((listed(event.choose) or [Action("")], event) for event in events)]
-    for choices, event in decisions:
-        for choice in choices:
-            offer(choice, event)
-    during = [set(names_in(event.during)) for event in events]
-    ends = [(-math.inf if a.open_low else a.low, math.inf if a.open_high else a.high) for a in box]
-    rate_cells = np.array([*map(tape.place, rates)], np.uint32)
-    return _Circuit(
-        tape.wiring(),
-        np.cumsum([0, *(len(choices) for choices, _ in decisions)]),
-        np.array([*options, [0, 0, 0, 0, len(moves)]], np.int32),
-        np.array(moves, np.int32).reshape(-1, 2),
-        rate_cells,
-        np.array([[not names or bool(names & names_of(action)) for names in during] for action in actions]),
-        flow,
-        np.array(ends, float),
-    ), criterion.leak
-
-
-def _mapped(tape: Tape, value: Any, old: Sequence[Any], new: Sequence[Any]) -> Any:
-    """Between a mode's positions and its names. Any other value stays."""
-    result = math.nan if len(old) else value
-    for before, after in zip(old, new, strict=True):
-        result = tape.apply("where", tape.apply("equal", value, before), after, result)
-    return result
 
 
 @njit(cache=True, error_model="numpy")

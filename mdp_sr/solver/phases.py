@@ -15,10 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdp_sr.models import Action, Duration, Event, Model, State, States
+from mdp_sr.models.parts import listed
+from mdp_sr.models.whole import as_named
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.build import build, model_errors, names_in
-from mdp_sr.solver.scout import Ladder, listed
-from mdp_sr.solver.space import as_named, first_box, space_of
+from mdp_sr.solver.scout import Ladder
+from mdp_sr.solver.space import first_box, space_of
 
 MOST_SCV = 1e4
 _ADDED_SCVS = (1 / 8, 1 / 16, 1 / 32)
@@ -56,7 +58,9 @@ def law_of(scv: float) -> Law:
 
 def durations_of(instance: Model) -> dict[str, Duration]:
     """By event, as they are in the start state."""
-    start = Ladder(**{axis.name: as_named(axis, np.array([axis.start])) for axis in first_box(instance)})
+    start = Ladder(
+        **{axis.name: as_named(axis.labels, np.array([axis.start])) for axis in first_box(instance)}
+    )
     found: dict[str, Duration] = {}
     with model_errors(instance):
         for event in listed(instance.events(start) or ()):

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_sr.models import Action, Event, Model, States
+from mdp_sr.models import Action, Model, States
+from mdp_sr.models.parts import listed
+from mdp_sr.models.whole import as_named
 from mdp_sr.solver.problem import kernel
-from mdp_sr.solver.space import Box, Side, as_named, first_box, open_sides, state_count
+from mdp_sr.solver.space import Box, Side, first_box, open_sides, state_count
 
 FAR_STATES = 50_000
 """The look goes as far as a box of this many states would."""
@@ -75,7 +77,9 @@ def _grows_with_the_box(instance: Model, box: Box) -> bool:
             ends = {
                 a.name: (-math.inf if a.open_low else a.low, math.inf if a.open_high else a.high) for a in box
             }
-            named = {a.name: as_named(a, np.clip(a.start + steps, *ends[a.name]).astype(int)) for a in box}
+            named = {
+                a.name: as_named(a.labels, np.clip(a.start + steps, *ends[a.name]).astype(int)) for a in box
+            }
             counts.add(sum(1 for _ in _series(instance, Ladder(**named), "")))
         _growing[type(instance)] = len(counts) > 1
     return _growing[type(instance)]
@@ -96,7 +100,7 @@ def _ladder(box: Box, side: Side) -> tuple[Ladder, np.ndarray, int]:
     rays = np.arange(1 if len(box) == 1 else max(2, *(len(other.labels) for other in box)))
     values = {a.name: np.repeat(a.low + (a.start - a.low + rays) % a.size, steps.size) for a in box}
     values[name] = np.tile(axis.start + sign * steps, rays.size)
-    named = {a.name: as_named(a, values[a.name]) for a in box}
+    named = {a.name: as_named(a.labels, values[a.name]) for a in box}
     for array in named.values():
         array.flags.writeable = False
     return Ladder(**named), steps, min(int(np.searchsorted(steps, axis.reach(sign))), steps.size - 1)
@@ -185,7 +189,3 @@ def _series(instance: Model, states: States, name: str) -> Iterator[_Series]:
 def _net(cost: Any, reward: Any) -> Any:
     """A constant reward changes no trend."""
     return cost if isinstance(reward, float) else np.subtract(cost, reward, dtype=float)
-
-
-def listed(parts: Any) -> list[Any]:
-    return [parts] if isinstance(parts, Action | Event) else list(parts)

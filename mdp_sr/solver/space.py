@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.models import Horizon, Mode, Model, States
+from mdp_sr.models.whole import as_named
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.whole import Whole
 
 MAX_STATES = 4_000_000
 
@@ -106,11 +106,6 @@ def box_text(box: Box) -> str:
     return ", ".join(f"{axis.name} {axis.low}..{axis.high}" for axis in box[:8]) + more
 
 
-def as_named(axis: Axis, values: np.ndarray) -> np.ndarray:
-    """A variable's values as a model's methods see them."""
-    return np.array(axis.labels)[values] if axis.labels else values.view(Whole)
-
-
 class Space:
     """The states of a box. The longest variable changes slowest, which keeps a chain's band narrow.
 
@@ -143,7 +138,7 @@ class Space:
             for axis in box
         }
         self.start = sum((axis.start - axis.low) * self.stride[axis.name] for axis in box)
-        self._named = {axis.name: as_named(axis, self.values[axis.name]) for axis in box}
+        self._named = {axis.name: as_named(axis.labels, self.values[axis.name]) for axis in box}
         for array in (*self.values.values(), *self._named.values()):
             array.flags.writeable = False
 

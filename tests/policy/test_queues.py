@@ -157,9 +157,9 @@ def test_an_unstable_rule_is_not_passed_off_as_steady():
 def test_what_cannot_be_simulated_or_solved_is_said():
     class Tabled(Farm):
         def cost_rate(self, s):
-            return np.arange(9.0)[s.n[0]]
+            return np.sin(s.n[0])
 
-    with pytest.raises(InputError, match="cannot branch on the state or look it up"):
+    with pytest.raises(InputError, match=r"test_queues.py, line \d+: sin cannot be written"):
         mdp_sr.simulate(rule(Tabled, "n"), one(lam=1, mu=[1, 2], room=[2, 2]), jobs=1)
     with pytest.raises(InputError, match="undefined"):
         mdp_sr.simulate(rule(Dispatch, "log(n)"), THIRTY, events=10_000, jobs=1)

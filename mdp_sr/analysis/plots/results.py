@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from mdp_sr.analysis.plots import style
 from mdp_sr.evaluation import Evaluation
 from mdp_sr.formula import parse
-from mdp_sr.formula.totals import rewritten
 from mdp_sr.models.queues import by_queue
 from mdp_sr.policy import Policy
 from mdp_sr.policy.base import require_policy
@@ -107,10 +105,9 @@ def er_against(evaluation: Evaluation, quantity: str, *, ax: Axes | None = None)
     """
     _require_evaluation(evaluation)
     signature, table = evaluation.policy.signature, evaluation.table
-    spelled = methodcaller("with_names_from", [*signature.parameters, *signature.features])
-    formula = rewritten(parse(quantity), spelled) if signature.each else spelled(parse(quantity))
+    formula = parse(quantity).with_names_from([*signature.parameters, *signature.features])
     rows = by_queue(table, [full := signature.written_out(formula)])
-    if signature.each and set(full.names).isdisjoint(signature.each):
+    if signature.each and set(full.own_names).isdisjoint(signature.each):
         rows = rows[rows["queue"] == 0]
     values, er = full.evaluate(rows), rows["er"].to_numpy()
     ax = style.axes(ax)

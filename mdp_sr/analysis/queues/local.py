@@ -14,8 +14,7 @@ from mdp_sr.analysis import domain
 from mdp_sr.analysis.moves import last_unchanged
 from mdp_sr.analysis.result import Sensitivity
 from mdp_sr.formula import Formula
-from mdp_sr.formula.derivatives import derivative, readable_slopes
-from mdp_sr.formula.totals import summed, with_totals
+from mdp_sr.formula.derivatives import derivative, outer_totals, readable_slopes
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.inputs import Inputs
 from mdp_sr.policy.queue_decider import QueueDecider
@@ -48,7 +47,7 @@ def index_sensitivity(policy: ThresholdPolicy, at: Any, values: Mapping[str, Any
 
     def value_of(part: Formula) -> np.ndarray:
         full = signature.written_out(part)
-        return full.evaluate(with_totals([full], point))
+        return full.evaluate(point)
 
     result.values[key] = index
     result.states[key] = {"queue": np.arange(index.size)} | {n: point[n] for n in filled if n not in given}
@@ -60,8 +59,10 @@ def index_sensitivity(policy: ThresholdPolicy, at: Any, values: Mapping[str, Any
         }
     result.feature_derivatives[key] = {
         name: value_of(derivative(formula, name))
-        for name in formula.names
-        if name in signature.features or summed(name)
+        for name in (
+            *filter(signature.features.__contains__, formula.own_names),
+            *map(str, outer_totals(formula)),
+        )
     }
     result.stable_ranges[key] = dict.fromkeys(names, (np.full(index.size, np.nan),) * 2)
     try:

@@ -6,7 +6,6 @@ import pandas as pd
 from mdp_sr.analysis import domain
 from mdp_sr.formula import Formula
 from mdp_sr.formula.derivatives import derivative
-from mdp_sr.formula.totals import with_totals
 from mdp_sr.policy import ThresholdPolicy
 
 _MOST_CELLS = 1_000_000
@@ -44,4 +43,4 @@ def index_changes(
 
 
 def _own(formula: Formula, point: dict[str, np.ndarray], own: np.ndarray) -> np.ndarray:
-    return formula.evaluate(with_totals([formula], point))[own]
+    return formula.evaluate(point)[own]

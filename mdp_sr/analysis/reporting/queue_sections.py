@@ -12,7 +12,6 @@ from mdp_sr.analysis.reporting.content import Cell, Subject, digits, figures, pe
 from mdp_sr.analysis.reporting.pictures import figure
 from mdp_sr.analysis.reporting.sections import MOST_SCATTER_PLOTS, NEGLIGIBLE, WORST_INSTANCES, textbook_of
 from mdp_sr.exporters.queues.outline import LARGE, margins
-from mdp_sr.formula.totals import plain_names
 from mdp_sr.policy.words import numbers_in_words, point_in_words
 from mdp_sr.runtime import MdpSrWarning
 
@@ -50,12 +49,12 @@ def instance_costs(subject: Subject) -> list:
         return []
     signature, results = evaluation.policy.signature, evaluation.table
     parameters = list(signature.parameters)
-    features = [name for name, f in signature.features.items() if set(plain_names(f)) <= set(parameters)]
+    features = [name for name, f in signature.features.items() if set(f.names) <= set(parameters)]
     varying = [name for name in parameters if results[name].nunique() > 1]
     pictures = [figure(partial(plots.er_distribution, evaluation), "The distribution of the extra cost.")]
     for name in [*features, *varying][:MOST_SCATTER_PLOTS]:
         dots = ", with a dot for each queue" * (
-            not set(signature.quantity(name).names).isdisjoint(signature.each)
+            not set(signature.quantity(name).own_names).isdisjoint(signature.each)
         )
         pictures.append(
             figure(partial(plots.er_against, evaluation, name), f"The extra cost against {name}{dots}.")

@@ -8,7 +8,7 @@ from mdp_sr.exporters.queues.outline import Outline
 from mdp_sr.formula import Formula, name, parse
 from mdp_sr.formula.latex import latex_number, to_latex
 from mdp_sr.formula.subscripts import Subscripts
-from mdp_sr.formula.totals import summed, totals_in
+from mdp_sr.formula.totals import totals_in
 from mdp_sr.policy import Policy
 from mdp_sr.policy.conditions import Condition
 
@@ -58,17 +58,9 @@ def symbols(policy: Policy) -> Symbolic:
     rule = Outline(policy)
     parts = [rule.formula, *totals_in([rule.formula]).values()]
     real = {"real": True} if any(node.op == "abs" for part in parts for node in part.nodes()) else {}
-    queue, queues = sympy.symbols("queue queues", integer=True)
 
-    def to_sympy(formula: Formula, place: Any = queue, depth: int = 0) -> Any:
-        def leaf(text: str) -> Any:
-            if inner := summed(text):
-                other = sympy.Symbol("j" * (depth + 1), integer=True)
-                term = to_sympy(inner, other, depth + 1)
-                return sympy.Sum(term, (other, 0, queues - 1)) if term.has(other) else queues * term
-            return sympy.IndexedBase(text, **real)[place] if text in rule.each else sympy.Symbol(text, **real)
-
-        return symbolic.to_sympy(formula, leaf=leaf)
+    def to_sympy(formula: Formula) -> Any:
+        return symbolic.to_sympy(formula, real=bool(real), each=rule.each)
 
     spans = [(to_sympy(quantity), low, high) for quantity, low, high in rule.ranges]
     tests = [test for quantity, low, high in spans for test in (quantity >= low, quantity <= high)]

@@ -7,7 +7,7 @@ from mdp_sr.exporters import outline
 from mdp_sr.exporters.outline import Input
 from mdp_sr.formula import Formula
 from mdp_sr.formula.names import one_line
-from mdp_sr.formula.totals import plain_names, totals_in
+from mdp_sr.formula.totals import totals_in
 from mdp_sr.policy import Policy
 from mdp_sr.policy.decisions import Decision
 from mdp_sr.runtime import InputError
@@ -73,7 +73,7 @@ class Outline:
             return [bound for item in items if checked for bound in item.bounds.values()]
 
         def inputs(parts: Iterable[Formula]) -> list[Input]:
-            return outline.declared(self.signature, (name for part in parts for name in plain_names(part)))
+            return outline.declared(self.signature, (name for part in parts for name in part.names))
 
         def totals(parts: Iterable[Formula]) -> dict[str, Input | Total]:
             return {text: Total(text, summed) for text, summed in totals_in(parts).items()}

@@ -27,3 +27,8 @@ class Whole(np.ndarray):
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         result = super().__array_function__(function, types, arguments, keywords)
         return result.view(Whole) if type(result) is np.ndarray and result.ndim else result
+
+
+def as_named(words: tuple[str, ...], values: np.ndarray) -> np.ndarray:
+    """A variable's values as a model's methods see them. A mode has `words`."""
+    return np.array(words)[values] if words else values.view(Whole)

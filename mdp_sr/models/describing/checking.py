@@ -1,0 +1,170 @@
+"""The check of a description against the run on arrays, which is what the solver sees."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from mdp_sr.formula import Formula
+from mdp_sr.formula.expression import distinct_parts
+from mdp_sr.models.describing.recording import Reader, Recorded
+from mdp_sr.models.model import Model, States
+from mdp_sr.models.parts import Parameter
+from mdp_sr.models.terms import ARGUMENT, QUEUE, edge_name, taken_name
+from mdp_sr.models.whole import as_named
+from mdp_sr.runtime import InputError
+
+_STATES, _REACH, _QUEUES, _ATTEMPTS = 64, 12, 3, 20
+
+
+def some_instances(model: type[Model]) -> Iterator[Model]:
+    """Valid ones, the usual values first."""
+    rng = np.random.default_rng(0)
+    for attempt in range(_ATTEMPTS):
+        values = {
+            key: [_drawn(p, rng, attempt) for _ in range(_QUEUES)] for key, p in model.parameters.items()
+        }
+        with suppress(Exception):  # A model's own constructor may refuse these values in any way.
+            yield model(**{key: own if model.parameters[key].each else own[0] for key, own in values.items()})
+
+
+def _drawn(parameter: Parameter, rng: np.random.Generator, attempt: int) -> float:
+    low, high = parameter.at_least or 0.0, min(parameter.at_most, parameter.below - parameter.integer)
+    if parameter.default is not None and attempt % 2 == 0:
+        return parameter.default
+    first = min(max(low, 0.0), max(low, high - 1)) + 3 * parameter.integer  # A loop on symbols has two turns.
+    value = min(max(rng.uniform(*parameter.range or (min(first, high), min(high, first + 4))), low), high)
+    return round(value) if parameter.integer else value
+
+
+class Check:
+    """On some states of an instance. If `general`, the formulas serve any number of queues."""
+
+    def __init__(self, instance: Model, general: bool) -> None:
+        self._instance, self._rng, self._taken = instance, np.random.default_rng(0), dict[str, np.ndarray]()
+        self._values: dict[str, Any] = dict(instance.values) if general else {}
+        self._has_axis, states = general and instance.has_queues, {}
+        for key, variable in instance.variables.items():
+            low, high = (
+                None if end is None else instance.value_of(end) for end in (variable.low, variable.high)
+            )
+            low = (min(high or 0, 0) - _REACH) if low is None else low
+            high = (max(low, 0) + _REACH) if high is None else high
+            near = self._rng.integers(int(low), int(min(high, low + 2 * _REACH)), _STATES, endpoint=True)
+            states[key] = np.r_[
+                int(low), int(high), np.where(self._rng.random(_STATES) < 0.1, int(high), near)
+            ]
+            for stem in {key, key.partition("[")[0]}:
+                self._values |= {edge_name("min", stem): low, edge_name("max", stem): high}
+        self._states = States(
+            **{k: as_named(getattr(instance.variables[k], "names", ()), v) for k, v in states.items()}
+        )
+        if not self._has_axis:
+            self._values |= states
+        for key, variable in type(instance).variables.items() if self._has_axis else ():
+            own = [states[f"{key}[{queue}]" if variable.each else key] for queue in instance.queues]
+            self._values[key] = np.column_stack(own)
+
+    def real(self, method: str) -> Any:
+        """What the method gives on arrays. It raises whatever that raises."""
+
+        def taken(action: str) -> np.ndarray:
+            marks = self._taken.setdefault(action, self._rng.random(_STATES + 2) < 0.5)
+            self._values[taken_name(action)] = marks[:, None] if self._has_axis else marks
+            return marks
+
+        def array_of(given: Any, words: Any = ()) -> np.ndarray:
+            if words and words is not bool:
+                given = np.select([np.asarray(given) == word for word in words], range(len(words)), -1)
+            return np.broadcast_to(np.asarray(given, bool if words is bool else float), _STATES + 2)
+
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return getattr(Reader(self._instance, self._states, taken, array_of), method)()
+
+    def covers(self, recorded: Recorded) -> bool:
+        return bool(self._value(recorded.assumes, {}).all())
+
+    def passed(self, method: str, terms: Any, real: Any, live: Any = True) -> Any:
+        """The terms, with an unknown for each formula that differs. InputError if their list does."""
+        if isinstance(terms, Formula):
+            return terms if self._agrees(terms, {}, real, live) else self._unknown(method)
+        left, found = dict[Any, list[Any]](), []
+        for part in real:
+            left.setdefault(_key(part.name, getattr(part, "argument", None)), []).append(part)
+        for part in terms:
+            for binding in self._bindings(part):
+                argument = getattr(part, "argument", None) and self._value(part.argument, binding)
+                twins = left.get(_key(_spelled(part.name, binding), argument), [])
+                on = getattr(part, "allowed", getattr(part, "when", None))
+                is_off = on is not None and not self._value(on, binding).any()
+                if is_off and not (twins and not (_on(twins[0]) & live).any()):
+                    continue  # It belongs to the other side of a branch.
+                if not twins:
+                    raise InputError(f"{method} gives another list on symbols than on arrays")
+                part = self._compared(method, part, binding, twins.pop(0), live)
+            found.append(part)
+        if any((_on(part) & live).any() for parts in left.values() for part in parts):
+            raise InputError(f"{method} gives another list on symbols than on arrays")
+        return tuple(found)
+
+    def _compared(self, method: str, part: Any, binding: dict[str, int], real: Any, live: Any) -> Any:
+        def field(key: str, own: Any, theirs: Any) -> Any:
+            where = live if key in ("allowed", "when") else live & _on(real)
+            if key == "choose" and not binding:
+                return self.passed(method, own, theirs, where)
+            if key == "to":
+                return {
+                    name: field("", new, theirs[spelled])
+                    if (spelled := _spelled(name, binding)) in theirs
+                    else new
+                    for name, new in own.items()
+                }
+            differs = isinstance(own, Formula) and not self._agrees(own, binding, theirs, where)
+            return self._unknown(method) if differs else own
+
+        return part._make(map(field, part._fields, part, real))
+
+    def _bindings(self, part: Any) -> list[dict[str, int]]:
+        if span := getattr(part, "span", None):
+            first, last = (int(np.nan_to_num(self._value(end, {})[0])) for end in span)
+            return [{ARGUMENT: value} for value in range(first, last + 1)]
+        return [{QUEUE: queue} for queue in self._instance.queues] if getattr(part, "each", False) else [{}]
+
+    def _agrees(self, formula: Formula, binding: dict[str, int], real: np.ndarray, live: Any) -> bool:
+        """Where a formula is undefined it gives no answer, so it gives no wrong one."""
+        value = self._value(formula, binding)
+        return bool(
+            (
+                np.isclose(value, real, rtol=1e-9, atol=1e-12) | np.isnan(value) | ~(live & np.isfinite(real))
+            ).all()
+        )
+
+    def _value(self, formula: Formula, binding: dict[str, int]) -> np.ndarray:
+        if formula.op == "number" or any(node.op == "unknown" for node in distinct_parts([formula])):
+            return np.full(_STATES + 2, formula.value if formula.op == "number" else np.nan)
+        values = self._values if self._has_axis else {key: self._values.get(key) for key in formula.names}
+        found = formula.evaluate(values | binding)
+        return np.broadcast_to(found[:, binding.get(QUEUE, 0)] if self._has_axis else found, _STATES + 2)
+
+    def _unknown(self, method: str) -> Formula:
+        return Formula("unknown", name=f"{method} gives other numbers on symbols than on arrays")
+
+
+def _on(real: Any) -> Any:
+    return getattr(real, "allowed", getattr(real, "when", np.True_))
+
+
+def _key(name: str, argument: Any) -> tuple[str, float | None]:
+    return name, None if argument is None else float(argument[0])
+
+
+def _spelled(text: str, binding: dict[str, int]) -> str:
+    for variable, value in binding.items():
+        text = (
+            text.replace(f"[{variable}]", f"[{value}]")
+            if variable == QUEUE
+            else text.replace(variable, str(value))
+        )
+    return text

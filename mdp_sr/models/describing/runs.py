@@ -1,0 +1,52 @@
+"""One run of a model's code on symbols: the branches that it takes, its loops, and where it resists."""
+
+import traceback
+from collections.abc import Collection, Iterable
+from contextvars import ContextVar
+from pathlib import Path
+
+from mdp_sr.formula import Formula
+from mdp_sr.formula.logic import negated
+from mdp_sr.runtime import InputError
+
+MOST_BRANCHES = 32
+
+
+class Run:
+    """At its first branches it goes as `outcomes` say, and after those as if each condition held."""
+
+    def __init__(self, files: Collection[str], outcomes: Iterable[bool] = ()) -> None:
+        self.files, self._outcomes = files, list(outcomes)
+        self.branches: list[Formula] = []
+        self.loops: dict[str, tuple[Formula, Formula]] = {}
+        """The first and last value of each loop over a range of symbols."""
+        self._settled: dict[Formula, bool] = {}
+        self._shared: dict[Formula, Formula] = {}
+
+    def shared(self, formula: Formula) -> Formula:
+        """Equal parts become one object, so that comparing them takes no time."""
+        return self._shared.setdefault(formula, formula)
+
+    def branch(self, condition: Formula) -> bool:
+        if condition.op == "number":
+            return bool(condition.value)
+        if condition not in self._settled:
+            if (count := len(self.branches)) == MOST_BRANCHES:
+                raise InputError(f"it branches more than {MOST_BRANCHES} times in a row")
+            outcome = self._outcomes[count] if count < len(self._outcomes) else True
+            self._settled |= {condition: outcome, negated(condition): not outcome}
+            self.branches.append(condition)
+        return self._settled[condition]
+
+    def placed(self, cause: str, frames: Iterable[traceback.FrameSummary] | None = None) -> str:
+        """With the innermost line of the model's own code."""
+        own = [frame for frame in frames or traceback.extract_stack() if frame.filename in self.files]
+        return f"{Path(own[-1].filename).name}, line {own[-1].lineno}: {cause}" if own else cause
+
+
+RUN: ContextVar[Run] = ContextVar("run")
+
+
+def unknown(cause: str) -> Formula:
+    """It stands in a formula for a part that cannot be written down, and its name says why."""
+    return Formula("unknown", name=RUN.get().placed(cause))

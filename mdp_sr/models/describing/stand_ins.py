@@ -1,0 +1,195 @@
+"""What a model's code finds in place of `range`, `int`, `math` and the like while it runs on symbols.
+
+Python gives a symbol no say in these. Without a symbol among its arguments, each does what it always does.
+"""
+
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from mdp_sr.formula import Formula, call, name, number, simplify
+from mdp_sr.models.describing.runs import RUN
+from mdp_sr.models.describing.symbols import (
+    REAL,
+    TURNS,
+    WHOLE,
+    ByQueue,
+    Symbol,
+    applied,
+    lifted,
+    queue_positions,
+    selected,
+)
+from mdp_sr.runtime import InputError
+
+_MOST_ENTRIES = 1000
+_QUEUE_COUNT = call("sum", number(1))
+_ONE_AT_A_TIME = threading.RLock()
+
+
+class Table(np.ndarray):
+    """An array in which a symbol can look a number up."""
+
+    def __getitem__(self, index: Any) -> Any:
+        places = index if isinstance(index, tuple) else (index,)
+        if not _has_symbol(places):
+            return super().__getitem__(index)
+        if len(places) != self.ndim or self.size > _MOST_ENTRIES:
+            raise InputError(f"it looks up more than one number, or among more than {_MOST_ENTRIES:,}")
+        first, *rest = places
+        rows = [row[tuple(rest)] for row in self] if rest else self.tolist()
+        return selected("lookup", first, rows) if isinstance(first, Symbol) else rows[first]
+
+
+def _has_symbol(values: Iterable[Any]) -> bool:
+    return any(isinstance(value, Symbol) for value in values)
+
+
+def _range(*ends: Any) -> Any:
+    if not _has_symbol(ends):
+        return range(*ends)
+    if len(ends) == 1 and ends[0].formula == _QUEUE_COUNT:
+        return queue_positions()
+    if len(ends) > 2:
+        raise InputError("it loops in steps up to a parameter")
+    first, end = ends if len(ends) == 2 else (0, *ends)
+    loops = RUN.get().loops
+    loops[loop := str(len(loops))] = lifted(first).formula, simplify(lifted(end - 1).formula)
+    return (Symbol(name(loop + turn), WHOLE, plain=True) for turn in TURNS)
+
+
+def _sum(terms: Iterable[Any], start: Any = 0) -> Any:
+    """Two terms that differ only in their turn come from a loop over the queues."""
+    terms = list(terms)
+    if len(terms) == 2 and all(isinstance(term, Symbol) for term in terms):
+        first, second = (_as_own(term.formula, turn) for term, turn in zip(terms, TURNS, strict=True))
+        if first == second != terms[0].formula:
+            terms = [Symbol(call("sum", first), max(terms[0].kind, WHOLE), varies=terms[0].varies)]
+    return sum(terms, start)
+
+
+def _as_own(term: Formula, turn: str) -> Formula:
+    return term.substitute({used: name(used.removesuffix(f"[{turn}]")) for used in term.names})
+
+
+def _len(sized: Any) -> Any:
+    return Symbol(_QUEUE_COUNT, WHOLE, plain=True) if isinstance(sized, ByQueue) else len(sized)
+
+
+def _enumerate(items: Any, start: int = 0) -> Any:
+    if isinstance(items, ByQueue):
+        return zip((applied("add", q, start, plain=True) for q in queue_positions()), items, strict=True)
+    return enumerate(items, start)
+
+
+class _Conversion(type):
+    """`int` and `float` are types too, for `isinstance` and for NumPy."""
+
+    dtype: np.dtype
+    usual: type
+
+    def __call__(cls, *args: Any) -> Any:
+        if not _has_symbol(args):
+            return cls.usual(*args)
+        converted = args[0].astype(cls.dtype)
+        return Symbol(converted.formula, converted.kind, plain=True, varies=converted.varies)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        if isinstance(value, Symbol):
+            return value.plain and (value.kind == REAL) == (cls.usual is float)
+        return isinstance(value, cls.usual)
+
+
+class _Int(metaclass=_Conversion):
+    dtype, usual = np.dtype(int), int
+
+
+class _Float(metaclass=_Conversion):
+    dtype, usual = np.dtype(float), float
+
+
+def _of_math(function: Callable[..., Any]) -> Callable[..., Any]:
+    def following(*args: Any) -> Any:
+        if not _has_symbol(args):
+            return function(*args)
+        if function is math.log and len(args) == 2:
+            return following(args[0]) / following(args[1])
+        return applied("power" if function is math.pow else function.__name__, *args, plain=True)
+
+    return following
+
+
+def _of_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
+    def following(*args: Any, **options: Any) -> Any:
+        first = args[0] if args else None
+        if function is np.arange and _has_symbol(args):
+            return _range(*args)
+        if function is np.sum and isinstance(first, tuple | list) and _has_symbol(first):
+            if len(args) > 1 or (options != {"axis": 0} and (options or lifted(next(iter(first))).varies)):
+                raise InputError("np.sum must run over the queues, with axis=0")
+            return _sum(first)
+        if function is np.take and isinstance(args[-1], Symbol) and not options:
+            return _table(first)[args[1]]
+        if function in (np.array, np.asarray) and isinstance(first, Symbol):
+            return (
+                first.astype(dtype) if (dtype := options.get("dtype", args[1:] and args[1])) else first.copy()
+            )
+        if function in (np.array, np.asarray) and type(first) in (list, tuple) and _has_symbol(args[0]):
+            return _table(first)
+        return stand_in(function(*args, **options))
+
+    return following
+
+
+def _table(entries: Any) -> Table:
+    is_symbolic = not isinstance(entries, np.ndarray) and _has_symbol(entries)
+    return (np.fromiter(entries, object) if is_symbolic else np.asarray(entries)).view(Table)
+
+
+class _Library:
+    def __init__(self, module: ModuleType, wrap: Callable[[Any], Any]) -> None:
+        self._module, self._wrap = module, wrap
+
+    def __getattr__(self, key: str) -> Any:
+        value = getattr(self._module, key)
+        return self._wrap(value) if callable(value) and not isinstance(value, type | np.ufunc) else value
+
+
+def stand_in(value: Any) -> Any:
+    """For a value that the code may find under a name. Most stay as they are."""
+    if value is np or value is math:
+        return _Library(value, _of_numpy if value is np else _of_math)
+    if isinstance(value, BuiltinFunctionType) and value.__self__ is math:
+        return _of_math(value)
+    return value.view(Table) if type(value) is np.ndarray and value.ndim else value
+
+
+@contextmanager
+def standing_in(functions: Iterable[FunctionType]) -> Iterator[None]:
+    """In the modules of these functions, for the length of the block."""
+    builtins = {
+        "range": _range,
+        "sum": _sum,
+        "len": _len,
+        "enumerate": _enumerate,
+        "int": _Int,
+        "float": _Float,
+    }
+    changed = []
+    with _ONE_AT_A_TIME:
+        try:
+            for names in {id(function.__globals__): function.__globals__ for function in functions}.values():
+                new = {key: other for key, value in names.items() if (other := stand_in(value)) is not value}
+                changed.append((names, {key: names[key] for key in new}, builtins.keys() - names.keys()))
+                names.update(builtins | names | new)
+            yield
+        finally:
+            for names, before, added in changed:
+                names.update(before)
+                for key in added:
+                    del names[key]

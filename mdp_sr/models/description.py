@@ -1,0 +1,81 @@
+"""What a model does, as formulas. They come from a run of its methods on symbols, with no sample values."""
+
+import functools
+from typing import Any
+
+from mdp_sr.formula import Formula
+from mdp_sr.models.describing.checking import Check, some_instances
+from mdp_sr.models.describing.recording import Recorded, recorded
+from mdp_sr.models.model import Model
+from mdp_sr.models.terms import ActionTerms, EventTerms, MeasureTerms
+from mdp_sr.runtime import InputError
+
+
+class Description:
+    """Of a model, in its parameters and for any number of queues; or of an instance, in its numbers.
+
+    Each method is recorded when it is first asked for, and checked against its run on arrays. One that
+    resists raises InputError, which names the line. A single field that resists holds an "unknown" node, so
+    pass the fields that you need through `terms.known`.
+    """
+
+    def __init__(self, subject: type[Model] | Model) -> None:
+        self._instance = subject if isinstance(subject, Model) else None
+        self._model = type(subject) if isinstance(subject, Model) else subject
+        self._methods: dict[str, Recorded | str] = {}
+
+    @property
+    def actions(self) -> tuple[ActionTerms, ...]:
+        return self._recorded("actions").terms
+
+    @property
+    def events(self) -> tuple[EventTerms, ...]:
+        return self._recorded("events").terms
+
+    @property
+    def cost_rate(self) -> Formula:
+        """Less the reward rate."""
+        return self._recorded("cost_rate").terms
+
+    @property
+    def final_cost(self) -> Formula:
+        return self._recorded("final_cost").terms
+
+    @property
+    def measures(self) -> tuple[MeasureTerms, ...]:
+        return self._recorded("measures").terms
+
+    def assumes(self, method: str) -> Formula:
+        """The condition on the parameters under which a method is described: off it, its code raises."""
+        return self._recorded(method).assumes
+
+    def _recorded(self, method: str) -> Recorded:
+        if method not in self._methods:
+            try:
+                self._methods[method] = self._checked(method, recorded(self._model, self._instance, method))
+            except InputError as error:
+                self._methods[method] = str(error)
+        if isinstance(found := self._methods[method], str):
+            raise InputError(found)
+        return found
+
+    def _checked(self, method: str, found: Recorded) -> Recorded:
+        fault = found.fault or "its constructor refuses all that were tried"
+        for instance in [self._instance] if self._instance else some_instances(self._model):
+            try:
+                real = (check := Check(instance, self._instance is None)).real(method)
+            except Exception as error:  # Such values may make no sense to the model.
+                fault = str(error)
+                continue
+            if check.covers(found):
+                return found._replace(terms=check.passed(method, found.terms, real))
+        raise InputError(f"{method} could be checked on no instance: {fault:.200}")
+
+
+def describe(subject: type[Model] | Model) -> Description:
+    """That of a model is made once. For an instance, whose parameters are numbers, less code resists."""
+    model: Any = subject
+    return Description(subject) if isinstance(subject, Model) else _of_model(model)
+
+
+_of_model = functools.lru_cache(maxsize=64)(Description)
