@@ -112,7 +112,7 @@ def solve(
         from mdp_sr.evaluation import evaluate
         from mdp_sr.policy import ThresholdPolicy
 
-        yours = evaluate(ThresholdPolicy.from_formula(type(instance), rule), pd.DataFrame([instance.values]))
+        yours = evaluate(ThresholdPolicy.from_formula(loaded, rule), pd.DataFrame([instance.values]))
         result["baseline"] = (
             yours.table.iloc[0].filter(["cost", "er", "miss", "absolute_gap", "converged"]).to_dict()
         )

@@ -16,7 +16,7 @@ from mdp_sr.evaluation.solved import SolvedInstances, expanded
 from mdp_sr.forms import Solution
 from mdp_sr.forms.best_rule import all_seeing_cost
 from mdp_sr.forms.costing import Coster
-from mdp_sr.models import Model, Rule, outputs_of
+from mdp_sr.models import Model, Rule, model_of, outputs_of
 from mdp_sr.policy.base import Policy
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.words import BEST_FIXED, GPLEARN, YOUR_RULE
@@ -67,7 +67,7 @@ def _gets_best_fixed(model: type[Model]) -> bool:
 
 def _declares_best_fixed(instance: Model, costs: Mapping[str, np.ndarray]) -> bool:
     """Whether a baseline goes through fixed levels, and finds the best of them in every instance."""
-    signature = _signature(type(instance))
+    signature = _signature(model_of(instance))
     for label, declared in instance.baselines.items():
         if callable(declared) and np.allclose(costs[label][:, 0], costs[BEST_FIXED][:, 0], 1e-7, 0):
             rules = (expanded(signature, rule) for rule in islice(rules_of(instance, declared), PATIENCE))
@@ -115,9 +115,9 @@ def _baseline_costs(pair: tuple[Model, Solution]) -> dict[str, np.ndarray]:
             costs[label] = np.array(_best_cost(coster, rules_of(instance, declared)))
         except InputError as error:
             costs[label] = np.array(str(error))
-    if _gets_best_fixed(type(instance)):
+    if _gets_best_fixed(model_of(instance)):
         try:
-            verdict = best_fixed_levels(coster, solution, _signature(type(instance)).outputs)
+            verdict = best_fixed_levels(coster, solution, _signature(model_of(instance)).outputs)
             costs[BEST_FIXED] = np.array([verdict.cost, verdict.miss])
         except InputError as error:
             costs[BEST_FIXED] = np.array(str(error))
@@ -139,7 +139,7 @@ def rules_of(instance: Model, declared: Any) -> Iterable[Rule]:
 
 def _best_cost(coster: Coster, rules: Iterable[Rule]) -> tuple[float, float]:
     """The cost and the miss of the cheapest of the rules that come nearest to keeping the limits."""
-    signature = _signature(type(coster.instance))
+    signature = _signature(model_of(coster.instance))
     best, result, no_better = (math.inf, math.inf), (math.inf, math.inf), 0
     for rule in rules:
         verdict = coster.of(expanded(signature, rule), "nearest", confirm=False)

@@ -12,7 +12,7 @@ from mdp_sr.forms.controls import UndefinedFormula
 from mdp_sr.forms.costing import Coster
 from mdp_sr.forms.form import to_level
 from mdp_sr.formula import Formula
-from mdp_sr.models import Model, Rule, outputs_of
+from mdp_sr.models import Model, Rule, model_of, outputs_of
 from mdp_sr.policy.signature import Signature
 from mdp_sr.solver.batch import map_instances
 from mdp_sr.solver.space import Box, space_of
@@ -118,7 +118,7 @@ def _costs(
     """(rule, result, whether it holds for all rules with these levels), for groups that agree on the box."""
     instance, box, groups = task
     coster, results = Coster(instance, box), []
-    has_curve = any(outputs_of(type(instance)).values())
+    has_curve = any(outputs_of(model_of(instance)).values())
     for group in groups:
         result, reusable = (np.nan, np.nan), False
         for number in group:

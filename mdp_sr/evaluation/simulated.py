@@ -16,7 +16,7 @@ from mdp_sr.dataset.queue_design import QueueDesign
 from mdp_sr.evaluation.baselines import PATIENCE, default_baselines, rules_of
 from mdp_sr.evaluation.solved import expanded
 from mdp_sr.formula import Formula, call
-from mdp_sr.models import Model, Rule
+from mdp_sr.models import Model, Rule, model_of
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.policy.words import YOUR_RULE
@@ -121,9 +121,9 @@ def compared(
 
 def _rows(formulas: Mapping[str, Formula], events: int, seed: int, task: tuple[int, Model]) -> list[dict]:
     position, instance = task
-    signature = Signature.of_model(type(instance))
+    signature = Signature.of_model(model_of(instance))
     rivals = {label: [formula] for label, formula in formulas.items()}
-    for label, declared in (instance.baselines or default_baselines(type(instance))).items():
+    for label, declared in (instance.baselines or default_baselines(model_of(instance))).items():
         rivals[label] = [
             expanded(signature, r)["index"] for r in islice(rules_of(instance, declared), PATIENCE)
         ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, Levels, Reading
 from mdp_sr.forms.threshold import ThresholdForm
+from mdp_sr.models.model import owner_of
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.methods import ROUNDING, Optimum
 from mdp_sr.solver.system import System
@@ -51,7 +52,7 @@ class ArgumentForm(_Arguments):
 
     def __init__(self, system: System, key: str, others: Mapping[str, Form]) -> None:
         super().__init__(system, key, others)
-        owner = others[system.instance.owner_of(key)]
+        owner = others[owner_of(system.instance.thresholds, key)]
         assert isinstance(owner, ThresholdForm)
         self.owner, self.cells = owner, owner.cells
 

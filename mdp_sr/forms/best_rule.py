@@ -15,7 +15,7 @@ from mdp_sr.forms.costing import Coster, Verdict, charge, extrapolated
 from mdp_sr.forms.descent import Descent, Trial
 from mdp_sr.forms.form import EXACT, FORCED, KINDS, LOWER, OFFSETS, UPPER, Levels, rising
 from mdp_sr.forms.solution import Curve, Solution
-from mdp_sr.models import Model, outputs_of
+from mdp_sr.models import Model, model_of, outputs_of
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.bound import least_cost
 from mdp_sr.solver.methods import Method
@@ -81,7 +81,11 @@ class _Search:
     """It starts from the optimum with exponential times and no limit. All levels lie in one vector."""
 
     def __init__(self, instance: Model, method: Method, most_states: float) -> None:
-        self._instance, self._outputs, self._most_states = instance, outputs_of(type(instance)), most_states
+        self._instance, self._outputs, self._most_states = (
+            instance,
+            outputs_of(model_of(instance)),
+            most_states,
+        )
         plain = memoryless(instance)
         confirmed, wide = settled_optimum(plain, functools.partial(Answer, plain, method), most_states)
         answer = confirmed or wide

@@ -11,6 +11,7 @@ from mdp_sr.forms.index import IndexForm
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.formula import Formula
 from mdp_sr.models import Index, Model, Threshold
+from mdp_sr.models.model import owner_of
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.space import Box, Side, Space
 from mdp_sr.solver.system import System
@@ -26,7 +27,7 @@ def _form_of(instance: Model, key: str) -> type[Form]:
         return ThresholdForm
     if isinstance(instance.thresholds[key], Index):
         return IndexForm
-    return LoneArgumentForm if instance.owner_of(key) == key else ArgumentForm
+    return LoneArgumentForm if owner_of(instance.thresholds, key) == key else ArgumentForm
 
 
 class Controls(System):
@@ -48,10 +49,10 @@ class Controls(System):
         instance, declared = self.instance, self.instance.thresholds
         # In the order of reading: the last declared overrules the rest, and owners precede what they own.
         self.forms: dict[str, Form] = {}
-        owners_last = sorted(declared, key=lambda key: instance.owner_of(key) == key)
+        owners_last = sorted(declared, key=lambda key: owner_of(declared, key) == key)
         for key in reversed(owners_last):
             self.forms[key] = _form_of(instance, key)(self, key, self.forms)
-        self._deciding = [*{instance.owner_of(key): form for key, form in self.forms.items()}.values()][::-1]
+        self._deciding = [*{owner_of(declared, key): form for key, form in self.forms.items()}.values()][::-1]
         self._idle = self.problem.plain_policy(frozenset(part.action for part in declared.values()))
 
     @functools.cached_property

@@ -15,7 +15,7 @@ from mdp_sr.forms.best_rule import LOCAL, all_seeing_cost, best_rule, is_restric
 from mdp_sr.forms.form import VISITED
 from mdp_sr.forms.proposing.ranking import best_of_any_form
 from mdp_sr.forms.solution import Curve, Solution
-from mdp_sr.models import Model, load_model
+from mdp_sr.models import Model, load_model, model_of
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.batch import Arrays, Failure, cached_map, instances_of
 from mdp_sr.solver.methods import Method, method_named, policy_iteration, regret_rates, value_margins
@@ -41,7 +41,7 @@ def solve(instance: Model, *, method: str = "pi") -> Solution:
         raise InputError(
             f"solve needs a model with its parameters, such as MyModel(lam=1); got {instance!r:.60}"
         )
-    load_model(type(instance))
+    load_model(model_of(instance))
     solution = _solution(instance, method_named(method), False, math.inf, tabulated=instance.has_queues)
     if solution.restricted and solution.converged:
         solution = replace(solution, all_seeing_cost=all_seeing_cost(instance, solution))

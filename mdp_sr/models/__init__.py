@@ -15,6 +15,7 @@ from mdp_sr.models.parts import (
     State,
     Threshold,
 )
+from mdp_sr.models.pieces import model_of
 from mdp_sr.models.registry import BUILT_IN, load_model, stored_model
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "States",
     "Threshold",
     "load_model",
+    "model_of",
     "outputs_of",
     "stored_model",
     "units_of",

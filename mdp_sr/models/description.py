@@ -1,12 +1,12 @@
 """What a model does, as formulas. They come from a run of its methods on symbols, with no sample values."""
 
 import functools
-from typing import Any
 
 from mdp_sr.formula import Formula
 from mdp_sr.models.describing.checking import Check, some_instances
 from mdp_sr.models.describing.recording import Recorded, recorded
 from mdp_sr.models.model import Model
+from mdp_sr.models.pieces import class_of
 from mdp_sr.models.terms import ActionTerms, EventTerms, MeasureTerms
 from mdp_sr.runtime import InputError
 
@@ -74,8 +74,7 @@ class Description:
 
 def describe(subject: type[Model] | Model) -> Description:
     """That of a model is made once. For an instance, whose parameters are numbers, less code resists."""
-    model: Any = subject
-    return Description(subject) if isinstance(subject, Model) else _of_model(model)
+    return Description(subject) if isinstance(subject, Model) else _of_model(class_of(subject))
 
 
 _of_model = functools.lru_cache(maxsize=64)(Description)

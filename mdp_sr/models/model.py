@@ -33,6 +33,7 @@ DESIGNS = Path(__file__).parent / "designs"
 
 Rule = str | Formula | Mapping[str, str | Formula]
 """A formula for each threshold, by name; a model with one threshold needs no name."""
+Thresholds = Mapping[str, Threshold | Argument | Index]
 
 # A model that does not use these may have parameters of these names.
 _OPTIONAL = ("total_cost", "final_cost")
@@ -59,7 +60,7 @@ class Model:
     discount, `total_cost` or a `Horizon`.
     """
 
-    thresholds: ClassVar[Mapping[str, Threshold | Argument | Index]] = {}
+    thresholds: ClassVar[Thresholds] = {}
     features: ClassVar[Mapping[str, str]] = {}
     """Formula text by name. Fitted formulas may use these names."""
     baselines: ClassVar[Mapping[str, Rule | Callable[[Any], Iterable[Rule]]]] = {}
@@ -100,7 +101,7 @@ class Model:
         if not cls.__module__.startswith(f"{__package__}."):
             # Stored files name their model, and must never take a user's model for a built-in one.
             cls.name = f"user:{cls.__name__}"
-        cls.thresholds = {key: cls._with_curve_variables(key) for key in cls.thresholds}
+        cls.thresholds = with_curve_variables(cls.thresholds, cls.variables)
 
     def __init__(self, /, **values: Any) -> None:
         if any(isinstance(value, Symbol | ByQueue) for value in values.values()):  # It is being described.
@@ -224,33 +225,33 @@ class Model:
     def _by_queue(self, formula: str) -> np.ndarray:
         return self.expand(formula).evaluate(self.values)
 
-    @classmethod
-    def _with_curve_variables(cls, key: str) -> Threshold | Argument | Index:
-        declared = cls.thresholds[key]
+
+def with_curve_variables(thresholds: Thresholds, variables: Mapping[str, State | Mode]) -> Thresholds:
+    """The declarations with `over` filled in where it was left out: every visible variable that is free."""
+    resolved = dict(thresholds)
+    for key, declared in thresholds.items():
         if not isinstance(declared, Threshold | Argument | Index):
             raise InputError(
                 f"thresholds[{key!r}] must be a Threshold, an Argument or an Index, got {declared!r:.60}"
             )
-        owner = cls.thresholds[cls.owner_of(key)]
+        owner = thresholds[owner_of(thresholds, key)]
         if isinstance(owner, Argument):
-            return declared
+            continue
         if isinstance(declared, Argument) and declared.states_over:
             raise InputError(f"{key} is over the variables of its action's threshold: leave out its over=")
-        resolved = copy.copy(declared)
-        visible = (name for name, variable in cls.variables.items() if not variable.hidden)
+        visible = (name for name, variable in variables.items() if not variable.hidden)
         fixed = () if isinstance(owner, Index) else (owner.on, *owner.at)
         stated = isinstance(owner, Threshold) and owner.states_over
         over = owner.over if stated else tuple(name for name in visible if name not in fixed)
-        object.__setattr__(resolved, "over", over)
-        return resolved
+        resolved[key] = copy.copy(declared)
+        object.__setattr__(resolved[key], "over", over)
+    return resolved
 
-    @classmethod
-    def owner_of(cls, key: str) -> str:
-        """The name of the threshold that decides when the action of `thresholds[key]` is taken, or `key`."""
-        if not isinstance(cls.thresholds[key], Argument):
-            return key
-        action = cls.thresholds[key].action
-        for other, declared in cls.thresholds.items():
-            if isinstance(declared, Threshold) and declared.action == action:
+
+def owner_of(thresholds: Thresholds, key: str) -> str:
+    """The name of the threshold that decides when the action of `thresholds[key]` is taken, or `key`."""
+    if isinstance(thresholds[key], Argument):
+        for other, declared in thresholds.items():
+            if isinstance(declared, Threshold) and declared.action == thresholds[key].action:
                 return other
-        return key
+    return key

@@ -4,9 +4,9 @@ import copy
 import functools
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from mdp_sr.models.model import Model
+from mdp_sr.models.model import Model, with_curve_variables
 from mdp_sr.models.parts import Argument, Index, Threshold
 
 
@@ -35,15 +35,55 @@ class Piece(NamedTuple):
         return cls(action, on, direction, at, tuple(map(str, record["over"])))
 
 
-def with_form(model: Any, form: Mapping[str, Piece]) -> type[Model]:
-    """The model under its own name, with this form. Its baselines go: they were formulas for another."""
-    return _with_form(model, tuple(form.items()))
+class FormedModel:
+    """A model's class and another form, as a pair that serves wherever the class does.
+
+    Its instances are of that class, and hold the form themselves. The baselines were formulas for another.
+    """
+
+    def __init__(self, base: type[Model], pieces: tuple[tuple[str, Piece], ...]) -> None:
+        self.base, self._pieces, self.__doc__ = base, pieces, base.__doc__
+        declared = {}
+        for key, piece in pieces:
+            kind, keywords = _call(base, piece, tuple(other for _, other in pieces))
+            declared[key] = kind(piece.action, **keywords)
+        self.thresholds = with_curve_variables(declared, base.variables)
+        self.baselines: dict[str, Any] = {}
+
+    def __call__(self, /, **values: Any) -> Model:
+        return self.given_to(self.base(**values))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.base, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _formed, (self.base, self._pieces)
+
+    def given_to(self, instance: Model) -> Model:
+        vars(instance).update(thresholds=self.thresholds, baselines=self.baselines, _formed=self)
+        return instance
+
+
+@functools.lru_cache(maxsize=1024)
+def _formed(base: Any, pieces: tuple[tuple[str, Piece], ...]) -> FormedModel:
+    return FormedModel(base, pieces)
+
+
+def with_form(model: type[Model], form: Mapping[str, Piece]) -> type[Model]:
+    return cast(type[Model], _formed(class_of(model), tuple(form.items())))
 
 
 def in_form(instance: Model, form: Mapping[str, Piece]) -> Model:
-    formed = copy.copy(instance)
-    formed.__class__ = with_form(type(instance), form)
-    return formed
+    return _formed(class_of(model_of(instance)), tuple(form.items())).given_to(copy.copy(instance))
+
+
+def model_of(instance: Model) -> type[Model]:
+    """What made an instance. Unlike `type`, it keeps a form that the class does not declare."""
+    return vars(instance).get("_formed", type(instance))
+
+
+def class_of(model: Any) -> Any:
+    return model.base if isinstance(model, FormedModel) else model
 
 
 def declaration_text(model: type[Model], form: Mapping[str, Piece]) -> str:
@@ -54,18 +94,6 @@ def declaration_text(model: type[Model], form: Mapping[str, Piece]) -> str:
         words = [_literal(piece.action), *(f"{name}={_literal(value)}" for name, value in keywords.items())]
         entries.append(f"{_literal(key)}: {kind.__name__}({', '.join(words)})")
     return f"thresholds = {{{', '.join(entries)}}}"
-
-
-@functools.lru_cache(maxsize=1024)
-def _with_form(model: Any, form: tuple[tuple[str, Piece], ...]) -> type[Model]:
-    declared = {}
-    for key, piece in form:
-        kind, keywords = _call(model, piece, tuple(other for _, other in form))
-        declared[key] = kind(piece.action, **keywords)
-    members = {"thresholds": declared, "baselines": {}, "__module__": model.__module__}
-    derived: Any = type(model.__name__, (model,), members | {"__doc__": model.__doc__})
-    derived.name = model.name
-    return derived
 
 
 def _call(model: type[Model], piece: Piece, pieces: tuple[Piece, ...]) -> tuple[type, dict[str, Any]]:

@@ -1,5 +1,7 @@
 """Finding a model by its name or its file."""
 
+from typing import Any
+
 from mdp_sr.models.builtin.admission import Admission
 from mdp_sr.models.builtin.base_stock import BaseStock
 from mdp_sr.models.builtin.batching import Batching
@@ -15,6 +17,7 @@ from mdp_sr.models.builtin.tandem import Tandem
 from mdp_sr.models.builtin.write_behind import WriteBehind
 from mdp_sr.models.declarations import check_declarations
 from mdp_sr.models.model import Model
+from mdp_sr.models.pieces import class_of
 from mdp_sr.runtime import InputError, load_class, match_name
 
 _PRICED = (WriteBehind, Admission, NPolicy, BaseStock, Replacement, Routing, Tandem, Inventory)
@@ -24,11 +27,11 @@ BUILT_IN: dict[str, type[Model]] = {model.name: model for model in _ALL}
 
 def load_model(model: str | type[Model]) -> type[Model]:
     """The class of a built-in name or of "path/to/file.py:Name". Naming a file runs it."""
-    found: object = model
+    found: Any = model
     if isinstance(model, str):
         is_file = ":" in model or model.endswith(".py")
         found = load_class(model) if is_file else BUILT_IN[match_name(model, BUILT_IN, "model")]
-    if not (isinstance(found, type) and issubclass(found, Model)):
+    if not (isinstance(base := class_of(found), type) and issubclass(base, Model)):
         raise InputError(f"{model} is not a model class: derive it from mdp_sr.Model")
     check_declarations(found)
     return found

@@ -14,7 +14,7 @@ from mdp_sr.forms.costing import Coster, charge
 from mdp_sr.forms.form import Levels
 from mdp_sr.forms.optimise import solve_each
 from mdp_sr.formula import Formula
-from mdp_sr.models import Model, outputs_of
+from mdp_sr.models import Model, model_of, outputs_of
 from mdp_sr.solver.batch import instances_of, map_instances
 from mdp_sr.solver.methods import policy_iteration
 from mdp_sr.solver.space import MAX_STATES, Space, space_of
@@ -68,7 +68,7 @@ def _reply(
     """For each of the states: the step from the optimal level to the best reply, and the E_r around that."""
     instance, solution, states = task
     space, optimal, loss = (_restricted if solution.restricted else _unrestricted)(instance, solution, key)
-    grids = {name: space.grid(over) for name, over in outputs_of(type(instance)).items()}
+    grids = {name: space.grid(over) for name, over in outputs_of(model_of(instance)).items()}
     known: dict[bytes, np.ndarray] = {}
 
     def cost(level: np.ndarray) -> np.ndarray:

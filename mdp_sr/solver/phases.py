@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdp_sr.models import Action, Duration, Event, Model, State, States
+from mdp_sr.models.model import with_curve_variables
 from mdp_sr.models.parts import listed
 from mdp_sr.models.whole import as_named
 from mdp_sr.runtime import InputError
@@ -121,7 +122,8 @@ def _stand_in(instance: Model, laws: Mapping[str, Law], held: tuple[str, ...]) -
     stand_in = copy.copy(instance)
     model: Any = type(instance)
     stand_in.__class__ = _with_variables(model, tuple(item for item in sizes.items() if item[1] > 1))
-    vars(stand_in).update(_laws=laws, _held=held)
+    thresholds = with_curve_variables(instance.thresholds, stand_in.variables)
+    vars(stand_in).update(_laws=laws, _held=held, thresholds=thresholds)
     return stand_in
 
 

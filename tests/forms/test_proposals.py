@@ -1,6 +1,7 @@
 """`propose_forms`: the forms that theory gives, and least costs against enumeration."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -316,3 +317,16 @@ def test_no_test_instance_is_seen():
 def test_a_model_that_no_form_can_serve(members, message):
     with pytest.raises(InputError, match=message):
         proposed(type("Broken", (Classes,), members), ONE)
+
+
+def test_a_chosen_form_travels_with_the_instance_and_leaves_its_class_alone():
+    design = pd.DataFrame({"c": [4.0, 9.0]})
+    model = pickle.loads(pickle.dumps(proposed(Weather, design)[0].model))
+    instance = pickle.loads(pickle.dumps(model(c=9)))
+    assert type(instance) is Weather and not Weather.thresholds and not Weather(c=9).thresholds
+    shares = [0.9 ** np.arange(room + 1) / (0.9 ** np.arange(room + 1)).sum() for room in range(20)]
+    best = int(np.argmin([p @ np.arange(p.size) + 9 * 0.9 * p[-1] for p in shares]))
+    # One cache serves the model with and without the form.
+    assert mdp_sr.solve_many(Weather, design, jobs=1)[1].thresholds == {}
+    assert mdp_sr.solve_many(model, design, jobs=1)[1].thresholds == {"T": best}
+    assert mdp_sr.solve(instance).thresholds == {"T": best}

@@ -13,7 +13,7 @@ from mdp_sr.analysis.domain import Point
 from mdp_sr.analysis.plots import style
 from mdp_sr.forms import Failure, solve_many
 from mdp_sr.forms.controls import Controls
-from mdp_sr.models import Model
+from mdp_sr.models import Model, model_of
 from mdp_sr.policy.inputs import match_input
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 from mdp_sr.solver.methods import policy_iteration
@@ -97,7 +97,7 @@ def _better(instance: Model, states: dict[str, np.ndarray], taken: np.ndarray) -
         raise InputError(f"{len(instance.queues)} queues are too many to solve")
     if stand_ins(instance) != [instance]:
         raise InputError("they depend on how long a Duration has run")
-    (solution,) = solve_many(type(instance), pd.DataFrame([instance.values]), jobs=1)
+    (solution,) = solve_many(model_of(instance), pd.DataFrame([instance.values]), jobs=1)
     if isinstance(solution, Failure):
         raise InputError(solution.cause)
     # The edge of the box distorts the choices near it, so keep it well away from the view.

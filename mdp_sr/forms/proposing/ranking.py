@@ -15,7 +15,7 @@ from mdp_sr.forms.proposing.candidates import named
 from mdp_sr.forms.proposing.probe import Probe, Solved, solved
 from mdp_sr.forms.proposing.shortlist import Entry, ranked, shortlist, unbeaten
 from mdp_sr.forms.solution import Solution
-from mdp_sr.models import Model
+from mdp_sr.models import Model, model_of
 from mdp_sr.models.pieces import Piece, declaration_text, in_form
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.batch import Failure, map_instances
@@ -37,7 +37,7 @@ class Judged(NamedTuple):
 
 def ranked_forms(instances: Sequence[Model], jobs: int | None) -> tuple[list[Judged], list[str]]:
     """The forms, the one to use first, and what the user should know."""
-    model, results = type(instances[0]), map_instances("Solving", _solved, instances, jobs)
+    model, results = model_of(instances[0]), map_instances("Solving", _solved, instances, jobs)
     found = [result for result in results if isinstance(result, Solved)]
     failures = [result.cause for result in results if isinstance(result, Failure)]
     if not found:
@@ -60,7 +60,7 @@ def ranked_forms(instances: Sequence[Model], jobs: int | None) -> tuple[list[Jud
 
 def best_of_any_form(instance: Model, method: Method, most_states: float) -> Solution:
     """For an instance whose optimum is no fair rival: the best rule of the simplest form that does best."""
-    model, probe = type(instance), Probe.of(solved(instance, min(most_states, MOST_STATES)))
+    model, probe = model_of(instance), Probe.of(solved(instance, min(most_states, MOST_STATES)))
     entries = shortlist(model, [probe], _MOST_RESTRICTED).entries
     forms = [named(model, entry.pieces) for entry in entries]
     solutions = _best_rules(instance, forms, method, most_states)
