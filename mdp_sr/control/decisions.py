@@ -4,12 +4,11 @@ Lane i is the program `arm[i]` in the state `state[:, node[i]]`. Lanes of one ar
 """
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.evolution.table import END
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.evaluation import apply_binary, apply_unary
-from mdp_sr.formula.program import kernel
+from mdp_sr.runtime.kernels import kernel
 
 # Values per pass, so that the stack stays in the processor's cache.
 _BLOCK = 256
@@ -70,7 +69,7 @@ def steer(
     return actions
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _run_of(arm: np.ndarray, first: int, most: int) -> int:
     lanes = 1
     while lanes < most and first + lanes < arm.size and arm[first + lanes] == arm[first]:
@@ -78,7 +77,7 @@ def _run_of(arm: np.ndarray, first: int, most: int) -> int:
     return lanes
 
 
-@njit(cache=True, error_model="numpy", inline="always")
+@kernel(inline="always")
 def _evaluate(
     codes: np.ndarray,
     operands: np.ndarray,
@@ -128,7 +127,7 @@ def _evaluate(
                 stack[top, i] += 0.0 * stack[top, i]  # An infinity becomes NaN, which no operator hides.
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def best_action(index: np.ndarray, offset: int, count: int, draw: float) -> int:
     """Where `index[offset:offset + count]` is largest; `draw` picks among ties."""
     best, ties, winner = index[offset], 1, 0

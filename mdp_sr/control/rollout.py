@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.control.decisions import choose, steer
 from mdp_sr.control.gym.batches import CompiledBatch, GymBatch, VectorBatch
@@ -18,6 +17,7 @@ from mdp_sr.control.task import Task, overrides
 from mdp_sr.evolution.table import Programs
 from mdp_sr.formula.operators import NAME
 from mdp_sr.policy.direct import Direct
+from mdp_sr.runtime.kernels import kernel
 
 Decide = Callable[[Batch, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """(batch, arm of each lane, node of each lane, a uniform draw per node) -> action of each lane,
@@ -132,7 +132,7 @@ def play(
     return Outcome(returns, durations, np.array(batch.steps))
 
 
-@njit(cache=True)
+@kernel
 def _branch(node: np.ndarray, choice: np.ndarray, nodes: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Give each (node, choice) that occurs a child, move the lanes there, and list the children."""
     child = np.full(nodes * count, -1, np.int32)
@@ -147,7 +147,7 @@ def _branch(node: np.ndarray, choice: np.ndarray, nodes: int, count: int) -> tup
     return parents[:children], actions[:children]
 
 
-@njit(cache=True)
+@kernel
 def _retire(
     lane: np.ndarray,
     arm: np.ndarray,

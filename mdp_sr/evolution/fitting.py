@@ -8,13 +8,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.complexity import is_settled
 from mdp_sr.formula.constants import is_round
 from mdp_sr.formula.evaluation import apply_binary, apply_unary
-from mdp_sr.formula.program import Program, kernel, starts_of
+from mdp_sr.formula.program import Program, starts_of
+from mdp_sr.runtime.kernels import kernel
 
 _ALL, _LIVE = np.arange(2)
 """Which nodes a pass visits: all, or only those that a fitted constant affects."""
@@ -232,7 +232,7 @@ def _looked_up(value: np.ndarray, rows: Rows, out: np.ndarray, slope: np.ndarray
     return total if total < math.inf else math.inf
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def dot(left: np.ndarray, right: np.ndarray) -> float:
     total = 0.0
     for i in range(left.size):

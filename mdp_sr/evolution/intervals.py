@@ -6,7 +6,8 @@ import numpy as np
 
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.evaluation import lambertw
-from mdp_sr.formula.program import Program, kernel, starts_of
+from mdp_sr.formula.program import Program, starts_of
+from mdp_sr.runtime.kernels import kernel
 
 
 @kernel

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.evolution.fitting import Linearised, by_row, dot
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.evaluation import run
-from mdp_sr.formula.program import Program, constant, joined, kernel, part, same_unit, spliced, starts_of
+from mdp_sr.formula.program import Program, constant, joined, part, same_unit, spliced, starts_of
+from mdp_sr.runtime.kernels import kernel
 
 _ADD, _SCALE, _MULTIPLY, _REPLACE, _LIMIT = range(5)
 _WAYS = (_ADD, _ADD, _ADD, _SCALE, _SCALE, _MULTIPLY, _MULTIPLY, _REPLACE, _REPLACE, _REPLACE, _LIMIT)
@@ -183,7 +183,7 @@ def _project_out(vector: np.ndarray, basis: np.ndarray) -> None:
             vector[i] -= share * basis[axis, i]
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def _best_shapes(
     library: Library, shapes: range, direction: np.ndarray, basis: np.ndarray, rest: np.ndarray
 ) -> tuple[int, float, int, float]:
@@ -224,7 +224,7 @@ def _best_shapes(
     return weighted, weight, plain, sign
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def _best_limit(
     library: Library, shapes: range, value: np.ndarray, slope: np.ndarray, residual: np.ndarray, upper: bool
 ) -> int:

@@ -15,13 +15,13 @@ from mdp_sr.formula.program import (
     applied,
     constant,
     joined,
-    kernel,
     part,
     same_unit,
     single,
     spliced,
     starts_of,
 )
+from mdp_sr.runtime.kernels import kernel
 
 
 @kernel

@@ -9,7 +9,8 @@ from mdp_sr.formula import operators as op
 from mdp_sr.formula.complexity import PRICE, parent_of, round_price
 from mdp_sr.formula.constants import LARGEST_ROUND
 from mdp_sr.formula.plainness import nearest_usual
-from mdp_sr.formula.program import Program, copied, joined, kernel, part, spliced, starts_of
+from mdp_sr.formula.program import Program, copied, joined, part, spliced, starts_of
+from mdp_sr.runtime.kernels import kernel
 
 _THIRD, _VANISHED = 3, -2
 """The complexity of a third, and of a constant that goes with its operator."""

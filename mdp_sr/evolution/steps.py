@@ -7,7 +7,8 @@ import numpy as np
 from mdp_sr.evolution.library import Library, any_shape, below
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.evaluation import run
-from mdp_sr.formula.program import Program, constant, copied, joined, kernel, part, spliced, starts_of
+from mdp_sr.formula.program import Program, constant, copied, joined, part, spliced, starts_of
+from mdp_sr.runtime.kernels import kernel
 
 
 @kernel

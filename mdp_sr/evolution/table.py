@@ -11,7 +11,8 @@ import numpy as np
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.expression import Formula, number
 from mdp_sr.formula.group import Group, grouped, members
-from mdp_sr.formula.program import Program, kernel, part, starts_of, to_formula, to_program
+from mdp_sr.formula.program import Program, part, starts_of, to_formula, to_program
+from mdp_sr.runtime.kernels import kernel
 
 END = -1
 

@@ -8,8 +8,8 @@ import numpy as np
 from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, Levels, Reading
 from mdp_sr.models import Model, Threshold
 from mdp_sr.runtime import InputError
+from mdp_sr.runtime.kernels import kernel
 from mdp_sr.solver.methods import ROUNDING, Optimum, value_margins
-from mdp_sr.solver.problem import kernel
 from mdp_sr.solver.space import Side, Space
 from mdp_sr.solver.system import System
 

@@ -9,7 +9,8 @@ from mdp_sr.formula import operators as op
 from mdp_sr.formula.constants import LARGEST_ROUND, is_round, is_third
 from mdp_sr.formula.expression import Formula
 from mdp_sr.formula.plainness import FRACTIONS, FUNCTIONS, exponent_of, is_usual, nesting
-from mdp_sr.formula.program import Program, kernel, to_program
+from mdp_sr.formula.program import Program, to_program
+from mdp_sr.runtime.kernels import kernel
 
 PRICE = 0.015
 """The share by which one more step of complexity must lower a score to be worth it."""

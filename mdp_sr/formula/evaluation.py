@@ -3,15 +3,15 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.formula import operators as op
+from mdp_sr.runtime.kernels import kernel
 
 # Rows per pass, so that the stack stays in the processor's cache.
 _BLOCK = 512
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def lambertw(x: float) -> float:
     """The principal branch W0, by Halley's iteration; NaN below -1/e."""
     gap = math.e * x + 1.0
@@ -34,7 +34,7 @@ def lambertw(x: float) -> float:
     return w
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def apply_binary(code: int, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """out = left (code) right. `out` may be one of the inputs. Infinities are the caller's to catch."""
     rows = range(out.size)
@@ -61,7 +61,7 @@ def apply_binary(code: int, left: np.ndarray, right: np.ndarray, out: np.ndarray
             out[i] = np.maximum(left[i], right[i])
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def apply_unary(code: int, operand: np.ndarray, out: np.ndarray) -> None:
     """out = code(operand), on the same terms as `apply_binary`."""
     rows = range(out.size)
@@ -88,7 +88,7 @@ def apply_unary(code: int, operand: np.ndarray, out: np.ndarray) -> None:
             out[i] = lambertw(operand[i])
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def run(codes: np.ndarray, operands: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Evaluate a program on `columns[name, row]`; NaN in a row where any node is not finite."""
     result = np.zeros(columns.shape[1])

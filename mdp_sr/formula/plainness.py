@@ -7,7 +7,8 @@ import numpy as np
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.constants import fitted_constants
 from mdp_sr.formula.expression import Formula
-from mdp_sr.formula.program import Program, kernel, starts_of, to_program
+from mdp_sr.formula.program import Program, starts_of, to_program
+from mdp_sr.runtime.kernels import kernel
 
 EXPONENTS = np.array([1 / 4, 1 / 3, 1 / 2, 2 / 3, 1, 3 / 2, 2, 3, 4])
 MOST_FITTED, MOST_DIGITS, DEEPEST = 2, 3, 2

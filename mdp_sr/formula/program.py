@@ -1,15 +1,14 @@
 """The one compiled form of a formula, and the cuts and joins that kernels make on it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.expression import Formula, leaves_of, name, number, postfix
+from mdp_sr.runtime.kernels import kernel
 
-kernel: Any = njit(cache=True, error_model="numpy")
 _OPERATOR_OF = {operator.code: (key, operator.arity) for key, operator in op.OPERATORS.items()}
 
 

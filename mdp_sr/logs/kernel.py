@@ -8,7 +8,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from mdp_sr.runtime.kernels import kernel
 
 TIMED, LASTING, DRAWN = range(3)
 ARRIVED, PAUSED, AT_EDGE = range(3)
@@ -88,7 +89,7 @@ class Visits(NamedTuple):
     """[event, state]"""
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def advance(
     course: Course,
     script: Script,
@@ -199,7 +200,7 @@ def advance(
     return status
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _move(
     length: np.ndarray,
     line: np.ndarray,
@@ -225,7 +226,7 @@ def _move(
             waiting[own] += 1
 
 
-@njit(cache=True)
+@kernel
 def _draw(scv: float, rng: np.random.Generator) -> float:
     """A time with mean 1, from the law that the solver's phases stand for."""
     if scv == 1:

@@ -12,7 +12,8 @@ from mdp_sr.evolution.snapping import pruned, snapped
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.complexity import surcharge, written_size
 from mdp_sr.formula.plainness import MOST_FITTED, has_plain_shape, is_too_deep, nesting
-from mdp_sr.formula.program import Program, copied, kernel, part, same_unit, starts_of, units_of
+from mdp_sr.formula.program import Program, copied, part, same_unit, starts_of, units_of
+from mdp_sr.runtime.kernels import kernel
 
 PLACES = 5
 SLACK = 4

@@ -12,7 +12,6 @@ from mdp_sr.runtime.errors import (
     whole_number,
 )
 from mdp_sr.runtime.files import atomic_path, check_writable, read_json, read_text, write_json, write_text
-from mdp_sr.runtime.kernels import manage_kernels
 from mdp_sr.runtime.parallel import cluster, parallel_map
 from mdp_sr.runtime.reporting import progress
 from mdp_sr.runtime.user_code import load_class
@@ -38,5 +37,3 @@ __all__ = [
     "write_json",
     "write_text",
 ]
-
-manage_kernels()

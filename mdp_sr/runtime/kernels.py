@@ -1,148 +1,129 @@
-"""Where Numba keeps this package's compiled kernels, when they are out of date, and their progress.
+"""`kernel`, which compiles a function with Numba and keeps it between runs.
 
-Left to itself, Numba watches only a kernel's own file, and fails on import if it has nowhere to write.
+Left to itself, Numba watches only a kernel's own file, trusts whatever it finds on the disk, and fails on
+import if it has nowhere to write. So each module's kernels get a folder that is named after all that they
+depend on, and each file in it gets a checksum.
 """
 
 import gc
+import shutil
 import sys
-from collections.abc import Mapping
+import tempfile
+import threading
+import zlib
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, partial
 from numbers import Number
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numba
+from numba.core import event
+
 from mdp_sr.runtime.cache import kernel_folder
 from mdp_sr.runtime.digests import digest
-from mdp_sr.runtime.errors import InputError
-from mdp_sr.runtime.files import check_writable
 from mdp_sr.runtime.reporting import aside
 
-_stamps: dict[str, str] = {}
+# Numba compiles `np.zeros` and its like anew for each set of options, so the kernels share one.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_ROOM = 50_000_000  # Bytes for all kernels. Numba fails if it cannot finish a file.
+_config: Any = numba.config
+_configuring = threading.Lock()
 
 
-def _is_ours(module_name: str | None) -> bool:
-    return (module_name or "").startswith("mdp_sr.")
+def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Write `@kernel`, or `@kernel(fastmath=...)` with more options of `numba.njit`."""
+    if function is None:
+        return partial(kernel, **options)
+    with _configuring:
+        folder, usual = _folder(function.__module__), _config.CACHE_DIR
+        _config.CACHE_DIR = str(folder)  # Numba reads it as it decorates, and not again.
+        try:
+            return numba.njit(function, cache=folder is not None, **_OPTIONS, **options)  # noqa: TID251
+        finally:
+            _config.CACHE_DIR = usual
 
 
-def _stamp(module: Mapping[str, Any]) -> str:
+@cache
+def _folder(module: str) -> Path | None:
+    """Under NUMBA_CACHE_DIR, beside the sources, or in our cache: the first that can be written."""
+    package = Path(__file__).parents[1]
+    install = f"mdp_sr-{digest(str(package))[:8]}"
+    chosen = Path(_config.CACHE_DIR, install) if _config.CACHE_DIR else package / "__pycache__"
+    for root in (chosen, kernel_folder() / install):
+        with suppress(OSError):
+            folder = root.absolute() / module / _stamp(module)[:16]
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            for stale in set(folder.parent.iterdir()) - {folder}:
+                shutil.rmtree(stale, ignore_errors=True)
+            for file in folder.glob("*/*.nb[ic]"):
+                with suppress(FileNotFoundError):  # Another run may be at the same work.
+                    if not _checksum(file).exists():
+                        file.unlink()
+            if shutil.disk_usage(folder).free > _ROOM:
+                return folder
+    return None
+
+
+@cache
+def _stamp(module: str) -> str:
     """A digest of a module's file and of all that its kernels may have compiled in: callees and constants."""
-    if (name := module["__name__"]) in _stamps:
-        return _stamps[name]
-    _stamps[name] = ""  # Its own functions lead back here.
-    parts: list[Any] = [Path(module["__file__"]).read_bytes()]
-    for value in module.values():
-        if isinstance(function := getattr(value, "py_func", value), FunctionType):
-            if _is_ours(function.__globals__["__name__"]):
-                parts.append(_stamp(function.__globals__))
-        elif isinstance(value, ModuleType):
-            if _is_ours(value.__name__) and not hasattr(value, "__path__"):
-                parts.append(_stamp(vars(value)))
+    names = vars(sys.modules[module])
+    parts: list[Any] = [_OPTIONS, Path(names["__file__"]).read_bytes()]
+    for value in names.values():
+        if isinstance(value, FunctionType | ModuleType) or numba.extending.is_jitted(value):
+            home = value.__name__ if isinstance(value, ModuleType) else value.__module__
+            if home != module and _may_hold_kernels(home) and not hasattr(value, "__path__"):
+                parts.append(_stamp(home))
         elif isinstance(value, type):
             parts.append(getattr(value, "_fields", None))
         elif isinstance(value, Number | tuple) or hasattr(value, "dtype"):
             with suppress(TypeError):
                 parts.append(digest(value))
-    _stamps[name] = digest(parts)
-    return _stamps[name]
+    return digest(parts)
 
 
-@cache
-def _folder_for(sources: Path) -> Path:
-    """Where NUMBA_CACHE_DIR says, or beside the sources, or if they are read-only in our cache."""
-    from numba.core import config
-
-    if chosen := vars(config)["CACHE_DIR"]:
-        return Path(chosen, f"mdp_sr_{digest(str(sources))}")
-    try:
-        check_writable(sources / "__pycache__" / "kernel")
-    except InputError:
-        return kernel_folder() / digest(str(sources))
-    return sources / "__pycache__"
+def _may_hold_kernels(module: str | None) -> bool:
+    return module is not None and module.startswith("mdp_sr.") and not module.startswith(__package__)
 
 
-class _Locator:
-    """Numba's interface to the place of one kernel."""
-
-    def __init__(self, function: FunctionType, file: str) -> None:
-        self._function, self._py_file = function, file
-        self._folder = _folder_for(Path(file).parent)
-
-    @classmethod
-    def from_function(cls, function: FunctionType, file: str) -> "_Locator":
-        return cls(function, file)
-
-    def get_cache_path(self) -> str:
-        return str(self._folder)
-
-    def ensure_cache_path(self) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-
-    def get_source_stamp(self) -> str:
-        return _stamp(self._function.__globals__)
-
-    def get_disambiguator(self) -> str:
-        return str(self._function.__code__.co_firstlineno)
+def _checksum(file: Path) -> Path:
+    """An empty file, whose name holds the checksum. Runs that write at the same time cannot garble it."""
+    return file.with_name(f"{file.name}.{zlib.crc32(file.read_bytes()):08x}")
 
 
-def _take_over() -> None:
-    """Other packages' kernels stay as Numba has them."""
-    from numba.core import caching, dispatcher, event
-
-    class Located(caching.CompileResultCacheImpl):
-        _locator_classes = [_Locator]
-
-    class KernelCache(caching.FunctionCache):
-        """A kernel that cannot be read or written is compiled in each run."""
-
-        _impl_class = Located
-
-        def load_overload(self, *arguments: Any) -> Any:
-            with suppress(OSError):
-                return super().load_overload(*arguments)
-
-        def save_overload(self, *arguments: Any) -> None:
-            with suppress(OSError):
-                super().save_overload(*arguments)
-
-    class Progress(event.Listener):
-        """Compilations nest, and Numba's lock keeps them to one thread at a time."""
-
-        open: list[ExitStack] = []
-
-        def on_start(self, started: Any) -> None:
-            self.open.append(ExitStack())
-            if _is_ours((function := started.data["dispatcher"].py_func).__module__):
-                self.open[-1].enter_context(aside("Kernels", f"compiling {function.__name__}"))
-                if gc.isenabled():  # Compiling makes many objects and frees few. Looking takes a tenth of it.
-                    gc.disable()
-                    self.open[-1].callback(gc.enable)
-
-        def on_end(self, ended: Any) -> None:
-            self.open.pop().close()
-
-    event.register("numba:compile", Progress())
-    usual = caching.FunctionCache
-    vars(dispatcher)["FunctionCache"] = lambda function: (
-        KernelCache if _is_ours(function.__module__) else usual
-    )(function)
+def _write_checksums(folder: Path) -> None:
+    for file in folder.glob("*.nb[ic]"):
+        with suppress(OSError):
+            _checksum(file).touch()
 
 
-class _ImportWatcher:
-    """Finds no module. It waits for one that may hold kernels, since `--help` should not wait for Numba."""
+class _Compilations(event.Listener, threading.local):
+    """Numba takes its lock, compiles a kernel, saves it, and then lets the lock go. These steps nest."""
 
-    waiting = True
+    def __init__(self) -> None:
+        self._locks: list[ExitStack] = []
 
-    def find_spec(self, name: str, *_: Any) -> None:
-        if self.waiting and _is_ours(name) and name.split(".")[1] not in ("runtime", "cli", "__main__"):
-            self.waiting = False
-            _take_over()
+    def on_start(self, started: Any) -> None:
+        if started.kind == "numba:compiler_lock":
+            self._locks.append(ExitStack())
+        elif _may_hold_kernels((compiled := started.data["dispatcher"]).py_func.__module__):
+            until_saved = self._locks[-1]
+            until_saved.enter_context(aside("Kernels", f"compiling {compiled.py_func.__name__}"))
+            if folder := compiled.stats.cache_path:
+                until_saved.callback(_write_checksums, Path(folder))
+            if gc.isenabled():  # Compiling makes many objects and frees few. Looking takes a tenth of it.
+                gc.disable()
+                until_saved.callback(gc.enable)
+
+    def on_end(self, ended: Any) -> None:
+        if ended.kind == "numba:compiler_lock" and self._locks:
+            self._locks.pop().close()
 
 
-def manage_kernels() -> None:
-    """From now on `njit(cache=True)` anywhere in this package follows the rules above."""
-    if "numba" in sys.modules:
-        _take_over()
-    else:
-        sys.meta_path.insert(0, _ImportWatcher())
+_compilations = _Compilations()
+event.register("numba:compiler_lock", _compilations)
+event.register("numba:compile", _compilations)

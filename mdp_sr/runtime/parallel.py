@@ -1,6 +1,6 @@
 """Independent tasks on local cores or on a Dask cluster, through joblib."""
 
-import math
+import gc
 import multiprocessing
 import os
 import signal
@@ -87,6 +87,8 @@ def _map_on_workers(function: Callable[[Item], Result], items: list[Item], jobs:
         yield from _map_here(function, items)
         return
     else:
+        # loky replaces a worker that has grown by 300 MB, and warns of a leak. A large task does that.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning, "joblib")
         settings = {"backend": "loky", "n_jobs": count, "inner_max_num_threads": 1}
         task = partial(_run_task, os.getpid(), payload)
     calls = (joblib.delayed(task)(cloudpickle.dumps(item)) for item in items)
@@ -136,7 +138,16 @@ def _run_task(parent: int | None, function: bytes, item: bytes) -> bytes:
     finally:
         muted.reset(quiet)
         _in_worker.reset(inside)
+    if parent not in (None, os.getpid()):
+        _freeze_libraries()
     return cloudpickle.dumps((result, [(warning.category, str(warning.message)) for warning in caught]))
+
+
+@cache
+def _freeze_libraries() -> None:
+    """Without psutil, loky collects garbage every second, which is slow if it must look through Numba."""
+    gc.collect()
+    gc.freeze()
 
 
 @cache
@@ -144,11 +155,6 @@ def _follow(parent: int) -> None:
     """Leave Ctrl-C to the run that started this local worker, and end when that run is killed."""
     if os.getppid() != parent:
         return
-    from joblib.externals.loky import process_executor
-
-    # loky takes a worker that grows by 300 MB for a leak, warns, and replaces it. A large task does that.
-    # Without psutil it collects all garbage every second instead, which is slow with Numba loaded.
-    vars(process_executor)["_MEMORY_LEAK_CHECK_DELAY"] = math.inf
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:

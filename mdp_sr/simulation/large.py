@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.formula import Formula, call, name, number
 from mdp_sr.formula.logic import FALSE, TRUE, where
@@ -18,6 +17,7 @@ from mdp_sr.models import Model
 from mdp_sr.models.description import describe
 from mdp_sr.models.terms import ActionTerms, EventTerms
 from mdp_sr.runtime import InputError
+from mdp_sr.runtime.kernels import kernel
 from mdp_sr.simulation.tape import Tape, Wiring, redo
 from mdp_sr.solver.criterion import criterion_of
 from mdp_sr.solver.space import first_box
@@ -157,7 +157,7 @@ class Run:
         return math.nan if fault else cost / passed / (self._leak or 1.0), passed
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _advance(
     circuit: _Circuit,
     values: np.ndarray,
@@ -203,7 +203,7 @@ def _advance(
     return cost, passed, _FINE
 
 
-@njit(cache=True)
+@kernel
 def _chosen(options: np.ndarray, first: int, end: int, values: np.ndarray) -> int:
     """The allowed option with the lowest level or, if none has a level, the first. A fault is negative."""
     best, other, least, count, undefined = -1, -_STUCK, np.inf, 0, False
@@ -220,7 +220,7 @@ def _chosen(options: np.ndarray, first: int, end: int, values: np.ndarray) -> in
     return -_UNDEFINED if undefined and count > 1 else best if count else other
 
 
-@njit(cache=True)
+@kernel
 def _move(wiring: Wiring, moves: np.ndarray, bounds: np.ndarray, values: np.ndarray, new: np.ndarray) -> bool:
     """All new values are read before any is set."""
     for move in range(len(moves)):
@@ -235,7 +235,7 @@ def _move(wiring: Wiring, moves: np.ndarray, bounds: np.ndarray, values: np.ndar
     return True
 
 
-@njit(cache=True)
+@kernel
 def _exponential(streams: np.ndarray, event: int) -> float:
     """From SplitMix64 (Steele, Lea and Flood 2014), whose whole state is one number."""
     streams[event] += np.uint64(0x9E3779B97F4A7C15)

@@ -1,8 +1,8 @@
 """Simulation of two policies on common random numbers."""
 
 import numpy as np
-from numba import njit
 
+from mdp_sr.runtime.kernels import kernel
 from mdp_sr.solver.outcome import outcome_of
 from mdp_sr.solver.problem import Problem
 
@@ -35,7 +35,7 @@ def simulate_pair(
     return np.column_stack([mean, mean - margin, mean + margin])
 
 
-@njit(cache=True)
+@kernel
 def _run(
     target: np.ndarray,
     lump: np.ndarray,

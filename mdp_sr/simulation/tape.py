@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.formula import Formula, call, number
 from mdp_sr.formula.evaluation import lambertw
 from mdp_sr.formula.expression import distinct_parts
 from mdp_sr.runtime import InputError
+from mdp_sr.runtime.kernels import kernel
 
 _STEPS = (
     *("add", "sub", "mul", "div", "lt", "le", "eq", "where", "min", "max"),
@@ -90,7 +90,7 @@ def _in_steps(op: str, first: Formula, *rest: Formula) -> Formula:
     return found
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def redo(steps: np.ndarray, cells: np.ndarray, values: np.ndarray) -> None:
     for cell in cells:
         code = steps[cell, 0]
@@ -115,7 +115,7 @@ def redo(steps: np.ndarray, cells: np.ndarray, values: np.ndarray) -> None:
             values[cell] = _rarer(code, a, b)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _rarer(code: int, a: float, b: float) -> float:
     if code == _MIN:
         return np.minimum(a, b)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mdp_sr.solver.problem import Tables, kernel
+from mdp_sr.runtime.kernels import kernel
+from mdp_sr.solver.problem import Tables
 
 
 def option_values(tables: Tables, gains: np.ndarray, bias: np.ndarray) -> np.ndarray:

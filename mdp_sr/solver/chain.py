@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_sr.solver.problem import Tables, kernel
+from mdp_sr.runtime.kernels import kernel
+from mdp_sr.solver.problem import Tables
 
 
 class Chain(NamedTuple):

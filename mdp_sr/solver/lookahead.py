@@ -9,9 +9,9 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from mdp_sr.solver.problem import Tables, kernel
+from mdp_sr.runtime.kernels import kernel
+from mdp_sr.solver.problem import Tables
 from mdp_sr.solver.pulse import beat
 
 _MOST_TERMS = 20_000_000
@@ -125,7 +125,7 @@ def _flatten(tables: Tables, choosing: np.ndarray, has_choices: bool, equations:
     first_minimum[size], minima[minimum, 0], first_term[at] = minimum, at, term
 
 
-@njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _sweep(equations: Equations, gain: float, values: np.ndarray, rounds: int) -> None:
     """Down and up, `rounds` times. The spare values come after those of the states."""
     first_minimum, minima, first_term, cost, time, source, weight = equations

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_sr.runtime.kernels import kernel
 from mdp_sr.solver.chain import Chain, chain_of, classes
 from mdp_sr.solver.linear.elimination import Banded, eliminate, lay_out, substitute, substitute_transposed
 from mdp_sr.solver.linear.factors import Factors, factorise
-from mdp_sr.solver.problem import Problem, Tables, kernel
+from mdp_sr.solver.problem import Problem, Tables
 
 _NONE = np.empty(0)
 # In prices, a policy that never ends counts as running for this many of its steps.

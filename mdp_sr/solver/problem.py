@@ -16,16 +16,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.criterion import Criterion
 from mdp_sr.solver.moves import Clock, Option
 
 MAX_CELLS = 120_000_000
-
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-"""Numba compiles `np.zeros` and its like anew for each set of options, so the solver's kernels share one."""
 
 
 class Tables(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdp_sr.solver.problem import kernel
+from mdp_sr.runtime.kernels import kernel
 
 
 @kernel

@@ -15,7 +15,7 @@ import numpy as np
 from mdp_sr.models import Action, Model, States
 from mdp_sr.models.parts import listed
 from mdp_sr.models.whole import as_named
-from mdp_sr.solver.problem import kernel
+from mdp_sr.runtime.kernels import kernel
 from mdp_sr.solver.space import Box, Side, first_box, open_sides, state_count
 
 FAR_STATES = 50_000

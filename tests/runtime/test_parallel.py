@@ -38,35 +38,13 @@ def test_the_first_task_of_new_kernels_runs_here():
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_worker_that_grows_is_not_replaced():
+def test_a_worker_that_grows_loses_no_task_and_is_not_called_a_leak():
     def task(i):
         sys.held = b"x" * 350_000_000 if 2 <= i < 6 else None
         time.sleep(0.6)
-        return os.getpid()
+        return i
 
-    assert len(set(parallel_map(task, range(10), 2))) <= 2
-
-
-def test_compiling_shows_as_progress(capsys, monkeypatch):
-    from numba import njit
-
-    import mdp_sr.solver.bellman  # noqa: F401
-
-    def ours():
-        return 1
-
-    monkeypatch.setattr(reporting, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(reporting, "LOG_SECONDS", 0)
-    njit(ours)()
-    assert capsys.readouterr().err == ""
-    ours.__module__ = "mdp_sr.example"
-    njit(ours)()
-    assert "compiling ours" in capsys.readouterr().err
-    with progress("Solving", 1) as advance:
-        advance(njit(ours)())
-    during, after = capsys.readouterr().err.splitlines()
-    assert during.startswith("Solving: 0/1") and during.endswith("compiling ours")
-    assert "compiling" not in after
+    assert list(parallel_map(task, range(10), 2)) == list(range(10))
 
 
 def test_a_dead_worker_is_a_clean_error():

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.control.task import Task, uniform_in
+from mdp_sr.runtime.kernels import kernel
 
 _BLOCK = 128
 
@@ -36,7 +36,7 @@ class Acrobot(Task):
         return state, np.maximum(1 - distance, 0), distance < 1
 
 
-@njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _turn(sine: float, cosine: float, angle: float) -> tuple[float, float]:
     """Add a small angle. The series err by under 1e-12 up to 0.05, and unlike sin and cos they vectorise."""
     square = angle * angle
@@ -45,7 +45,7 @@ def _turn(sine: float, cosine: float, angle: float) -> tuple[float, float]:
     return sine * c + cosine * s, cosine * c - sine * s
 
 
-@njit(cache=True, fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _sin_cos(angle: float) -> tuple[float, float]:
     s, c = _turn(0.0, 1.0, _wrap(angle) / 128)
     for _ in range(7):
@@ -53,12 +53,12 @@ def _sin_cos(angle: float) -> tuple[float, float]:
     return s, c
 
 
-@njit(cache=True)
+@kernel
 def _wrap(angle: float) -> float:
     return angle - 2 * math.pi * np.rint(angle / (2 * math.pi))
 
 
-@njit(cache=True, error_model="numpy", fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _pull(w1: float, w2: float, s1: float, c1: float, s2: float, c2: float, u: float) -> tuple[float, float]:
     """The angular accelerations, from the speeds and the sines and cosines of the angles."""
     m11, m12, gravity = 3.0 + 2.0 * c2, 1.0 + c2, 9.81 * (s1 * c2 + c1 * s2)
@@ -68,7 +68,7 @@ def _pull(w1: float, w2: float, s1: float, c1: float, s2: float, c2: float, u: f
     return shoulder, f2 - m12 * shoulder
 
 
-@njit(cache=True, error_model="numpy", fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _advance(state: np.ndarray, torque: np.ndarray, substeps: int) -> np.ndarray:
     """0.1 s, in the defining 100 substeps or in fewer. Returns the distance from the upright rest."""
     dt = 0.1 / substeps

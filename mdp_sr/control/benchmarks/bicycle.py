@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.control.task import Task, uniform_in
+from mdp_sr.runtime.kernels import kernel
 
 SPEED, HEIGHT, WHEELBASE, RADIUS = 10 / 3.6, 0.94, 1.11, 0.34
 WHEEL_INERTIA = 1.7 * RADIUS**2
@@ -41,7 +41,7 @@ class Bicycle(Task):
         return state, np.where(fallen, -1.0, 0.0), fallen
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _advance(state: np.ndarray, shift: np.ndarray, torque: np.ndarray) -> None:
     """One step of 0.01 s."""
     spin = WHEEL_INERTIA * SPEED / RADIUS

@@ -5,9 +5,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.control.task import Task
+from mdp_sr.runtime.kernels import kernel
 
 _BLOCK = 256
 
@@ -29,7 +29,7 @@ class CarOnTheHill(Task):
         return state, reward, reward != 0
 
 
-@njit(cache=True, error_model="numpy", fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _advance(state: np.ndarray, force: np.ndarray) -> np.ndarray:
     """100 steps of ds/dt = (u - 9.81 H' - s^2 H' H'') / (1 + H'^2) on a hill of height H(p).
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.control.task import Task
+from mdp_sr.runtime.kernels import kernel
 
 UNHEALTHY = {"T1": 163573, "T2": 5, "T1s": 11945, "T2s": 46, "V": 63919, "E": 24}
 _BLOCK = 128
@@ -51,7 +51,7 @@ def _reward(state: np.ndarray, action: np.ndarray) -> np.ndarray:
     return 1000 * state[5] - 0.1 * state[4] - 20000 * (action**2).sum(axis=0)
 
 
-@njit(cache=True, error_model="numpy", fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _moved(x: Any, at: Any, drugs: Any, dt: float, real: Any) -> Any:
     """x + dt * (the rates of change at the state `at`), in the precision `real`."""
     t1, t2, t1s, t2s, v, e = at
@@ -71,7 +71,7 @@ def _moved(x: Any, at: Any, drugs: Any, dt: float, real: Any) -> Any:
     )
 
 
-@njit(cache=True, error_model="numpy", fastmath={"contract"})
+@kernel(fastmath={"contract"})
 def _advance(state: np.ndarray, action: np.ndarray, substeps: int) -> np.ndarray:
     """Five days, in the defining 5000 substeps or in fewer, in the precision of `state`."""
     count, real = state.shape[1], state.dtype.type

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.control.task import Task
+from mdp_sr.runtime.kernels import kernel
 
 
 class LeftOrRight(Task):
@@ -27,7 +27,7 @@ class LeftOrRight(Task):
         return state, reward, reward > 0
 
 
-@njit(cache=True)
+@kernel
 def _advance(x: np.ndarray, u: np.ndarray, w: np.ndarray) -> np.ndarray:
     reward = np.empty(x.size)
     for i in range(x.size):

@@ -4,9 +4,9 @@ import itertools
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.control.task import Task
+from mdp_sr.runtime.kernels import kernel
 
 
 class LinearPoint(Task):
@@ -25,7 +25,7 @@ class LinearPoint(Task):
         return state, _advance(state, action[0]), False
 
 
-@njit(cache=True)
+@kernel
 def _advance(state: np.ndarray, a: np.ndarray) -> np.ndarray:
     y, v, reward = state[0], state[1], np.empty(a.size)
     for i in range(a.size):

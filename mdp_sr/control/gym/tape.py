@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.formula.program import kernel
+from mdp_sr.runtime.kernels import kernel
 
 ADD, SUB, MUL, DIV, MOD, POW, ATAN2, SIN, COS, TAN, TANH, SQRT, EXP, LOG, ABS, FLOOR = range(16)
 LESS, AT_MOST, EQUAL, READ, WRITE, END = range(16, 22)

@@ -8,11 +8,11 @@ time; only those handed out are counted.
 import heapq
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.control.rollout import BANDIT, lane_limit
 from mdp_sr.control.search.arena import Arena
 from mdp_sr.evolution.table import Programs
+from mdp_sr.runtime.kernels import kernel
 
 ALPHA = 2.0
 CURVE_POINTS = 16
@@ -43,7 +43,7 @@ def run_bandit(arena: Arena, programs: Programs, budget: int, lookahead: bool) -
         arena.report(programs, np.lexsort((arms, -totals / plays)))
 
 
-@njit(cache=True)
+@kernel
 def _spend(
     most: int,
     queue: np.ndarray,
@@ -67,6 +67,6 @@ def _spend(
     return moves
 
 
-@njit(cache=True)
+@kernel
 def _index(total: np.ndarray, plays: np.ndarray) -> np.ndarray:
     return total / plays + ALPHA / plays

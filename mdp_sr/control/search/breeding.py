@@ -17,9 +17,10 @@ from mdp_sr.evolution.table import END, Programs, row_of, trees_of
 from mdp_sr.formula import call, name, number
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.evaluation import run
-from mdp_sr.formula.program import Program, constant, copied, joined, kernel, part, spliced, to_program
+from mdp_sr.formula.program import Program, constant, copied, joined, part, spliced, to_program
 from mdp_sr.policy.direct import Direct
 from mdp_sr.policy.task_form import TaskForm
+from mdp_sr.runtime.kernels import kernel
 
 DIGITS = 3
 SHAPES, FITTED_PROBES = 400, 64

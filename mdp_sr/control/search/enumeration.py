@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from mdp_sr.evolution.table import Programs, row_of
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.evaluation import apply_binary, apply_unary, run
 from mdp_sr.formula.program import Program
 from mdp_sr.runtime import progress
+from mdp_sr.runtime.kernels import kernel
 
 CONSTANTS = (1.0, 2.0, 3.0, 5.0, 7.0)
 BINARY = (op.ADD, op.SUB, op.MUL, op.DIV, op.MIN, op.MAX)
@@ -173,7 +173,7 @@ def _unseen(keys: np.ndarray, seen: set[int]) -> np.ndarray:
     return np.array(rows, np.int64)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _apply(code: int, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     if code < op.NEG:
         apply_binary(code, left, right, out)
@@ -181,7 +181,7 @@ def _apply(code: int, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> N
         apply_unary(code, left, out)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _block_values(code: int, left: np.ndarray, i: np.ndarray, right: np.ndarray, j: np.ndarray) -> np.ndarray:
     values = np.empty((i.size, left.shape[1]))
     for row in range(i.size):
@@ -192,7 +192,7 @@ def _block_values(code: int, left: np.ndarray, i: np.ndarray, right: np.ndarray,
     return values
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _block_keys(
     code: int, left: np.ndarray, i: np.ndarray, right: np.ndarray, j: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
@@ -203,7 +203,7 @@ def _block_keys(
     return keys
 
 
-@njit(cache=True)
+@kernel
 def _row_keys(codes: np.ndarray, operands: np.ndarray, flat: np.ndarray, weights: np.ndarray) -> np.ndarray:
     keys, best = np.empty(len(codes), np.uint64), np.empty(weights.shape[1])
     for row in range(len(codes)):
@@ -212,7 +212,7 @@ def _row_keys(codes: np.ndarray, operands: np.ndarray, flat: np.ndarray, weights
     return keys
 
 
-@njit(cache=True)
+@kernel
 def _policy_keys(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     keys, best = np.empty(len(values), np.uint64), np.empty(weights.shape[1])
     for row in range(len(values)):
@@ -220,7 +220,7 @@ def _policy_keys(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return keys
 
 
-@njit(cache=True)
+@kernel
 def _key(index: np.ndarray, best: np.ndarray, weights: np.ndarray) -> np.uint64:
     """The sum of the random weights of the best actions. Where none is valid, all are best."""
     actions, probes = weights.shape
@@ -239,7 +239,7 @@ def _key(index: np.ndarray, best: np.ndarray, weights: np.ndarray) -> np.uint64:
     return key
 
 
-@njit(cache=True)
+@kernel
 def _hashes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     bits, factors = values.view(np.uint64), weights.ravel()
     hashes = np.empty(len(values), np.uint64)

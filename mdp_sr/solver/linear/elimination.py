@@ -6,16 +6,15 @@ Classes are solved one at a time, so a transient state that is a class of its ow
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from mdp_sr.runtime.kernels import kernel
 from mdp_sr.solver.chain import Chain
-from mdp_sr.solver.problem import kernel
 
 # Smaller numbers would turn denormal, which is slow.
 _TINY = 1e-280
 
 # Reordering sums lets them vectorise. NaN and infinity keep their meaning.
-_vectorised = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_vectorised = kernel(fastmath={"reassoc", "contract"})
 
 
 class Layout(NamedTuple):
@@ -90,13 +89,13 @@ def lay_out(first: np.ndarray, successor: np.ndarray, member: np.ndarray, anchor
     return Layout(order, row_of, block, left, offset, work, moves)
 
 
-@njit(inline="always")
+@kernel(inline="always")
 def _add_multiple(out: np.ndarray, at: int, weight: float, source: np.ndarray, begin: int, end: int) -> None:
     for step in range(end - begin):
         out[np.uint64(at + step)] += weight * source[np.uint64(begin + step)]
 
 
-@njit(inline="always")
+@kernel(inline="always")
 def _dot(vector: np.ndarray, at: int, source: np.ndarray, begin: int, end: int) -> float:
     total = 0.0
     for step in range(end - begin):

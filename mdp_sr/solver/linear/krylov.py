@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
+from mdp_sr.runtime.kernels import kernel
 from mdp_sr.solver.pulse import beat
 
 _ACCURACY = 2e-14
@@ -21,7 +21,7 @@ _LEAST_COSINE = 0.7
 # Python must get its turn this often, to show progress and to see Ctrl-C.
 _ROWS_AT_A_TIME = 4_000_000
 
-_kernel = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_kernel = kernel(fastmath={"reassoc", "contract"})
 
 
 class _Triangle(NamedTuple):
@@ -123,7 +123,7 @@ def _split(
     return _Triangle(starts[0], columns[0], weights[0]), _Triangle(starts[1], columns[1], weights[1])
 
 
-@njit(cache=True)
+@kernel
 def _forward(lower: _Triangle, right: np.ndarray, out: np.ndarray) -> None:
     first, column, weight = lower
     for row in range(right.size):
@@ -133,7 +133,7 @@ def _forward(lower: _Triangle, right: np.ndarray, out: np.ndarray) -> None:
         out[row] = total
 
 
-@njit(cache=True)
+@kernel
 def _backward(upper: _Triangle, right: np.ndarray, out: np.ndarray) -> None:
     first, column, weight = upper
     for step in range(right.size):
