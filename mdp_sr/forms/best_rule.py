@@ -19,7 +19,7 @@ from mdp_sr.models import Model, model_of, outputs_of
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.bound import least_cost
 from mdp_sr.solver.methods import Method
-from mdp_sr.solver.phases import durations_of, memoryless
+from mdp_sr.solver.phases import durations_of
 from mdp_sr.solver.space import MAX_STATES, Box, Side, Space, box_text, space_of
 from mdp_sr.solver.widening import settled_optimum
 
@@ -48,8 +48,8 @@ def all_seeing_cost(instance: Model, solution: Solution) -> float:
     coster, source = Coster(instance, solution.box), space_of(solution.box)
 
     class Stage:
-        def __init__(self, stand_in: Model, box: Box, previous: object) -> None:
-            self.system = system = Controls(stand_in, box)
+        def __init__(self, box: Box, previous: object) -> None:
+            self.system = system = Controls(instance, box)
             self.optimum = least_cost(
                 system, system.decisions(coster.spread(solution.levels, source, system))
             )
@@ -62,8 +62,7 @@ def all_seeing_cost(instance: Model, solution: Solution) -> float:
 
     costs = []
     for system in coster.systems:
-        solve_on = functools.partial(Stage, system.instance)
-        confirmed, wide = settled_optimum(system.instance, solve_on, first=system.space.box)
+        confirmed, wide = settled_optimum(instance, Stage, first=system.space.box)
         costs.append(wide.optimum.outcome.cost if confirmed else math.nan)
     return float(np.minimum(extrapolated(costs), solution.cost))
 
@@ -86,8 +85,7 @@ class _Search:
             outputs_of(model_of(instance)),
             most_states,
         )
-        plain = memoryless(instance)
-        confirmed, wide = settled_optimum(plain, functools.partial(Answer, plain, method), most_states)
+        confirmed, wide = settled_optimum(instance, functools.partial(Answer, instance, method), most_states)
         answer = confirmed or wide
         box = answer.system.space.box
         # A box on which nothing settled is large, and no guide.

@@ -10,8 +10,8 @@ from mdp_sr.forms.controls import Controls
 from mdp_sr.forms.form import Levels
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model
-from mdp_sr.solver.phases import CRUDER_WEIGHTS, WEIGHTS, stand_ins
-from mdp_sr.solver.space import MAX_STATES, Box, Space, first_box, open_sides, widened
+from mdp_sr.solver.phases import CRUDER_WEIGHTS, WEIGHTS, phase_boxes
+from mdp_sr.solver.space import MAX_STATES, Box, Space, open_sides, widened
 from mdp_sr.solver.widening import Costing
 
 _MISS = 300.0
@@ -26,7 +26,7 @@ def charge(miss: np.ndarray | float) -> np.ndarray:
 
 
 def extrapolated(values: Sequence[float], weights: np.ndarray = WEIGHTS) -> float:
-    """The value for an instance, from those of its stand-ins."""
+    """The value for an instance, from those of its expansions into phases."""
     if len(values) == 1:
         return float(values[0])
     if not all(map(math.isfinite, values)):
@@ -35,7 +35,7 @@ def extrapolated(values: Sequence[float], weights: np.ndarray = WEIGHTS) -> floa
 
 
 class Verdict:
-    """How one rule does on one instance. It has a Costing for each stand-in, the finest last."""
+    """How one rule does on one instance. It has a Costing for each expansion into phases, the finest last."""
 
     def __init__(self, instance: Model, costings: list[Costing[Controls]]) -> None:
         self._instance, self.costings, self.finest = instance, costings, costings[-1]
@@ -95,7 +95,7 @@ class Coster:
     def __init__(self, instance: Model, box: Box = (), most_states: float = MAX_STATES) -> None:
         self.instance, self._most_states = instance, most_states
         self.systems = [
-            Controls(each, widened(first_box(each), open_sides(box))) for each in stand_ins(instance)
+            Controls(instance, widened(first, open_sides(box))) for first in phase_boxes(instance)
         ]
         bounds = (limit.bound.evaluate(instance.values) for limit in instance.declared_limits())
         self._has_rare_bound = any(abs(bound) < _RARE for bound in bounds)
@@ -114,11 +114,11 @@ class Coster:
         return self._verdict(lambda system: self.spread(levels, source, system), confirm)
 
     def spread(self, levels: Levels, source: Space, system: Controls) -> Levels:
-        """Those levels in each row of a stand-in."""
+        """Those levels in each row of a system."""
         return {key: levels[key][self.rows_in(source, system, key)] for key in system.grids}
 
     def rows_in(self, source: Space, system: Controls, key: str) -> np.ndarray:
-        """For each row of a stand-in, the nearest row over the visible variables of `source`."""
+        """For each row of a system, the nearest row over the visible variables of `source`."""
         rows = source.nearest_rows(
             {name: system.grids[key][name] for name in self.instance.thresholds[key].over}
         )

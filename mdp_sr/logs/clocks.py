@@ -9,7 +9,7 @@ import numpy as np
 from mdp_sr.models import Event, Mode, Model
 from mdp_sr.runtime import InputError, match_name
 from mdp_sr.solver.build import model_errors
-from mdp_sr.solver.phases import durations_of, memoryless
+from mdp_sr.solver.phases import durations_of
 from mdp_sr.solver.space import first_box
 from mdp_sr.solver.system import System
 
@@ -24,7 +24,7 @@ class Law(NamedTuple):
 
 def plain_system(instance: Model) -> System:
     """The instance without phases, or an error if it is of a kind that no log can drive."""
-    system = System(memoryless(instance), first_box(instance))
+    system = System(instance, first_box(instance))
     if any(event.probability is not None for event in _listed_events(system)):
         raise InputError(f"{instance.name} runs in periods, and a log in continuous time: give it rates")
     if system.problem.criterion.total:

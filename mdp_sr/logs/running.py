@@ -14,7 +14,7 @@ from mdp_sr.models import Model, PerEvent
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.runtime import InputError, progress
 from mdp_sr.solver.build import model_errors
-from mdp_sr.solver.phases import durations_of, memoryless
+from mdp_sr.solver.phases import durations_of
 from mdp_sr.solver.space import MAX_STATES, Box, box_text, first_box, open_sides, state_count, widened
 
 MAX_STEPS = 1_000_000_000
@@ -49,6 +49,11 @@ class Runner:
 
     def __init__(self, instance: Model, policy: ThresholdPolicy, box: Box = ()) -> None:
         self._instance, self._policy, self._durations = instance, policy, durations_of(instance)
+        for event, duration in self._durations.items():
+            if duration.scv != 1 and np.max(duration.servers) > 1:
+                raise InputError(
+                    f"replay cannot draw times for several servers of {event!r}: give it an scv of 1"
+                )
         self._build(widened(first_box(instance), open_sides(box)))
 
     def run(self, drive: Drive, seed: np.random.SeedSequence, blocks: int = BLOCKS) -> Run:
@@ -64,7 +69,7 @@ class Runner:
         return outcome
 
     def _build(self, box: Box) -> None:
-        self._system = system = Controls(memoryless(self._instance), box)
+        self._system = system = Controls(self._instance, box)
         problem, tables, space = system.problem, system.problem.tables, system.space
         chosen = system.decisions(system.levels_of(self._policy.expanded, self._policy.rounding))
         self._post = post = problem.post_states(chosen)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from mdp_sr.runtime import InputError
@@ -125,14 +126,21 @@ class Action:
 class Duration:
     """The time to an event, in place of its rate: a `mean`, and an `scv`, the variance over the mean squared.
 
-    An scv of 0 is a fixed time, and 1 an exponential one. It is one clock, which starts afresh when the
-    event happens. While the event cannot happen the clock pauses or, with `restart`, goes back to zero.
+    An scv of 0 is a fixed time, and 1 an exponential one. It is a clock for each of the `servers` at work,
+    such as np.minimum(s.n, c). The event happens when one ends, and that one starts afresh. While the event
+    cannot happen the clocks pause or, with `restart`, go back to zero.
     """
 
     mean: ArrayLike
     scv: float = 1.0
     _: KW_ONLY
     restart: bool = False
+    servers: ArrayLike = 1
+
+    @property
+    def rate(self) -> Any:
+        """Of the event, if the times were exponential."""
+        return np.divide(self.servers, self.mean)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula.expression import distinct_parts
+from mdp_sr.formula.logic import TRUE
 from mdp_sr.runtime import InputError
 
 ARGUMENT = "_argument"
@@ -34,7 +35,7 @@ class EventTerms(NamedTuple):
     name: str
     when: Formula
     rate: Formula
-    """Or the probability, if it is `per_period`. For a Duration, one over the mean."""
+    """Or the probability, if it is `per_period`. For a Duration, its servers over its mean."""
     scv: Formula
     """1 unless it has a Duration."""
     to: dict[str, Formula]
@@ -45,6 +46,8 @@ class EventTerms(NamedTuple):
     timed: bool
     """Whether it has a Duration."""
     restart: bool
+    servers: Formula = TRUE
+    """The clocks of its Duration that run at once, and otherwise 1."""
     span: tuple[Formula, Formula] | None = None
     each: bool = False
 

@@ -131,10 +131,9 @@ def _table(
 ) -> tuple[Any, np.ndarray]:
     """The Controls of an instance, and their table of decisions. Only this way to decide loads the solver."""
     from mdp_sr.forms.controls import Controls
-    from mdp_sr.solver.phases import memoryless
     from mdp_sr.solver.space import first_box, open_sides, widened
 
-    instance = memoryless(model(**dict(zip(model.parameters, point, strict=True))))  # No rule sees a phase.
+    instance = model(**dict(zip(model.parameters, point, strict=True)))
     box = first_box(instance)
     starts = {axis.name: abs(axis.start) for axis in box}
     controls = Controls(instance, widened(box, {side: reach + starts[side[0]] for side in open_sides(box)}))

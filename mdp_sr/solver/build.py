@@ -8,23 +8,58 @@ import math
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Real
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from mdp_sr.models import Action, Event, Model
+from mdp_sr.models import Action, Duration, Event, Model
 from mdp_sr.runtime import InputError
 from mdp_sr.solver import rows
-from mdp_sr.solver.criterion import criterion_of
+from mdp_sr.solver.criterion import Criterion, criterion_of
 from mdp_sr.solver.moves import Clock, Option
 from mdp_sr.solver.problem import Problem, assemble, check_cells
 from mdp_sr.solver.space import Space
 
+MOST_SCV = 1e4
+
+
+class Moves(NamedTuple):
+    """What `assemble` takes."""
+
+    actions: list[Option]
+    running: np.ndarray
+    clocks: list[Clock]
+    start: int
+    criterion: Criterion
+    blocked: np.ndarray
+
 
 def build(instance: Model, space: Space) -> Problem:
+    """With every Duration exponential."""
+    return assemble(*moves_of(instance, space))
+
+
+def moves_of(instance: Model, space: Space) -> Moves:
     with model_errors(instance):
-        return _Builder(instance, space).problem()
+        return _Builder(instance, space).moves()
+
+
+def durations_in(events: Iterable[Any]) -> dict[str, Duration]:
+    """By the name of the event."""
+    found: dict[str, Duration] = {}
+    for event in events:
+        if isinstance(duration := getattr(event, "rate", None), Duration):
+            if not (isinstance(duration.scv, Real) and 0 <= duration.scv <= MOST_SCV):
+                raise InputError(
+                    f"the scv of event {event.name!r} is {duration.scv!r:.40}: "
+                    f"give one number from 0 to {MOST_SCV:,.0f}"
+                )
+            if found.setdefault(event.name, duration).scv != duration.scv:
+                raise InputError(f"the events named {event.name!r} share a clock: give them one scv")
+    return found
 
 
 @contextmanager
@@ -55,12 +90,14 @@ class _Builder:
         self.blocked = np.zeros(space.size, bool)
         self.option_count = 0
 
-    def problem(self) -> Problem:
+    def moves(self) -> Moves:
         instance, states = self.instance, self.space.states()
         declared = self.listed(instance.actions(states), Action, "actions") or [Action("")]
         actions = self.decision(declared, self.under_way, self.space.index, 0.0, "")
         events = self.listed(instance.events(states), Event, "events")
         discrete = self.is_discrete(events)
+        if (timed := durations_in(events)) and instance.has_queues:
+            raise InputError(f"a model with queues can have no Duration: give {min(timed)!r} a rate")
 
         # Time passes only in the states that some action leads to, so only there must events make sense.
         reached: dict[str, np.ndarray] = {}
@@ -88,7 +125,7 @@ class _Builder:
             clocks = self.counted_down(clocks, self.left, criterion.factor)
             actions.append(Option("", np.where(self.under_way, -1, self.space.index)))
             running = np.vstack([running, np.zeros(self.space.size)])
-        return assemble(actions, running, clocks, self.space.start, criterion, self.blocked)
+        return Moves(actions, running, clocks, self.space.start, criterion, self.blocked)
 
     def counted_down(self, clocks: list[Clock], left: str, factor: float) -> list[Clock]:
         """Every event takes a period off the horizon, and the last one pays the final cost."""
@@ -144,7 +181,11 @@ class _Builder:
             positions = frozenset(k for k, action in enumerate(actions) if names_of(action) & set(during))
         live = self.within(live, event.when, what)
         speed = f"the {'probability' if discrete else 'rate'} of {what}"
-        rate = live * self.numbers(event.probability if discrete else event.rate, live, speed)
+        given, duration = event.probability if discrete else event.rate, None
+        if isinstance(event.rate, Duration):
+            duration = self.duration(event.rate, live, what)
+            given, live = duration.rate, np.greater(duration.servers, 0)
+        rate = live * self.numbers(given, live, speed)
         if rate[rate.argmin()] < 0:
             self.fail(rate < 0, f"{speed} is {rate[np.argmax(rate < 0)]:g}", "it cannot be negative")
         live = rate > 0
@@ -152,12 +193,21 @@ class _Builder:
         target, _ = self.move(event.to, live, self.space.index, what)
         choices = self.listed(event.choose, Action, f"choose of {what}")
         if not choices:
-            return Clock(event.name, rate, [Option("", target, lump)], positions)
+            return Clock(event.name, rate, [Option("", target, lump)], positions, duration)
         if any(not _is_zero(choice.cost_rate) and np.any(choice.cost_rate) for choice in choices):
             raise InputError(f"an action at {what} has a cost_rate: use cost, or decide in actions(self, s)")
         options = self.decision(choices, live, target, lump, f" at {what}", event.to)
         np.copyto(options[0].target, self.space.index, where=~live)
-        return Clock(event.name, rate, options, positions)
+        return Clock(event.name, rate, options, positions, duration)
+
+    def duration(self, given: Duration, live: np.ndarray, what: str) -> Duration:
+        servers = live * self.numbers(given.servers, live, f"the number of servers of {what}")
+        if (wrong := (servers < 0) | (servers != np.floor(servers))).any():
+            self.fail(wrong, f"{what} has {servers[wrong][0]:g} servers", "give a whole number from 0")
+        mean = self.shaped(given.mean, f"the mean of {what}")
+        if (wrong := (servers > 0) & ~(mean > 0)).any():
+            self.fail(wrong, f"the mean of {what} is not positive", "mend it, or rule that out with when=")
+        return replace(given, servers=np.where(mean < np.inf, servers, 0).astype(np.int64))
 
     def decision(
         self,

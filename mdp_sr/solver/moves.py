@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_sr.models import Duration
+
 
 class Option(NamedTuple):
     name: str
@@ -20,3 +22,5 @@ class Clock(NamedTuple):
     rate: np.ndarray | float
     options: Sequence[Option]
     actions: frozenset[int] | None = None
+    duration: Duration | None = None
+    """With the servers at work in each state, which are 0 where the event cannot happen."""

@@ -1,35 +1,35 @@
-"""Durations as exponential phases, in a stand-in for the instance that the solver takes like any other.
+"""The phase-type expansion: each Duration becomes exponential phases, and nothing else changes.
 
-A stand-in hides nothing: its thresholds range over the phases and the hidden variables too. A rule that
-may not see them has the same level for all their values.
+The model is asked about its own states only. Its moves are then repeated for each value of one more
+variable, the last of the box, which holds each clock's phases and the action in force. On a box without
+that variable every Duration is exponential.
 """
 
-import copy
 import functools
+import itertools
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from numbers import Real
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_sr.models import Action, Duration, Event, Model, State, States
-from mdp_sr.models.model import with_curve_variables
+from mdp_sr.models import Duration, Model
 from mdp_sr.models.parts import listed
-from mdp_sr.models.whole import as_named
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.build import build, model_errors, names_in
-from mdp_sr.solver.scout import Ladder
-from mdp_sr.solver.space import first_box, space_of
+from mdp_sr.solver.build import Moves, durations_in, model_errors, moves_of
+from mdp_sr.solver.chain import reachable
+from mdp_sr.solver.moves import Clock, Option
+from mdp_sr.solver.problem import Problem, assemble, check_cells
+from mdp_sr.solver.space import Axis, Box, Space, first_box, space_of
 
-MOST_SCV = 1e4
 _ADDED_SCVS = (1 / 8, 1 / 16, 1 / 32)
-"""An scv below the last of these is reached by extrapolation, since k phases have one of 1/k."""
+LEAST_SCV = _ADDED_SCVS[-1]
+"""A smaller scv is reached by extrapolation, since k phases have one of 1/k."""
 WEIGHTS, CRUDER_WEIGHTS = np.array([1 / 3, -2, 8 / 3]), np.array([0, -1, 2])
 """Of the results at those scvs: the parabola through them at 0, and the line through the last two."""
-_HELD = "action in force"
-# At this rate an event offers its choice in every phase, so that `taken` does not depend on the phase.
+MOST_SPREADS = 1000
+"""The ways to spread one Duration's servers over its phases. The work grows with their cube."""
+# At this rate an event offers its choice in every phase, so that a price on `taken` can be charged there.
 _NEXT_TO_NEVER = 1e-30
 
 
@@ -58,144 +58,257 @@ def law_of(scv: float) -> Law:
 
 
 def durations_of(instance: Model) -> dict[str, Duration]:
-    """By event, as they are in the start state."""
-    start = Ladder(
-        **{axis.name: as_named(axis.labels, np.array([axis.start])) for axis in first_box(instance)}
-    )
-    found: dict[str, Duration] = {}
+    """By event, on the first box."""
+    if instance.has_queues:  # The builder refuses their Durations, and their box may be past all limits.
+        return {}
+    states = space_of(first_box(instance)).states()
     with model_errors(instance):
-        for event in listed(instance.events(start) or ()):
-            if not isinstance(duration := getattr(event, "rate", None), Duration):
-                continue
-            if instance.has_queues:
-                raise InputError(f"a model with queues can have no Duration: give {event.name!r} a rate")
-            if not (isinstance(duration.scv, Real) and 0 <= duration.scv <= MOST_SCV):
-                raise InputError(
-                    f"the scv of event {event.name!r} is {duration.scv!r:.40}: "
-                    f"give one number from 0 to {MOST_SCV:,.0f}"
-                )
-            if found.setdefault(event.name, duration).scv != duration.scv:
-                raise InputError(f"the events named {event.name!r} share a clock: give them one scv")
-    return found
+        return durations_in(listed(instance.events(states) or ()))
 
 
-def memoryless(instance: Model) -> Model:
-    """A stand-in in which every Duration is exponential."""
-    return _stand_in(instance, dict.fromkeys(durations_of(instance), law_of(1.0)), ())
+def phase_boxes(instance: Model) -> list[Box]:
+    """The first box, with the phases if there are any. A nearly fixed time has three, to extrapolate from."""
+    box, scvs = first_box(instance), {duration.scv for duration in durations_of(instance).values()}
+    if scvs <= {1}:
+        return [box]
+    added = _ADDED_SCVS if min(scvs) < LEAST_SCV else (0.0,)
+    return [(*box, Axis("the phases", 0, 0, 0, added_scv=scv)) for scv in added]
 
 
-def stand_ins(instance: Model) -> list[Model]:
-    """The instance itself if it needs none, and otherwise one, or three from which to extrapolate."""
-    scvs = {name: duration.scv for name, duration in durations_of(instance).items()}
-    if not scvs and not any(variable.hidden for variable in instance.variables.values()):
-        return [instance]
-    interrupts = set(scvs.values()) - {1} and type(instance).actions is not Model.actions
-    held = _interrupted_actions(memoryless(instance)) if interrupts else ()
-    fine = {name for name, scv in scvs.items() if scv < _ADDED_SCVS[-1]}
-    return [
-        _stand_in(instance, {name: law_of(scv + added * (name in fine)) for name, scv in scvs.items()}, held)
-        for added in (_ADDED_SCVS if fine else (0.0,))
-    ]
+def expanded(instance: Model, box: Box) -> tuple[Space, Problem]:
+    """The problem on a box, and its states. The axis of the phases gets the size that this box needs."""
+    added = box[-1].added_scv
+    space = space_of(box if added is None else box[:-1])
+    moves = moves_of(instance, space)
+    general = {clock.name for clock in moves.clocks if clock.duration and clock.duration.scv != 1}
+    if general and (late := general - durations_of(instance).keys()):
+        raise InputError(
+            f"{instance!r}: event {min(late)!r} has a Duration only in some boxes: always yield it"
+        )
+    with model_errors(instance):
+        if added is None or not general:
+            return space, assemble(*moves)
+        expansion = _Expansion(instance, space, moves, added)
+        return space_of((*space.box, box[-1]._replace(high=expansion.size - 1))), expansion.problem()
 
 
-def _interrupted_actions(instance: Model) -> tuple[str, ...]:
-    """The actions that must stay in force through a change of phase, which is no occasion to decide.
+@functools.lru_cache(maxsize=32)
+def _spreads(phases: int, servers: int) -> np.ndarray:
+    """Each way to spread servers over phases, by its occupied phases from the last. Idle ones are in phase 0.
 
-    The others need no memory: deciding again where they lead pays nothing, and changes nothing.
+    [occupied phase, field, way]: the phase, its servers, and the way once one has moved on, or has ended.
     """
-    problem = build(instance, space_of(first_box(instance)))
-    tables, states, actions = problem.tables, np.arange(problem.size), problem.options_of(0)
-    target, lump = tables.target[actions], tables.lump[actions]
-    allowed, acts = target >= 0, (target >= 0) & ((target != states) | (lump != 0))
-    only = np.where((allowed.sum(axis=0) == 1) & ~acts.any(axis=0), allowed.argmax(axis=0), -1)
-    held = []
-    for action in actions:
-        post = target[action, acts[action]]
-        same = tables.running[only[post], post] == tables.running[action, acts[action]]
-        if not ((only[post] >= 0) & same & (tables.group[only[post]] == tables.group[action])).all():
-            held.append(problem.names[action])
-    return tuple(dict.fromkeys(held))
+    ways = list(itertools.combinations_with_replacement(range(phases), servers))
+    numbers = {way: number for number, way in enumerate(ways)}
+    table = np.zeros((min(phases, servers), 4, len(ways)), np.int32)
+    for number, way in enumerate(ways):
+        for slot, phase in enumerate(sorted(set(way), reverse=True)):
+            others = way[: way.index(phase)] + way[way.index(phase) + 1 :]
+            after = (numbers[tuple(sorted((*others, new)))] for new in ((phase + 1) % phases, 0))
+            table[slot, :, number] = phase, way.count(phase), *after
+    return table
 
 
-def _stand_in(instance: Model, laws: Mapping[str, Law], held: tuple[str, ...]) -> Model:
-    sizes = {_phase(name): law.onward.size for name, law in laws.items()} | {_HELD: len(held) + 1}
-    stand_in = copy.copy(instance)
-    model: Any = type(instance)
-    stand_in.__class__ = _with_variables(model, tuple(item for item in sizes.items() if item[1] > 1))
-    thresholds = with_curve_variables(instance.thresholds, stand_in.variables)
-    vars(stand_in).update(_laws=laws, _held=held, thresholds=thresholds)
-    return stand_in
+class _Timer:
+    """The clock that the events of one name share. It counts its servers in each phase."""
+
+    def __init__(self, name: str, moves: Moves, added_scv: float) -> None:
+        timed = [(c, c.duration) for c in moves.clocks if c.name == name and c.duration]
+        self.name, self.restart = name, any(duration.restart for _, duration in timed)
+        scv = timed[0][1].scv
+        self.nearly_fixed = scv < LEAST_SCV
+        self.law = law_of(scv + added_scv if self.nearly_fixed else scv)
+        self.busy = np.zeros(moves.running.shape, np.int64)
+        """[action, state after it]: the servers at work."""
+        for clock, duration in timed:
+            actions = slice(None) if clock.actions is None else list(clock.actions)
+            self.busy[actions] = np.maximum(self.busy[actions], duration.servers)
+        self.servers, phases = max(int(self.busy.max()), 1), self.law.onward.size
+        if math.comb(self.servers + phases - 1, self.servers) > MOST_SPREADS:
+            fits = max(k for k in range(1, phases) if math.comb(self.servers + k - 1, k - 1) <= MOST_SPREADS)
+            fix = f"an scv of at least 1/{fits}" if fits > 1 else "an scv of 1"
+            raise InputError(
+                f"{self.servers:,} servers of event {name!r} can be in over {MOST_SPREADS:,} combinations of "
+                f"phases at an scv of {scv:g}: use fewer servers, or {fix}"
+            )
+        self.spreads = _spreads(phases, self.servers)
 
 
-def _phase(event: str) -> str:
-    return f"{event} phase"
+class _Expansion:
+    """Arrays are [state of the model, value of the phases], and flat in that order."""
 
+    def __init__(self, instance: Model, space: Space, moves: Moves, added_scv: float) -> None:
+        self.space, self.moves = space, moves
+        names = dict.fromkeys(c.name for c in moves.clocks if c.duration and c.duration.scv != 1)
+        self.timers = [_Timer(name, moves, added_scv) for name in names]
+        self.holds, self.held = _held_actions(instance, space, moves, self.timers)
+        sizes = [len(self.held) + 1, *(timer.spreads.shape[2] for timer in self.timers)]
+        self.size = math.prod(sizes)
+        self.hold_stride = self.size // sizes[0]
+        check_cells(len(moves.actions) + len(moves.clocks), space.size * self.size)
+        self.values = np.arange(self.size, dtype=np.int32)
+        self.hold, *ways = np.unravel_index(self.values, sizes)
+        self.way = dict(zip(names, ways, strict=True))
+        self.stride = {name: math.prod(sizes[k + 2 :]) for k, name in enumerate(names)}
+        self.released = self.values % self.hold_stride
+        """The same phases with no action in force, as any event of the model leaves them."""
 
-@functools.lru_cache(maxsize=256)
-def _with_variables(model: Any, sizes: tuple[tuple[str, int], ...]) -> type[Model]:
-    members: dict[str, Any] = {name: State(0, size - 1) for name, size in sizes}
-    for name, variable in model.variables.items():
-        members[name] = copy.copy(variable)
-        vars(members[name])["hidden"] = False
-    members["events"] = lambda self, s: _events(listed(model.events(self, s)), s, self._laws, self._held)
-    members["actions"] = lambda self, s: _actions(self, model, s)
-    derived: Any = type(model.__name__, (model,), members | {"__module__": model.__module__})
-    derived.name = model.name
-    return derived
+    def problem(self) -> Problem:
+        moves = self.moves
+        actions, running, prepaid = self._actions()
+        events = [event for clock in moves.clocks for event in self._events(clock)]
+        changes = [change for clock in moves.clocks for change in self._changes_of_phase(clock)]
+        blocked = np.repeat(moves.blocked, self.size)
+        problem = assemble(
+            actions, running, events + changes, moves.start * self.size, moves.criterion, blocked
+        )
+        if prepaid.any():
+            _prepay(problem, range(len(events), len(events) + len(changes)), np.repeat(prepaid, self.size, 1))
+        self._check(problem)
+        return problem
 
+    def _actions(self) -> tuple[list[Option], np.ndarray, np.ndarray]:
+        """The model's actions, and then the one option that is left while each kind of them is held.
 
-def _events(events: list[Any], s: States, laws: Mapping[str, Law], held: tuple[str, ...]) -> Iterator[Event]:
-    resets = {}
-    for name, clock in _restarting(events, s).items():
-        running = np.logical_or.reduce(np.broadcast_arrays(*(event.when for event in clock)))
-        resets[name] = np.where(running, getattr(s, name), 0)
-    for event in events:
-        if not isinstance(event, Event):  # The builder will say so.
-            yield event
-            continue
-        to = {**event.to, **resets, **({_HELD: 0} if held else {})}
-        if isinstance(event.rate, Duration):
-            if event.name not in laws:
-                raise InputError(f"event {event.name!r} has a Duration only in some boxes: always yield it")
-            law, name, mean = laws[event.name], _phase(event.name), np.asarray(event.rate.mean, float)
-            if np.any(~(mean > 0) & np.asarray(event.when, bool)) and not isinstance(s, Ladder):
+        With their cost rates, and the part of each that the state which holds it cannot tell.
+        """
+        moves, holds = self.moves, self.holds
+        actions, states = np.nonzero(holds)
+        places = (
+            holds[actions, states],
+            np.array([action.target for action in moves.actions])[actions, states],
+        )
+        entered, rates = np.zeros((2, len(self.held) + 1, self.space.size))
+        entered[places], rates[places] = 1, moves.running[actions, states]
+        prepaid = np.zeros(holds.shape)
+        prepaid[actions, states] = moves.running[actions, states] - rates[places]
+        in_force = entered[self.hold].T > 0
+        options = []
+        for number, action in enumerate(moves.actions):
+            phases = self.released + self.hold_stride * holds[number, :, None]
+            for timer in (timer for timer in self.timers if timer.restart):
+                stopped = timer.busy[number, action.target, None] == 0
+                phases = phases - stopped * self.way[timer.name] * self.stride[timer.name]
+            options.append(self._option(action, phases, ~in_force))
+        for kind, (_, stay) in enumerate(self.held, 1):
+            options.append(self._option(stay, self.values, in_force & (self.hold == kind)))
+        return options, np.repeat(np.vstack([moves.running, rates[1:]]), self.size, axis=1), prepaid
+
+    def _option(self, option: Option, phases: np.ndarray, allowed: Any = True) -> Option:
+        target = option.target[:, None]
+        target = np.where(allowed & (target >= 0), target * self.size + phases, -1).ravel()
+        lump = np.repeat(option.lump, self.size) if np.ndim(option.lump) else option.lump
+        return option._replace(target=target, lump=lump)
+
+    def _clock(self, clock: Clock, name: str, rate: np.ndarray, options: list[Option]) -> Clock:
+        actions = clock.actions
+        if actions is not None:
+            first = len(self.moves.actions)
+            actions |= {first + kind for kind, (action, _) in enumerate(self.held) if action in actions}
+        return Clock(name, rate.ravel(), options, actions)
+
+    def _events(self, clock: Clock) -> Iterator[Clock]:
+        if not (clock.duration and clock.name in self.way):
+            options = [self._option(option, self.released) for option in clock.options]
+            yield self._clock(clock, clock.name, np.repeat(clock.rate, self.size), options)
+            return
+        endings = [*self._steps(clock, ends=True)]
+        if len(endings) > 1 and len(clock.options) > 1:
+            raise InputError(
+                f"event {clock.name!r} has several servers and a choice: decide in actions(self, s)"
+            )
+        for rate, step in endings:
+            yield self._clock(
+                clock,
+                clock.name,
+                rate,
+                [self._option(option, self.released + step) for option in clock.options],
+            )
+
+    def _changes_of_phase(self, clock: Clock) -> Iterator[Clock]:
+        for rate, step in self._steps(clock, ends=False) if clock.duration and clock.name in self.way else ():
+            option = self._option(Option("", self.space.index), self.values + step)
+            yield self._clock(clock, f"{clock.name} phase", rate, [option])
+
+    def _steps(self, clock: Clock, ends: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each occupied phase: the rate at which a server ends or moves on, and the change that makes."""
+        assert clock.duration
+        timer = next(timer for timer in self.timers if timer.name == clock.name)
+        way, busy = self.way[clock.name], np.asarray(clock.duration.servers)[:, None]
+        speed = np.asarray(clock.rate)[:, None] / np.maximum(busy, 1)
+        rates = timer.law.ending if ends else timer.law.onward
+        if ends and len(clock.options) > 1:
+            rates = np.maximum(rates, _NEXT_TO_NEVER)
+        for slot, (phase, count, onward, ended) in enumerate(timer.spreads[:, :, way]):
+            if not slot or (count * rates[phase]).any():
+                at_work = np.maximum(count - (phase == 0) * (timer.servers - busy), 0)
+                step = ((ended if ends else onward) - way) * self.stride[clock.name]
+                yield speed * at_work * rates[phase], step
+
+    def _check(self, problem: Problem) -> None:
+        """Refuse what phases cannot stand for, if some policy can come to it."""
+        fixed = [timer for timer in self.timers if timer.nearly_fixed]
+        if len(fixed) < 2 and all(timer.servers == 1 for timer in self.timers):
+            return
+        visited = reachable(problem.tables, problem.start)
+        for action, target in enumerate(problem.tables.target[: len(self.moves.actions)]):
+            states, phases = np.divmod(target[visited & (target >= 0)], self.size)
+            if (racing := states[sum((t.busy[action, states] for t in fixed), 0 * states) > 1]).size:
+                names = " and ".join(repr(timer.name) for timer in fixed if timer.busy[action, racing[0]])
                 raise InputError(
-                    f"the mean of event {event.name!r} is not positive: mend it, or rule that out with when="
+                    f"fixed times of {names} run at once in state {self.space.describe(racing[0])}, and "
+                    "phases cannot tell which ends first: let only one time have an scv below "
+                    f"1/{1 / LEAST_SCV:.0f}, or count periods in discrete time"
                 )
-            phase = getattr(s, name, 0)
-            if law.onward.size > 1:
-                to[name], onward = 0, {**resets, name: phase + 1}
-                yield Event(name, law.onward[phase] / mean, when=event.when, during=event.during, to=onward)
-            ending = np.maximum(law.ending, _NEXT_TO_NEVER) if event.choose else law.ending
-            event = replace(event, rate=ending[phase] / mean)
-        yield replace(event, to=to)
+            for timer in self.timers:
+                begun = (timer.spreads[:, 1] * (timer.spreads[:, 0] > 0)).sum(axis=0)[self.way[timer.name]]
+                busy = timer.busy[action, states]
+                if (short := states[(busy > 0) & (busy < begun[phases])]).size:
+                    raise InputError(
+                        f"event {timer.name!r} can lose a server that is at work, on the way to state "
+                        f"{self.space.describe(short[0])}, and nothing says which: remove only idle ones"
+                    )
 
 
-def _restarting(events: list[Any], s: States) -> dict[str, list[Event]]:
-    """The events of each clock that restarts, by its phase variable."""
-    clocks: dict[str, list[Event]] = {}
-    for event in events:
-        if getattr(getattr(event, "rate", None), "restart", False) and hasattr(s, _phase(event.name)):
-            clocks.setdefault(_phase(event.name), []).append(event)
-    return clocks
+def _held_actions(
+    instance: Model, space: Space, moves: Moves, timers: list[_Timer]
+) -> tuple[np.ndarray, list[tuple[int, Option]]]:
+    """A change of phase is no occasion to decide, so an action is held unless deciding again is the same.
+
+    Actions are of one kind if the same events happen under them, and no measure tells them apart. This gives
+    [action, state]: the kind that is held, from 1, or 0. And for each kind an action, and the option to stay.
+    """
+    asked: set[str] = set()
+
+    def taken(action: str) -> np.ndarray:
+        asked.add(action)
+        return np.zeros(space.size, bool)
+
+    instance.measures(space.states(), taken)
+    special = [clock.actions for clock in moves.clocks if clock.actions is not None]
+    names = [action.name if action.name in asked else "" for action in moves.actions]
+    keys = [(name, *(number in during for during in special)) for number, name in enumerate(names)]
+    kinds = np.array([keys.index(key) for key in keys])
+    target = np.array([action.target for action in moves.actions])
+    idle = np.array([(action.target == space.index) & (action.lump == 0) for action in moves.actions])
+    again = idle.argmax(axis=0)[target]
+    forced = (idle.any(axis=0) & (np.count_nonzero(target >= 0, axis=0) == 1))[target]
+    same = forced & (kinds[again] == kinds[:, None]) & (moves.running[again, target] == moves.running)
+    ticking = np.take_along_axis(sum(timer.busy for timer in timers) > 0, target, axis=1)
+    needed = (target >= 0) & ticking & ~idle & ~same
+    held = np.unique(kinds[needed.any(axis=1)])
+    stays = [(k, Option(names[k], space.index, 0.0, moves.actions[k].argument)) for k in held.tolist()]
+    return needed * (1 + np.searchsorted(held, kinds)[:, None]).astype(np.int32), stays
 
 
-def _actions(instance: Any, model: Any, s: States) -> Iterator[Action]:
-    actions = listed(model.actions(instance, s) or ())
-    clocks = _restarting(listed(model.events(instance, s)), s) if actions else {}
-    in_force, waiting = getattr(s, _HELD, 0), list(instance._held)
-    for action in actions:
-        if not isinstance(action, Action):
-            yield action
-            continue
-        to = dict(action.to)
-        for name, clock in clocks.items():
-            if all(event.during and action.name not in names_in(event.during) for event in clock):
-                to[name] = 0
-        if action.name in instance._held:
-            to[_HELD] = 1 + instance._held.index(action.name)
-        yield replace(action, allowed=np.logical_and(action.allowed, in_force == 0), to=to)
-        if action.name in waiting:
-            waiting.remove(action.name)
-            kept = in_force == to[_HELD]
-            yield Action(action.name, allowed=kept, cost_rate=action.cost_rate, argument=action.argument)
+def _prepay(problem: Problem, changes: range, rates: np.ndarray) -> None:
+    """Charge cost `rates` [action, state] for all the time to the next event, before a phase changes."""
+    tables = problem.tables
+    for group in np.unique(tables.group[: len(rates)][rates.any(axis=1)]):
+        events = [event for event in tables.members[group] if event in changes]
+        time, before = np.zeros(problem.size), None
+        while not np.array_equal(time, before):  # Phases only move on, so this ends with the exact time.
+            later = sum(tables.rate[e] * time[tables.target[tables.first[e + 1]]] for e in events)
+            time, before = (1 + later) / tables.total[group], time
+        for action in np.flatnonzero(tables.group[: len(rates)] == group):
+            tables.running[action] += rates[action] * (time * tables.total[group] - 1)[tables.target[action]]

@@ -169,7 +169,7 @@ def _series(instance: Model, states: States, name: str) -> Iterator[_Series]:
     events = listed(instance.events(states))
     choices = [listed(event.choose) for event in events]
     for event, options in zip(events, choices, strict=True):
-        rate = event.probability if event.rate is None else event.rate
+        rate = event.probability if event.rate is None else getattr(event.rate, "rate", event.rate)
         if event.when is not True:
             rate = np.where(np.asarray(event.when), np.asarray(rate), 0.0)
         for part in options or [event]:

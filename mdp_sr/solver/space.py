@@ -29,6 +29,8 @@ class Axis(NamedTuple):
     labels: tuple[str, ...] = ()
     counts_down: bool = False
     """A horizon. It has one more value than the model's variable: 0, at which the process has ended."""
+    added_scv: float | None = None
+    """Only the axis of the phases has one: what is added to the scv of a nearly fixed time."""
 
     @property
     def size(self) -> int:
@@ -109,7 +111,7 @@ def box_text(box: Box) -> str:
 class Space:
     """The states of a box. The longest variable changes slowest, which keeps a chain's band narrow.
 
-    A horizon changes more slowly still, so that a sweep in order is backward induction.
+    A horizon changes more slowly still, so that a sweep in order is backward induction, and phases fastest.
     """
 
     def __init__(self, box: Box) -> None:
@@ -129,7 +131,7 @@ class Space:
             )
         self.stride: dict[str, int] = {}
         step = 1
-        for axis in sorted(box, key=lambda axis: (not axis.counts_down, -axis.size))[::-1]:
+        for axis in sorted(box, key=lambda a: (a.added_scv is not None, not a.counts_down, -a.size))[::-1]:
             self.stride[axis.name] = step
             step *= axis.size
         self.index = np.arange(self.size, dtype=np.int32)

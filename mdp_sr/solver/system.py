@@ -8,21 +8,21 @@ import numpy as np
 
 from mdp_sr.models import Model, PerEvent
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.build import build, model_errors
+from mdp_sr.solver.build import model_errors
 from mdp_sr.solver.chain import reachable
 from mdp_sr.solver.outcome import Outcome, average
+from mdp_sr.solver.phases import expanded
 from mdp_sr.solver.pulse import beat
 from mdp_sr.solver.receipts import outlooks_of
 from mdp_sr.solver.scout import Outlook
-from mdp_sr.solver.space import Box, Side, box_text, space_of
+from mdp_sr.solver.space import Box, Side, box_text
 
 
 class System:
     def __init__(self, instance: Model, box: Box) -> None:
         self.instance = instance
         beat(box_text(box))
-        self.space = space_of(box)
-        self.problem = build(instance, self.space)
+        self.space, self.problem = expanded(instance, box)
 
     @functools.cached_property
     def reachable(self) -> np.ndarray:

@@ -37,7 +37,6 @@ from mdp_sr.cli.app import main
 from mdp_sr.exporters.deciding import functions_of
 from mdp_sr.forms.controls import Controls
 from mdp_sr.models import BUILT_IN
-from mdp_sr.solver.phases import stand_ins
 from mdp_sr.solver.space import first_box
 
 RELEASED = Path(__file__).parents[1] / "released" / "samples"
@@ -185,12 +184,11 @@ def library_of(policy, folder):
 
 def costed(policy, values):
     """For each decision, its states and the solver's (action, argument) there, away from the truncation."""
-    instance = stand_ins(policy.load_model()(**values))[0]
+    instance = policy.load_model()(**values)
     controls = Controls(instance, first_box(instance))
     table = controls.decisions(controls.levels_of(policy.expanded, policy.rounding))
     problem, space = controls.problem, controls.space
     inside = ~problem.blocked & (space.values.get(instance.horizon_variable(), 1) > 0)
-    inside &= space.values.get("action in force", 0) == 0  # A change of phase is no occasion to decide.
     states = pd.DataFrame(space.values)[list(policy.signature.variables)]
     for decision in sorted({form.decision for form in controls.forms.values()}):
         arises = inside & (problem.tables.rate[decision - 1] > 0) if decision else inside

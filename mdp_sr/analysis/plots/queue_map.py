@@ -17,7 +17,6 @@ from mdp_sr.models import Model, model_of
 from mdp_sr.policy.inputs import match_input
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 from mdp_sr.solver.methods import policy_iteration
-from mdp_sr.solver.phases import stand_ins
 from mdp_sr.solver.space import first_box, open_sides, space_of, widened
 
 if TYPE_CHECKING:
@@ -95,8 +94,6 @@ def _better(instance: Model, states: dict[str, np.ndarray], taken: np.ndarray) -
     """In each state, the optimal choice if it is better than the one `taken`, and otherwise nothing."""
     if len(open_sides(first_box(instance))) > _MOST_OPEN_SIDES:
         raise InputError(f"{len(instance.queues)} queues are too many to solve")
-    if stand_ins(instance) != [instance]:
-        raise InputError("they depend on how long a Duration has run")
     (solution,) = solve_many(model_of(instance), pd.DataFrame([instance.values]), jobs=1)
     if isinstance(solution, Failure):
         raise InputError(solution.cause)

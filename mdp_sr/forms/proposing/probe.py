@@ -9,7 +9,6 @@ import numpy as np
 
 from mdp_sr.forms.actions import carried_table
 from mdp_sr.forms.best_index import best_index
-from mdp_sr.forms.best_rule import is_restricted
 from mdp_sr.forms.controls import Controls
 from mdp_sr.forms.descent import Descent, Trial, best_shift
 from mdp_sr.forms.form import VISITED, Levels, Reading
@@ -21,7 +20,6 @@ from mdp_sr.solver import bellman
 from mdp_sr.solver.bound import least_cost
 from mdp_sr.solver.methods import Optimum, regret_rates
 from mdp_sr.solver.outcome import outcome_of
-from mdp_sr.solver.phases import memoryless
 from mdp_sr.solver.space import Box, Side, box_text
 from mdp_sr.solver.system import System
 from mdp_sr.solver.widening import settled_optimum
@@ -44,14 +42,13 @@ class Solved(NamedTuple):
 
 def solved(instance: Model, most_states: float) -> Solved:
     """With exponential times, nothing hidden, and the best price on each limit."""
-    plain = _plain(instance)
 
     def solve_on(box: Box, before: Probe | None) -> Probe:
-        system = System(plain, box)
+        system = System(instance, box)
         guess = carried_table(before.system, before.optimum.chosen, system) if before else None
         return Probe(system, system.problem.plain_policy() if guess is None else guess)
 
-    confirmed, wide = settled_optimum(plain, solve_on, most_states)
+    confirmed, wide = settled_optimum(instance, solve_on, most_states)
     if confirmed is None:
         raise InputError(
             f"{instance!r}: the cost had not settled at {box_text(wide.system.space.box)}; "
@@ -72,7 +69,7 @@ class Probe:
 
     @classmethod
     def of(cls, found: Solved) -> "Probe":
-        return cls(System(_plain(found.instance), found.box), found.chosen)
+        return cls(System(found.instance, found.box), found.chosen)
 
     def hidden_sides(self) -> set[Side]:
         return set()
@@ -178,10 +175,6 @@ class Probe:
         while shares.size > 1 and descent.reshape(steps):
             descent.shift(shifts)
         return unpacked(descent.point)
-
-
-def _plain(instance: Model) -> Model:
-    return memoryless(instance) if is_restricted(instance) else instance
 
 
 def _readings(controls: Controls, optimum: Optimum) -> dict[str, Reading]:

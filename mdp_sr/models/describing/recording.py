@@ -81,14 +81,16 @@ class Reader:
 
     def _event(self, event: Event) -> EventTerms:
         rate: Any = event.probability if event.rate is None else event.rate
-        scv, restart, timed = 1.0, False, isinstance(rate, Duration)
+        scv, restart, servers, timed = 1.0, False, 1, isinstance(rate, Duration)
         if timed:
-            rate, scv, restart = np.divide(1, rate.mean), rate.scv, rate.restart
+            rate, scv, restart, servers = rate.rate, rate.scv, rate.restart, rate.servers
         speed = self._value(event.when, bool), self._value(rate), self._value(scv)
         during = (event.during,) if isinstance(event.during, str) else tuple(event.during)
         choose = tuple(map(self._action, listed(event.choose)))
         flags = event.rate is None, timed, bool(restart)
-        return EventTerms(event.name, *speed, *self._effects(event), choose, during, *flags)
+        return EventTerms(
+            event.name, *speed, *self._effects(event), choose, during, *flags, self._value(servers)
+        )
 
     def _effects(self, part: Any) -> tuple[dict[str, Any], Any]:
         variables = type(self._instance).variables
