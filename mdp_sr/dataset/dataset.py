@@ -31,7 +31,7 @@ from mdp_sr.models.pieces import Piece
 from mdp_sr.models.queues import by_queue
 from mdp_sr.runtime import InputError, atomic_path, match_name
 from mdp_sr.solver.batch import instances_of
-from mdp_sr.solver.receipts import holds
+from mdp_sr.solver.fingerprints import Fingerprints
 
 FORMAT = 1
 NOTES = b"mdp-sr"
@@ -139,7 +139,7 @@ class Dataset:
             listed = self.optima.merge(by_queue(stated).astype(float).reset_index())
             firsts = listed.drop_duplicates("instance")
             models = instances_of(model, stated.loc[firsts["instance"]])
-            valid = np.array([*map(holds, firsts[RECEIPT], models)], bool)
+            valid = np.array([*map(Fingerprints(model).holds, firsts[RECEIPT], models)], bool)
             if not valid.all():
                 failures = {}  # They were those of another model.
             trained_on = firsts["instance"].isin(self.rows(["train", "validation"])["instance"])

@@ -13,7 +13,7 @@ from mdp_sr.forms.optimise import solve_each, warn_of_notes
 from mdp_sr.models import Model
 from mdp_sr.models.queues import by_queue
 from mdp_sr.runtime import InputError, MdpSrWarning
-from mdp_sr.solver.batch import collected_receipts, instances_of
+from mdp_sr.solver.batch import collected_fingerprints, instances_of
 
 SOLVED = "solved."
 """Starts the name of each column that holds a result. The other columns say which row it is for."""
@@ -48,13 +48,13 @@ class Portion(NamedTuple):
 def solve_optima(
     model: type[Model], portions: Iterable[Portion], most_states: float | None = None
 ) -> tuple[pd.DataFrame, dict[int, str]]:
-    """The optima of the instances, each with its receipt, and the causes of failure.
+    """The optima of the instances, each with its fingerprint, and the causes of failure.
 
     Unless the states are bounded, the solver's notes are given once for all portions.
     """
     tables, results = [], []
     bound = _NO_BOUND if most_states is None else most_states
-    with collected_receipts() as receipts:
+    with collected_fingerprints() as fingerprints:
         for table, jobs, priced in portions:
             tables.append(table[list(model.parameters)])
             results += solve_each(model, table, jobs, priced=priced, most_states=bound)
@@ -66,7 +66,7 @@ def solve_optima(
     if most_states is None:
         solved = instances_of(model, instances.loc[list(solutions)])
         warn_of_notes(list(zip(solved, solutions.values(), strict=True)))
-    by_instance = pd.Series(receipts, instances.index, name=RECEIPT, dtype=object)
+    by_instance = pd.Series(fingerprints, instances.index, name=RECEIPT, dtype=object)
     return optima_of(instances, solutions).join(by_instance, on="instance"), failures
 
 

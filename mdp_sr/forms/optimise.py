@@ -16,11 +16,12 @@ from mdp_sr.forms.form import VISITED
 from mdp_sr.forms.proposing.ranking import best_of_any_form
 from mdp_sr.forms.solution import Curve, Solution
 from mdp_sr.models import Model, load_model, model_of
+from mdp_sr.models.description import describe_again
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.batch import Arrays, Failure, cached_map, instances_of
 from mdp_sr.solver.methods import Method, method_named, policy_iteration, regret_rates, value_margins
 from mdp_sr.solver.space import box_text
-from mdp_sr.solver.widening import accuracy_of, settled_cost, settled_optimum
+from mdp_sr.solver.widening import accuracy_of, break_points_past, settled_cost, settled_optimum
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,6 +43,7 @@ def solve(instance: Model, *, method: str = "pi") -> Solution:
             f"solve needs a model with its parameters, such as MyModel(lam=1); got {instance!r:.60}"
         )
     load_model(model_of(instance))
+    describe_again(type(instance))
     solution = _solution(instance, method_named(method), False, math.inf, tabulated=instance.has_queues)
     if solution.restricted and solution.converged:
         solution = replace(solution, all_seeing_cost=all_seeing_cost(instance, solution))
@@ -165,6 +167,11 @@ def _solution(
         ]
     else:
         notes = [f"{key} {_NEVER} in {box}" for key in _absent(curves)]
+    if confirmed and (places := break_points_past(system)):
+        notes.append(
+            f"the model changes near {' and '.join(places)}, which no box that fits can hold, so a policy "
+            "that goes there was not tried: if one may pay, count in larger units"
+        )
     differ = accuracy_of(instance).settled * outcome.scale
     gains = outcome.gains
     if not problem.criterion.total and np.ptp(gains) > differ < np.ptp(gains[system.reachable]):

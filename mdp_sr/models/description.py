@@ -23,6 +23,7 @@ class Description:
         self._instance = subject if isinstance(subject, Model) else None
         self._model = type(subject) if isinstance(subject, Model) else subject
         self._methods: dict[str, Recorded | str] = {}
+        self._unchecked: dict[str, Recorded | str] = {}
 
     @property
     def actions(self) -> tuple[ActionTerms, ...]:
@@ -49,10 +50,21 @@ class Description:
         """The condition on the parameters under which a method is described: off it, its code raises."""
         return self._recorded(method).assumes
 
+    def is_current(self) -> bool:
+        """Whether the methods that have been asked for still give the same on symbols."""
+        return all(self._run(method) == before for method, before in self._unchecked.items())
+
+    def _run(self, method: str) -> Recorded | str:
+        try:
+            return recorded(self._model, self._instance, method)
+        except InputError as error:
+            return str(error)
+
     def _recorded(self, method: str) -> Recorded:
         if method not in self._methods:
+            run = self._unchecked[method] = self._run(method)
             try:
-                self._methods[method] = self._checked(method, recorded(self._model, self._instance, method))
+                self._methods[method] = run if isinstance(run, str) else self._checked(method, run)
             except InputError as error:
                 self._methods[method] = str(error)
         if isinstance(found := self._methods[method], str):
@@ -75,6 +87,13 @@ class Description:
 def describe(subject: type[Model] | Model) -> Description:
     """That of a model is made once. For an instance, whose parameters are numbers, less code resists."""
     return Description(subject) if isinstance(subject, Model) else _of_model(class_of(subject))
+
+
+def describe_again(model: type[Model]) -> Description:
+    """Code may give other formulas than it did, if it reads a file or a variable that has changed."""
+    if not describe(model).is_current():
+        _of_model.cache_clear()
+    return describe(model)
 
 
 _of_model = functools.lru_cache(maxsize=64)(Description)

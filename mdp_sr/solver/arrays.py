@@ -19,6 +19,7 @@ class Process(NamedTuple):
 
 
 def read_process(P: Any, R: Any, state_first: bool, pairs: tuple[Any, Any] | None) -> Process:
+    P, R = _plain(P), _plain(R)
     try:
         states = actions = None
         if pairs:
@@ -45,8 +46,18 @@ def read_process(P: Any, R: Any, state_first: bool, pairs: tuple[Any, Any] | Non
     return Process(checked, rewards, states, actions)
 
 
+def _plain(given: Any) -> Any:
+    """A np.matrix as an array. It has two dimensions even where it stands for a vector, as its rows do."""
+    if isinstance(given, Mapping):
+        return {key: _plain(part) for key, part in given.items()}
+    if isinstance(given, np.matrix):
+        return given.A1 if 1 in given.shape and given.size > 1 else given.A
+    return given
+
+
 def aligned(given: Any, rows: list[Any] | None, columns: list[Any] | None = None) -> np.ndarray:
     """Dense numbers. A labelled table is put in the order of these labels."""
+    given = _plain(given)
     if hasattr(given, "loc"):
         for own, wanted in zip(given.axes, (rows, columns), strict=False):
             if wanted is not None and (len(own) != len(wanted) or set(own) != set(wanted)):

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mdp_sr.models import Model
+from mdp_sr.models import Model, model_of
+from mdp_sr.models.description import describe_again
 from mdp_sr.runtime import Cache, parallel_map, progress
 from mdp_sr.runtime.digests import source_digest
-from mdp_sr.solver.receipts import holds, watched
+from mdp_sr.solver.fingerprints import Fingerprints
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,13 +23,13 @@ if TYPE_CHECKING:
 # A cached result holds only for the code that computed it.
 _COMPUTED_BY = ("formula", "models", "solver", "simulation", "forms", "evaluation")
 _ALONE_SECONDS = 1.5
-_RECEIPT = "(receipt)"
+_FINGERPRINT = "(fingerprint)"
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Arrays = dict[str, np.ndarray]
 
-_receipts: ContextVar[list[str] | None] = ContextVar("receipts", default=None)
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 @dataclass(frozen=True)
@@ -53,71 +54,82 @@ def cached_map(
     jobs: int | None,
     serves: Callable[[Arrays], bool] = bool,
 ) -> list[Any]:
-    """`work(item)` for each instance. It returns arrays, which are cached as they arrive, or a Failure.
+    """`work(item)` for each instance of a model. It returns arrays, which are cached, or a Failure.
 
     Each item must hold its instance itself, not a copy: an entry serves for as long as the model gives the
     same answers to what `work` asked of that object.
     """
+    if not instances:
+        return []
     cache, code = Cache(namespace), source_digest(*_COMPUTED_BY)
+    fingerprints = Fingerprints(model_of(instances[0]))
     keys = [[code, instance.name, instance.values] for instance in instances]
     results: list[Any] = cache.get_many(keys)
     missing = [
         position
         for position, (result, instance) in enumerate(zip(results, instances, strict=True))
-        if result is None or not (serves(result) and holds(_receipt_in(result), instance))
+        if result is None or not (serves(result) and fingerprints.holds(_fingerprint_in(result), instance))
     ]
     pending, tasks = iter(missing), [(instances[position], items[position]) for position in missing]
-    for batch in _in_batches(label, functools.partial(_with_receipt, work), tasks, jobs):
+    for batch in _in_batches(label, functools.partial(_with_fingerprints, fingerprints, work), tasks, jobs):
         done: list[tuple[int, Any]] = [(next(pending), result) for result in batch]
-        cache.put_many((keys[position], result) for position, result in done if _receipt_in(result))
+        cache.put_many((keys[position], result) for position, result in done if _fingerprint_in(result))
         for position, result in done:
             results[position] = result
-    if (collected := _receipts.get()) is not None:
-        collected += map(_receipt_in, results)
-    return [result if isinstance(result, Failure) else _without_receipt(result) for result in results]
+    if (collected := _collected.get()) is not None:
+        collected += map(_fingerprint_in, results)
+    return [result if isinstance(result, Failure) else _without_fingerprint(result) for result in results]
 
 
 @contextmanager
-def collected_receipts() -> Iterator[list[str]]:
-    """Yield a list that gains the receipt of each result of `cached_map` in the block, in order."""
+def collected_fingerprints() -> Iterator[list[str]]:
+    """Yield a list that gains the fingerprint of each result of `cached_map` in the block, in order."""
     collected: list[str] = []
-    token = _receipts.set(collected)
+    token = _collected.set(collected)
     try:
         yield collected
     finally:
-        _receipts.reset(token)
+        _collected.reset(token)
 
 
-def _with_receipt(work: Callable[[Item], Any], task: tuple[Model, Item]) -> Arrays | Failure:
-    instance, item = task
-    with watched(instance) as questions:
-        result = work(item)
-    return result if isinstance(result, Failure) else {**result, _RECEIPT: np.array(questions.receipt())}
+def _with_fingerprints(
+    fingerprints: Fingerprints, work: Callable[[Item], Any], tasks: Sequence[tuple[Model, Item]]
+) -> list[Arrays | Failure]:
+    describe_again(type(tasks[0][0]))  # A worker may have met this model before an edit.
+    done = (fingerprints.taken_during(functools.partial(work, item), instance) for instance, item in tasks)
+    return [
+        result if isinstance(result, Failure) else {**result, _FINGERPRINT: np.array(fingerprint)}
+        for result, fingerprint in done
+    ]
 
 
-def _receipt_in(result: Arrays | Failure) -> str:
-    return "" if isinstance(result, Failure) else str(result[_RECEIPT])
+def _fingerprint_in(result: Arrays | Failure) -> str:
+    return "" if isinstance(result, Failure) else str(result[_FINGERPRINT])
 
 
-def _without_receipt(result: Arrays) -> Arrays:
-    return {name: array for name, array in result.items() if name != _RECEIPT}
+def _without_fingerprint(result: Arrays) -> Arrays:
+    return {name: array for name, array in result.items() if name != _FINGERPRINT}
 
 
 def map_instances(
     label: str, work: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
 ) -> list[Result]:
     """`work(item)` for each item, with a progress bar."""
-    return [result for batch in _in_batches(label, work, items, jobs) for result in batch]
+    return [
+        result
+        for batch in _in_batches(label, functools.partial(_each, work), items, jobs)
+        for result in batch
+    ]
 
 
 def _in_batches(
-    label: str, work: Callable[[Item], Result], items: Sequence[Item], jobs: int | None
+    label: str, work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], jobs: int | None
 ) -> Iterator[list[Result]]:
     """Results in order, in batches small enough for an interrupt to lose little."""
     size = max(1, math.isqrt(len(items)) // 2)
     batches = [items[first : first + size] for first in range(0, len(items), size)]
     with progress(label, len(items)) as advance:
-        for results in _map_promptly(label, functools.partial(_each, work), batches, jobs):
+        for results in _map_promptly(label, work, batches, jobs):
             yield results
             advance(len(results))
 

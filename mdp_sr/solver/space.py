@@ -12,6 +12,8 @@ from mdp_sr.models.whole import as_named
 from mdp_sr.runtime import InputError
 
 MAX_STATES = 4_000_000
+FAR_STATES = 50_000
+"""The tail check reads a model's numbers as far as a box of this many states would go."""
 
 # The first truncation, by the number of unbounded variables.
 _FIRST_CAP = {1: 64, 2: 32, 3: 10}
@@ -97,6 +99,19 @@ def open_sides(box: Box) -> dict[Side, int]:
         for sign, truncated in ((-1, axis.open_low), (1, axis.open_high))
         if truncated
     }
+
+
+def far_reach(box: Box, side: Side) -> int:
+    axis = next(axis for axis in box if axis.name == side[0])
+    return max(FAR_STATES * axis.size // state_count(box), axis.reach(side[1]))
+
+
+@functools.lru_cache(maxsize=32)
+def spaced_steps(reach: int, dense: int = 0) -> np.ndarray:
+    """From 0 to `reach`: every step up to `dense`, or at least to 256, and then a tenth further each time."""
+    dense = min(max(dense, 256), reach)
+    further = np.round(dense * 1.1 ** np.arange(1, math.log(reach / dense, 1.1))).astype(np.int64)
+    return np.unique(np.concatenate([np.arange(dense + 1), further, [reach]]))
 
 
 def state_count(box: Box) -> int:

@@ -10,12 +10,12 @@ from mdp_sr.models import Model, PerEvent
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.build import model_errors
 from mdp_sr.solver.chain import reachable
+from mdp_sr.solver.fingerprints import note_box, shared_tails
 from mdp_sr.solver.outcome import Outcome, average
 from mdp_sr.solver.phases import expanded
 from mdp_sr.solver.pulse import beat
-from mdp_sr.solver.receipts import outlooks_of
-from mdp_sr.solver.scout import Outlook
 from mdp_sr.solver.space import Box, Side, box_text
+from mdp_sr.solver.tails import Tail
 
 
 class System:
@@ -23,6 +23,7 @@ class System:
         self.instance = instance
         beat(box_text(box))
         self.space, self.problem = expanded(instance, box)
+        note_box(instance, box)
 
     @functools.cached_property
     def reachable(self) -> np.ndarray:
@@ -30,8 +31,8 @@ class System:
         return reachable(self.problem.tables, self.problem.start)
 
     @functools.cached_property
-    def outlooks(self) -> dict[Side, Outlook]:
-        return outlooks_of(self.instance)
+    def tails(self) -> dict[Side, Tail]:
+        return shared_tails(self.instance)
 
     def options_named(self, action: str, complaint: str) -> list[int]:
         """The options of an action. If there are none, the error starts with `complaint`."""

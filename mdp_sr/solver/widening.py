@@ -13,8 +13,7 @@ from mdp_sr.solver.methods import Optimum
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import MAX_CELLS
 from mdp_sr.solver.pulse import working
-from mdp_sr.solver.scout import FAR_STATES
-from mdp_sr.solver.space import MAX_STATES, Box, Side, first_box, state_count, widened
+from mdp_sr.solver.space import FAR_STATES, MAX_STATES, Box, Side, first_box, state_count, widened
 from mdp_sr.solver.system import System
 from mdp_sr.solver.unit_check import check_units
 
@@ -22,6 +21,8 @@ from mdp_sr.solver.unit_check import check_units
 _COST_ALLOWANCE = 30
 # Past this many states, or states times options, a side whose mass has stopped falling counts as unstable.
 _PATIENT_STATES, _PATIENT_CELLS = 40_000, 10_000_000
+# No more is spent on states that the policy has shown no wish to visit.
+_SPARE_STATES, _SPARE_CELLS = 400_000, 25_000_000
 # How much wider a box is than the one that it confirms, by the number of unbounded variables.
 _CONFIRMING = {1: 1.5, 2: 1.25, 3: 1.25}
 
@@ -93,9 +94,12 @@ def settled_cost(
                     system, {side: reach}, MAX_STATES if crowded else FAR_STATES
                 ):
                     far[side], widener.stalled = max(reach, far.get(side, 0)), False
-            if not (crowded or far) and (not confirm or (before and widener.same_cost(before, outcome))):
+            reaches = widener.within_model(system, outcome, _furthest(crowded, far))
+            if not reaches and confirm and not (before and widener.same_cost(before, outcome)):
+                reaches = widener.within_model(system, outcome, _confirming(system, touched))
+            if not reaches:
                 return Costing(outcome.cost, True, system, chosen, outcome)
-            box = widener.next_box(system, _furthest(crowded, far) or _confirming(system, touched))
+            box = widener.next_box(system, reaches)
             if box is None or state_count(box) > most_states:
                 cost = outcome.cost if widener.mass < 1e-4 else math.inf
                 return Costing(cost, False, system, chosen, outcome)
@@ -127,14 +131,17 @@ def settled_optimum(
         widener = _Widener(stage.system)
         while stage.optimum.converged:
             system, (chosen, outcome, *_) = stage.system, stage.optimum
-            if not (truncated := system.space.truncated):
-                return stage if math.isfinite(outcome.cost) else None, stage
-            needed = widener.crowded_sides(system, chosen, outcome)
+            truncated = system.space.truncated
+            needed = widener.crowded_sides(system, chosen, outcome) if truncated else {}
             beaten = outcome.cost - known_cost > widener.accuracy.settled * outcome.scale * outcome.duration
             needed |= {
                 side: _doubled(system, side) for side in (truncated if beaten else stage.hidden_sides())
             }
-            if (box := widener.next_box(system, needed or _confirming(system, truncated))) is None:
+            needed = widener.within_model(system, outcome, needed)
+            reaches = needed or widener.within_model(system, outcome, _confirming(system, truncated))
+            if not reaches:
+                return stage if math.isfinite(outcome.cost) else None, stage
+            if (box := widener.next_box(system, reaches)) is None:
                 break
             bold = affordable(box if needed else widener.bold_box(system, outcome, box))
             narrow, stage = stage, _solved_far(solve_on, bold, box, stage)
@@ -144,6 +151,15 @@ def settled_optimum(
             if not needed and same_cost and narrow.confirmed_by(stage):
                 return narrow, stage
     return None, stage
+
+
+def break_points_past(system: System) -> list[str]:
+    """Those that the truncation had no room for, roughly."""
+    return [
+        f"{name} = {system.space.axes[name].start + sign * tail.break_point:.2g}"
+        for (name, sign), tail in system.tails.items()
+        if min(tail.break_point, tail.finite, tail.defined) > system.space.truncated[name, sign]
+    ]
 
 
 def _solved_far(
@@ -185,11 +201,13 @@ def _confirming(system: System, sides: Iterable[Side]) -> Reaches:
     return {side: math.ceil(factor * truncated[side]) for side in sides}
 
 
-def _has_room(system: System, reaches: Mapping[Side, int], most_states: int) -> bool:
+def _has_room(
+    system: System, reaches: Mapping[Side, int], most_states: int, most_cells: int = MAX_CELLS
+) -> bool:
     states, options = state_count(widened(system.space.box, reaches)), len(system.problem.names)
     if options > 30:  # So many are likely to be one for each level.
         options = options * states // system.space.size
-    return states <= most_states and states * options <= MAX_CELLS
+    return states <= most_states and states * options <= most_cells
 
 
 class _Widener:
@@ -223,23 +241,38 @@ class _Widener:
                     reaches[side] = min(reaches[side], math.ceil(max(enough, 1.15 * reach)))
         return reaches
 
+    def within_model(self, system: System, outcome: Outcome, reaches: Reaches) -> Reaches:
+        """Stop where the model does, as at the end of a table. If the policy goes on, building fails."""
+        space, kept = system.space, {}
+        for side, reach in reaches.items():
+            if reach <= (end := self.first.tails[side].defined):
+                kept[side] = reach
+            elif space.truncated[side] < end:
+                kept[side] = int(end)
+            elif space.eighths(outcome.probability, side)[0][:, 0].sum() > self.accuracy.edge_mass:
+                kept[side] = reach
+        return kept
+
     def far_sides(self, system: System, open_to: Iterable[Side], touched: Iterable[Side]) -> Reaches:
-        """How far sides should go to hold the model's landmarks and, if `touched`, its treacherous part."""
+        """How far sides should go to hold the break points and, if `touched`, a tail that may thicken."""
         reaches: Reaches = {}
         for side in open_to:
-            landmark, treacherous, ceiling = self.first.outlooks[side]
-            reach = int(min(max(1.5 * landmark, treacherous * (side in touched)), ceiling))
-            if reach > system.space.truncated[side] and _has_room(
-                system, reaches | {side: reach}, 8 * FAR_STATES
-            ):
-                reaches[side] = reach
+            tail = self.first.tails[side]
+            furthest = max(tail.break_point, tail.turn)
+            wishes = [1.5 * tail.break_point, 1.5 * tail.turn, 1.02 * furthest]
+            for wish in sorted([*wishes, tail.thickens] if side in touched else wishes, reverse=True):
+                if (reach := int(min(wish, tail.finite, tail.defined))) <= system.space.truncated[side]:
+                    break
+                if _has_room(system, reaches | {side: reach}, _SPARE_STATES, _SPARE_CELLS):
+                    reaches[side] = reach
+                    break
         return reaches
 
     def bold_box(self, system: System, outcome: Outcome, modest: Box) -> Box:
         """`modest`, taken as far as the model gives cause to."""
         truncated = system.space.truncated
-        treacherous = any(outlook.treacherous for outlook in self.first.outlooks.values())
-        touched = _touched_sides(system, outcome) if treacherous else []
+        thickens = any(tail.thickens for tail in self.first.tails.values())
+        touched = _touched_sides(system, outcome) if thickens else []
         return widened(modest, self.far_sides(system, truncated, touched))
 
     def next_box(self, system: System, reaches: Reaches) -> Box | None:
@@ -255,4 +288,4 @@ class _Widener:
         return box
 
     def _below_ceiling(self, reaches: Reaches) -> Reaches:
-        return {side: int(min(reach, self.first.outlooks[side].ceiling)) for side, reach in reaches.items()}
+        return {side: int(min(reach, self.first.tails[side].finite)) for side, reach in reaches.items()}

@@ -79,6 +79,10 @@ PAIRS = np.nonzero(-np.inf < REWARDS)
 ON_MOVES = np.repeat(REWARDS.T[:, :, None], 4, axis=2)
 
 
+def as_matrix(array):
+    return array.view(np.matrix)
+
+
 def iterated(moves, rewards, discount, periods, values=0):
     values = values + np.zeros(len(rewards))
     for _ in range(periods):
@@ -92,6 +96,14 @@ def iterated(moves, rewards, discount, periods, values=0):
     [
         (MOVES, sparse.csr_matrix(REWARDS), {}),
         (MOVES, ON_MOVES, {}),
+        ([*map(as_matrix, MOVES)], as_matrix(REWARDS), {}),
+        (MOVES, [*map(as_matrix, ON_MOVES)], {}),
+        (TABLES, dict(zip(ACTIONS, as_matrix(REWARDS.T), strict=True)), {}),
+        (
+            as_matrix(MOVES[PAIRS[::-1]]),
+            as_matrix(REWARDS[PAIRS]),
+            {"s_indices": PAIRS[0], "a_indices": PAIRS[1]},
+        ),
         (MOVES, np.where(MOVES > 0, ON_MOVES, -np.inf), {}),
         ([*map(sparse.coo_matrix, MOVES)], [*map(sparse.lil_matrix, ON_MOVES)], {}),
         (np.array([*map(sparse.csr_matrix, MOVES)], object), REWARDS, {}),

@@ -134,9 +134,14 @@ def test_a_reward_that_sets_in_smoothly_far_out():
 
 @OTHER_FORM
 def test_a_rule_that_beats_the_optimum_reopens_it():
-    instances = pd.DataFrame({"K": [1e5], "F": 60_000})  # Further than the solver looks by itself.
-    assert solve(Truck(K=1e5, F=60_000)).cost == pytest.approx(0.5)
-    row = evaluated(Truck, "60000", instances).table.iloc[0]
+    class Opaque(Truck):
+        def actions(self, s):
+            reward = np.interp(s.n, [self.F - 1, self.F], [-0.5, self.K])
+            return [Action("wait"), Action("ship", allowed=s.n > 0, reward=reward, to={"n": 0})]
+
+    instances = pd.DataFrame({"K": [1e5], "F": 60_000})  # Further than code with no description is read.
+    assert solve(Opaque(K=1e5, F=60_000)).cost == pytest.approx(0.5)
+    row = evaluated(Opaque, "60000", instances).table.iloc[0]
     assert row["converged"]
     assert (row["optimal_cost"], row["er"]) == pytest.approx(((59_999 - 1e5) / 60_000, 0), abs=1e-7)
 

@@ -199,7 +199,12 @@ _ARITHMETIC = _KEEP_WHOLE | {
         "hypot": "sqrt(u*u + v*v)",
     },
     **{"log": "log(u)", "log2": "log(u)/log(2)", "log10": "log(u)/log(10)", "log1p": "log(1 + u)"},
-    **{"exp": "exp(u)", "exp2": "2**u", "expm1": "exp(u) - 1", "tanh": "1 - 2/(exp(min(2*u, 700)) + 1)"},
+    **{
+        "exp": "exp(u)",
+        "exp2": "2**u",
+        "expm1": "exp(u) - 1",
+    },
+    "tanh": "where(u < 0, -1, 1)*(2/(1 + exp(-2*abs(u))) - 1)",
 }
 _ROUNDINGS: dict[str, Callable[..., Formula]] = {
     "floor": functools.partial(call, "floor"),

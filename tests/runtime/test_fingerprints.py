@@ -10,7 +10,7 @@ import pytest
 from scipy.interpolate import CubicSpline
 
 import mdp_sr
-from mdp_sr import Action, Event, Model, Parameter, State, Threshold
+from mdp_sr import Action, Event, Mode, Model, Parameter, State, Threshold
 from mdp_sr.dataset import build_dataset, load_design, read_dataset
 from mdp_sr.forms import optimise
 from mdp_sr.models import BUILT_IN, Horizon
@@ -78,10 +78,55 @@ def test_a_file_that_a_method_reads_is_seen(tmp_path):
         assert solution(model).cost == pytest.approx(best_cost(lambda n, p=price: p * n, 50))
 
 
-def test_other_code_that_computes_the_same_is_not_solved_again(solved):
-    solution(queue(lambda n: 2 * n, 50))
-    solution(queue(lambda n: n + n, 50, weights={"flat": "1"}))
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (lambda n: 2 * n, lambda n: np.multiply(1 + 1, n)),
+        (
+            lambda n: CubicSpline([0, 1, 2], [0, 2, 4])(n).round(),
+            lambda n: np.interp(n, [0, 2**20], [0, 2**21]),
+        ),
+    ],
+    ids=["described", "opaque"],
+)
+def test_other_code_that_gives_the_same_is_not_solved_again(solved, before, after):
+    solution(queue(before, 50))
+    solution(queue(after, 50, weights={"flat": "1"}, n=State(0, None, label="the queue")))
     assert len(solved) == 1
+
+
+def test_a_variable_that_a_method_reads_is_seen():
+    prices = {}
+    model = queue(lambda n: np.where(n > prices["from"], 4 * n, n), 3e3)
+    for prices["from"] in (100, 80):
+        assert solution(model).cost == pytest.approx(
+            best_cost(lambda n: n + 3 * n * (n > prices["from"]), 3e3)
+        )
+
+
+@pytest.mark.parametrize("holding", [lambda n: n, lambda n: np.interp(n, [0, 1e6], [0, 1e6])])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"mood": Mode("calm", "burst", hidden=True)},
+        {"mood": Mode("burst", "calm")},
+        {"subject_to": ["mean <= 30"]},
+        {
+            "__init__": lambda self, **values: (
+                Model.__init__(self, **values) or vars(self).update(discount_rate=1)
+            )
+        },
+    ],
+)
+def test_what_no_method_shows_counts(solved, holding, edit):
+    before = {
+        "mood": Mode("calm", "burst"),
+        "thresholds": {"T": Threshold("reject", on="n", over=())},
+        "measures": lambda self, s, taken: {"mean": s.n},
+    }
+    for declared in (before, before, before | edit):
+        assert solution(queue(holding, 5, **declared)).converged
+    assert len(solved) == 2
 
 
 @pytest.mark.parametrize(

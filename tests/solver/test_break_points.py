@@ -1,0 +1,193 @@
+"""An optimum that lies behind a break point, however the model spells it. Renewal theory gives each cost."""
+
+import numpy as np
+import pytest
+from scipy.special import erf
+
+from mdp_sr import (
+    Action,
+    Argument,
+    Event,
+    Horizon,
+    Index,
+    InputError,
+    MdpSrWarning,
+    Mode,
+    Model,
+    Parameter,
+    State,
+    Threshold,
+    solve,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*not of the declared", "ignore:.*never optimal")
+
+# Each is 1, or nearly, at q and a few more places at most.
+WINDOWS = {
+    "comparisons": lambda n, q: (n >= q) & (n < q + 2),
+    "equal": lambda n, q: n == q,
+    "abs": lambda n, q: np.maximum(1 - abs(n - q) / 3, 0),
+    "square": lambda n, q: (n - q) ** 2 < 2,
+    "min": lambda n, q: np.clip(np.minimum(n - q + 1, q + 2 - n), 0, 1),
+    "mod": lambda n, q: (n % q == 0) * (n <= 2 * q),
+    "floor": lambda n, q: n // q - n // (q + 1) * (n > q) == 1,
+    "lookup": lambda n, q: np.array([0, 0, 0, 1, 0])[np.clip(n - q + 3, 0, 4)],
+    "interp": lambda n, q: np.interp(n, [q - 1, q, q + 1], [0, 1, 0]),
+    "searchsorted": lambda n, q: np.searchsorted([q, q + 1], n, "right") == 1,
+    "erf": lambda n, q: (erf(n - q + 2) - erf(n - q - 2)) / 2,
+}
+
+
+def truck(bonus, sign=1):
+    """Orders come at rate 1, and count up or down from 0."""
+
+    class Truck(Model):
+        q = Parameter(integer=True)
+        n = State(0, None) if sign > 0 else State(None, 0)
+
+        def cost_rate(self, s):
+            return 1e-5 * sign * s.n
+
+        def actions(self, s):
+            yield Action("wait")
+            reward = sign * s.n * bonus(sign * s.n, self.q)
+            yield Action("ship", allowed=s.n != 0, cost=1e-3, reward=reward, to={"n": 0})
+
+        def events(self, s):
+            yield Event("order", 1, to={"n": s.n + sign})
+
+    return Truck
+
+
+def truck_cost(bonus, q):
+    n = np.arange(1, 3 * q)
+    return (0.5e-5 * (n - 1) + 1e-3 / n - bonus(n, q)).min()
+
+
+@pytest.mark.parametrize("spelling", WINDOWS)
+def test_a_narrow_window(spelling):
+    rng = np.random.default_rng(len(spelling))
+    for sign in (1, -1):
+        q = int(rng.integers(300, 1500))
+        solution = solve(truck(WINDOWS[spelling], sign)(q=q))
+        assert solution.converged and solution.cost == pytest.approx(truck_cost(WINDOWS[spelling], q))
+
+
+def test_a_break_point_further_than_any_numbers_are_read():
+    assert solve(truck(WINDOWS["equal"])(q=60_000)).cost == pytest.approx(
+        truck_cost(WINDOWS["equal"], 60_000)
+    )
+
+
+def test_a_break_point_that_no_box_can_hold_is_named():
+    with pytest.warns(MdpSrWarning, match=r"changes near n = 2(\.\d)?e\+06"):
+        solve(truck(WINDOWS["equal"])(q=2_000_000))
+
+
+def test_a_break_point_follows_a_variable_that_the_code_reads():
+    held = {}
+    model = truck(lambda n, q: n == held["q"])
+    for held["q"] in (200, 900):
+        assert solve(model(q=1)).cost == pytest.approx(truck_cost(WINDOWS["equal"], held["q"]))
+
+
+def test_a_table_is_followed_to_its_end():
+    table = 1.0 * (np.arange(400) == 390)
+    solution = solve(truck(lambda n, q: table[n])(q=1))
+    assert solution.converged and solution.cost == pytest.approx(truck_cost(WINDOWS["equal"], 390))
+    with pytest.raises(InputError, match=r"line.*IndexError"):  # Here it pays to go on.
+        solve(truck(lambda n, q: np.arange(400)[n])(q=1))
+
+
+DISCOUNTS = {
+    "where": lambda size, q: np.where(size >= q, 2, 0),
+    "window": lambda size, q: 2 * (abs(size - q) < 2),
+    "smooth": lambda size, q: 1 + np.tanh((size - q) / 5),
+    "interp": lambda size, q: np.interp(size, [q - 1, q], [0, 2]),
+    "incremental": lambda size, q: 5 * np.interp(size, [q / 2, q], [0, q / 2]) / np.maximum(size, 1),
+}
+
+
+@pytest.mark.parametrize("by", ["level", "pallet"])
+@pytest.mark.parametrize("spelling", DISCOUNTS)
+def test_a_discount_among_actions_that_grow_with_the_box(spelling, by):
+    step, q = {"level": 1, "pallet": 10}[by], 200
+
+    class Shop(Model):
+        x = State(0, None)
+        thresholds = {"s": Threshold("order", on="x", direction="below"), "S": Argument("order")}
+
+        def cost_rate(self, s):
+            return 0.01 * s.x
+
+        def actions(self, s):
+            yield Action("wait", allowed=s.x > 0)
+            top = s.x.max() + 1
+            for level in range(1, top) if step == 1 else range(step, top, step):
+                price = 2 + (level - s.x) * (5 - DISCOUNTS[spelling](level - s.x, q))
+                yield Action("order", argument=level, allowed=s.x < level, cost=price, to={"x": level})
+
+        def events(self, s):
+            yield Event("demand", 1, when=s.x > 0, to={"x": s.x - 1})
+
+    sizes = np.arange(step, 2000, step)
+    best = (2 / sizes + 5 - DISCOUNTS[spelling](sizes, q) + 0.005 * (sizes + 1)).min()
+    assert solve(Shop()).cost == pytest.approx(best)
+
+
+def test_a_break_point_that_depends_on_other_variables():
+    class Pairs(Model):
+        """Orders come in pairs. Only the last of the grades, which is where it starts, ever gets a bonus."""
+
+        a, b, grade = State(0, None), State(0, None), State(1, 5, start=5)
+
+        def cost_rate(self, s):
+            return 1e-3 * s.a
+
+        def actions(self, s):
+            yield Action("wait")
+            bonus = 100.0 * (np.minimum(s.a, s.b) == 12 * s.grade)
+            yield Action("ship", allowed=s.a > 0, cost=0.01, reward=bonus, to={"a": 0, "b": 0})
+
+        def events(self, s):
+            yield Event("order", 1, to={"a": s.a + 1, "b": s.b + 1})
+
+    assert solve(Pairs()).cost == pytest.approx(1e-3 * 29.5 + (0.01 - 100) / 60)
+
+
+def test_a_break_point_in_a_mode_and_in_the_final_cost():
+    class Saver(Model):
+        n, left, plan = State(0, None), Horizon(10), Mode("gold", "plain")
+
+        def actions(self, s):
+            return [Action("keep"), Action("save", cost=1, to={"n": s.n + 20})]
+
+        def events(self, s):
+            yield Event("period", probability=1)
+
+        def final_cost(self, s):
+            return -50.0 * (s.n == np.where(s.plan == "gold", 180, 20))
+
+    assert solve(Saver()).cost == pytest.approx(9 - 50)
+
+
+def test_a_break_point_of_one_queue():
+    class Docks(Model):
+        q = Parameter(each=True, integer=True)
+        n = State(0, None, each=True)
+        thresholds = {"index": Index("ship", best="highest")}
+
+        def cost_rate(self, s):
+            return sum(1e-3 * n for n in s.n)
+
+        def actions(self, s):
+            yield Action("wait")
+            for i in self.queues:
+                reward = s.n[i] * (s.n[i] == self.q[i])
+                yield Action("ship", argument=i, allowed=s.n[i] > 0, reward=reward, to={f"n[{i}]": 0})
+
+        def events(self, s):
+            for i in self.queues:
+                yield Event("order", 1, to={f"n[{i}]": s.n[i] + 1})
+
+    assert solve(Docks(q=[5, 90])).cost == pytest.approx(1e-3 * (2 + 44.5) - 2, rel=0.01)
