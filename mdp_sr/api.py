@@ -27,7 +27,7 @@ from mdp_sr.regression.settings import positive
 from mdp_sr.regression.strategy import Strategy
 from mdp_sr.regression.table_fit import fit_table
 from mdp_sr.runtime import InputError, MdpSrWarning, check_writable, match_name
-from mdp_sr.runtime.results import folder_for, result_folder
+from mdp_sr.runtime.results import added_beside, folder_for, result_folder
 
 __all__ = ["discover", "fit"]
 
@@ -146,8 +146,10 @@ def discover_into(
         dataset.write(scratch / "dataset.parquet")
         policy.save(scratch / "policy.json")
         write_table(policy.front_table().reset_index(), scratch / "front.csv")
+        saved = (scratch / "policy.json").read_bytes()
     if finished and policy.er is not None and not _cut_short_by(policy):
-        policy = _reported(policy, folder / "report.html", request)
+        with added_beside(folder / "policy.json", saved) as scratch:
+            policy = _reported(policy, scratch / "report.html", request)
     return policy, folder / "policy.json"
 
 

@@ -4,13 +4,17 @@ import filecmp
 import itertools
 import shutil
 import tempfile
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mdp_sr.runtime.errors import MdpSrWarning
 from mdp_sr.runtime.files import atomic_path, writing
+
+_LOCK_SECONDS = 10
+"""A lock is held while a few files are renamed, so one that stays this long is that of a killed run."""
 
 
 def save_result(path: Path, write: Callable[[Path], object], *, finished: bool = True) -> Path:
@@ -54,11 +58,10 @@ def result_folder(folder: Path, names: Sequence[str], *, keep_previous: bool) ->
 
     Those of another run move to a subfolder first, or are deleted, so that even a kill mixes nothing.
     """
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(".tmp", ".", folder) as scratch:
-            yield Path(scratch)
-            new, old, kept = _present(Path(scratch), names), _present(folder, names), None
+    with _scratch(folder) as scratch:
+        yield scratch
+        with _locked(folder):
+            new, old, kept = _present(scratch, names), _present(folder, names), None
             if old and not all(_same(file, folder / file.name) for file in new):
                 kept = set_aside(folder, names) if keep_previous else None
                 for file in _present(folder, names):
@@ -68,12 +71,48 @@ def result_folder(folder: Path, names: Sequence[str], *, keep_previous: bool) ->
         _say(f"{folder} held another result, which is now in {kept}")
 
 
+@contextmanager
+def added_beside(path: Path, content: bytes) -> Iterator[Path]:
+    """Yield a scratch folder, whose files then join the result that wrote `content` to `path`.
+
+    Another run may have set that result aside meanwhile.
+    """
+    with _scratch(folder := path.parent) as scratch:
+        yield scratch
+        with _locked(folder):
+            for file in (path, *folder.glob(f"previous-*/{path.name}")):
+                if file.is_file() and file.read_bytes() == content:
+                    _move(list(scratch.iterdir()), file.parent)
+
+
 def set_aside(folder: Path, names: Sequence[str]) -> Path:
     """Move those of `names` that are in `folder` to a new subfolder previous-N, and return that."""
     kept = _unused(folder / f"previous-{number}" for number in itertools.count(1))
     with writing(kept):
         _move(_present(folder, names), kept)
     return kept
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(".tmp", ".", folder) as scratch:
+            yield Path(scratch)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    lock, end = folder / ".lock", time.monotonic() + _LOCK_SECONDS
+    while time.monotonic() < end:
+        with suppress(FileExistsError):
+            lock.touch(exist_ok=False)
+            break
+        time.sleep(0.01)
+    try:
+        yield
+    finally:
+        lock.unlink(missing_ok=True)
 
 
 def _marked(path: Path, mark: str) -> Path:

@@ -1,11 +1,12 @@
 import pickle
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from mdp_sr.runtime import Deadline, InputError, MdpSrWarning, check_writable
-from mdp_sr.runtime.results import folder_for, result_folder, save_result
+from mdp_sr.runtime.results import added_beside, folder_for, result_folder, save_result
 
 NAMES = ("policy", "report")
 pytestmark = pytest.mark.filterwarnings("error")
@@ -50,6 +51,24 @@ def test_a_folder_holds_one_run(tmp_path):
         run("two", names=["policy"])
     kept = {"previous-1/policy": "one", "previous-1/report": "one", "partial/policy": "half"}
     assert contents(tmp_path) == kept | {"notes": "mine", "policy": "two"}
+
+
+def test_runs_at_the_same_time_each_keep_their_files_together(tmp_path):
+    names = ("dataset", *NAMES)
+
+    def run(text):
+        with result_folder(tmp_path, names, keep_previous=True) as scratch:
+            (scratch / "dataset").write_text(text), (scratch / "policy").write_text(text)
+        with added_beside(tmp_path / "policy", text.encode()) as scratch:
+            time.sleep(0.01)
+            (scratch / "report").write_text(text)
+
+    with pytest.warns(MdpSrWarning, match="held another result"), ThreadPoolExecutor(6) as pool:
+        list(pool.map(run, "abcdef"))
+    folders = [tmp_path, *tmp_path.glob("previous-*")]
+    runs = ["".join((folder / name).read_text() for name in names) for folder in folders]
+    assert sorted(runs) == [3 * text for text in "abcdef"]
+    assert len(contents(tmp_path)) == 18
 
 
 @pytest.mark.parametrize(
