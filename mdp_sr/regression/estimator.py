@@ -19,6 +19,7 @@ from mdp_sr.regression.domain import Domain, checked_monotone
 from mdp_sr.regression.front import contenders, front_around, front_by_error
 from mdp_sr.regression.knowledge import with_knowledge
 from mdp_sr.regression.loss import threshold_loss
+from mdp_sr.regression.poles import DataRange
 from mdp_sr.regression.problem import Problem
 from mdp_sr.regression.published import strategy_named
 from mdp_sr.regression.search import Outcome, search
@@ -179,7 +180,13 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
             frame = pd.DataFrame(points, columns=list(self._names))
             domain = Domain.of(frame, self._names, checked_monotone(self.monotone), {})
             problem = Problem(
-                self._names, rows[:, :-1].T.copy(), loss, domain, units, parse_unit(self.target_unit)
+                self._names,
+                rows[:, :-1].T.copy(),
+                loss,
+                domain,
+                units,
+                parse_unit(self.target_unit),
+                data_range=DataRange(frame),
             )
             problem = with_knowledge(problem, self.seeds, self.shape, settings.max_size)
             outcome = search(

@@ -17,6 +17,7 @@ from mdp_sr.formula.program import Program, to_formula, to_program
 from mdp_sr.formula.units import Unit
 from mdp_sr.regression.domain import Domain
 from mdp_sr.regression.loss import Loss
+from mdp_sr.regression.poles import DataRange
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Problem:
     """Whether a formula must be plain."""
     head_start: tuple[Formula, ...] = ()
     """What an earlier search found."""
+    data_range: DataRange | None = None
+    """With no model to draw further points from, a formula is proved to be defined on all of this."""
 
     def allows(self, formula: Formula) -> bool:
         return not self.plain or is_plain(formula)
@@ -76,7 +79,13 @@ class Scorer:
         return run(*program, self.problem.columns)
 
     def admits(self, program: Program) -> bool:
-        return is_regular(program, self.points)
+        """A pole within the range of the data must be the data's own: the formula then gives every row."""
+        problem = self.problem
+        return is_regular(program, self.points) and (
+            problem.data_range is None
+            or problem.data_range.is_defined(to_formula(program, problem.names))
+            or (problem.loss.target.size > 2 * program.codes.size and self.loss(program) <= self.floor)
+        )
 
     def fit(
         self, program: Program, slots: np.ndarray, iterations: int, tolerance: float = 1e-4

@@ -13,6 +13,7 @@ from mdp_sr.policy.ranges import ranges_of_table
 from mdp_sr.regression.domain import Domain
 from mdp_sr.regression.front import contenders, front_by_error
 from mdp_sr.regression.loss import Loss, sides_of, threshold_loss
+from mdp_sr.regression.poles import DataRange
 from mdp_sr.regression.problem import Problem
 from mdp_sr.regression.request import Record, Request
 from mdp_sr.regression.strategy import Strategy
@@ -46,7 +47,8 @@ def fit_table(
     columns = np.array([table.inputs[name][train] for name in names], float)
     domain = Domain.of(table.inputs, names, request.monotone, {})
     loss = loss_on(train, settings.fitness)
-    problem = Problem(names, columns, replace(loss, rounded=not (loss.target % 1).any()), domain, given)
+    loss = replace(loss, rounded=not (loss.target % 1).any())
+    problem = Problem(names, columns, loss, domain, given, data_range=DataRange(table.inputs))
     record = Record(request)
     rows = contenders({key: record.search(key, request.informed(key, [key], problem), 1.0, 1.0)})
     if strategy.judges:  # Each side checks the other: training for chance, validation for overfitting.
