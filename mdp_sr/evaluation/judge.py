@@ -8,12 +8,12 @@ import pandas as pd
 
 from mdp_sr.evaluation.marks import Marks
 from mdp_sr.evaluation.solved import SolvedInstances, expanded
-from mdp_sr.forms.controls import UndefinedFormula
 from mdp_sr.forms.costing import Coster
 from mdp_sr.forms.form import to_level
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule, model_of, outputs_of
 from mdp_sr.policy.signature import Signature
+from mdp_sr.runtime import InputError
 from mdp_sr.solver.batch import map_instances
 from mdp_sr.solver.space import Box, space_of
 
@@ -47,7 +47,7 @@ class Judge:
         self._points = {key: self._all_points(key) for key in solved.outputs if not solved.model.has_queues}
 
     def er(self, rule: Rule) -> np.ndarray:
-        """E_r in per cent for each instance: NaN where a formula is undefined, inf where it is unstable."""
+        """E_r in per cent for each instance: NaN where a rule cannot be costed, inf where it is unstable."""
         return self.er_many([rule])[0]
 
     def er_many(self, rules: Iterable[Rule]) -> np.ndarray:
@@ -127,7 +127,7 @@ def _costs(
                     verdict = coster.of(rules[number], rounding, confirm=False)
                     same_box = [costing.system for costing in verdict.costings] == coster.systems
                     result, reusable = (verdict.cost, verdict.miss), same_box or not has_curve
-                except UndefinedFormula:
+                except InputError:  # One rule that cannot be costed must not hide the others.
                     result = np.nan, np.nan
             results.append((number, result, reusable))
     return results

@@ -49,7 +49,7 @@ def worst_case(
     loaded = load_design(model, design if design is not None else policy.design or tested)
     own = as_floats(pd.concat([loaded.instances(), tested])).drop_duplicates(ignore_index=True)
     own_er = costs(policy, own, jobs)
-    region = Region(model, _opened(tied(policy.signature, loaded)), closed=True)
+    region = searched_region(policy, loaded)
     climb = Climb(policy, region, np.random.default_rng(seed), jobs)
     try:
         if region and budget and not np.isinf(own_er).any():
@@ -64,6 +64,10 @@ def worst_case(
     found = evaluate(policy, worst, jobs=1).er if highest < np.inf else {"max": highest}
     counts = int((er >= 0).sum()), int((er < 0).sum())
     return WorstCase(found["max"], model(**worst.iloc[0]).values, *counts, found.get("worst_miss"))
+
+
+def searched_region(policy: ThresholdPolicy, design: Design) -> Region:
+    return Region(policy.load_model(), _opened(tied(policy.signature, design)), closed=True)
 
 
 def _opened(design: Design) -> Design:
