@@ -12,6 +12,8 @@ ERROR_COST = 2.0
 """The E_r, in per cent, of a squared relative threshold error of 1. It decides where cost is flat."""
 UNNOTICED = 0.25
 """Per cent. To a user, scores well below this are all the same."""
+MISSED = 150.0
+"""Per cent. An instance that costs more is taken to miss a limit, for which the tables charge twice this."""
 
 
 class TabulatedCost:
@@ -27,7 +29,7 @@ class TabulatedCost:
         shares = shares_of(weights[labels].to_numpy())
         self._base = 0.0 if base is None else float(shares @ base[labels].clip(0, LARGEST_COST))
         extra = np.nan_to_num(table.extra[kept], nan=LARGEST_COST).clip(0, LARGEST_COST)
-        self._extra = extra * shares[instance, None]
+        self._instance, self._shares, self._extra = instance, shares, extra
         self._level = self.rows["threshold"].to_numpy(float)
         # The root spreads attention over the visited part of a curve, and still ignores the rest.
         attention = np.sqrt(self.rows["probability"].to_numpy().clip(0)) + 1e-12
@@ -38,7 +40,8 @@ class TabulatedCost:
         self._errors = replace(errors, table=errors.table * ERROR_COST**0.5, rooted=False)
 
     def loss(self) -> Loss:
-        return replace(cost_loss(self._level, self._offsets, self._extra, self._errors), unnoticed=UNNOTICED)
+        extra = self._extra * self._shares[self._instance, None]
+        return replace(cost_loss(self._level, self._offsets, extra, self._errors), unnoticed=UNNOTICED)
 
     def loss_for_laws(self) -> Loss:
         """One that cannot pull a law off its constants, and to which no gain is too small.
@@ -52,10 +55,19 @@ class TabulatedCost:
     def all_right(self, values: np.ndarray) -> bool:
         return not self._base and self._errors.all_right(values)
 
-    def score(self, levels: np.ndarray) -> float:
+    def costs(self, levels: np.ndarray) -> np.ndarray:
+        """The E_r of each instance."""
         place = np.interp(np.nan_to_num(levels) - self._level, self._offsets, np.arange(self._offsets.size))
         left = np.minimum(place.astype(int), self._offsets.size - 2)
         low, high = (np.take_along_axis(self._extra, (left + k)[:, None], 1)[:, 0] for k in (0, 1))
+        return np.bincount(self._instance, low + (place - left) * (high - low))
+
+    def score(self, levels: np.ndarray) -> float:
         target = self._errors.target
         errors = self._errors.of(np.where(np.abs(levels - target) <= 0.5, target, levels))
-        return self._base + float((low + (place - left) * (high - low)).sum()) + errors
+        return self._base + float(self._shares @ self.costs(levels)) + errors
+
+    def unsafe_side(self) -> float:
+        """From -1, if only a lower level ever misses a limit, to 1, if only a higher one does."""
+        down, up = ((self.costs(self._level + step) > MISSED).sum() for step in (-1, 1))
+        return float(up - down) / max(up + down, 1)

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from mdp_sr.formula import Formula, name, parse
 from mdp_sr.formula.units import parse_unit
 from mdp_sr.regression.domain import Domain, checked_monotone
-from mdp_sr.regression.front import contenders, front_around, front_by_error
+from mdp_sr.regression.front import contenders, front_by_error, front_of
 from mdp_sr.regression.knowledge import with_knowledge
 from mdp_sr.regression.loss import threshold_loss
 from mdp_sr.regression.poles import DataRange
@@ -122,10 +122,8 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         rows = contenders({"y": outcome.finalists})
         if judge:
             rows = [row._replace(score=judge(row.formulas["y"]), exact=False) for row in rows]
-            rows.sort(key=lambda row: (row.size, row.score))
-            front, chosen = front_around(
-                min(rows, key=lambda row: np.nan_to_num(row.score, nan=np.inf)), rows
-            )
+            rows.sort(key=lambda row: (np.nan_to_num(row.score, nan=np.inf), row.size))
+            front, chosen = front_of(rows)
         else:
             front, chosen = front_by_error(rows, strategy, samples=len(np.unique(X[weights > 0], axis=0)))
         self.formula_ = chosen.formulas["y"]

@@ -1,15 +1,16 @@
 """The front of size against quality, and the choice of one row from it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula.complexity import PRICE, complexity
+from mdp_sr.formula.constants import fitted_constants
 from mdp_sr.formula.parts import linked
 from mdp_sr.policy.front import size_of
 from mdp_sr.regression.costs import UNNOTICED
-from mdp_sr.regression.problem import Member, is_law
+from mdp_sr.regression.problem import Member
 from mdp_sr.regression.search import Method
 
 _WORTH_OF_A_LAW = 15
@@ -26,6 +27,11 @@ class Row(NamedTuple):
     @property
     def size(self) -> int:
         return size_of(self.formulas)
+
+    @property
+    def is_law(self) -> bool:
+        """Fitted constants can give every threshold of a sample by luck, so only round ones count."""
+        return self.exact and not any(map(fitted_constants, self.formulas.values()))
 
 
 class Front(NamedTuple):
@@ -58,51 +64,51 @@ def contenders(finalists: Mapping[str, Sequence[Member]]) -> list[Row]:
     return rows
 
 
+def ranked(
+    rows: Iterable[Row], method: Method, price: float = PRICE, unnoticed: float = UNNOTICED
+) -> list[Row]:
+    """Best first. A step of complexity must lower the score, plus `unnoticed`, by the share `price`."""
+
+    def merit(row: Row) -> tuple[float, float]:
+        score = math.inf if math.isnan(row.score) else row.score
+        length = sum(map(complexity, linked(row.formulas).values())) - _WORTH_OF_A_LAW * row.is_law
+        return method.merit(score + unnoticed, row.size, length, price), score
+
+    return sorted(rows, key=merit)
+
+
 def front_by_cost(rows: Sequence[Row], method: Method) -> Front:
     """For scores that are E_r in per cent."""
-    return _front(rows, method, PRICE, UNNOTICED)
+    return front_of(ranked(rows, method))
 
 
 def front_by_error(rows: Sequence[Row], method: Method, samples: float = math.inf) -> Front:
     """Among few noisy `samples` a node can gain by chance, so it must gain more."""
-    return _front(rows, method, max(PRICE, 4 / samples))
+    return front_of(ranked(rows, method, max(PRICE, 4 / samples), 0.0))
 
 
-def _front(rows: Sequence[Row], method: Method, price: float, unnoticed: float = 0.0) -> Front:
-    """The row to use, among those that beat every smaller one.
-
-    It is the simplest whose score cannot be told from the best: a step of complexity must lower the score,
-    plus `unnoticed`, by the share `price`.
-    """
-
-    def merit(row: Row) -> tuple[float, float]:
-        score = math.inf if math.isnan(row.score) else row.score
-        law = all(is_law(Member(formula, row.loss, row.exact)) for formula in row.formulas.values())
-        length = sum(map(complexity, linked(row.formulas).values())) - _WORTH_OF_A_LAW * law
-        return method.merit(score + unnoticed, row.size, length, price), score
-
-    return front_around(min(rows, key=merit), sorted(rows, key=lambda row: (row.size, merit(row))))
-
-
-def front_around(chosen: Row, rows: Sequence[Row]) -> Front:
-    """`chosen`, and those of `rows` in line with it: the first of each size that beats all before."""
+def front_of(ranking: Sequence[Row], is_allowed: Callable[[Row], bool] = lambda row: True) -> Front:
+    """The first row of a ranking, and those in line with it: the first of each size that beats all before."""
+    chosen, rows = ranking[0], sorted(ranking, key=lambda row: row.size)
     front: list[Row] = []
     smaller = [row for row in rows if row.size < chosen.size and row.score > chosen.score]
     for row in [*smaller, chosen, *(row for row in rows if row.size > chosen.size and not chosen.exact)]:
-        if not front or (row.size > front[-1].size and row.score < front[-1].score):
+        is_better = not front or (row.size > front[-1].size and row.score < front[-1].score)
+        if row is chosen or (is_better and is_allowed(row)):
             front.append(row)
     return Front(front, chosen)
 
 
 def corners(front: Front) -> Front:
-    """Only the chosen row, and those below every line between two others, on a log scale of the score."""
+    """Those below every line between two others on a log scale, the chosen row, and the one before it."""
 
     def slope(left: Row, right: Row) -> float:
         return math.log((right.score + UNNOTICED) / (left.score + UNNOTICED)) / (right.size - left.size)
 
+    shown = front.rows[: front.rows.index(front.chosen) + 1][-2:]
     kept: list[Row] = []
     for row in front.rows:
-        while kept[1:] and kept[-1] is not front.chosen and slope(*kept[-2:]) >= slope(kept[-1], row):
+        while kept[1:] and kept[-1] not in shown and slope(*kept[-2:]) >= slope(kept[-1], row):
             kept.pop()
         kept.append(row)
     return Front(kept, front.chosen)

@@ -104,7 +104,9 @@ class IndexStages:
         if self._larger.empty or self._record.cut_short:
             return rows
         tried = list(front_by_cost(rows, request.method).rows)
-        while len(tried) < _TRIED_LARGE and (rest := [row for row in rows if row not in tried]):
+        while len(tried) < request.settings.scaled(_TRIED_LARGE) and (
+            rest := [row for row in rows if row not in tried]
+        ):
             tried.append(front_by_cost(rest, request.method).chosen)
         try:
             excess = excess_when_larger(

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,19 @@ from mdp_sr.dataset import Design
 from mdp_sr.dataset.queue_design import QueueDesign
 from mdp_sr.evaluation.simulated import OWN, Simulation, compared
 from mdp_sr.models import Model, Rule
+from mdp_sr.models.model import States
+from mdp_sr.models.whole import as_named
 from mdp_sr.regression.request import Request
 from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.solver.batch import instances_of
+from mdp_sr.solver.space import first_box
 
 _SIZES = {10: 4, 30: 4, 100: 2}
 """How many instances have each number of queues."""
-_EVENTS = 250_000
+_STEPS, _FEWEST_STEPS = 250_000, 5000
+"""Of one run at an effort of 1, and at any effort."""
+_MOST_EVENTS = 1000
+"""Each step looks at all events. Where every combination of arrivals is one, they double with each queue."""
 _WORST = 1e4
 
 
@@ -37,8 +45,16 @@ def larger_instances(model: type[Model], design: Design, request: Request, purpo
             table = replace(design.resized(queues, count), seed=seed).instances()
         except InputError:  # Its conditions may hold for few queues only.
             continue
-        tables.append(table[model.makes_sense(table)])
+        table = table[model.makes_sense(table)]
+        if any(map(_has_too_many_events, instances_of(model, table[:1]))):
+            break
+        tables.append(table)
     return pd.concat(tables or [pd.DataFrame()], ignore_index=True)
+
+
+def _has_too_many_events(instance: Model) -> bool:
+    start = {axis.name: as_named(axis.labels, np.array([axis.start])) for axis in first_box(instance)}
+    return any(islice(instance.events(States(**start)) or (), _MOST_EVENTS, None))
 
 
 def excess_when_larger(
@@ -73,7 +89,7 @@ def larger_results(model: type[Model], design: Design, rule: Rule, request: Requ
 def _simulated(
     model: type[Model], instances: pd.DataFrame, rules: dict[str, Rule], request: Request, length: int
 ) -> Simulation | None:
-    events = int(length * _EVENTS * min(0.1 + 2 * request.settings.effort**0.5, 1))
+    events = length * int(np.clip(_STEPS * request.settings.effort, _FEWEST_STEPS, _STEPS))
     try:
         return compared(model, instances, rules, events, request.settings.seed + length, request.jobs)
     except InputError as error:

@@ -18,8 +18,9 @@ from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy import FrontRow, ThresholdPolicy, ranges_of
 from mdp_sr.policy.front import Far, Summary
-from mdp_sr.regression.front import Row, corners, front_by_cost
+from mdp_sr.regression.front import Front, corners, front_by_cost, ranked
 from mdp_sr.regression.larger import larger_results
+from mdp_sr.regression.limits import keeping_limits
 from mdp_sr.regression.published import run_beside
 from mdp_sr.regression.request import Record, Request
 from mdp_sr.regression.strategy import Strategy
@@ -49,11 +50,11 @@ def fit_model(
     )
     complete = not (dataset.failures or lacking)
     record, jobs = Record(request), request.jobs
-    rows, added = strategy.explore(model, blind, design, complete, request, record)
+    rows, added, margins = strategy.explore(model, blind, design, complete, request, record)
     counts = {split: len(part) for split, part in splits.items()}
     provenance = record.provenance() | {"instances": counts | added}
 
-    policy = _policy(model, rows, strategy)
+    policy = _policy(model, front_by_cost(rows, strategy))
     try:
         # gplearn fits levels, and an index has none.
         if (
@@ -64,15 +65,20 @@ def fit_model(
             with suppress(InputError):  # A rival that finds no formula must not cost the user ours.
                 provenance["gplearn"] = run_beside(model, blind, design, request)
         while True:
+            if margins and not record.cut_short:
+                policy = _policy(
+                    model, keeping_limits(model, design, ranked(rows, strategy), margins, request)
+                )
             policy, results = _tested(replace(policy, provenance=provenance), splits["test"], baseline, jobs)
             provenance |= results
             if not record.cut_short:
                 policy = _tested_far(policy, Region(model, design, FAR), baseline, request)
-            if policy.exact or request.allows(policy.formulas):
+            false = [row.formulas for row in policy.front if not (row.exact or request.allows(row.formulas))]
+            if not false:
                 break
-            # It was only let in as a law, and it is none.
-            rows = [row for row in rows if row.formulas != policy.formulas]
-            policy = _policy(model, rows, strategy)
+            # They were only let in as laws, and are none.
+            rows = [row for row in rows if row.formulas not in false]
+            policy = _policy(model, front_by_cost(rows, strategy))
         if len(extra := dataset.instances(model, extra=True)):
             provenance["extra"] = _extra_results(policy, extra, splits["test"], jobs)
         if not record.cut_short and (larger := larger_results(model, design, policy.formulas, request)):
@@ -95,9 +101,8 @@ def _design(model: type[Model], dataset: Dataset, blind: Dataset) -> Design:
     return design
 
 
-def _policy(model: type[Model], rows: list[Row], strategy: Strategy) -> ThresholdPolicy:
-    front = corners(front_by_cost(rows, strategy))
-    listed = tuple(FrontRow(row.formulas, exact=row.exact) for row in front.rows)
+def _policy(model: type[Model], front: Front) -> ThresholdPolicy:
+    listed = tuple(FrontRow(row.formulas, exact=row.is_law) for row in corners(front).rows)
     return replace(ThresholdPolicy.from_formula(model, front.chosen.formulas), front=listed)
 
 
@@ -122,7 +127,7 @@ def _tested_far(
 ) -> ThresholdPolicy:
     """With its E_r on fresh instances far outside the design."""
     model, jobs = policy.load_model(), request.jobs
-    count = int(_FAR_INSTANCES * min(0.1 + 2 * request.settings.effort**0.5, 1))
+    count = request.settings.scaled(_FAR_INSTANCES)
     drawn = region.sample(count, np.random.default_rng([request.settings.seed, 2]))
     inside = solve_each(model, pd.DataFrame(policy.test_instances), jobs, most_states=MAX_STATES)
     bound = most_states([result.states for result in inside if isinstance(result, Solution)])
@@ -133,17 +138,17 @@ def _tested_far(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MdpSrWarning)  # These instances are not the user's own.
         rivals = rivals_of(policy, baseline)
-        own, *others = Judge(model, solved, jobs=jobs).marks([policy.formulas, *rivals.values()])
+        judge = Judge(model, solved, jobs=jobs)
+        own, *others = judge.marks([policy.formulas, *rivals.values()])
         marks = dict(zip(rivals, others, strict=True))
         marks |= baseline_marks(SolvedInstances(model, solved, jobs), jobs, strict=False)
+        front = tuple(
+            replace(row, exact=row.exact and _is_flawless(judge.marks([row.formulas])[0].summary()))
+            for row in policy.front
+        )
     baselines = {label: each.summary() for label, each in marks.items()}
     far = Far(FAR, len(solved), len(drawn) - len(solved), own.summary(), baselines)
-    wrong = not _is_flawless(far.er)
-    front = (
-        replace(row, exact=False) if wrong and row.formulas == policy.formulas else row
-        for row in policy.front
-    )
-    return replace(policy, far=far, front=tuple(front))
+    return replace(policy, far=far, front=front)
 
 
 def _extra_results(

@@ -116,7 +116,7 @@ def run_beside(model: type[Model], dataset: Dataset, design: Design, request: Re
     )
     request = replace(request, settings=settings, method=_BESIDE, seeds=None, shape=None, monotone={})
     record = Record(request)
-    rows, _ = _BESIDE.explore(model, dataset, design, True, request, record)
+    rows = _BESIDE.explore(model, dataset, design, True, request, record).rows
     if record.was_interrupted:
         raise KeyboardInterrupt
     tried = [progress["candidates"] or [0] for progress in record.provenance()["progress"].values()]

@@ -36,6 +36,10 @@ class Settings:
         allowed = {*self.operators, *(node.op for seed in seeds for node in seed.nodes() if node.args)}
         return allowed | {"neg"} if "sub" in allowed else allowed
 
+    def scaled(self, count: int) -> int:
+        """A sample's size. A short search has no use for a large one."""
+        return int(count * min(0.1 + 2 * self.effort**0.5, 1))
+
     def uses(self, part: str) -> bool:
         return part not in self.without
 

@@ -1,5 +1,6 @@
 """The default search of a dataset: each threshold in turn and, if there are several, again jointly."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,12 +11,13 @@ from mdp_sr.forms import to_level
 from mdp_sr.formula import Formula
 from mdp_sr.formula.arranging import arranged
 from mdp_sr.models import outputs_of
-from mdp_sr.regression.costs import TabulatedCost
+from mdp_sr.regression.costs import MISSED, TabulatedCost
 from mdp_sr.regression.curves import directions, fitted_table
 from mdp_sr.regression.front import Row, contenders, front_by_cost
 from mdp_sr.regression.inputs import Inputs, inputs_of
+from mdp_sr.regression.limits import MARGIN, moved
 from mdp_sr.regression.loss import errors_of
-from mdp_sr.regression.problem import Member, Problem, is_law
+from mdp_sr.regression.problem import Member, Problem, Scorer, is_law
 from mdp_sr.regression.request import Record, Request
 from mdp_sr.regression.responses import response_table
 from mdp_sr.regression.search import FEWEST_ROUNDS
@@ -38,6 +40,9 @@ class Stages:
         self._chosen: dict[str, Member] = {}
         self._found: dict[str, list[Member]] = {}
         """The finalists, each with its score in place of its loss."""
+        self._earlier: dict[str, list[Member]] = {}
+        self.margins: dict[str, float] = {}
+        """Under a limit: what may be added to each threshold without missing it."""
 
     def rows(self) -> list[Row]:
         """The finalists, scored by their tabulated cost."""
@@ -51,7 +56,7 @@ class Stages:
         if not request.has_shape:
             rows = [row._replace(formulas=arranged(row.formulas)) for row in rows]
         rows = [row for row in rows if row.size <= request.settings.max_size]
-        return [row for row in rows if row.exact or request.allows(row.formulas)]
+        return [row for row in rows if row.is_law or request.allows(row.formulas)]
 
     def _stage(self, keys: list[str], number: int) -> list[Row]:
         """At first the other thresholds are at their best, and later they follow their formulas."""
@@ -81,21 +86,44 @@ class Stages:
         judge = TabulatedCost(table, self._training.weights("train", "validation"), base)
         visits = cost.rows["probability"] * weights[cost.rows["instance"]].to_numpy()
         loss = cost.loss() if fitness == "cost" else errors_of(cost.rows, visits, fitness)
-        earlier = tuple(f for f, _, _ in self._found.get(key, ()) if set(f.names) <= set(inputs.names))
+        earlier = tuple(f for f, _, _ in self._earlier.get(key, ()) if set(f.names) <= set(inputs.names))
         problem = Problem(inputs.names, inputs.columns(cost.rows), loss, inputs.domain, inputs.units)
         problem = request.informed(key, self._keys, replace(problem, head_start=earlier))
         found = _scored(record.search(key, problem, share, share + later), inputs, judge)
         is_near = fitness == "cost" and base is None and min(m.loss for m in found) < _LAW_IN_REACH
-        if not is_near or record.cut_short or any(map(is_law, found)):
-            return found
-        # A law need not be plain, unless the row that holds it may fail to be exact through another formula.
-        plain, start = problem.plain and len(self._keys) > 1, tuple(member.formula for member in found)
-        free, share = (
-            replace(problem, loss=cost.loss_for_laws(), plain=plain, head_start=start),
-            _FOR_A_LAW * share,
-        )
-        more = _scored(record.search(key, free, share, share + later, patience=FEWEST_ROUNDS), inputs, judge)
-        return found + [member for member in more if is_law(member) or problem.allows(member.formula)]
+        if is_near and not record.cut_short and not any(map(is_law, found)):
+            # A law need not be plain, unless its row may fail to be exact through another formula.
+            plain, start = problem.plain and len(self._keys) > 1, tuple(member.formula for member in found)
+            free, share = (
+                replace(problem, loss=cost.loss_for_laws(), plain=plain, head_start=start),
+                _FOR_A_LAW * share,
+            )
+            more = _scored(
+                record.search(key, free, share, share + later, patience=FEWEST_ROUNDS), inputs, judge
+            )
+            found += [member for member in more if is_law(member) or problem.allows(member.formula)]
+        self._earlier[key] = found
+        if self._training.model.subject_to:
+            found = _scored(self._safer(key, found, problem, inputs, table), inputs, judge)
+        return found
+
+    def _safer(
+        self, key: str, found: list[Member], problem: Problem, inputs: Inputs, table: CostTable
+    ) -> list[Member]:
+        """The front's formulas, moved so that they keep the limits with a margin wherever that is known."""
+        inside = TabulatedCost(table, self._training.weights("train", "validation", far=False))
+        margin = self.margins[key] = MARGIN * inside.unsafe_side()
+        columns, scorer = dict(zip(inputs.names, inputs.columns(inside.rows), strict=True)), Scorer(problem)
+        safe = [
+            Member(formula, math.inf)
+            for row in front_by_cost(contenders({key: found}), self._request.method).rows
+            for formula in moved(row.formulas[key], keep_shape=problem.shape is not None)
+            if formula.size <= self._request.settings.max_size
+            and problem.allows(formula)
+            and inside.costs(to_level(formula.evaluate(columns) + margin, "nearest")).max() < MISSED
+            and scorer.admits(scorer.program(formula))
+        ]
+        return [*filter(is_law, found), *safe] or found
 
     def _teams(self) -> list[Row]:
         """The first stage's finalists together. One that uses another threshold gets its chosen formula."""

@@ -1,7 +1,7 @@
 """The default strategy, and with it the places where another may differ."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from mdp_sr.dataset import Dataset, Design
@@ -29,6 +29,7 @@ class Explored(NamedTuple):
     rows: list[Row]
     added: dict[str, int]
     """How many instances of each kind were solved besides the dataset's."""
+    margins: Mapping[str, float] = {}
 
 
 class Strategy:
@@ -84,9 +85,7 @@ class Strategy:
     ) -> Explored:
         """Search a dataset that has no test instances. It is `complete` if all of its design was solved."""
         training = Training(model, dataset, design, complete, request)
-        stages = (
-            IndexStages(training, design, request, record)
-            if model.has_queues
-            else Stages(training, request, record)
-        )
-        return Explored(stages.rows(), training.counts)
+        if model.has_queues:
+            return Explored(IndexStages(training, design, request, record).rows(), training.counts)
+        stages = Stages(training, request, record)
+        return Explored(stages.rows(), training.counts, stages.margins)

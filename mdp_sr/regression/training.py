@@ -53,8 +53,10 @@ class Training:
     def counts(self) -> dict[str, int]:
         return {kind: int((self._kinds["kind"] == kind).sum()) for kind in _COUNTS}
 
-    def weights(self, *splits: str) -> pd.Series:
-        kinds = self._kinds["kind"][self._kinds["split"].isin(splits)]
+    def weights(self, *splits: str, far: bool = True) -> pd.Series:
+        kinds = self._kinds["kind"][
+            self._kinds["split"].isin(splits) & (far | (self._kinds["kind"] != "far"))
+        ]
         shares = kinds.map({"own": 1.0, "far": FAR_WEIGHT}) / kinds.map(kinds.value_counts())
         return shares.fillna(_INFILL_WEIGHT)
 

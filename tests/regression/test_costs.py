@@ -49,7 +49,7 @@ def test_a_law_beats_a_shorter_formula_that_costs_next_to_nothing():
     assert front_by_cost(rows, Strategy()).chosen == rows[1]
 
 
-def test_the_front_keeps_the_rows_that_some_price_would_choose_and_the_chosen_one():
+def test_the_front_keeps_the_rows_that_some_price_would_choose_and_the_two_that_are_printed():
     rows = [row("x" + " + y" * k, score) for k, score in enumerate([8, 7.9, 1, 0.99, 0.98, 0.3])]
-    assert corners(Front(rows, rows[5])).rows == [rows[0], rows[2], rows[5]]
+    assert corners(Front(rows, rows[5])).rows == [rows[0], rows[2], rows[4], rows[5]]
     assert corners(Front(rows, rows[3])).rows == [rows[0], rows[2], rows[3], rows[5]]

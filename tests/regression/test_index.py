@@ -1,5 +1,7 @@
 """The search for an index rule."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -32,6 +34,21 @@ def test_with_patient_jobs_it_finds_the_c_mu_rule(tmp_path):
     assert policy.far.er["max"] < 1e-4
     assert [size["queues"] for size in policy.provenance["large"]] == [10, 30, 100]
     assert all(size["ratios"]["c*mu"]["mean"] == 0 for size in policy.provenance["large"])
+
+
+def test_systems_whose_events_double_with_each_queue_are_not_simulated():
+    class Slotted(mdp_sr.load_model("scheduling")):
+        def events(self, s):
+            for coins in itertools.product("01", repeat=len(self.queues)):
+                yield mdp_sr.Event("".join(coins), self.mu[0])
+            yield from super().events(s)
+
+    assert (
+        "large"
+        not in mdp_sr.discover(
+            Slotted, PATIENT | {"points": 8}, shape="c*mu", effort=0.001, jobs=1
+        ).provenance
+    )
 
 
 def test_an_index_has_no_fitness_but_cost():

@@ -5,7 +5,19 @@ import pandas as pd
 import pytest
 
 import mdp_sr
-from mdp_sr import Action, Event, Model, Parameter, State, Threshold, build_dataset, fit, parse
+from mdp_sr import (
+    Action,
+    Event,
+    Formula,
+    InputError,
+    Model,
+    Parameter,
+    State,
+    Threshold,
+    build_dataset,
+    fit,
+    parse,
+)
 from mdp_sr.formula.plainness import is_plain
 from mdp_sr.regression.front import Row
 from mdp_sr.regression.strategy import Explored, Strategy
@@ -59,6 +71,25 @@ def test_a_formula_that_is_not_plain_goes_if_it_proves_inexact(data, monkeypatch
     rows = [Row({"T": parse("sqrt(k)")}, 9, 9, False), Row({"T": parse("k**0.75 - 1")}, 0, 0, True)]
     monkeypatch.setattr(Strategy, "explore", lambda *_: Explored(rows, {}))
     assert [row.formulas for row in fit(data, model=OddPower, **QUICK).front] == [rows[0].formulas]
+
+
+def test_no_row_is_called_exact_on_the_strength_of_a_fitted_constant(data):
+    policy = fit(data, model=OddPower, shape="k**0.59 + 0*c", **QUICK)
+    assert policy.er["max"] < 1e-9 and not policy.exact
+
+
+def test_a_rival_that_cannot_be_costed_far_outside_loses_no_result(data, default, monkeypatch):
+    evaluate = Formula.evaluate
+
+    def refusing(self, values):
+        if self == default.gplearn_formulas["T"] and np.size(values["k"]) == 1 and values["k"] > 300:
+            raise InputError("no box is wide enough")
+        return evaluate(self, values)
+
+    monkeypatch.setattr(Formula, "evaluate", refusing)
+    policy = fit(data, model=OddPower, **QUICK)
+    assert policy.formulas == default.formulas
+    assert default.far.baselines["gplearn"]["max"] < policy.far.baselines["gplearn"]["max"] == np.inf
 
 
 def test_gplearn_runs_beside_the_search_and_is_costed_on_the_same_instances(data, default):

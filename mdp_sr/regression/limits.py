@@ -1,0 +1,102 @@
+"""Under a limit, a formula is moved to the safe side until a worst-case search finds no miss.
+
+Misses lie in thin slivers, where a level is about to be rounded the other way. So the search is made on the
+formula less a margin, which widens them and covers what it still overlooks.
+"""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from mdp_sr.dataset import Design
+from mdp_sr.evaluation import Judge
+from mdp_sr.evaluation.climb import Climb
+from mdp_sr.evaluation.worst import searched_region
+from mdp_sr.formula import Formula, call, number
+from mdp_sr.formula.constants import is_round, with_digits
+from mdp_sr.formula.plainness import MOST_DIGITS
+from mdp_sr.models import Model
+from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.regression.costs import MISSED
+from mdp_sr.regression.front import Front, Row, front_of
+from mdp_sr.regression.request import Request
+from mdp_sr.runtime import MdpSrWarning
+
+MARGIN = 0.25
+"""In levels."""
+_SHIFTS = (0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12, 24, 48)
+_NUDGES = (0.01, 0.02, 0.03, 0.05, 0.08, 0.12, 0.2, 0.3, 0.5, 1)
+_BUDGETS, _MOST_SEARCHES = (60, 240), 12
+"""A glance is enough to refute most formulas."""
+
+
+def moved(formula: Formula, keep_shape: bool) -> Iterator[Formula]:
+    """The formula as it is, with one constant changed, and unless `keep_shape` shifted or scaled."""
+    yield formula
+    yield from _with_a_constant_moved(formula)
+    if not keep_shape:
+        yield from (call(way, formula, number(shift)) for shift in _SHIFTS for way in ("add", "sub"))
+        yield from (call("mul", factor, formula) for factor in _with_a_constant_moved(number(1)))
+
+
+def _with_a_constant_moved(part: Formula) -> Iterator[Formula]:
+    if part.op == "number":
+        for sign in (1, -1):
+            yield from (with_digits(number(part.value * (1 + step) ** sign), MOST_DIGITS) for step in _NUDGES)
+            shifted = (part.value + sign * shift for shift in _SHIFTS)
+            yield from (number(round(x, 9)) for x in shifted if x * part.value > 0 and is_round(part.value))
+    for place, argument in enumerate(part.args[:1] if part.op == "pow" else part.args):
+        for changed in _with_a_constant_moved(argument):
+            yield call(part.op, *part.args[:place], changed, *part.args[place + 1 :])
+
+
+def keeping_limits(
+    model: type[Model], design: Design, ranking: Sequence[Row], margins: Mapping[str, float], request: Request
+) -> Front:
+    """The front around the best row that keeps the limits even with its `margins` added. A law needs none."""
+    rng = np.random.default_rng([request.settings.seed, 5])
+    witnesses: list[Judge] = []
+
+    def strained(row: Row) -> dict[str, Formula]:
+        shifted = {key: call("add", f, number(margins[key])) for key, f in row.formulas.items()}
+        return row.formulas if row.is_law else shifted
+
+    def keeps(row: Row) -> bool:
+        """Whether it does where an earlier row did not. The last instance to say no is asked first."""
+        for place, judge in enumerate(witnesses):
+            if not judge.marks([strained(row)])[0].strict[0] < np.inf:
+                witnesses.insert(0, witnesses.pop(place))
+                return False
+        return True
+
+    with warnings.catch_warnings(
+        action="ignore", category=MdpSrWarning
+    ):  # These are not the user's instances.
+        candidates = (place for place, row in enumerate(ranking) if keeps(row))
+        place = 0
+        for _, place in zip(range(_MOST_SEARCHES), candidates, strict=False):
+            missed = _misses(
+                ThresholdPolicy.from_formula(model, strained(ranking[place])), design, rng, request
+            )
+            witnesses += [Judge(model, missed.iloc[[k]], jobs=1) for k in range(len(missed))]
+            if keeps(ranking[place]):
+                return front_of(ranking[place:], keeps)
+    message = (
+        "no formula was found that keeps the limit with room to spare throughout the design's ranges: "
+        "see evaluate --worst, and raise the effort or the size, or narrow the ranges"
+    )
+    warnings.warn(message, MdpSrWarning, stacklevel=2)
+    return front_of(ranking[place:])
+
+
+def _misses(
+    policy: ThresholdPolicy, design: Design, rng: np.random.Generator, request: Request
+) -> pd.DataFrame:
+    region = searched_region(policy, design)
+    for budget in _BUDGETS:
+        (climb := Climb(policy, region, rng, request.jobs)).run(budget)
+        if (climb.er > MISSED).any():
+            break
+    return region.instances(climb.tried[climb.er > MISSED])
