@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from mdp_sr.dataset import Dataset, read_dataset, read_threshold_table, write_table
+from mdp_sr.dataset import Dataset, read_dataset, read_threshold_table
 from mdp_sr.dataset.builder import build_in
 from mdp_sr.dataset.proposals import SAMPLE, Proposal, propose_forms
 from mdp_sr.models import Model, Rule, load_model, outputs_of, stored_model
@@ -28,6 +28,7 @@ from mdp_sr.regression.strategy import Strategy
 from mdp_sr.regression.table_fit import fit_table
 from mdp_sr.runtime import InputError, MdpSrWarning, check_writable, match_name
 from mdp_sr.runtime.results import added_beside, folder_for, result_folder
+from mdp_sr.tables import write_table
 
 __all__ = ["discover", "fit"]
 

@@ -15,6 +15,7 @@ from mdp_sr.models import BUILT_IN
 ROOT = Path(__file__).parent.parent
 ORDER = [
     "runtime",
+    "tables",
     "formula",
     "models",
     "solver",

@@ -52,7 +52,7 @@ def dataset(
 ) -> None:
     """Solve each instance of a design, and write the optimal thresholds. A rerun resumes."""
     from mdp_sr.dataset import build_dataset
-    from mdp_sr.dataset.table_writer import check_table_path
+    from mdp_sr.tables import check_table_path
 
     check_table_path(out)
     with cluster(scheduler):

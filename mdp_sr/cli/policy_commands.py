@@ -52,8 +52,8 @@ def evaluate(
 ) -> None:
     """Give a policy's E_r, its exact extra cost over the optimal policy."""
     from mdp_sr import evaluation
-    from mdp_sr.dataset.table_writer import check_table_path, write_table
     from mdp_sr.evaluation.evaluation import is_too_large
+    from mdp_sr.tables import check_table_path, write_table
 
     if out:
         check_table_path(out)

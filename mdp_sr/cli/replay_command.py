@@ -12,7 +12,7 @@ from mdp_sr.runtime import InputError
 if TYPE_CHECKING:
     from mdp_sr.logs import Replay
 
-_UNITS = "ns, us, ms, s, min, h or d"
+_UNITS = "ns, us, ms, s, min, h or d. Default: as the heading ends, or s."
 
 
 def replay(
@@ -21,14 +21,17 @@ def replay(
     *,
     log: Annotated[Path, typer.Option(metavar="FILE", help="CSV, Parquet or xlsx, with a row per request.")],
     times: Annotated[
-        list[str], typer.Option(metavar="EVENT=COLUMN", help="When an event happened. May be repeated.")
+        list[str],
+        typer.Option(
+            metavar="EVENT=COLUMN", help="When it happened, as in arrival=day+ended-took. May be repeated."
+        ),
     ],
     durations: Annotated[
         list[str] | None, typer.Option(metavar="EVENT=COLUMN", help="How long it took. May be repeated.")
     ] = None,
-    duration_unit: Annotated[str | None, typer.Option(metavar="UNIT", help=f"{_UNITS}. Default: s.")] = None,
+    duration_unit: Annotated[str | None, typer.Option(metavar="UNIT", help=_UNITS)] = None,
     time_unit: Annotated[
-        str | None, typer.Option(metavar="UNIT", help="Of times that are plain numbers. Default: s.")
+        str | None, typer.Option(metavar="UNIT", help="Of times that are plain numbers; likewise.")
     ] = None,
     time_format: Annotated[
         str | None, typer.Option(metavar="CODES", help="Of dates, such as '%d/%m/%Y %H:%M:%S'.")

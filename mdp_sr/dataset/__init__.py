@@ -1,4 +1,4 @@
-"""Designs, datasets and their splits; reading and writing tables."""
+"""Designs, datasets and their splits."""
 
 from mdp_sr.dataset.builder import build_dataset, build_within
 from mdp_sr.dataset.dataset import Dataset
@@ -8,8 +8,6 @@ from mdp_sr.dataset.design_reader import load_design
 from mdp_sr.dataset.optima import CostTable
 from mdp_sr.dataset.proposals import Proposal, propose_forms
 from mdp_sr.dataset.splits import split_instances
-from mdp_sr.dataset.table_writer import write_table
-from mdp_sr.dataset.tables import read_table
 from mdp_sr.dataset.threshold_table import ThresholdTable, read_threshold_table
 
 __all__ = [
@@ -23,8 +21,6 @@ __all__ = [
     "load_design",
     "propose_forms",
     "read_dataset",
-    "read_table",
     "read_threshold_table",
     "split_instances",
-    "write_table",
 ]

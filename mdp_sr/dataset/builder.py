@@ -13,11 +13,11 @@ from mdp_sr.dataset.design_reader import DesignSource, load_design
 from mdp_sr.dataset.optima import SOLVED, Portion, report_failures, solve_optima
 from mdp_sr.dataset.portions import portions
 from mdp_sr.dataset.splits import split_instances
-from mdp_sr.dataset.tables import MAX_ROWS
 from mdp_sr.models import Model, load_model, outputs_of, units_of
 from mdp_sr.models.declarations import require_form
 from mdp_sr.models.queues import as_floats, with_case_totals
 from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.tables.frames import MAX_ROWS
 
 _TIME_UNITS = frozenset(
     {"time", "ms", "s", "sec", "second", "min", "minute", "h", "hr", "hour", "day", "week", "month", "year"}

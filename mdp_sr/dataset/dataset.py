@@ -25,13 +25,13 @@ from mdp_sr.dataset.optima import (
     solve_optima,
 )
 from mdp_sr.dataset.splits import SPLITS
-from mdp_sr.dataset.table_writer import check_table_path, write_table
 from mdp_sr.models import Model, outputs_of
 from mdp_sr.models.pieces import Piece
 from mdp_sr.models.queues import by_queue
 from mdp_sr.runtime import InputError, atomic_path, match_name
 from mdp_sr.solver.batch import instances_of
 from mdp_sr.solver.fingerprints import Fingerprints
+from mdp_sr.tables import check_table_path, write_table
 
 FORMAT = 1
 NOTES = b"mdp-sr"

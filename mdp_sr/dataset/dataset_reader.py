@@ -15,10 +15,10 @@ from mdp_sr.dataset.design_cells import with_design_joined
 from mdp_sr.dataset.design_reader import load_design
 from mdp_sr.dataset.optima import SOLVED
 from mdp_sr.dataset.splits import SPLITS
-from mdp_sr.dataset.tables import numbers, read_table, warn_unused, weights_in, words
 from mdp_sr.forms.form import KINDS
 from mdp_sr.models.pieces import Piece
 from mdp_sr.runtime import InputError
+from mdp_sr.tables.frames import numbers, read_table, warn_unused, weights_in, words
 
 OWN_COLUMNS = (
     *("format", "model", "instance", "split", "extra", "time_scale"),

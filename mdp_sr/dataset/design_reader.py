@@ -16,12 +16,13 @@ from mdp_sr.dataset import design_syntax as syntax
 from mdp_sr.dataset.axes import Axis, Range, Values
 from mdp_sr.dataset.design import FORMAT, MAX_INSTANCES, Design, check_instances
 from mdp_sr.dataset.queue_design import QUEUES, QueueDesign, list_in, listing
-from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers, warn_unused
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.constraints import Constraint
 from mdp_sr.models import Model, load_model
 from mdp_sr.models.queues import check_totals
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.tables.frames import ROW_LABELS, numbers, read_table, warn_unused
+from mdp_sr.tables.reading import label_of
 
 DesignSource: TypeAlias = Design | str | Path | Mapping[str, Any] | pd.DataFrame | None
 
@@ -89,9 +90,9 @@ def load_design(model: str | type[Model] | None, source: DesignSource = None) ->
         raise InputError(f"a design is a file, a mapping or a DataFrame, got {source!r:.60}")
     if not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() == ".toml":
         return _from_mapping(model, syntax.read_toml(source), str(source))
-    signature = _Signature.of(model)
-    table, label = as_table(
-        source, max_rows=MAX_INSTANCES, is_list=lambda heading: bool(syntax.meant(heading, signature.each))
+    signature, label = _Signature.of(model), label_of(source)
+    table = read_table(
+        source, max_rows=MAX_INSTANCES, is_list=lambda name: syntax.meant(name, signature.each)
     )
     design = _from_table(signature, table, label)
     check_instances(model, design.instances().set_axis(table.index), lambda row: f"row {row} of {label}")
@@ -173,7 +174,7 @@ def _from_columns(signature: _Signature, keys: Mapping[str, Any]) -> Design:
     }
     if len({len(values) for values in columns.values()}) > 1:
         raise InputError("the lists under instances differ in length; give every name one value an instance")
-    return _from_table(signature, as_table(pd.DataFrame(columns))[0], "instances")
+    return _from_table(signature, read_table(pd.DataFrame(columns)), "instances")
 
 
 def _require_all(signature: _Signature, given: Iterable[str], fix: str) -> None:

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset.axes import Axis, Range, Values
-from mdp_sr.dataset.cells import read_cell
 from mdp_sr.dataset.design import MAX_INSTANCES
 from mdp_sr.runtime import InputError, match_name, read_text
 from mdp_sr.runtime.errors import folded
 from mdp_sr.runtime.files import check_nesting
+from mdp_sr.tables.cells import read_cell
 
 MAX_TOML_BYTES = 1_000_000
 MAX_NAMES = 200

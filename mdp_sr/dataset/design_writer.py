@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mdp_sr.dataset.design_reader import DesignSource, load_design
-from mdp_sr.dataset.table_writer import write_table
 from mdp_sr.models import Model
 from mdp_sr.runtime import read_text, write_text
+from mdp_sr.tables import write_table
 
 _SECTIONS = ("vary", "derive", "instances")
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset.axes import Range, Values
-from mdp_sr.dataset.cells import read_cell
 from mdp_sr.dataset.design import Design
 from mdp_sr.formula import Formula
 from mdp_sr.models.queues import MAX_QUEUES, with_total_columns
 from mdp_sr.runtime import InputError, whole_number
+from mdp_sr.tables.cells import read_cell
 
 QUEUES = "queues"
 _FEASIBLE = "(feasible)"

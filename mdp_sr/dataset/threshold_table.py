@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mdp_sr.dataset.cells import is_ambiguous
 from mdp_sr.dataset.dataset_reader import OWN_COLUMNS
 from mdp_sr.dataset.optima import SOLVED
 from mdp_sr.dataset.splits import SPLITS, stratified_split
-from mdp_sr.dataset.tables import ROW_LABELS, as_table, numbers, warn_unused, weights_in, words
 from mdp_sr.forms.form import KINDS
 from mdp_sr.formula.names import heading_name
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.tables.cells import is_ambiguous
+from mdp_sr.tables.frames import ROW_LABELS, numbers, read_table, warn_unused, weights_in, words
+from mdp_sr.tables.reading import label_of
 
 _ROLES = ("weight", "kind", "split", "instance")
 
@@ -36,7 +37,7 @@ def read_threshold_table(source: str | Path | pd.DataFrame, target: str, *, seed
     The optional columns `weight`, `kind`, `split` and `instance` mean what they do in a dataset, and every
     other column of numbers is an input. Rows whose target is empty or infinite are left out, with a warning.
     """
-    table, label = as_table(source)
+    table, label = read_table(source), label_of(source)
     target = match_name(target, table.columns, f"column of {label}")
     table = _with_targets(table, target, label)
     roles: dict[str, str] = {}

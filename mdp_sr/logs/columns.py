@@ -1,192 +1,107 @@
-"""Some named columns of a long table, as the file has them. The rest of the file may hold anything."""
+"""The columns that a user names for a log's events: one heading, or several joined by + and -."""
 
-import csv
-import io
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain, groupby, islice
-from pathlib import Path
-from typing import NoReturn
+import re
+from collections.abc import Collection
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
-from mdp_sr.dataset.cells import tidy
-from mdp_sr.dataset.layout import HEAD_ROWS, SEPARATORS, SUMMARY, Row, csv_rows, data_rows
-from mdp_sr.dataset.sheets import sheet_rows
-from mdp_sr.dataset.tables import CSV_SUFFIXES, check_size, count_lines, parquet_file
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name, progress
+from mdp_sr.runtime import InputError, match_name
 from mdp_sr.runtime.errors import folded
-from mdp_sr.runtime.files import readable_file
+from mdp_sr.tables.column import Column, with_one_mark
+from mdp_sr.tables.durations import read_durations
+from mdp_sr.tables.reading import Reader, Source, label_of
+from mdp_sr.tables.times import Hints, Times, holds_dates, read_times, with_time_of_day
 
 MAX_ROWS = 20_000_000
 MAX_BYTES = 16_000_000_000
 
-_CHUNK_ROWS = 2_000
+Term = tuple[int, str]
+"""A sign and a heading."""
 
 
-@dataclass(frozen=True)
-class Column:
-    name: str
-    cells: pa.ChunkedArray
-    rows: np.ndarray
-    """The number in the file of each cell's row."""
-    source: str
-    usual_mark: str | None = "."
-    """The decimal mark to assume if the cells prove none."""
+class Columns:
+    """Reads what the texts of `times` and `durations` name. `notes` says how."""
 
-    def refuse(self, wrong: np.ndarray, complaint: str) -> NoReturn:
-        raise InputError(f"{self.naming(wrong)}: {complaint}")
+    def __init__(
+        self,
+        source: Source,
+        times: Collection[str],
+        durations: Collection[str],
+        hints: Hints,
+        unit: str | None,
+    ) -> None:
+        texts = [*times, *durations]
+        self._terms: dict[str, list[Term]] = {}
 
-    def naming(self, wrong: np.ndarray) -> str:
-        """The first of the cells that are `wrong`, and where it is."""
-        first, count = int(np.argmax(wrong)), int(np.count_nonzero(wrong))
-        cell = self.cells[first].cast(pa.string()).as_py()
-        shown = f"{cell[:60]!r}" if cell else "empty"
-        more = f", and {count - 1:,} more" * (count > 1)
-        return f"{self.name} is {shown} (row {self.rows[first]} of {self.source}{more})"
+        def pick(headings: list[str]) -> list[int]:
+            try:
+                self._terms = {text: _terms(text, headings) for text in texts}
+            except InputError as error:
+                raise InputError(f"{label_of(source)}: {error!s:.400}") from None
+            return sorted({headings.index(name) for terms in self._terms.values() for _, name in terms})
 
+        expected = {folded(name) for text in texts for name in _possible_headings(text)}
+        columns = Reader(source, MAX_ROWS, MAX_BYTES, expected, pick).columns()
+        self._columns = {column.name: column for column in with_one_mark(columns)}
+        self._timed = {self._terms[text][0][1] for text in times}
+        self._hints, self._unit = hints._replace(alone=len(times) == 1), unit
+        self.notes: list[str] = []
 
-def read_columns(log: str | Path | pd.DataFrame, wanted: Sequence[str]) -> dict[str, Column]:
-    """By each wanted name, which may be in any letter case."""
-    if isinstance(log, pd.DataFrame):
-        return _of_frame(log, wanted)
-    suffix = Path(log).suffix.lower()
-    if suffix not in (*CSV_SUFFIXES, ".log", ".xlsx", ".parquet"):
-        raise InputError(f"cannot read {log} as a log: save it as .csv, .xlsx or .parquet")
-    reader = {".xlsx": _of_workbook, ".parquet": _of_parquet}.get(suffix, _of_text)
-    return reader(readable_file(log, MAX_BYTES), wanted)
+    def first_of(self, text: str) -> Column:
+        return self._columns[self._terms[text][0][1]]
 
+    def times(self, text: str) -> Times:
+        """A time, or a date and a time of day, and then any durations."""
+        column, terms = self.first_of(text), self._terms[text][1:]
+        if terms and terms[0][0] > 0 and (joined := with_time_of_day(column, self._columns[terms[0][1]])):
+            column, terms = joined, terms[1:]
+        times = self._times(column, self._hints)
+        return times._replace(seconds=times.seconds + self._sum(terms))
 
-def _positions(headings: Sequence[str], wanted: Sequence[str], source: object) -> list[int]:
-    names = [tidy(heading) for heading in headings]
-    try:
-        found = [match_name(name.strip(), dict.fromkeys(filter(None, names)), "column") for name in wanted]
-    except InputError as error:
-        raise InputError(f"{source}: {error!s:.400}") from None
-    if twice := [name for name in found if names.count(name) > 1]:
-        raise InputError(f"{source} has two columns named {twice[0]!r}; rename or delete one")
-    return [names.index(name) for name in found]
+    def durations(self, text: str) -> np.ndarray:
+        """A duration, or one time less another, and then any durations."""
+        terms, between = self._terms[text], np.zeros(1)
+        ends = [self._columns[name] for _, name in terms[:2]]
+        are_times = (end.name in self._timed or holds_dates(end, self._unit) for end in ends)
+        if terms[1:] and terms[1][0] < 0 and any(are_times):
+            end, start = (self._times(each, self._hints._replace(alone=False)) for each in ends)
+            terms, between = terms[2:], end.seconds - start.seconds + (end.origin - start.origin)
+        seconds = between + self._sum(terms)
+        # Times since 1970 are exact only to a microsecond.
+        ends[0].require(~(seconds < -1e-6), f"{text} is negative; mend the row")
+        return np.maximum(seconds, 0)
 
+    def _times(self, column: Column, hints: Hints) -> Times:
+        times = read_times(column, hints)
+        self._note(f"{column.name} is read as {times.how}.")
+        return times
 
-def _of_frame(frame: pd.DataFrame, wanted: Sequence[str]) -> dict[str, Column]:
-    check_size(len(frame), 0, MAX_ROWS, "the table")
-    if any(frame.index.names):
-        frame = frame.reset_index(drop=frame.index.name in frame.columns)
-    columns, rows = {}, np.arange(1, len(frame) + 1)
-    for name, position in zip(wanted, _positions([*map(str, frame)], wanted, "the table"), strict=True):
-        values = frame.iloc[:, position]
-        if values.dtype == object:
-            values = values.astype(str).where(values.notna(), None)
-        columns[name] = Column(name, pa.chunked_array(pa.array(values, from_pandas=True)), rows, "the table")
-    return columns
+    def _sum(self, terms: list[Term]) -> np.ndarray:
+        total = np.zeros(1)
+        for sign, name in terms:
+            seconds, how = read_durations(self._columns[name], self._unit)
+            self._note(f"{name} is read in {how}.")
+            total = total + sign * seconds
+        return total
 
-
-def _of_parquet(path: Path, wanted: Sequence[str]) -> dict[str, Column]:
-    with parquet_file(path) as file:
-        check_size(file.metadata.num_rows, 0, MAX_ROWS, path)
-        headings = file.schema_arrow.names
-        found = [headings[position] for position in _positions(headings, wanted, path)]
-        table = file.read(list(dict.fromkeys(found)))
-        table.validate(full=True)
-    rows = np.arange(1, len(table) + 1)
-    return {name: Column(name, table[key], rows, str(path)) for name, key in zip(wanted, found, strict=True)}
-
-
-def _of_workbook(path: Path, wanted: Sequence[str]) -> dict[str, Column]:
-    return _of_rows(sheet_rows(path), wanted, str(path), ".")
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
 
 
-def _of_text(path: Path, wanted: Sequence[str]) -> dict[str, Column]:
-    count_lines(path, MAX_ROWS)
-    # A byte that is not UTF-8 does no harm in another column, and in ours it makes a bad cell.
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        if (start := file.read(1 << 17))[:100].count("\0") > 4:
-            raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx")
-        separator = max(SEPARATORS, key=lambda separator: _fit_of(separator, start, wanted))
-        file.seek(0)
-        rows = _naming_long_rows(csv_rows(file, separator), str(path))
-        return _of_rows(rows, wanted, str(path), None if separator == ";" else ".")
+def _possible_headings(text: str) -> list[str]:
+    """A heading may itself hold a sign, as time-taken does."""
+    cuts = [-1, *(sign.start() for sign in re.finditer("[+-]", text)), len(text)]
+    return [text[start + 1 : end].strip() for start in cuts for end in cuts if start < end]
 
 
-def _fit_of(separator: str, start: str, wanted: Sequence[str]) -> tuple[int, int]:
-    with suppress(csv.Error):
-        head = list(islice(csv_rows(io.StringIO(start, newline=""), separator), HEAD_ROWS))
-        named, below = max(_header_scores(head, wanted), default=(0, 0))
-        return named, below * (named > 0 or separator in start.replace(" ", ""))
-    return 0, 0
-
-
-def _header_scores(head: list[Row], wanted: Sequence[str]) -> list[tuple[int, int]]:
-    """For each row: how many wanted names it holds, and how many later rows are as wide as it."""
-    sought, widths = {folded(name.strip()) for name in wanted}, [len(cells) for _, cells in head]
-    return [
-        (
-            len(sought & {folded(tidy(cell)) for cell in _uncommented(cells)}),
-            widths[position + 1 :].count(len(cells)) * any(cells),
-        )
-        for position, (_, cells) in enumerate(head)
-    ]
-
-
-def _uncommented(names: list[str]) -> list[str]:
-    """NumPy writes the names as a comment."""
-    return [name.removeprefix("# ") for name in names]
-
-
-def _naming_long_rows(rows: Iterator[Row], source: str) -> Iterator[Row]:
-    """A stray quote swallows the lines after it, which must not pass in silence."""
-    last, long = 0, []
-    try:
-        for row in rows:
-            if row[0] > last + 1:
-                long.append((last + 1, row[0]))
-            last = row[0]
-            yield row
-    except csv.Error as error:
-        raise InputError(
-            f"row {last + 1} of {source} is not valid CSV ({error}); look for a quote that is not closed"
-        ) from error
-    if long:
-        more = f", like {len(long) - 1:,} more" * (len(long) > 1)
-        first, last = long[0]
-        message = f"lines {first} to {last} of {source} are one row, since a quote spans them{more}"
-        warnings.warn(message, MdpSrWarning, stacklevel=2)
-
-
-def _of_rows(rows: Iterator[Row], wanted: Sequence[str], source: str, mark: str | None) -> dict[str, Column]:
-    if not (head := list(islice(rows, HEAD_ROWS))):
-        raise InputError(f"{source} is empty; give a row of column names, and a row for each request")
-    scores = _header_scores(head, wanted)
-    header = scores.index(max(scores))
-    names = head[header][1]
-    positions = _positions(_uncommented(names), wanted, source)
-
-    def is_plain(row: Row) -> bool:
-        cells = row[1]
-        return (
-            len(cells) == len(names)
-            and cells[positions[0]][:1].isdigit()
-            and (cells[0][:1].isdigit() or not (cells[0].startswith("#") or SUMMARY.fullmatch(cells[0])))
-        )
-
-    # The full rules of a table's layout are slow, so only the rows that may need them get them.
-    runs = groupby(chain(head[header + 1 :], rows), is_plain)
-    data = chain.from_iterable(run if plain else data_rows(run, names, source) for plain, run in runs)
-    numbers, count = [np.empty(0, np.int32)], 0
-    parts: list[list[pa.Array]] = [[] for _ in wanted]
-    with progress(f"Reading {Path(source).name}", None) as advance:
-        while chunk := list(islice(data, _CHUNK_ROWS)):
-            check_size(count := count + len(chunk), 0, MAX_ROWS, source)
-            numbers.append(np.array([number for number, _ in chunk], np.int32))
-            for part, position in zip(parts, positions, strict=True):
-                part.append(pa.array([cells[position] for _, cells in chunk], pa.string()))
-            advance(len(chunk))
-    index = np.concatenate(numbers)
-    return {
-        name: Column(name, pa.chunked_array(part, pa.string()), index, source, mark)
-        for name, part in zip(wanted, parts, strict=True)
-    }
+def _terms(text: str, headings: list[str], sign: int = 1) -> list[Term]:
+    """The longest heading that starts the text, and so on."""
+    known = {folded(heading) for heading in headings}
+    ends = [len(text), *reversed([found.start() for found in re.finditer("[+-]", text)])]
+    end = next((end for end in ends if folded(text[:end].strip()) in known), len(text))
+    name = match_name(text[:end].strip(), dict.fromkeys(filter(None, headings)), "column")
+    if headings.count(name) > 1:
+        raise InputError(f"there are two columns named {name!r}; rename or delete one")
+    rest = _terms(text[end + 1 :], headings, -1 if text[end] == "-" else 1) if text[end:] else []
+    return [(sign, name), *rest]

@@ -1,17 +1,16 @@
 """A log: the times and the durations of events, in seconds, with its rows in the order of time."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from mdp_sr.logs.columns import read_columns
-from mdp_sr.logs.quantities import read_durations, unit_named
-from mdp_sr.logs.timestamps import read_times
+from mdp_sr.logs.columns import Columns
 from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.tables.durations import unit_named
+from mdp_sr.tables.reading import Source
+from mdp_sr.tables.times import Hints
 
 FEWEST_ROWS = 3
 
@@ -32,7 +31,7 @@ class Log:
 
 
 def read_log(
-    source: str | Path | pd.DataFrame,
+    source: Source,
     times: Mapping[str, str],
     durations: Mapping[str, str],
     *,
@@ -43,16 +42,15 @@ def read_log(
     fill: bool = False,
 ) -> Log:
     """`times` and `durations` give a column for each event. With `fill`, a duration may be empty."""
-    time_unit, duration_unit = unit_named(time_unit, "time unit"), unit_named(duration_unit, "duration unit")
-    columns = read_columns(source, list(dict.fromkeys([*times.values(), *durations.values()])))
-    first = next(iter(columns.values()))
+    hints = Hints(unit_named(time_unit, "time unit"), time_format, time_zone)
+    columns = Columns(
+        source, times.values(), durations.values(), hints, unit_named(duration_unit, "duration unit")
+    )
+    first = columns.first_of(next(iter(times.values())))
     if first.rows.size < FEWEST_ROWS:
         raise InputError(f"{first.source} has {first.rows.size} rows: give a log of {FEWEST_ROWS} or more")
 
-    stamps = {
-        event: read_times(columns[name], time_unit, time_format, time_zone) for event, name in times.items()
-    }
-    notes = [f"{times[event]} is read as {stamp.how}." for event, stamp in stamps.items()]
+    stamps = {event: columns.times(text) for event, text in times.items()}
     origin = min(stamp.origin for stamp in stamps.values())
     seconds = {event: stamp.seconds + (stamp.origin - origin) for event, stamp in stamps.items()}
     earliest = np.fmin.reduce(list(seconds.values()))
@@ -63,16 +61,13 @@ def read_log(
             raise InputError(f"{times[event]} of {first.source} has too few different times: add rows")
 
     lengths = {}
-    of_all_events = ~np.isnan(sum(seconds.values()))
     for event, name in durations.items():
-        lengths[event], how = read_durations(columns[name], duration_unit)
-        notes.append(f"{name} is read in {how}.")
-        if (wrong := np.isnan(lengths[event]) & of_all_events).any():
+        lengths[event] = columns.durations(name)
+        if (wrong := _lacking(lengths[event], seconds.values())).any():
+            column = columns.first_of(name)
             if not fill:
-                columns[name].refuse(
-                    wrong, "give the duration, or add --fill to draw one from the other rows"
-                )
-            notes.append(f"{columns[name].naming(wrong)}: the run draws such durations from the other rows.")
+                column.refuse(wrong, "give the duration, or add --fill to draw one from the other rows")
+            columns.notes.append(f"{column.naming(wrong)}: the run draws such durations from the other rows.")
         if np.count_nonzero(~np.isnan(lengths[event])) < FEWEST_ROWS or not np.nansum(lengths[event]):
             raise InputError(f"{name} of {first.source} is nearly all 0 or empty: name another column")
 
@@ -82,8 +77,14 @@ def read_log(
         {event: values[order] - earliest[order[0]] for event, values in seconds.items()},
         {event: values[order] for event, values in lengths.items()},
         first.rows[order],
-        tuple(notes),
+        tuple(columns.notes),
     )
+
+
+def _lacking(lengths: np.ndarray, times: Iterable[np.ndarray]) -> np.ndarray:
+    """The rows that need a duration and have none. An event that has none in any row needs none."""
+    empty, of_events = np.isnan(lengths), [~np.isnan(values) for values in times]
+    return empty & np.any([rows & (rows & ~empty).any() for rows in of_events], axis=0)
 
 
 def _warn_of_hole(times: np.ndarray, rows: np.ndarray, source: str) -> None:

@@ -10,7 +10,8 @@ import mdp_sr
 from mdp_sr import MdpSrWarning, ThresholdPolicy
 
 HEAVY = {"pandas", "scipy.special", "scipy.sparse", "scipy.stats", "sympy", "matplotlib", "sklearn", "dask"}
-HEAVY |= {"numba", "mdp_sr.solver", "mdp_sr.dataset", "mdp_sr.formula.evaluation", "mdp_sr.formula.program"}
+HEAVY |= {"numba", "mdp_sr.solver", "mdp_sr.dataset", "mdp_sr.tables"}
+HEAVY |= {"mdp_sr.formula.evaluation", "mdp_sr.formula.program"}
 COMMANDS = """
 import json, sys
 from mdp_sr.cli.app import app

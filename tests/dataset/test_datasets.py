@@ -12,13 +12,12 @@ from mdp_sr.dataset import (
     build_within,
     load_design,
     read_dataset,
-    read_table,
     read_threshold_table,
-    write_table,
 )
 from mdp_sr.dataset.builder import build_in
 from mdp_sr.models import Parameter, load_model
 from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.tables import read_table, write_table
 
 SAMPLES, DATA = Path(__file__).parent / "samples", Path(__file__).parents[2] / "data"
 ADMISSION, WRITE_BEHIND = load_model("admission"), load_model("write-behind")

@@ -1,13 +1,15 @@
 """Every spelling of one log gives the same seconds, and what is ambiguous or bad is named."""
 
+import warnings
+from datetime import datetime, timedelta
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdp_sr import InputError, MdpSrWarning
-from mdp_sr.logs import columns
 from mdp_sr.logs.log import read_log
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -51,6 +53,7 @@ TIMES = {
     },
     "ISO": [date.isoformat() for date in DATES],
     "mixed offsets": [date.tz_convert("Europe/Berlin").isoformat() for date in DATES],
+    "named zones": DATES.dt.tz_convert("Europe/Berlin").dt.strftime("%a %b %d %H:%M:%S.%f %Z %Y"),
     "no zone": [str(date.tz_localize(None)) for date in DATES],
     "Python's logging": [f'"{date:%Y-%m-%d %H:%M:%S,%f}"' for date in DATES],
     **{
@@ -64,6 +67,8 @@ TIMES = {
             "%m/%d/%Y %I:%M:%S.%f %p",
             "%d %b %Y %H:%M:%S.%f",
             "%d/%b/%Y:%H:%M:%S.%f %z",
+            "[%d/%b/%Y:%H:%M:%S.%f %z]",
+            "%b %e %H:%M:%S.%f",
         )
     },
 }
@@ -87,6 +92,8 @@ LAYOUTS = {
     "other columns": "".join(f"caf\xe9,{line},x\n" for line in PLAIN.splitlines()).encode("latin-1"),
     "a stray NUL": "".join(f"{line},x\n" for line in PLAIN.splitlines()).replace("0.5,x", "0.5,\0"),
     "NumPy": "# " + text_of(SECONDS),
+    "NumPy with spaces": "# "
+    + text_of(SECONDS, separator=" ").replace("\n", " 7\n").replace("took 7", "took n"),
     "units in the cells": text_of(SECONDS, ["500ms", "00:00:00.125", "2 s", "1.25s", "0s"]),
 }
 
@@ -121,15 +128,136 @@ def test_units_are_applied_and_stated(read):
     log = read(text_of(SECONDS / 60, LENGTHS * 1000), time_unit="min", duration_unit="Milliseconds")
     check(log)
     assert log.notes == ("time is read as minutes.", "took is read in milliseconds.")
-    with pytest.warns(MdpSrWarning, match="took_ms is read as seconds.*--duration-unit ms"):
-        read_log(pd.DataFrame({"time": SECONDS, "took_ms": LENGTHS}), {"in": "time"}, {"work": "took_ms"})
 
 
-def test_a_spreadsheets_day_numbers_are_noticed(read):
-    text = text_of(45_730.5 + SECONDS / 86_400)
-    with pytest.warns(MdpSrWarning, match="spreadsheet's date.*--time-unit d"):
-        read(text)
-    check(read(text, time_unit="d"))
+@pytest.mark.parametrize(("heading", "scale"), [("took_ms", 1e3), ("Took (µs)", 1e6), ("tookNanos", 1e9)])
+def test_a_heading_may_name_the_unit(heading, scale):
+    frame = pd.DataFrame({"clock_ms": 1000 * SECONDS, heading: scale * LENGTHS})
+    check(read_log(frame, {"in": "clock_ms"}, {"work": heading}))
+
+
+WHOLE = np.sort(np.random.default_rng(0).integers(0, 30_000, 300))
+ON_THE_CLOCK = (pd.Timestamp("2025-03-14 01:00") + pd.to_timedelta(WHOLE, "s")).strftime("%H%M%S").astype(int)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "message", "option"),
+    [
+        ("t", 45_730.5 + WHOLE / 86_400, "-unit s or --time-unit d", {"time_unit": "d"}),
+        ("t_ns", (WHOLE + 10**6) * 10**9, "nanoseconds.* or microseconds since", {"time_unit": "ns"}),
+        ("t_min", WHOLE / 60, "minutes or seconds", {"time_unit": "min"}),
+        ("t", 638_775_396 * 10**9 + WHOLE * 10**7, "--time-unit", {"time_unit": "ticks"}),
+        ("t", ON_THE_CLOCK, "seconds, or a time of day", {"time_format": "%H%M%S"}),
+    ],
+)
+def test_numbers_with_two_readings_are_refused_until_an_option_settles_it(heading, cells, message, option):
+    frame = pd.DataFrame({heading: cells})
+    with pytest.raises(InputError, match=message):
+        read_log(frame, {"in": heading}, {})
+    assert read_log(frame, {"in": heading}, {}, **option).times["in"] == pytest.approx(
+        WHOLE - WHOLE[0], abs=1e-5
+    )
+
+
+@settings(max_examples=150)
+@given(
+    start=st.datetimes(datetime(2001, 1, 1), datetime(2040, 1, 1)),
+    gaps=st.lists(st.integers(1, 200_000), min_size=2, max_size=8),
+    day=st.sampled_from(["%d/%m/%Y", "%m/%d/%y", "%y-%m-%d", "%d-%b-%y", "%B %d, %Y", "%a %b %d", "%Y%m%d"]),
+    clock=st.sampled_from([" %H:%M:%S", ", %I:%M:%S %p", "_%H:%M:%S IST"]),
+    case=st.sampled_from([str, str.upper]),
+)
+def test_any_spelling_of_dates_is_right_or_refused_with_the_format_that_reads_it(
+    start, gaps, day, clock, case
+):
+    seconds = np.cumsum([0, *gaps])
+    cells = [case(f"{start + timedelta(seconds=int(each)):{day}{clock}}") for each in seconds]
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            log = read_log(pd.DataFrame({"t": cells}), {"in": "t"}, {})
+        except InputError as error:
+            if "depends on their years" in str(error):
+                assert day == "%a %b %d" and start.month == 2
+                return
+            assert "may come first" in str(error)
+            log = read_log(pd.DataFrame({"t": cells}), {"in": "t"}, {}, time_format=day)
+    assert log.times["in"].tolist() == seconds.tolist()
+
+
+@pytest.mark.parametrize(
+    ("cells", "span"),
+    [
+        (["Dec 31 23:59:58", "Dec 31 23:59:59", "Jan  1 00:00:01"], 3),
+        (["Feb 28 23:00:00", "Feb 28 23:30:00", "Mar  1 01:00:00"], 7_200),
+        (["Feb 28 23:00:00", "Feb 29 12:00:00", "Mar  1 01:00:00"], 93_600),
+        (["2025-10-26 02:30 CEST", "2025-10-26 02:10 CET", "2025-10-26 02:30 CET"], 3_600),
+        (["14/03/25 10:00", "15/03/25 10:00", "16/03/25 10:00"], 172_800),
+        (["20250314T100000Z", "20250314T100001Z", "20250314T120002+0200"], 2),
+        (["2025-03-14", "2025-03-14 0:00:01", "2025-03-15"], 86_400),
+        (["11:59:59 AM", "12:00:00 PM", "1:30:00 PM"], 5_401),
+    ],
+)
+def test_dates_that_leave_something_out(cells, span):
+    assert read_log(pd.DataFrame({"t": cells}), {"in": "t"}, {}).span == span
+
+
+def test_the_result_says_that_no_zone_was_given(read):
+    assert "No zone was given" in read(text_of(TIMES["no zone"])).notes[0]
+    assert "No zone" not in read(text_of(TIMES["no zone"]), time_zone="UTC").notes[0]
+
+
+@pytest.mark.parametrize(
+    ("cell", "unit", "seconds"),
+    [
+        *(
+            (cell, None, 93_784)
+            for cell in ("1-02:03:04", "1.02:03:04", "1 day, 2:03:04", "26:03:04", "P1DT2H3M4S")
+        ),
+        ("1h30m", None, 5_400),
+        ("02:30", "s", 150),
+        ("02:30", "min", 9_000),
+    ],
+)
+def test_durations_that_are_spelled_out(cell, unit, seconds):
+    log = read_file(pd.DataFrame({"time": [1, 2, 3], "took": [cell, "0:00:01", "2s"]}), duration_unit=unit)
+    assert log.durations["work"].tolist() == [seconds, 1, 2]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
+def test_columns_joined_by_signs(tmp_path, suffix):
+    ends = (DATES + pd.to_timedelta(LENGTHS, "s")).dt.tz_localize(None)
+    frame = pd.DataFrame({"day": ends.dt.date, "ended": ends.dt.time, "time-taken": LENGTHS, "end": ends})
+    frame = frame.assign(start=DATES.dt.tz_localize(None), **{"end-start": 9.0})
+    writer = {".csv": frame.to_csv, ".xlsx": frame.to_excel, ".parquet": frame.to_parquet}[suffix]
+    writer(path := tmp_path / f"log{suffix}")
+    check(read_log(path, {"in": "Day+ended-time-taken"}, {"work": "time-taken"}))
+    check(read_log(path, {"in": "end - time-taken"}, {"work": "end - start"}))
+    assert read_log(path, {"in": "start"}, {"work": "end-start"}).durations["work"].tolist() == [9] * 5
+    with pytest.raises(InputError, match=r"row \d.*start-end is negative"):
+        read_log(path, {"in": "start"}, {"work": "start-end"})
+    with pytest.raises(InputError, match=r"unknown column 'endd': did you mean end"):
+        read_log(path, {"in": "day+endd"}, {})
+
+
+def test_a_w3c_log(read, tmp_path):
+    head = "#Software: IIS\n#Fields: date time c-ip time-taken\n#Date: 2025-03-14 13:00:00\n"
+    rows = "".join(
+        f"{at:%F %T.%f} 10.0.0.1 {1000 * took:g}\n" for at, took in zip(DATES, LENGTHS, strict=True)
+    )
+    (path := tmp_path / "u_ex.log").write_text(head + rows + head)
+    check(read_log(path, {"in": "date+time"}, {"work": "time-taken"}, duration_unit="ms"))
+    path.write_text(head + rows + head.replace("c-ip time-taken", "time-taken c-ip"))
+    with pytest.raises(InputError, match=r"row 10 .* other columns"):
+        read_log(path, {"in": "date+time"}, {})
+
+
+def test_of_two_events_only_one_may_have_durations():
+    frame = pd.DataFrame(
+        {"a": [1, 2, 3, *[None] * 3], "b": [*[None] * 3, 4, 5, 6], "took": [1, 1, 1, *[None] * 3]}
+    )
+    assert read_log(frame, {"a": "a", "b": "b"}, {"work": "took"}).span == 5
+    with pytest.raises(InputError, match=r"took is empty .row 5"):
+        read_log(frame.assign(took=[1, 1, 1, 1, None, 1]), {"a": "a", "b": "b"}, {"work": "took"})
 
 
 def test_times_that_are_valid_and_useless_are_named(read):
@@ -187,6 +315,10 @@ def with_row(row, times="ISO"):
         (text_of([1, 2, 3], ["1.234", "2.345", "12"], ";"), "row 2.*decimal or thousands"),
         (text_of([20250301100000, 20250301100001, 20250301100100]), "--time-format"),
         (text_of(["23:59:58", "23:59:59", "00:00:01"]), "row 4.*midnight"),
+        (text_of(["08:00:00", "17:00:00", "09:00:00", "16:00:00"]), "row 4.*date\\+time"),
+        (text_of(["Feb 20 08:00:00", "Feb 21 08:00:00", "Mar 10 08:00:00"]), "depends on their years"),
+        (text_of(["1 May 2025 08:00 IST", "1 May 2025 09:00 IST", "1 May 2025 09:00 UTC"]), "row 2.*offset"),
+        (text_of([1, 2, 3], ["02:30"] * 3), "--duration-unit s or --duration-unit min"),
         (text_of([5, 5, 5]), "too few different times"),
         (text_of([]), "has 0 rows"),
         ("", "is empty"),
@@ -214,7 +346,7 @@ def test_a_quote_that_swallows_rows_is_named(read):
 
 
 def test_the_limit_on_rows(read, monkeypatch):
-    monkeypatch.setattr(columns, "MAX_ROWS", 4)
+    monkeypatch.setattr("mdp_sr.logs.columns.MAX_ROWS", 4)
     with pytest.raises(InputError, match="more than 4 rows"):
         read(PLAIN)
     with pytest.raises(InputError, match="more than 4 rows"):  # Before the first row, which is bad, is read.

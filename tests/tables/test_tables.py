@@ -10,9 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mdp_sr.dataset import load_design, read_table, read_threshold_table, sheets, write_table
+from mdp_sr.dataset import load_design, read_threshold_table
 from mdp_sr.models import load_model
 from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.tables import read_table, write_table
 
 ADMISSION = load_model("admission")
 SAME_TABLE = {
@@ -235,19 +236,15 @@ def test_a_faulty_threshold_table_names_its_cause(columns, cause):
         read_threshold_table(pd.DataFrame(columns), "T")
 
 
-def test_a_long_sheet_is_read_as_a_short_one(tmp_path, monkeypatch):
+def test_each_kind_of_cell_in_a_sheet(tmp_path):
     book = openpyxl.Workbook()
-    for row in (
-        [],
-        ["time", "took"],
-        [datetime.datetime(2025, 1, 1), 1],
-        [datetime.datetime(2025, 1, 1, 3, 4, 5, 678_000), 0.1],
-        [1735689600123, datetime.timedelta(seconds=0.25)],
-        ["1,5", None],
-    ):
+    cells = [datetime.datetime(2025, 1, 1, 3, 4, 5, 678_000), 1735689600123, 0.1, "1,5", True, "#DIV/0!"]
+    for row in ([], ["row", "cell"], *enumerate(cells)):
         book.active.append(row)
-    book.save(tmp_path / "log.xlsx")
-    by_openpyxl = list(sheets.sheet_rows(tmp_path / "log.xlsx"))
-    monkeypatch.setattr(sheets, "_LONG_SHEET_BYTES", 0)
-    monkeypatch.setattr(sheets, "_load", None)
-    assert list(sheets.sheet_rows(tmp_path / "log.xlsx")) == by_openpyxl
+    book.save(tmp_path / "a.xlsx")
+    expected = ["2025-01-01 03:04:05.678000", 1735689600123, 0.1, 1.5, 1, "#DIV/0!"]
+    assert read_table(tmp_path / "a.xlsx")["cell"].to_dict() == dict(enumerate(expected, 3))
+    book.active["XFD1048576"] = "x"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="stray cell"):
+        read_table(tmp_path / "a.xlsx")

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
+BLANKS = " \t\r\n\xa0\u2009\u202f\u3000\ufeff\u200b\0\x1a"
 _MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"})
 _TRUTH = {"true": 1.0, "false": 0.0}
 _PLAIN = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "$": "", "€": "", "£": ""})
@@ -18,7 +19,7 @@ _LONGEST_NUMBER = 400
 
 def tidy(cell: str) -> str:
     """Drop outer blanks, invisible marks, and the apostrophe that keeps text as text in a spreadsheet."""
-    return cell.strip().strip("\ufeff\u200b\0\x1a").strip().removeprefix("'")
+    return cell.strip(BLANKS).removeprefix("'")
 
 
 def _match(cell: str) -> re.Match[str] | None:
@@ -46,15 +47,14 @@ def is_ambiguous(cell: str) -> bool:
     return bool(match and not match[3] and _EITHER_WAY.fullmatch(match[2]))
 
 
-def decimal_mark(columns: Iterable[list[str]], usual: str | None) -> str | None:
+def decimal_mark(cells: Iterable[str], usual: str | None) -> str | None:
     """The one decimal mark that the cells prove, `usual` if they prove none, or None if they mix both."""
     proven: set[str] = set()
-    for cell in (cell for column in columns for cell in column):
+    for cell in cells:
         if "," not in cell and ("." in proven or "." not in cell):
             continue
         if (match := _match(cell)) and not is_ambiguous(cell):
-            marks = [mark for mark in _possible_marks(match[2]) if mark in cell]
-            proven.update(marks)
+            proven.update(mark for mark in _possible_marks(match[2]) if mark in cell)
     return usual if not proven else proven.pop() if len(proven) == 1 else None
 
 
