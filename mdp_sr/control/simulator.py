@@ -29,7 +29,7 @@ class Batch(ABC):
         self, task: Any, starts: np.ndarray, episode: np.ndarray, rng: np.random.Generator, rough: bool
     ) -> None:
         self.task, self.starts, self.episode, self.rng = task, starts, episode, rng
-        self.method, self.steps = "rough_step" if rough else "step", 0
+        self.rough, self.steps = rough, 0
         self.state = self._start()
 
     @staticmethod
@@ -98,6 +98,7 @@ class ArrayBatch(Batch):
     _seen: Transition | None = None
 
     def _start(self) -> np.ndarray:
+        self.method = "rough_step" if self.rough else "step"
         self.choices, self.episodes = self.task._outline.variables.choices, self.starts.shape[1]
         return self.starts.take(self.episode, axis=1)
 

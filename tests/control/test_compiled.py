@@ -97,3 +97,49 @@ def test_a_branch_that_cannot_be_compiled_restarts_the_search():
     with pytest.warns(MdpSrWarning, match="draws random numbers.*starting again"):
         search = IndexSearch(4, budget=2000, jobs=1).fit(GymTask(Gusty, horizon=20))
     assert search.predict({"x0": [-0.5, 0.5]})["a"].tolist() == [1, 0]
+
+
+def crossing(chance, marks):
+    """With this chance at a reset, `marks` notes a current. Rowing against it pays, and otherwise resting."""
+
+    class Crossing(Slider):
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.x = float(self.np_random.random() < chance)
+            marks(self, self.x)
+            return np.float32([self.x]), {}
+
+        def step(self, action):
+            return np.array([self.current]), 1 - abs(action - self.current), True, False, {}
+
+    return GymTask(Crossing, horizon=1)
+
+
+def test_an_attribute_that_a_reset_seldom_changes_is_part_of_the_state():
+    task = crossing(0.03, lambda env, x: setattr(env, "current", x))._fastest(lookahead=False)
+    lanes = np.zeros(300, int), np.arange(300), np.arange(300)[None]
+    assert task._compiled
+    assert play(task, rule_of(task, "(x0 - 0.5)*a"), *lanes, [0], rough=True).returns.min() == 1
+
+
+def test_a_reset_that_changes_a_constant_stops_the_compiled_step():
+    task = crossing(0, lambda env, _: setattr(env, "current", float(env.np_random_seed == 7)))
+    task = task._fastest(lookahead=False)
+    with pytest.raises(NotRecordableError, match="a reset gave current a new value"):
+        play(task, rule_of(task, "a"), np.zeros(9, int), np.arange(9), np.arange(9)[None], [0], rough=True)
+
+
+def test_a_real_step_that_differs_late_restarts_the_search():
+    class Tiring(Slider):
+        """A recorded number is no float, so the recording misses what happens after the trial's steps."""
+
+        def step(self, action):
+            self.time += 1
+            tired = self.time > 155 and isinstance(self.time, int)
+            return np.zeros(1), action * (-100 if tired else 1), False, False, {}
+
+    with pytest.warns(MdpSrWarning, match="a real step had another result"):
+        search = IndexSearch(2, budget=40, jobs=1).fit(GymTask(Tiring, horizon=160))
+    assert (
+        search.score_ == search.policy_.score(episodes=2).score == 0
+    )  # Never to act earns 0, and always -345.

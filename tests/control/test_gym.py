@@ -228,3 +228,109 @@ def test_a_hopeless_episode_stops_early():
     assert outcome.returns[1] == -np.inf
     assert outcome.durations[0] == 50
     assert outcome.durations[1] < 15  # Walking away costs 1 + 2 + 3 + ...
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gymnasium.wrappers.RecordEpisodeStatistics])
+def test_a_function_that_always_returns_one_environment_scores_as_new_ones_do(wrap):
+    def make():
+        env = gymnasium.make("CartPole-v1", max_episode_steps=9)
+        env.unwrapped.force_mag = 30
+        return env
+
+    one = make()
+    shared, new = (GymTask(source, horizon=40) for source in (lambda: wrap(one), make))
+    assert score(shared, "x2*a", episodes=20) == score(new, "x2*a", episodes=20)
+    assert plain_loop(one, lambda x: int(x[3] > 0), 0) == 9  # It keeps its own limit.
+
+
+@pytest.mark.parametrize("kind", [Locked, Forgetful])
+def test_one_environment_that_cannot_be_copied_is_refused(kind):
+    class Steep(kind):
+        slope = 1
+
+        def step(self, action):
+            return np.zeros(1), self.slope, False, False, {}
+
+        if kind is Forgetful:
+
+            def __reduce__(self):
+                return type(self), ()
+
+    one = Steep()
+    one.slope = 2
+    with pytest.raises(InputError, match="make a new one in each"):
+        GymTask(lambda: one, horizon=5)
+
+
+class Tiring(gymnasium.Wrapper):
+    """It pays less once it has made 30 steps in all."""
+
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        seen, reward, *rest = self.env.step(action)
+        return seen, reward - (self.steps > 30), *rest
+
+
+class Tidal(Line):
+    """All instances share the tide of the latest reset."""
+
+    def reset(self, *, seed=None, options=None):
+        start = super().reset(seed=seed)
+        Tidal.tide = self.np_random.random() < 0.2
+        return start
+
+    def step(self, action):
+        return np.zeros(1), float(Tidal.tide), False, False, {}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: gymnasium.wrappers.NormalizeObservation(Line()),
+        lambda: gymnasium.wrappers.NormalizeReward(Line()),
+        lambda: Tiring(Line()),
+        Tidal,
+    ],
+)
+def test_state_that_outlives_an_episode_is_refused(make):
+    with pytest.raises(InputError, match="two results for one seed"):
+        score(GymTask(make, horizon=20), "-x0*a")
+
+
+def test_a_frozen_normalisation_is_accepted():
+    env = gymnasium.wrappers.NormalizeReward(Line())
+    env.update_running_mean = False
+    frozen, plain = (score(GymTask(make, horizon=5), "-x0*a").score for make in (lambda: env, Line))
+    assert frozen == pytest.approx(plain)  # Its variance starts at 1.
+
+
+class Repeat(gymnasium.Wrapper):
+    """Pays 1 for each of three steps under it, and 100 when the time runs out."""
+
+    def step(self, action):
+        for count in (1, 2, 3):  # noqa: B007
+            seen, _, terminated, truncated, info = self.env.step(action)
+            if truncated:
+                break
+        return seen, count + 100 * truncated, terminated, truncated, info
+
+
+@pytest.mark.parametrize(("horizon", "steps"), [(None, 12), (12, 12), (2, 6), (4, 12), (20, 60)])
+def test_a_wrapper_sees_the_time_run_out_at_the_horizon(horizon, steps):
+    task = GymTask(lambda: Repeat(gymnasium.wrappers.TimeLimit(Line(), 12)), horizon=horizon)
+    assert score(task, "a", episodes=2).score == steps + 100
+
+
+def test_a_wrapper_that_outlasts_the_time_limit_needs_a_horizon():
+    class Overtime(gymnasium.Wrapper):
+        def step(self, action):
+            return self.env.step(action)[0], 1, False, False, {}
+
+    def make():
+        return Overtime(gymnasium.wrappers.TimeLimit(Line(), 3))
+
+    assert score(GymTask(make, horizon=8), "a", episodes=2).score == 8
+    with pytest.raises(InputError, match="give a horizon"):
+        score(GymTask(make), "a", episodes=2)

@@ -1,20 +1,26 @@
 """Running episodes of a Gymnasium environment."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from mdp_sr.control.gym.making import make_vector
+from mdp_sr.control.gym.environments import make_vector
 from mdp_sr.control.gym.task import GymTask
-from mdp_sr.control.simulator import Batch, explained
+from mdp_sr.control.simulator import Batch, Transition, explained
 from mdp_sr.runtime import InputError
 
 Past = tuple[Any, ...]
-"""Nothing, or an earlier past and the number of the next action. Nodes share what they have in common."""
+"""Nothing, or an earlier past and the next action. Nodes share what they have in common."""
+# Where episodes give a score, so many are played again after one step, and this share of the longest in full.
+_REPLAYED_STARTS, _REPLAYED_SHARE = 32, 1 / 32
 
 
 class GymBatch(Batch):
-    """One environment per node, stepped in turn. A node forks by replaying its past, which needs no copy."""
+    """One environment per node, stepped in turn. A node forks by replaying its past, which needs no copy.
+
+    Replays also show environments that share a state, or keep one from episode to episode.
+    """
 
     LANES = 128
     task: GymTask
@@ -26,6 +32,7 @@ class GymBatch(Batch):
     def _start(self) -> np.ndarray:
         self._envs = [self.task._take() for _ in self.episode]
         self._pasts: list[Past] = [()] * self.episode.size
+        self._totals = np.zeros(self.episode.size)
         return np.column_stack([*map(self.task._reset, self._envs, self.starts[0, self.episode].tolist())])
 
     def look(self) -> np.ndarray:
@@ -35,28 +42,50 @@ class GymBatch(Batch):
         return np.ascontiguousarray(ahead)
 
     def move(self, parents: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        nodes = parents.tolist()
+        nodes, is_first = parents.tolist(), not self._pasts[0]
         envs = [self._envs[node] for node in nodes]
         if len(nodes) > len(self._envs):
             for child in np.delete(np.arange(len(nodes)), np.unique(parents, return_index=True)[1]):
-                envs[child] = self._replay(nodes[child])
-        if actions.ndim == 1:  # Continuous actions fork only at the start, so they need no record.
-            self._pasts = list(zip([self._pasts[node] for node in nodes], actions.tolist(), strict=True))
-        else:
-            self._pasts = [()] * len(nodes)
+                envs[child], steps = self._replay(nodes[child])
+                self.steps += steps
+        self._pasts = list(zip([self._pasts[node] for node in nodes], actions.T.tolist(), strict=True))
         self._envs, self.episode = envs, self.episode[parents]
-        self.state, rewards, ended = self.task._step(envs, self.state[:, parents], actions)
+        self.state, rewards, ended = self._step(self.state[:, parents], actions)
+        self._totals = self._totals[parents] + rewards
         self.steps += len(nodes)
+        if is_first:
+            self._check_repeats(_REPLAYED_STARTS)
         return rewards, ended
 
     def keep(self, nodes: np.ndarray) -> None:
+        if not nodes.size:
+            self._check_repeats(math.ceil(_REPLAYED_SHARE * len(self._envs)))
         self.task._idle += [self._envs[node] for node in np.delete(np.arange(len(self._envs)), nodes)]
         kept = nodes.tolist()
         self._envs, self._pasts = [self._envs[node] for node in kept], [self._pasts[node] for node in kept]
+        self._totals = self._totals[nodes]
         super().keep(nodes)
 
-    def _replay(self, node: int) -> Any:
-        task, past, actions = self.task, self._pasts[node], []
+    def _step(self, state: np.ndarray, actions: np.ndarray) -> Transition:
+        """A compiled step is checked against every real one."""
+        task = self.task
+        if (compiled := task._compiled) is None:
+            return task._step(self._envs, state, actions)
+        attributes = [*map(vars, self._envs)]
+        before = compiled.hidden(attributes)
+        following, rewards, ended = task._step(self._envs, state, actions)
+        real = np.vstack((compiled.hidden(attributes), following, rewards, ended))
+        compiled.check(before, task._outline.variables.values_of(actions), real)
+        return following, rewards, ended
+
+    def _check_repeats(self, count: int) -> None:
+        if not self.rough:
+            for node in range(min(count, len(self._envs))):
+                self.task._idle.append(self._replay(node)[0])
+
+    def _replay(self, node: int) -> tuple[Any, int]:
+        """Another environment in the node's state, and the steps that it took."""
+        task, past, actions, total = self.task, self._pasts[node], [], 0.0
         while past:
             past, action = past
             actions.append(action)
@@ -64,16 +93,17 @@ class GymBatch(Batch):
         state = task._reset(env, int(self.starts[0, self.episode[node]]))
         if actions:
             with explained(f"{task.name} failed on steps that it had made before: "):
-                for native in task._natives(np.array(actions[::-1])):
-                    observation = env.step(native)[0]
+                for native in task._natives(np.array(actions[::-1]).T):
+                    observation, reward, *_ = env.step(native)
+                    total += np.asarray(reward, float).item()
                 state = task._flatten(observation)
-        self.steps += len(actions)
-        if not np.array_equal(state, self.state[:, node]):
+        if total != self._totals[node] or not np.array_equal(state, self.state[:, node]):
             raise InputError(
-                f"{task.name} gave two results for one seed and the same actions; it must draw random "
-                "numbers only from self.np_random, and call super().reset(seed=seed)"
+                f"{task.name} gave two results for one seed and the same actions. Draw random numbers only "
+                "from self.np_random, after super().reset(seed=seed); share nothing between environments; "
+                "and freeze a wrapper that learns, as with update_running_mean = False"
             )
-        return env
+        return env, len(actions)
 
 
 class VectorBatch(Batch):
@@ -134,10 +164,11 @@ class CompiledBatch(Batch):
         assert self.task._compiled is not None
         self._compiled, env = self.task._compiled, self.task._take()
         seeds = self.starts[0, self.episode].tolist()
-        pairs = [(self.task._reset(env, seed), self._compiled.hidden(vars(env))) for seed in seeds]
+        pairs = [(self.task._reset(env, seed), self._compiled.snapshot(env)) for seed in seeds]
         self.task._idle.append(env)
-        state, self._hidden = map(np.column_stack, zip(*pairs, strict=True))
-        return state
+        states, snapshots = zip(*pairs, strict=True)
+        self._hidden = self._compiled.hidden(snapshots)
+        return np.column_stack(states)
 
     def look(self) -> np.ndarray:
         nodes, actions = np.indices((self.episode.size, self.task._outline.variables.count)).reshape(2, -1)

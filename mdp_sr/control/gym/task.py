@@ -12,8 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from mdp_sr.control.gym.compiled import CompiledStep
-from mdp_sr.control.gym.copies import blind_copy, exact_copy
-from mdp_sr.control.gym.making import has_vector_form, make, portable_spec
+from mdp_sr.control.gym.environments import blind_copy, exact_copy, has_vector_form, make, source_of
 from mdp_sr.control.gym.spaces import action_values, check_continuous, flatten
 from mdp_sr.control.simulator import Transition, explained, one_line
 from mdp_sr.control.task import Task
@@ -38,9 +37,6 @@ class GymTask(Task):
     """
 
     score_episodes = 100
-    # Pickles of the first release lack these.
-    _observations: Any = None
-    _pool_name = ""
     _vectorised = _copies_are_checked = False
     _compiled: CompiledStep | None = None
 
@@ -56,7 +52,9 @@ class GymTask(Task):
     ) -> None:
         self.name = PREFIX + env if isinstance(env, str) else getattr(env, "__name__", "environment")
         self.discount, self.direct = discount, bool(direct)
-        self._source: Any = env
+        require("gymnasium", "gym")
+        with explained(f"cannot make {self.name}: "):
+            self._source = source_of(env)
         self._limit = None if horizon is None else whole_number("horizon", horizon)
         self._pool_name, self._idle = uuid.uuid4().hex, list[Any]()
         sample, limit = self._make()
@@ -83,7 +81,7 @@ class GymTask(Task):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._idle = _pool(self._pool_name) if self._pool_name else []
+        self._idle = _pool(self._pool_name)
 
     def draw_seeds(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """An episode starts from a seed for `reset`, where other tasks have a state."""
@@ -108,10 +106,6 @@ class GymTask(Task):
         self.check_lookahead()
         return self._look(env, state, rng)
 
-    def native_action(self, action: int) -> Any:
-        """Action number `action`, as the environment takes it."""
-        return self._natives(np.array([action]))[0]
-
     def _as_direct(self) -> Self:
         check_continuous(self._space, self.name)
         return super()._as_direct()
@@ -131,8 +125,7 @@ class GymTask(Task):
             actions = self._natives(self._outline.variables.at_random(rng, _COMPARED_STEPS))
             steps = range(min(self.horizon, _COMPARED_STEPS))
             episodes[FIRST_SEED + episode] = [actions[step // (1 + episode**2)] for step in steps]
-        in_order = self._observations is not None
-        return self._with(_compiled=CompiledStep.of(env, episodes) if in_order else None)
+        return self._with(_compiled=CompiledStep.of(env, episodes))
 
     def _copies_foresee(self) -> bool:
         """Episodes that have looked the same so far must have the same prospects in a blind copy."""
@@ -156,8 +149,8 @@ class GymTask(Task):
 
     def _look(self, env: Any, state: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         actions = np.arange(self._outline.variables.count)
-        twins = [blind_copy(env, rng) for _ in actions]
-        following, rewards, _ = self._step(twins, state[:, None].repeat(actions.size, axis=1), actions)
+        copies = [blind_copy(env, rng) for _ in actions]
+        following, rewards, _ = self._step(copies, state[:, None].repeat(actions.size, axis=1), actions)
         return np.vstack((rewards, following))
 
     def _native_array(self, actions: np.ndarray) -> np.ndarray:
@@ -179,10 +172,7 @@ class GymTask(Task):
         return self._make()[0]
 
     def _make(self) -> tuple[Any, int | None]:
-        require("gymnasium", "gym")
         with explained(f"cannot make {self.name}: "):
-            if isinstance(self._source, str):
-                self._source = portable_spec(self._source)
             return make(self._source, self._limit)
 
     def _reset(self, env: Any, seed: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.control.rollout import PROBING, draw_starts, play
+from mdp_sr.control.rollout import PROBING, batch_type, draw_starts, play
 from mdp_sr.control.search.probes import EPISODES, wander
 from mdp_sr.control.task import Task, overrides
 
@@ -20,7 +20,8 @@ def identity_of(task: Task) -> list[Any]:
     outline = task._outline
     declared = [outline.variables.names(False), outline.box, outline.discount, outline.horizon]
     played = [_random_play(task, rough) for rough in sorted({False, overrides(task, "rough_step")})]
-    return [task.name, bool(task.deterministic), declared, outline.variables.choices, played, _files(task)]
+    way = [batch_type(task, rough=True).__name__, bool(task.deterministic)]
+    return [task.name, way, declared, outline.variables.choices, played, _files(task)]
 
 
 def _random_play(task: Task, rough: bool) -> list[np.ndarray]:

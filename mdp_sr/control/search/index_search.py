@@ -73,8 +73,6 @@ class IndexSearch:
     and `front_`.
     """
 
-    direct = False  # Pickles of the first release lack it.
-
     def __init__(
         self,
         max_length: int = 5,
@@ -107,9 +105,7 @@ class IndexSearch:
         try:
             return self._search(task._fastest(self.lookahead))
         except NotRecordableError as error:
-            message = (
-                f"{task.name} has a branch that cannot be compiled ({error}); starting again, more slowly"
-            )
+            message = f"the compiled step of {task.name} does not hold ({error}); starting again, more slowly"
             warnings.warn(message, MdpSrWarning, stacklevel=2)
         return self._search(task)
 
@@ -258,7 +254,8 @@ def _listing(columns: np.ndarray, names: tuple[str, ...], length: int, checkpoin
 
 def _leader(arena: Arena) -> TaskPolicy:
     kind = DirectPolicy if arena.task.direct is True else IndexPolicy
-    return kind.from_formula(arena.task, arena.leaders[0])
+    task = arena.task._with(_compiled=None) if isinstance(arena.task, GymTask) else arena.task
+    return kind.from_formula(task, arena.leaders[0])
 
 
 def _describe(arena: Arena) -> TaskPolicy:

@@ -1,12 +1,12 @@
-"""A twin of an environment's class, whose code can run on recorded numbers.
+"""An environment whose methods can run on recorded numbers.
 
-It is the same code, with stand-ins for the parts of `math` and NumPy that insist on real floats. They
+They are the same code, with stand-ins for the parts of `math` and NumPy that insist on real floats. Those
 go into copies of the code's globals, so the class and its module stay as they are.
 """
 
 import math
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,14 @@ import numpy as np
 from mdp_sr.control.gym.tape import Recorded
 
 
-def twin_of(kind: type) -> type:
+def recording_instance(kind: type) -> Any:
+    """An instance with no attributes yet but its methods, which take the place of its class's."""
+    env: Any = object.__new__(kind)
+    vars(env).update({key: MethodType(method, env) for key, method in _methods(kind).items()})
+    return env
+
+
+def _methods(kind: type) -> dict[str, FunctionType]:
     scopes: dict[int, dict[str, Any]] = {}
 
     def rebound(function: FunctionType) -> FunctionType:
@@ -24,15 +31,14 @@ def twin_of(kind: type) -> type:
             for key, value in names.items():
                 is_helper = isinstance(value, FunctionType) and value.__globals__ is names
                 scope[key] = rebound(value) if is_helper else _STAND_INS.get(id(value), value)
-        twin = FunctionType(
+        copy = FunctionType(
             function.__code__, scopes[id(names)], None, function.__defaults__, function.__closure__
         )
-        twin.__kwdefaults__ = function.__kwdefaults__
-        return twin
+        copy.__kwdefaults__ = function.__kwdefaults__
+        return copy
 
     members = {key: value for base in reversed(kind.__mro__) for key, value in vars(base).items()}
-    methods = {key: value for key, value in members.items() if isinstance(value, FunctionType)}
-    return type(kind.__name__, (kind,), {key: rebound(f) for key, f in methods.items() if key[:2] != "__"})
+    return {key: rebound(value) for key, value in members.items() if isinstance(value, FunctionType)}
 
 
 class _Numbers(np.ndarray):
