@@ -16,6 +16,7 @@ from mdp_sr.dataset.design_reader import load_design
 from mdp_sr.dataset.optima import SOLVED
 from mdp_sr.dataset.splits import SPLITS
 from mdp_sr.forms.form import KINDS
+from mdp_sr.models import BUILT_IN
 from mdp_sr.models.pieces import Piece
 from mdp_sr.runtime import InputError
 from mdp_sr.tables.frames import numbers, read_table, warn_unused, weights_in, words
@@ -48,7 +49,7 @@ def read_dataset(path: str | Path) -> Dataset:
     solved = table.loc[:, table.columns.str.startswith(SOLVED)]
     table = with_types(pd.DataFrame(dict(_checked_columns(table.drop(columns=solved.columns), source))))
     _check_consistent(table, source)
-    dataset = Dataset(table.reset_index(drop=True))
+    dataset = _with_new_parameters(Dataset(table.reset_index(drop=True)))
     metadata = pq.read_schema(path).metadata if Path(path).suffix.lower() == ".parquet" else None
     if not metadata or NOTES not in metadata:
         return dataset
@@ -58,6 +59,22 @@ def read_dataset(path: str | Path) -> Dataset:
         raise
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise InputError(f"the metadata of {source} is damaged; make the dataset again") from error
+
+
+def _with_new_parameters(dataset: Dataset) -> Dataset:
+    """A built-in model may have gained a parameter since, at whose default it is what it was."""
+    if (model := BUILT_IN.get(dataset.model)) is None:
+        return dataset
+    known = {*dataset.table, *(dataset.design or {}).get("parameters", ())}
+    added = {
+        k: float(p.default) for k, p in model.parameters.items() if k not in known and p.default is not None
+    }
+    table = dataset.table.assign(**added)
+    if added and dataset.design:
+        table.loc[table["design"].notna(), "design"] = json.dumps(
+            load_design(model, dataset.design).to_dict()
+        )
+    return Dataset(table)
 
 
 def _with_notes(dataset: Dataset, solved: pd.DataFrame, notes: dict[str, Any], source: str) -> Dataset:

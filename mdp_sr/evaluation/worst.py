@@ -47,6 +47,7 @@ def worst_case(
     model = policy.load_model()
     tested = pd.DataFrame(policy.test_instances) if design is None and policy.test_instances else None
     loaded = load_design(model, design if design is not None else policy.design or tested)
+    tested = None if tested is None else load_design(model, tested).instances()  # With any new default.
     own = as_floats(pd.concat([loaded.instances(), tested])).drop_duplicates(ignore_index=True)
     own_er = costs(policy, own, jobs)
     region = searched_region(policy, loaded)

@@ -94,7 +94,8 @@ def replay(
         instance, estimated = estimator.estimate(observed)
     findings += departures(streams, observed, estimator.targets_at(instance.values))
 
-    thresholds = {} if model.has_queues else policy.predict(instance.values).thresholds
+    inputs = {name: instance.values[name] for name in policy.signature.parameters}
+    thresholds = {} if model.has_queues else policy.predict(inputs).thresholds
     coster = Coster(instance)
     verdict = coster.of(policy.expanded, policy.rounding)
     coster.keep_boxes(verdict)

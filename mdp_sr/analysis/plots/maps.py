@@ -153,7 +153,7 @@ def _sweep(policy: ThresholdPolicy, name: str, point: dict[str, float]) -> np.nd
 
 def _optimal(policy: ThresholdPolicy, key: str, name: str, places: np.ndarray, point: Point) -> _Optimal:
     model = policy.load_model()
-    instance = {parameter: point[parameter] for parameter in model.parameters}
+    instance = {parameter: point[parameter] for parameter in model.parameters if parameter in point}
     table = pd.DataFrame(instance | {name: places} if name in instance else [instance])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore" if name in instance else "default", MdpSrWarning)
