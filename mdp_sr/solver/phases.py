@@ -29,7 +29,7 @@ WEIGHTS, CRUDER_WEIGHTS = np.array([1 / 3, -2, 8 / 3]), np.array([0, -1, 2])
 """Of the results at those scvs: the parabola through them at 0, and the line through the last two."""
 MOST_SPREADS = 1000
 """The ways to spread one Duration's servers over its phases. The work grows with their cube."""
-# At this rate an event offers its choice in every phase, so that a price on `taken` can be charged there.
+# At this rate an event offers its choice in every phase, so that `taken` does not depend on the phase.
 _NEXT_TO_NEVER = 1e-30
 
 
@@ -178,11 +178,16 @@ class _Expansion:
             holds[actions, states],
             np.array([action.target for action in moves.actions])[actions, states],
         )
-        entered, rates = np.zeros((2, len(self.held) + 1, self.space.size))
-        entered[places], rates[places] = 1, moves.running[actions, states]
+        lowest, highest = (np.full((len(self.held) + 1, self.space.size), end) for end in (np.inf, -np.inf))
+        np.minimum.at(lowest, places, moves.running[actions, states])
+        np.maximum.at(highest, places, moves.running[actions, states])
+        entered = lowest <= highest
+        rates = np.where(
+            entered, np.clip(0, lowest, highest), 0
+        )  # What all ways into a state have in common.
         prepaid = np.zeros(holds.shape)
         prepaid[actions, states] = moves.running[actions, states] - rates[places]
-        in_force = entered[self.hold].T > 0
+        in_force = entered[self.hold].T
         options = []
         for number, action in enumerate(moves.actions):
             phases = self.released + self.hold_stride * holds[number, :, None]
@@ -213,7 +218,7 @@ class _Expansion:
             yield self._clock(clock, clock.name, np.repeat(clock.rate, self.size), options)
             return
         endings = [*self._steps(clock, ends=True)]
-        if len(endings) > 1 and len(clock.options) > 1:
+        if len(endings) > 1 and clock.options[0].name:
             raise InputError(
                 f"event {clock.name!r} has several servers and a choice: decide in actions(self, s)"
             )
@@ -237,13 +242,12 @@ class _Expansion:
         way, busy = self.way[clock.name], np.asarray(clock.duration.servers)[:, None]
         speed = np.asarray(clock.rate)[:, None] / np.maximum(busy, 1)
         rates = timer.law.ending if ends else timer.law.onward
-        if ends and len(clock.options) > 1:
-            rates = np.maximum(rates, _NEXT_TO_NEVER)
+        least = _NEXT_TO_NEVER if ends and clock.options[0].name else 0.0
         for slot, (phase, count, onward, ended) in enumerate(timer.spreads[:, :, way]):
             if not slot or (count * rates[phase]).any():
                 at_work = np.maximum(count - (phase == 0) * (timer.servers - busy), 0)
                 step = ((ended if ends else onward) - way) * self.stride[clock.name]
-                yield speed * at_work * rates[phase], step
+                yield speed * at_work * np.maximum(rates[phase], least), step
 
     def _check(self, problem: Problem) -> None:
         """Refuse what phases cannot stand for, if some policy can come to it."""

@@ -52,11 +52,14 @@ class System:
             shares = shares * (self.space.values[left] > 0)
 
         def taken(action: str) -> np.ndarray:
-            """In each state, or at the next such event if it is decided there."""
+            """In each state, or at the next such event if it is decided there and can happen."""
             found = np.zeros(post.size, bool)
             for option in self.options_named(action, "no action is called"):
-                decision = self.problem.decision_of(option)
-                found |= (chosen[decision].take(post) if decision else chosen[0]) == option
+                if decision := self.problem.decision_of(option):
+                    happens = self.problem.event_rate(decision - 1, chosen) > 0
+                    found |= happens & (chosen[decision].take(post) == option)
+                else:
+                    found |= chosen[0] == option
             return found
 
         def mean(measure: Any) -> float:
