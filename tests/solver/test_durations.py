@@ -1,5 +1,6 @@
 """General times, against the textbook's formulas and chains that need no phases."""
 
+import json
 import math
 
 import numpy as np
@@ -14,7 +15,7 @@ from mdp_sr import Action, Duration, Event, InputError, Mode, Model, Parameter, 
 from mdp_sr.models import load_model
 from mdp_sr.solver.phases import law_of
 
-Batching = load_model("batching")
+Batching, Buffer = load_model("batching"), load_model("buffer")
 SCVS = st.floats(0.05, 20)
 
 
@@ -208,6 +209,11 @@ def test_a_discounted_renewal_reward():
         (lambda s: Duration(1, 1 + s.n), "give one number"),
         (lambda s: Duration(1, 1e9), "from 0 to 10,000"),
         (lambda s: Duration(s.n * 1.0, 2), "mean of event 'tick' is not positive"),
+        (lambda s: Duration(1, 2, servers=s.n / 2), "has 0.5 servers in state n=1"),
+        (lambda s: Duration(1, 2, servers=s.n - 1), "has -1 servers in state n=0"),
+        (lambda s: Duration(1, 2, servers=1 + 2 * s.n), "can lose a server that is at work"),
+        (lambda s: Duration(1, 0, servers=2), "fixed times of 'tick' run at once"),
+        (lambda s: Duration(1, 0.2, servers=30), "use fewer servers, or an scv of at least 1/3"),
     ],
 )
 def test_a_bad_duration_is_named(duration, message):
@@ -217,3 +223,112 @@ def test_a_bad_duration_is_named(duration, message):
 
     with pytest.raises(InputError, match=message):
         mdp_sr.solve(Bad(scv=1))
+
+
+def test_a_duration_that_the_first_box_lacks_is_refused():
+    class Late(Queue):
+        def events(self, s):
+            yield Event("arrival", 1, choose=[Action("admit", to={"n": s.n + 1}), Action("reject", cost=50)])
+            yield Event("service", Duration(1, 3) if s.n.max() > 64 else 1, when=s.n > 0, to={"n": s.n - 1})
+
+    with pytest.raises(InputError, match="only in some boxes"):
+        mdp_sr.solve(Late(lam=1))
+
+
+class Kiln(Model):
+    """Pots gather without bound. A firing takes them all, and costs by their number while it lasts."""
+
+    scv = Parameter(at_least=0)
+    n = State(0, None)
+    kiln = Mode("cold", "hot")
+    thresholds = {"N": Threshold("fire", on="n", at={"kiln": "cold"})}
+
+    def cost_rate(self, s):
+        return s.n
+
+    def actions(self, s):
+        yield Action("wait")
+        ready = (s.kiln == "cold") & (s.n > 0)
+        yield Action("fire", allowed=ready, cost=7, cost_rate=s.n**2, to={"n": 0, "kiln": "hot"})
+
+    def events(self, s):
+        yield Event("pot", 2, when=s.kiln == "cold", to={"n": s.n + 1})
+        yield Event("fired", Duration(3, self.scv), when=s.kiln == "hot", to={"kiln": "cold"})
+
+    def measures(self, s, taken):
+        return {"firing": taken("fire")}
+
+
+@pytest.mark.parametrize("scv", [0, 0.3, 1, 5])
+def test_an_actions_cost_rate_and_taken_last_until_the_next_event(scv):
+    policy, cycle = mdp_sr.ThresholdPolicy.from_formula(Kiln, "100"), 100 / 2 + 3
+    row = mdp_sr.evaluate(policy, {"vary": {"scv": scv}}, jobs=1).full_table().iloc[0]
+    assert row["cost"] == pytest.approx((sum(range(100)) / 2 + 7 + 3 * 100**2) / cycle)
+    assert row["firing policy"] == pytest.approx(3 / cycle)
+
+
+class Race(Model):
+    """A job and its deadline start together, unless the deadline only runs once the job is done."""
+
+    deadline = Parameter()
+    scv = Parameter(at_least=0)
+    after = Parameter(at_least=0, default=0)
+    n = State(0, 2)
+    thresholds = {"K": Threshold("reject", on="n")}
+
+    def events(self, s):
+        yield Event(
+            "arrival", 1, when=s.n == 0, choose=[Action("admit", to={"n": 1}), Action("reject", cost=0.1)]
+        )
+        yield Event("job", Duration(1, self.scv, restart=True), when=s.n == 1, to={"n": 2 * self.after})
+        late = Duration(self.deadline, 0, restart=True)
+        yield Event("deadline", late, when=s.n == 1 + self.after, to={"n": 0}, cost=1)
+
+
+@pytest.mark.parametrize(("deadline", "scv"), [(1.001, 0), (3, 0), (0.9, 0.02)])
+def test_fixed_times_that_run_at_once_are_refused(deadline, scv):
+    with pytest.raises(InputError, match="'job' and 'deadline' run at once in state n=1"):
+        mdp_sr.solve(Race(deadline=deadline, scv=scv))
+
+
+def test_fixed_times_that_take_turns_are_not():
+    assert cost_of(Race, "1", deadline=2, scv=0, after=1) == pytest.approx(1 / (1 + 1 + 2))
+
+
+@pytest.mark.parametrize(
+    ("lam", "c", "scv", "room", "number", "lost"),
+    [
+        (6, 8, 0.25, 14, 6.47866316, 0.008395373),
+        (6, 8, 1, 16, 6.7148506, 0.009180682),
+        (6, 8, 4, 22, 7.35280193, 0.009659496),
+        (24, 30, 0.5, 36, 24.1040997, 0.007654766),
+        (24, 30, 4, 37, 24.1447491, 0.009952768),
+    ],
+)
+def test_many_servers_match_a_direct_solve_of_their_chain(lam, c, scv, room, number, lost):
+    solution = mdp_sr.solve(Buffer(lam=lam, mu=1, c=c, scv=scv, eps=0.01))
+    assert solution.thresholds == {"K": room}
+    assert solution.measures == pytest.approx({"mean_in_system": number, "blocking_probability": lost})
+
+
+@settings(max_examples=6)
+@given(st.integers(2, 9), st.floats(0.34, 10))
+def test_with_no_room_to_wait_the_loss_is_erlangs_at_any_scv(servers, scv):
+    load = 0.7 * servers
+    terms = [load**k / math.factorial(k) for k in range(servers + 1)]
+    carried = load * (1 - terms[-1] / sum(terms))
+    assert cost_of(Buffer, "c", lam=load, mu=1, c=servers, scv=scv, eps=0.1) == pytest.approx(carried)
+
+
+def test_a_dataset_from_before_a_parameter_was_added_gets_its_default(tmp_path):
+    design = {"vary": {"rho": [0.5, 0.6, 0.7], "mu": 2, "eps": 0.01}, "derive": {"lam": "rho*mu"}}
+    dataset = mdp_sr.build_dataset("buffer", design, jobs=1)
+    older = dataset.design | {
+        "parameters": [name for name in Buffer.parameters if name != "c"],
+        "integers": [],
+    }
+    del older["vary"]["c"]
+    dataset.table.drop(columns="c").assign(design=json.dumps(older)).to_parquet(tmp_path / "older.parquet")
+    opened = mdp_sr.read_dataset(tmp_path / "older.parquet")
+    assert list(opened.instances(Buffer)["c"]) == [1, 1, 1]
+    assert opened.design == dataset.design
