@@ -1,26 +1,40 @@
-"""What users can rely on, read from whichever mdp_sr is importable.
+"""The names that mdp_sr offers, read from whichever one is importable.
 
-Run with a release on the path, this file writes that release's `samples` folder.
+`PYTHONPATH=RELEASE python surface.py FILE` writes those that the release's manual shows, and its examples.
 """
 
 import contextlib
 import inspect
 import io
 import json
-import os
-import pickle
+import re
 import shlex
+import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import typer
 
 import mdp_sr
 from mdp_sr.cli.app import app
 
-SAMPLES = Path(__file__).resolve().with_name("samples")
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# Their defaults may be improved.
+TUNABLE = {"effort", "patience", "budget", "operators"}
+# The manual has a table of the members of these. Of other classes it shows the members that are listed here.
+TABULATED = "Evaluation Model Proposal Replay Sensitivity Simulation Solution Task"
+POLICY = "formulas size predict decide save front_table row load from_formula"
+TASK_POLICY = f"{POLICY} act trajectory score front learning_curve formula model states training_box search"
+MEMBERS = {
+    "ThresholdPolicy": f"{POLICY} er baselines far provenance tested_ranges",
+    "IndexPolicy": f"{TASK_POLICY} discount horizon actions indices lookahead",
+    "DirectPolicy": f"{TASK_POLICY} discount horizon bounds",
+    "IndexSearch": "fit formula_ score_ front_",
+    "ThresholdRegressor": "fit predict",
+    "Design": "instances widened",
+    "Dataset": "rows table write",
+}
 DESIGN = "[vary]\nlam = [1, 2, 3, 4]\nmu = [5, 6, 8, 10]\n"
 RULE = "admission --formula 'sqrt(2*mu)'"
 # In this order, since later commands read what earlier ones wrote.
@@ -42,39 +56,33 @@ COMMANDS = [
     "score lp --formula=-v*a",
     "predict index.json y=0 v=1",
 ]
-QUEUES = pd.DataFrame({"lam": [1, 3, 9, 19], "mu": [2, 4, 10, 20]})
 
 
-def parameters(function):
-    """Each parameter as "name kind", and "= default" after that if it has one."""
-    return [
-        f"{name} {part.kind.name}" + ("" if part.default is part.empty else f" = {part.default!r}")
-        for name, part in inspect.signature(function).parameters.items()
-    ]
+def _keyword(name, default):
+    is_fixed = isinstance(default, int | float | str) and name.lstrip("-") not in TUNABLE
+    return [name, f"{name} = {default!r}"] if is_fixed else [name]
 
 
-def _members(owner):
-    """The public members that our own code gives a class, with the fields that it only annotates."""
-    classes = [cls for cls in owner.__mro__ if cls.__module__.startswith("mdp_sr.")]
-    names = {name for cls in classes for name in (*vars(cls), *inspect.get_annotations(cls))}
-    return sorted(name for name in names if not name.startswith("_"))
+def _keywords(thing):
+    if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Exception)):
+        return []
+    parts = inspect.signature(thing).parameters.values()
+    named = [part for part in parts if part.default is not part.empty or part.kind is part.KEYWORD_ONLY]
+    return [text for part in named for text in _keyword(part.name, part.default)]
 
 
 def python_names():
-    """The parameters of each public callable, and None for every other name."""
+    """The keywords of each public function, class and method. Those with a default are there with it too."""
     things = {name: getattr(mdp_sr, name) for name in mdp_sr.__all__}
     things |= {f"plots.{name}": getattr(mdp_sr.plots, name) for name in mdp_sr.plots.__all__}
     for name, owner in list(things.items()):
-        if inspect.isclass(owner):
-            things |= {f"{name}.{member}": getattr(owner, member, None) for member in _members(owner)}
-    return {name: parameters(thing) if _has_signature(thing) else None for name, thing in things.items()}
-
-
-def _has_signature(thing):
-    if inspect.isclass(thing):
-        # A constructor that takes private arguments is not for users.
-        return not issubclass(thing, Exception) and not any(part[0] == "_" for part in parameters(thing))
-    return inspect.isfunction(thing) or inspect.ismethod(thing)
+        classes = [cls for cls in getattr(owner, "__mro__", ()) if cls.__module__.startswith("mdp_sr.")]
+        members = {member for cls in classes for member in (*vars(cls), *inspect.get_annotations(cls))}
+        if name not in TABULATED.split():
+            members &= set(MEMBERS.get(name, "").split())
+        things |= {f"{name}.{key}": getattr(owner, key, None) for key in sorted(members) if key[0] != "_"}
+    made_by_us = {*TABULATED.split(), *MEMBERS, "Formula", "Failure"} - {"IndexSearch", "ThresholdRegressor"}
+    return {name: [] if name in made_by_us else _keywords(thing) for name, thing in things.items()}
 
 
 def result_attributes():
@@ -85,36 +93,27 @@ def result_attributes():
         "extrapolate": mdp_sr.extrapolate(policy, {"vary": {"lam": [1, 2], "mu": [5, 6]}}, jobs=1),
         "solve_arrays": mdp_sr.solve_arrays(np.ones((1, 1, 1)), np.ones((1, 1))),
         "score": mdp_sr.score("lp", "-v*a"),
-        "IndexSearch": mdp_sr.IndexSearch(),
-        "Mode": mdp_sr.Mode("on", "off"),
     }
+    return {name: [key for key in dir(each) if not hasattr(tuple, key)] for name, each in results.items()}
+
+
+def command_flags():
     return {
-        name: [key for key in dir(result) if not key.startswith("_") and not hasattr(tuple, key)]
-        for name, result in results.items()
+        name: [
+            text
+            for part in command.params
+            for flag in part.opts
+            if flag.startswith("--")
+            for text in _keyword(flag, part.default)
+        ]
+        for name, command in typer.main.get_command(app).commands.items()
     }
 
 
-def command_parameters():
-    """Each command's arguments and flags, in the notation of `parameters`."""
-    return {name: _flags(command) for name, command in typer.main.get_command(app).commands.items()}
-
-
-def _flags(command):
-    flags = []
-    for place, part in enumerate(command.params):
-        default = "" if part.required else f" = {part.default}"
-        if part.param_type_name == "argument":
-            flags.append(f"argument{place} POSITIONAL_ONLY{default}")
-        else:
-            kind = "SWITCH" if part.is_flag else "REPEATED" if part.multiple else "OPTION"
-            flags += [f"{flag} {kind}{default}" for flag in part.opts]
-    return flags
-
-
-def json_keys(folder):
-    """Run COMMANDS in `folder`, and give the keys of each answer, nested ones as "er.mean"."""
+def json_keys():
+    """Run COMMANDS, and give the keys of each answer, nested ones as "er.mean"."""
     keys = {}
-    with contextlib.chdir(folder):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("design.toml").write_text(DESIGN)
         Path("table.csv").write_text("x,T\n" + "".join(f"{x},{2 * x}\n" for x in range(1, 21)))
         for line in COMMANDS:
@@ -134,30 +133,41 @@ def _paths(value, prefix=""):
             yield from _paths(item, f"{prefix}{key}.")
 
 
-def write_samples():
-    os.environ["MDP_SR_CACHE"] = str(SAMPLES / "cache")
-    mdp_sr.evaluate(mdp_sr.ThresholdPolicy.from_formula("admission", "1"), QUEUES, jobs=1)
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["MDP_SR_CACHE"] = folder
-        surface = {
-            "python": python_names(),
-            "results": result_attributes(),
-            "commands": command_parameters(),
-            "json": json_keys(folder),
-        }
-        for name in ("policy.json", "table.json"):
-            (SAMPLES / f"fitted-{name}").write_bytes(Path(folder, name).read_bytes())
-        table = pd.DataFrame(np.random.default_rng(0).uniform(1, 9, (40, 2)), columns=["p", "q"])
-        estimators = {
-            "regressor": mdp_sr.ThresholdRegressor(effort=0.01).fit(table, table.p * table.q + 2),
-            "index-search": mdp_sr.IndexSearch(6, jobs=1).fit("lp"),
-        }
-    for name, estimator in estimators.items():
-        (SAMPLES / f"{name}.pickle").write_bytes(pickle.dumps(estimator))
-    for part, entries in surface.items():
-        lines = ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
-        (SAMPLES / f"{part}.json").write_text(f"{{\n{lines}\n}}\n")
+PARTS = {"python": python_names, "results": result_attributes, "flags": command_flags, "json": json_keys}
+
+
+def examples(page):
+    """The page's files and Python blocks as [language, text], and each command as a block of its own."""
+    found = []
+    for language, text in BLOCK.findall(page.read_text()):
+        if language == "python" or re.match(r"# \S+\.(toml|csv)\n", text):
+            found.append([language, text])
+        elif language == "console":
+            lines = re.findall(r"^\$ mdp-sr .*", text.replace("\\\n", " "), re.MULTILINE)
+            found += [[language, line] for line in lines]
+    return found
+
+
+def write_manual(path):
+    root = Path(mdp_sr.__file__).parents[1]
+    pages = [root / "README.md", *sorted(root.glob("docs/*.md"))]
+    manual = "\n".join(page.read_text() for page in pages if page.name != "architecture.md")
+    code = [text for _, text in BLOCK.findall(manual)] + re.findall(r"`([^`]+)`", BLOCK.sub("", manual))
+    words = set(re.findall(r"--[\w-]+|\w+", " ".join(code)))
+
+    def is_shown(name):
+        return words.issuperset(name.partition(" = ")[0].split("."))
+
+    content = {"examples": {str(page.relative_to(root)): examples(page) for page in pages if examples(page)}}
+    for part, read in PARTS.items():
+        owners = {owner: names for owner, names in read().items() if part != "python" or is_shown(owner)}
+        content[part] = {owner: [*filter(is_shown, names)] for owner, names in owners.items()}
+    lines = {
+        part: ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
+        for part, entries in content.items()
+    }
+    path.write_text("{\n" + ",\n".join(f'"{part}": {{\n{text}\n}}' for part, text in lines.items()) + "\n}\n")
 
 
 if __name__ == "__main__":
-    write_samples()
+    write_manual(Path(sys.argv[1]))
