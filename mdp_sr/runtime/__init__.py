@@ -1,8 +1,6 @@
 """Errors, atomic files, the cache, checkpoints, parallel work and progress."""
 
-from mdp_sr.runtime.cache import Cache
-from mdp_sr.runtime.checkpoints import Checkpoint
-from mdp_sr.runtime.deadlines import Deadline
+from mdp_sr.runtime.cache import Cache, Checkpoint
 from mdp_sr.runtime.errors import (
     ConvergenceWarning,
     InputError,
@@ -12,7 +10,7 @@ from mdp_sr.runtime.errors import (
     whole_number,
 )
 from mdp_sr.runtime.files import atomic_path, check_writable, read_json, read_text, write_json, write_text
-from mdp_sr.runtime.parallel import cluster, parallel_map
+from mdp_sr.runtime.parallel import Deadline, cluster, parallel_map
 from mdp_sr.runtime.reporting import progress
 from mdp_sr.runtime.user_code import load_class
 

@@ -1,4 +1,4 @@
-"""Arrays kept between runs, in one SQLite file per namespace."""
+"""Arrays kept between runs, in one SQLite file per namespace: results, and the checkpoints of long work."""
 
 import hashlib
 import json
@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import sqlite3
+import time
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_cache_path
 
+from mdp_sr.runtime.digests import digest, source_digest
 from mdp_sr.runtime.errors import InputError, MdpSrWarning
 from mdp_sr.runtime.files import plain, writing
 
@@ -85,21 +87,21 @@ class Cache:
 
     def get_many(self, keys: Iterable[Any]) -> "list[dict[str, np.ndarray] | None]":
         """One entry or None for each key, in order."""
-        digests = [self._digest(key) for key in keys]
+        names = [self._name(key) for key in keys]
         try:
             if not self.path.exists():
-                return [None] * len(digests)
+                return [None] * len(names)
             with _transaction(self.path) as database:
                 query = "SELECT value FROM entries WHERE key = ?"
-                rows = [database.execute(query, (digest,)).fetchone() for digest in digests]
+                rows = [database.execute(query, (name,)).fetchone() for name in names]
         except (OSError, sqlite3.Error) as error:
             self._warn("read", error)
-            return [None] * len(digests)
+            return [None] * len(names)
         return [_unpack(row[0]) if row else None for row in rows]
 
     def put_many(self, entries: Iterable[tuple[Any, Mapping[str, Any]]]) -> None:
         """Store (key, arrays) pairs, all or none."""
-        rows = [(self._digest(key), _pack(arrays)) for key, arrays in entries]
+        rows = [(self._name(key), _pack(arrays)) for key, arrays in entries]
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with _transaction(self.path) as database:
@@ -108,7 +110,7 @@ class Cache:
         except (OSError, sqlite3.Error) as error:
             self._warn("written", error)
 
-    def _digest(self, key: Any) -> bytes:
+    def _name(self, key: Any) -> bytes:
         text = json.dumps([self._namespace, key], sort_keys=True, default=plain)
         return hashlib.sha256(text.encode()).digest()
 
@@ -121,6 +123,51 @@ class Cache:
                 MdpSrWarning,
                 stacklevel=3,
             )
+
+
+class Checkpoint:
+    """The finished parts of the work that `identity` describes, so that a rerun after a kill resumes.
+
+    An identity or a key is plain data, in which arrays may stand anywhere.
+    `put` writes at once, or with `write_seconds` at most that often. As a context manager, the checkpoint
+    writes what is waiting if the block fails, and forgets what the block used if it ends normally.
+    """
+
+    def __init__(self, name: str, *identity: Any, write_seconds: float = 0.0) -> None:
+        self._cache = Cache(name)
+        # A checkpoint of other code would not resume to the result of an unbroken run.
+        self._work = digest([source_digest(), identity])
+        self._stored: set[str] = set()
+        self._waiting: dict[str, Mapping[str, Any]] = {}
+        self._write_seconds, self._written = write_seconds, time.monotonic()
+
+    def get(self, key: Any) -> dict[str, Any] | None:
+        return self.get_many([key])[0]
+
+    def get_many(self, keys: Iterable[Any]) -> list[dict[str, Any] | None]:
+        names = [digest([self._work, key]) for key in keys]
+        entries = [entry or None for entry in self._cache.get_many(names)]
+        self._stored.update(name for name, entry in zip(names, entries, strict=True) if entry)
+        return entries
+
+    def put(self, key: Any, arrays: Mapping[str, Any]) -> None:
+        self._waiting[digest([self._work, key])] = arrays
+        if time.monotonic() >= self._written + self._write_seconds:
+            self._write()
+
+    def _write(self) -> None:
+        self._cache.put_many(self._waiting.items())
+        self._stored.update(self._waiting)
+        self._waiting, self._written = {}, time.monotonic()
+
+    def __enter__(self) -> "Checkpoint":
+        return self
+
+    def __exit__(self, failure: type | None, *details: object) -> None:
+        if failure and self._waiting:
+            self._write()
+        elif not failure and self._stored:
+            self._cache.put_many((name, {}) for name in self._stored)
 
 
 @contextmanager

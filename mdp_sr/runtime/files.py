@@ -22,10 +22,9 @@ def writing(path: str | Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        fix = "free some space or " * (error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
-        raise InputError(
-            f"cannot write {path}: {error.strerror or error}; {fix}choose another place"
-        ) from error
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        fix = "free some space or choose another place" if is_full else "choose another place"
+        raise InputError(f"cannot write {path}: {error.strerror or error}; {fix}") from error
 
 
 def check_writable(path: str | Path) -> None:
@@ -93,15 +92,12 @@ def check_nesting(value: Any, source: str | Path) -> None:
     """Refuse lists and mappings nested more than MAX_NESTING deep."""
     level = [value]
     for _ in range(MAX_NESTING + 1):
-        groups = [item.values() if isinstance(item, dict) else item for item in level if _nests(item)]
-        if not groups:
+        if not (groups := [item for item in level if isinstance(item, dict | list)]):
             return
-        level = [child for group in groups for child in group]
+        level = [
+            child for group in groups for child in (group.values() if isinstance(group, dict) else group)
+        ]
     raise _too_deep(source)
-
-
-def _nests(item: Any) -> bool:
-    return isinstance(item, dict | list)
 
 
 def _too_deep(source: str | Path) -> InputError:

@@ -1,9 +1,10 @@
-"""Independent tasks on local cores or on a Dask cluster, through joblib."""
+"""Independent tasks on local cores or on a Dask cluster, through joblib, and their deadlines."""
 
 import gc
 import multiprocessing
 import os
 import signal
+import socket
 import threading
 import time
 import warnings
@@ -196,3 +197,25 @@ def _connect(distributed: Any, address: str) -> Any:
         client.close()
         raise InputError(f"the scheduler has no workers; start some with `dask worker {address}`") from error
     return client
+
+
+class Deadline:
+    """So many seconds from now, or infinity. Clocks disagree, so another machine gets the seconds left."""
+
+    def __init__(self, seconds: float) -> None:
+        self._end = time.monotonic() + seconds
+
+    @property
+    def left(self) -> float:
+        return self._end - time.monotonic()
+
+    @property
+    def passed(self) -> bool:
+        return self.left <= 0
+
+    def __getstate__(self) -> tuple[str, float, float]:
+        return socket.gethostname(), self._end, self.left
+
+    def __setstate__(self, state: Any) -> None:
+        host, end, left = state
+        self._end = end if host == socket.gethostname() else time.monotonic() + left
