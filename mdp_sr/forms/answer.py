@@ -61,6 +61,14 @@ class Answer:
         }
 
     def confirmed_by(self, wide: "Answer") -> bool:
+        if wide is self:  # One level, which the policy comes to, and which is optimal in every state.
+            form, chosen = next(iter(self.system.forms.values()), None), self.optimum.chosen
+            if not form or len(self.levels) > 1 or len(form.cells) > 1:
+                return False
+            taken = set(chosen[form.decision][self.optimum.outcome.reached].tolist())
+            return not taken.isdisjoint(form.options) and np.array_equal(
+                self.system.decisions(self.levels), chosen
+            )
         # Part of a curve can be so flat that no box settles it. In the end that part is left out.
         last_try = wide.system.space.size > 2 * SEARCH_FOR_CURVE
         return all(

@@ -20,7 +20,7 @@ from mdp_sr.models.description import describe_again
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.batch import Arrays, Failure, cached_map, instances_of
 from mdp_sr.solver.methods import Method, method_named, policy_iteration, regret_rates, value_margins
-from mdp_sr.solver.space import box_text
+from mdp_sr.solver.space import box_text, first_box, open_sides
 from mdp_sr.solver.widening import accuracy_of, break_points_past, settled_cost, settled_optimum
 
 if TYPE_CHECKING:
@@ -43,7 +43,8 @@ def solve(instance: Model, *, method: str = "pi") -> Solution:
             f"solve needs a model with its parameters, such as MyModel(lam=1); got {instance!r:.60}"
         )
     load_model(model_of(instance))
-    describe_again(type(instance))
+    if open_sides(first_box(instance)):
+        describe_again(type(instance))
     solution = _solution(instance, method_named(method), False, math.inf, tabulated=instance.has_queues)
     if solution.restricted and solution.converged:
         solution = replace(solution, all_seeing_cost=all_seeing_cost(instance, solution))

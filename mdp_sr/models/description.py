@@ -3,11 +3,12 @@
 import functools
 
 from mdp_sr.formula import Formula
+from mdp_sr.formula.logic import TRUE
 from mdp_sr.models.describing.checking import Check, some_instances
 from mdp_sr.models.describing.recording import Recorded, recorded
 from mdp_sr.models.model import Model
 from mdp_sr.models.pieces import class_of
-from mdp_sr.models.terms import ActionTerms, EventTerms, MeasureTerms
+from mdp_sr.models.terms import ActionTerms, EventTerms, MeasureTerms, known
 from mdp_sr.runtime import InputError
 
 
@@ -49,6 +50,14 @@ class Description:
     def assumes(self, method: str) -> Formula:
         """The condition on the parameters under which a method is described: off it, its code raises."""
         return self._recorded(method).assumes
+
+    def is_complete(self, *methods: str) -> bool:
+        """Whether their formulas say all that these methods do, for any parameters."""
+        try:
+            known([self._recorded(method).terms for method in methods])
+        except InputError:
+            return False
+        return all(self.assumes(method) == TRUE for method in methods)
 
     def is_current(self) -> bool:
         """Whether the methods that have been asked for still give the same on symbols."""

@@ -3,6 +3,7 @@
 import functools
 import math
 import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,10 +13,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from mdp_sr.models import Model, model_of
-from mdp_sr.models.description import describe_again
 from mdp_sr.runtime import Cache, parallel_map, progress
 from mdp_sr.runtime.digests import source_digest
 from mdp_sr.solver.fingerprints import Fingerprints
+from mdp_sr.solver.sharing import sharing_tables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,7 +72,9 @@ def cached_map(
         if result is None or not (serves(result) and fingerprints.holds(_fingerprint_in(result), instance))
     ]
     pending, tasks = iter(missing), [(instances[position], items[position]) for position in missing]
-    for batch in _in_batches(label, functools.partial(_with_fingerprints, fingerprints, work), tasks, jobs):
+    for batch in _in_batches(
+        label, functools.partial(_with_fingerprints, fingerprints, uuid.uuid4(), work), tasks, jobs
+    ):
         done: list[tuple[int, Any]] = [(next(pending), result) for result in batch]
         cache.put_many((keys[position], result) for position, result in done if _fingerprint_in(result))
         for position, result in done:
@@ -93,10 +96,13 @@ def collected_fingerprints() -> Iterator[list[str]]:
 
 
 def _with_fingerprints(
-    fingerprints: Fingerprints, work: Callable[[Item], Any], tasks: Sequence[tuple[Model, Item]]
+    fingerprints: Fingerprints,
+    run: uuid.UUID,
+    work: Callable[[Item], Any],
+    tasks: Sequence[tuple[Model, Item]],
 ) -> list[Arrays | Failure]:
-    describe_again(type(tasks[0][0]))  # A worker may have met this model before an edit.
-    done = (fingerprints.taken_during(functools.partial(work, item), instance) for instance, item in tasks)
+    with sharing_tables(type(tasks[0][0]), run):
+        done = [fingerprints.taken_during(functools.partial(work, item), owner) for owner, item in tasks]
     return [
         result if isinstance(result, Failure) else {**result, _FINGERPRINT: np.array(fingerprint)}
         for result, fingerprint in done

@@ -1,7 +1,8 @@
 """Where a model changes its ways along an unbounded variable, as its description says.
 
 Each comparison, min, max, abs, floor, mod and look-up gives a switch: a formula whose value changes at the
-break point. So does each move, where the truncation first holds the state that it leads to.
+break point. So does each move, where the truncation first holds the state that it leads to, and each pair of
+actions, where their costs cross.
 """
 
 import functools
@@ -18,13 +19,15 @@ from mdp_sr.formula.logic import TRUE
 from mdp_sr.formula.operators import COMPARISONS, TRUTHS
 from mdp_sr.models import Model
 from mdp_sr.models.description import Description, describe
-from mdp_sr.models.terms import ARGUMENT, QUEUE, EventTerms, edge_name, formulas_in
+from mdp_sr.models.terms import ARGUMENT, QUEUE, ActionTerms, EventTerms, edge_name, formulas_in
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.space import MAX_STATES, Box, Side, far_reach, spaced_steps
 
 _PIECEWISE = {"add", "sub", "neg", "min", "max", "abs", "where", "floor", "mod", "sum"}
 _MOST_VALUES, _MOST_RAYS = 16, 256
 """Of one bounded variable that a switch depends on, and of their combinations."""
+_MOST_ACTIONS = 16
+"""That are compared in pairs."""
 
 
 class Switch(NamedTuple):
@@ -80,10 +83,12 @@ class _Reader:
             return Shape()
         parts = [terms] if isinstance(terms, Formula) else [*terms]
         parts += [choice for part in parts for choice in getattr(part, "choose", ())]
-        complete = description.assumes(method) == TRUE and _is_known(terms)
+        complete = description.is_complete(method)
         rates = [(part.rate, part.scv) for part in parts if isinstance(part, EventTerms)]
         linear = max(map(self._degree, formulas_in(terms)), default=0) <= 1
         constant = not any(map(self._degree, formulas_in(rates)))
+        decisions = [terms] if method == "actions" else [getattr(part, "choose", ()) for part in parts]
+        parts += [crossing for actions in decisions for crossing in _crossings(actions)]
         switches = dict.fromkeys(switch for part in parts for switch in self._switches(part))
         ends = formulas_in([getattr(part, "span", None) for part in parts])
         grows = any(self._moving.intersection(end.names) for end in ends)
@@ -132,6 +137,13 @@ class _Reader:
         if key in self._each:
             return name(edge_name(end, f"{key}[{queue}]") if end else f"{key}[{queue}]")
         return number(queue) if key == QUEUE else formula
+
+
+def _crossings(actions: tuple[ActionTerms, ...]) -> Iterator[ActionTerms]:
+    """For each pair, an action that is allowed where the first of them costs less."""
+    for one, other in itertools.combinations(actions if len(actions) <= _MOST_ACTIONS else (), 2):
+        cheaper = call("and", call("lt", one.cost, other.cost), call("lt", one.cost_rate, other.cost_rate))
+        yield ActionTerms("", cheaper, {}, TRUE, TRUE, None, one.span or other.span)
 
 
 def _is_known(terms: Any) -> bool:

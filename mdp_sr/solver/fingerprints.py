@@ -9,17 +9,13 @@ import inspect
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from mdp_sr.formula.logic import TRUE
 from mdp_sr.models import Model
 from mdp_sr.models.description import describe_again
-from mdp_sr.models.terms import known
-from mdp_sr.runtime import InputError
 from mdp_sr.runtime.digests import digest
 from mdp_sr.solver.space import Box, Side, first_box, open_sides, space_of, widened
 from mdp_sr.solver.tails import Tail, tails_of
@@ -69,9 +65,8 @@ class Fingerprints:
     def __init__(self, model: type[Model]) -> None:
         description = describe_again(model)
         self._formulas, self._last = "", (list[Any](), "")
-        with suppress(InputError):
-            if all(description.assumes(method) == TRUE for method in _METHODS):
-                self._formulas = digest(repr(known([getattr(description, method) for method in _METHODS])))
+        if description.is_complete(*_METHODS):
+            self._formulas = digest(repr([getattr(description, method) for method in _METHODS]))
 
     def taken_during(self, work: Callable[[], Any], instance: Model) -> tuple[Any, str]:
         """The result of work on this very object, and its fingerprint. An empty one never holds."""

@@ -15,7 +15,7 @@ from mdp_sr.solver.problem import Tables
 from mdp_sr.solver.pulse import beat
 
 _MOST_TERMS = 20_000_000
-_EARLY_STEPS, _FEW_ACTIONS = 12, 8
+_EARLY_STEPS, _FEW_ACTIONS, _MANY_STATES = 12, 8, 4_000
 
 
 class Equations(NamedTuple):
@@ -38,19 +38,21 @@ class LookAhead:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
 
-    def is_due(self, iteration: int) -> bool:
-        """A sweep takes every event once for each action, so it pays early on only if those are few.
+    def is_due(self, iteration: int, switches: int) -> bool:
+        """Early sweeps pay if actions are few and many decisions switch, but not at once on a small box.
 
         Later it is a safeguard, as improvement alone may carry news along a chain by one state at a time.
         """
-        early = iteration <= _EARLY_STEPS and self._tables.first[1] <= _FEW_ACTIONS
-        return (early or iteration % 8 == 0) and self._most_terms <= _MOST_TERMS
+        size = self._tables.target.shape[1]
+        early = (1 if size > _MANY_STATES else 2) <= iteration <= _EARLY_STEPS
+        pays = early and size < _MANY_STATES * switches and self._tables.first[1] <= _FEW_ACTIONS
+        return (pays or iteration % 8 == 0) and self._most_terms <= _MOST_TERMS
 
     def from_bias(self, gain: float, bias: np.ndarray, iteration: int) -> np.ndarray:
         """A policy that is greedy under the result is no worse than the one that has this bias."""
         values = np.concatenate([bias, np.empty(self._tables.first[1] * self._tables.members.shape[1])])
         # The more states there are, the more sweeps an evaluation is worth. The first has most to mend.
-        for _ in range(min(1 + bias.size // 4_000, 8) * (2 if iteration == 1 and bias.size > 2_000 else 1)):
+        for _ in range(min(1 + bias.size // _MANY_STATES, 8) * (2 if iteration == 1 else 1)):
             _sweep(self._equations, gain, values, 3)
             beat()
         return values[: bias.size]

@@ -109,9 +109,9 @@ def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
         if not math.isfinite(outcome.bias.sum()) or iteration > MAX_IMPROVEMENTS or tolerance > 1e-8:
             break
         margins = value_margins(problem, outcome, tolerance)
-        if not bellman.improve(tables.first, values, chosen, tolerance, margins):
+        if not (switches := bellman.improve(tables.first, values, chosen, tolerance, margins)):
             return Optimum(chosen, outcome, values, True, iteration)
-        if worthwhile is tables and look_ahead.is_due(iteration):
+        if worthwhile is tables and look_ahead.is_due(iteration, switches):
             bias = look_ahead.from_bias(outcome.gains[0], outcome.bias, iteration)
             values = bellman.option_values(tables, outcome.gains, bias)
             bellman.improve(tables.first, values, chosen, tolerance, margins)

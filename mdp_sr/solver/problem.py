@@ -10,6 +10,7 @@ ends has g = 0, and h is then its total cost.
 """
 
 import bisect
+import copy
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -64,6 +65,7 @@ class Problem:
     choices: list[int] = field(init=False)
     """The decisions that have more than one option."""
     _first: list[int] = field(init=False)
+    _first_allowed: dict[tuple[int, ...], np.ndarray] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         first = self.tables.first.tolist()
@@ -71,6 +73,17 @@ class Problem:
             decision for decision in range(len(first) - 1) if first[decision + 1] - first[decision] > 1
         ]
         vars(self).update(size=self.tables.target.shape[1], choices=choices, _first=first)
+
+    def with_rates(self, rate: np.ndarray) -> "Problem":
+        """They must be positive where its own are."""
+        total = np.full_like(self.tables.total, self.tables.leak)
+        for row, events in zip(total, self.tables.members.tolist(), strict=True):
+            for event in events:
+                if event >= 0:
+                    row += rate[event]
+        other = copy.copy(self)
+        vars(other)["tables"] = self.tables._replace(rate=rate, total=total)
+        return other
 
     def options_of(self, decision: int) -> range:
         return range(self._first[decision], self._first[decision + 1])
@@ -100,10 +113,11 @@ class Problem:
 
     def first_allowed(self, options: Sequence[int]) -> np.ndarray:
         """In each state, the first of `options` that is allowed, or -1."""
-        found = np.full(self.size, -1, np.int32)
-        for option in reversed(options):
-            found[self.tables.target[option] >= 0] = option
-        return found
+        if (key := tuple(options)) not in self._first_allowed:
+            self._first_allowed[key] = found = np.full(self.size, -1, np.int32)
+            for option in reversed(options):
+                found[self.tables.target[option] >= 0] = option
+        return self._first_allowed[key].copy()
 
     def plain_policy(self, last_resort: frozenset[str] = frozenset()) -> np.ndarray:
         """Take the first allowed option everywhere, and those named in `last_resort` only when forced."""

@@ -155,6 +155,7 @@ class Space:
             for axis in box
         }
         self.start = sum((axis.start - axis.low) * self.stride[axis.name] for axis in box)
+        self._tables: dict[tuple[str, ...], np.ndarray] = {}
         self._named = {axis.name: as_named(axis.labels, self.values[axis.name]) for axis in box}
         for array in (*self.values.values(), *self._named.values()):
             array.flags.writeable = False
@@ -178,10 +179,10 @@ class Space:
 
     def table(self, over: Sequence[str], along: Sequence[str]) -> np.ndarray:
         """State numbers: the rows of `grid(over)`, by those of `grid(along)`. Other variables are lowest."""
-        states = np.array(0)
-        for name in (*over, *along):
-            states = np.add.outer(states, np.arange(self.axes[name].size) * self.stride[name])
-        return states.reshape(math.prod(self.axes[name].size for name in over), -1)
+        if (key := (*over, *along)) not in self._tables:
+            steps = (np.arange(self.axes[name].size) * self.stride[name] for name in key)
+            self._tables[key] = functools.reduce(np.add.outer, steps, np.array(0))
+        return self._tables[key].reshape(math.prod(self.axes[name].size for name in over), -1).copy()
 
     def nearest_rows(self, grid: Mapping[str, np.ndarray]) -> np.ndarray:
         """For each row of another box's grid, the nearest row here."""

@@ -12,8 +12,8 @@ from mdp_sr.solver.build import model_errors
 from mdp_sr.solver.chain import reachable
 from mdp_sr.solver.fingerprints import note_box, shared_tails
 from mdp_sr.solver.outcome import Outcome, average
-from mdp_sr.solver.phases import expanded
 from mdp_sr.solver.pulse import beat
+from mdp_sr.solver.sharing import problem_on
 from mdp_sr.solver.space import Box, Side, box_text
 from mdp_sr.solver.tails import Tail
 
@@ -22,7 +22,7 @@ class System:
     def __init__(self, instance: Model, box: Box) -> None:
         self.instance = instance
         beat(box_text(box))
-        self.space, self.problem = expanded(instance, box)
+        self.space, self.problem = problem_on(instance, box)
         note_box(instance, box)
 
     @functools.cached_property

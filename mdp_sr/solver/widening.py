@@ -21,10 +21,12 @@ from mdp_sr.solver.unit_check import check_units
 _COST_ALLOWANCE = 30
 # Past this many states, or states times options, a side whose mass has stopped falling counts as unstable.
 _PATIENT_STATES, _PATIENT_CELLS = 40_000, 10_000_000
-# No more is spent on states that the policy has shown no wish to visit.
-_SPARE_STATES, _SPARE_CELLS = 400_000, 25_000_000
+# The states, and states times options, that are spent on holding a break point, and on going well past it.
+_SPARE, _CHEAP = (400_000, 25_000_000), (4_000, 250_000)
 # How much wider a box is than the one that it confirms, by the number of unbounded variables.
 _CONFIRMING = {1: 1.5, 2: 1.25, 3: 1.25}
+# A box this long may confirm itself. A shorter one is cheap to widen, and may be in the way of more.
+_LONG = 256
 
 Reaches = dict[Side, int]
 AnySystem = TypeVar("AnySystem", bound=System)
@@ -64,7 +66,7 @@ class Stage(Protocol):
         """The sides behind which a part of the answer may lie."""
 
     def confirmed_by(self, wide: Self) -> bool:
-        """Whether a wider box gives the same answer."""
+        """Whether a wider box gives the same answer; or, given itself, that the edge has no part in it."""
 
 
 def settled_cost(
@@ -139,7 +141,9 @@ def settled_optimum(
             }
             needed = widener.within_model(system, outcome, needed)
             reaches = needed or widener.within_model(system, outcome, _confirming(system, truncated))
-            if not reaches:
+            if not reaches or (
+                not needed and widener.is_ample(system, outcome) and stage.confirmed_by(stage)
+            ):
                 return stage if math.isfinite(outcome.cost) else None, stage
             if (box := widener.next_box(system, reaches)) is None:
                 break
@@ -241,6 +245,18 @@ class _Widener:
                     reaches[side] = min(reaches[side], math.ceil(max(enough, 1.15 * reach)))
         return reaches
 
+    def is_ample(self, system: System, outcome: Outcome) -> bool:
+        """Whether a long box is already as wide as one that would confirm all that the policy can reach."""
+        space = system.space
+        for (name, sign), reach in space.truncated.items():
+            if reach < _LONG:
+                return False
+            furthest = (sign * (space.values[name][outcome.reached] - space.axes[name].start)).max()
+            if _CONFIRMING[1] * furthest > reach * 7 / 8:
+                return False
+        is_free = not np.count_nonzero(outcome.reached & system.problem.blocked)
+        return is_free and not self.far_sides(system, space.truncated, ())
+
     def within_model(self, system: System, outcome: Outcome, reaches: Reaches) -> Reaches:
         """Stop where the model does, as at the end of a table. If the policy goes on, building fails."""
         space, kept = system.space, {}
@@ -260,10 +276,13 @@ class _Widener:
             tail = self.first.tails[side]
             furthest = max(tail.break_point, tail.turn)
             wishes = [1.5 * tail.break_point, 1.5 * tail.turn, 1.02 * furthest]
+            for past in (4 * tail.break_point, 8 * tail.break_point):  # The best policy may lie well past it.
+                if past > system.space.truncated[side] and _has_room(system, {side: past}, *_CHEAP):
+                    wishes.append(past)
             for wish in sorted([*wishes, tail.thickens] if side in touched else wishes, reverse=True):
                 if (reach := int(min(wish, tail.finite, tail.defined))) <= system.space.truncated[side]:
                     break
-                if _has_room(system, reaches | {side: reach}, _SPARE_STATES, _SPARE_CELLS):
+                if _has_room(system, reaches | {side: reach}, *_SPARE):
                     reaches[side] = reach
                     break
         return reaches

@@ -215,3 +215,34 @@ def test_a_test_instance_is_priced_once_it_is_trained_on():
     moved = replace(dataset, table=dataset.table.assign(split="train")).completed(model, 1)
     prices = moved.cost_table("T").extra
     assert len(prices) == 3 and (prices[:, 0] > 0).all()
+
+
+@pytest.mark.parametrize("servers", [1, 3])
+def test_instances_that_share_their_tables_keep_their_own_costs(servers):
+    """Some differ only in a rate, some in a cost, and in some an event cannot happen or has a wrong rate."""
+
+    class Desk(Model):
+        lam, extra, fee = Parameter(), Parameter(at_least=-9), Parameter()
+        n = State(0, None, cap=300)
+        thresholds = {"T": Threshold("reject", on="n")}
+
+        def cost_rate(self, s):
+            return s.n
+
+        def events(self, s):
+            choice = [Action("admit", to={"n": s.n + 1}), Action("reject", cost=self.fee)]
+            yield Event("in", self.lam, choose=choice)
+            yield Event("out", np.minimum(s.n, servers), when=s.n > 0, to={"n": s.n - 1})
+            yield Event("helped", self.extra, when=s.n > 0, to={"n": s.n - 1})
+
+    def best(lam, extra, fee):
+        n = np.arange(400)
+        shares = np.cumprod(np.append(1, lam / (np.minimum(n[1:], servers) + extra)))
+        return ((np.cumsum(shares * n) + lam * fee * shares) / np.cumsum(shares)).min()
+
+    rng = np.random.default_rng(servers)
+    table = pd.DataFrame({"lam": rng.uniform(0.5, 2, 30), "extra": rng.choice([0, 0.5, 1], 30), "fee": 9.0})
+    table.loc[::7, "fee"], table.loc[29, "extra"] = 20.0, -0.5
+    *solutions, failure = mdp_sr.solve_many(Desk, table, jobs=1)
+    assert [each.cost for each in solutions] == pytest.approx([best(*row) for row in table.to_numpy()[:-1]])
+    assert "cannot be negative" in failure.cause

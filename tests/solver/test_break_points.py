@@ -135,6 +135,21 @@ def test_a_discount_among_actions_that_grow_with_the_box(spelling, by):
     assert solve(Shop()).cost == pytest.approx(best)
 
 
+@pytest.mark.parametrize("marked", [False, True])
+def test_a_large_truck_that_pays_only_well_past_the_first_box(marked):
+    class Fleet(truck(None)):
+        def cost_rate(self, s):
+            return 0.01 * s.n
+
+        def actions(self, s):
+            small, large = 2 + 5 * s.n, 800 + s.n
+            prices = {"ship": np.where(s.n < 100, small, large)} if marked else {"van": small, "lorry": large}
+            yield Action("wait")
+            yield from (Action(key, allowed=s.n > 0, cost=prices[key], to={"n": 0}) for key in prices)
+
+    assert solve(Fleet(q=1)).cost == pytest.approx(800 / 400 + 1 + 0.005 * 399)
+
+
 def test_a_break_point_that_depends_on_other_variables():
     class Pairs(Model):
         """Orders come in pairs. Only the last of the grades, which is where it starts, ever gets a bonus."""
