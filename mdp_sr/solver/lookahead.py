@@ -39,20 +39,22 @@ class LookAhead:
         self._tables = tables
 
     def is_due(self, iteration: int, switches: int) -> bool:
-        """Early sweeps pay if actions are few and many decisions switch, but not at once on a small box.
+        """Early sweeps pay while many decisions switch, if actions are few and evaluating is dearer.
 
-        Later it is a safeguard, as improvement alone may carry news along a chain by one state at a time.
+        Later they are a safeguard, as improvement alone may carry news along a chain by one state at a time.
         """
-        size = self._tables.target.shape[1]
-        early = (1 if size > _MANY_STATES else 2) <= iteration <= _EARLY_STEPS
-        pays = early and size < _MANY_STATES * switches and self._tables.first[1] <= _FEW_ACTIONS
+        target, middle = self._tables.target, self._tables.target.shape[1] // 2
+        is_line = all(to < 0 or abs(to - middle) <= 1 for to in target[:, middle].tolist())
+        early = iteration <= _EARLY_STEPS and target.shape[1] < _MANY_STATES * switches
+        pays = early and self._tables.first[1] <= _FEW_ACTIONS and not is_line
         return (pays or iteration % 8 == 0) and self._most_terms <= _MOST_TERMS
 
     def from_bias(self, gain: float, bias: np.ndarray, iteration: int) -> np.ndarray:
         """A policy that is greedy under the result is no worse than the one that has this bias."""
         values = np.concatenate([bias, np.empty(self._tables.first[1] * self._tables.members.shape[1])])
         # The more states there are, the more sweeps an evaluation is worth. The first has most to mend.
-        for _ in range(min(1 + bias.size // _MANY_STATES, 8) * (2 if iteration == 1 else 1)):
+        rounds = min(1 + bias.size // _MANY_STATES, 8)
+        for _ in range(2 * rounds if iteration == 1 and bias.size > 2_000 else rounds):
             _sweep(self._equations, gain, values, 3)
             beat()
         return values[: bias.size]

@@ -211,9 +211,9 @@ def test_a_dataset_is_checked_against_the_model_with_no_cache(solved, tmp_path, 
 def test_a_test_instance_is_priced_once_it_is_trained_on():
     model = queue(fee=50)
     dataset = build_dataset(model, pd.DataFrame({"lam": [0.3, 0.5, 0.7]}), jobs=1)
-    assert np.isnan(dataset.cost_table("T", "test").extra).all()
+    assert np.isnan(dataset.cost_table("T", "test").helper).all()
     moved = replace(dataset, table=dataset.table.assign(split="train")).completed(model, 1)
-    prices = moved.cost_table("T").extra
+    prices = moved.cost_table("T").helper
     assert len(prices) == 3 and (prices[:, 0] > 0).all()
 
 
@@ -222,7 +222,7 @@ def test_instances_that_share_their_tables_keep_their_own_costs(servers):
     """Some differ only in a rate, some in a cost, and in some an event cannot happen or has a wrong rate."""
 
     class Desk(Model):
-        lam, extra, fee = Parameter(), Parameter(at_least=-9), Parameter()
+        lam, helper, fee = Parameter(), Parameter(at_least=-9), Parameter()
         n = State(0, None, cap=300)
         thresholds = {"T": Threshold("reject", on="n")}
 
@@ -233,16 +233,16 @@ def test_instances_that_share_their_tables_keep_their_own_costs(servers):
             choice = [Action("admit", to={"n": s.n + 1}), Action("reject", cost=self.fee)]
             yield Event("in", self.lam, choose=choice)
             yield Event("out", np.minimum(s.n, servers), when=s.n > 0, to={"n": s.n - 1})
-            yield Event("helped", self.extra, when=s.n > 0, to={"n": s.n - 1})
+            yield Event("helped", self.helper, when=s.n > 0, to={"n": s.n - 1})
 
-    def best(lam, extra, fee):
+    def best(lam, helper, fee):
         n = np.arange(400)
-        shares = np.cumprod(np.append(1, lam / (np.minimum(n[1:], servers) + extra)))
+        shares = np.cumprod(np.append(1, lam / (np.minimum(n[1:], servers) + helper)))
         return ((np.cumsum(shares * n) + lam * fee * shares) / np.cumsum(shares)).min()
 
     rng = np.random.default_rng(servers)
-    table = pd.DataFrame({"lam": rng.uniform(0.5, 2, 30), "extra": rng.choice([0, 0.5, 1], 30), "fee": 9.0})
-    table.loc[::7, "fee"], table.loc[29, "extra"] = 20.0, -0.5
+    table = pd.DataFrame({"lam": rng.uniform(0.5, 2, 30), "helper": rng.choice([0, 0.5, 1], 30), "fee": 9.0})
+    table.loc[::7, "fee"], table.loc[29, "helper"] = 20.0, -0.5
     *solutions, failure = mdp_sr.solve_many(Desk, table, jobs=1)
     assert [each.cost for each in solutions] == pytest.approx([best(*row) for row in table.to_numpy()[:-1]])
     assert "cannot be negative" in failure.cause
