@@ -17,10 +17,11 @@ class Description:
 
     Each method is recorded when it is first asked for, and checked against its run on arrays. One that
     resists raises InputError, which names the line. A single field that resists holds an "unknown" node, so
-    pass the fields that you need through `terms.known`.
+    pass the fields that you need through `terms.known`. An instance's parameter `free` stays a name.
     """
 
-    def __init__(self, subject: type[Model] | Model) -> None:
+    def __init__(self, subject: type[Model] | Model, free: str = "") -> None:
+        self._free = free
         self._instance = subject if isinstance(subject, Model) else None
         self._model = type(subject) if isinstance(subject, Model) else subject
         self._methods: dict[str, Recorded | str] = {}
@@ -65,7 +66,7 @@ class Description:
 
     def _run(self, method: str) -> Recorded | str:
         try:
-            return recorded(self._model, self._instance, method)
+            return recorded(self._model, self._instance, method, self._free)
         except InputError as error:
             return str(error)
 

@@ -44,7 +44,7 @@ class Check:
 
     def __init__(self, instance: Model, general: bool) -> None:
         self._instance, self._rng, self._taken = instance, np.random.default_rng(0), dict[str, np.ndarray]()
-        self._values: dict[str, Any] = dict(instance.values) if general else {}
+        self._values: dict[str, Any] = dict(instance.values)
         self._has_axis, states = general and instance.has_queues, {}
         for key, variable in instance.variables.items():
             low, high = (

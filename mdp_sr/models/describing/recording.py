@@ -99,8 +99,8 @@ class Reader:
         return to, self._value(np.add(part.cost, 0) - part.reward)
 
 
-def recorded(model: type[Model], instance: Model | None, method: str) -> Recorded:
-    """With the parameters of `instance` as numbers or, if there is none, as symbols too."""
+def recorded(model: type[Model], instance: Model | None, method: str, free: str = "") -> Recorded:
+    """With the parameters of `instance` as numbers, except `free`. If there is none, all are symbols."""
     own = (base for base in model.__mro__ if base not in Model.__mro__)
     functions = [f for base in own for f in vars(base).values() if isinstance(f, FunctionType)]
     files, paths = {function.__code__.co_filename for function in functions}, iter(range(MOST_PATHS))
@@ -110,7 +110,7 @@ def recorded(model: type[Model], instance: Model | None, method: str) -> Recorde
             raise InputError(f"{method} takes more than {MOST_PATHS} paths, by its branches on parameters")
         token = RUN.set(run := Run(files, outcomes))
         try:
-            terms = getattr(_reader(model, instance), method)()
+            terms = getattr(_reader(model, instance, free), method)()
             found = Recorded(terms)
         except Exception as error:  # Code that was written for arrays may fail on symbols in any way.
             cause = f"{'' if isinstance(error, InputError) else type(error).__name__ + ': '}{error}"
@@ -132,7 +132,7 @@ def recorded(model: type[Model], instance: Model | None, method: str) -> Recorde
     return found._replace(terms=_without_turns(_folded(found.terms, loops), method)) if has_loops else found
 
 
-def _reader(model: type[Model], instance: Model | None) -> Reader:
+def _reader(model: type[Model], instance: Model | None, free: str) -> Reader:
     def own(key: str, each: bool, make: Callable[[Formula], Symbol]) -> Any:
         return for_each_queue(key, make) if each and instance is None else make(name(key))
 
@@ -153,13 +153,15 @@ def _reader(model: type[Model], instance: Model | None) -> Reader:
         return in_words(symbol, words) if symbol.words else symbol.formula
 
     subject = model(
-        **instance.values
+        **instance.values | ({free: Symbol(name(free), REAL, plain=True)} if free else {})
         if instance
         else {
             key: own(key, p.each, functools.partial(Symbol, kind=WHOLE if p.integer else REAL, plain=True))
             for key, p in model.parameters.items()
         }
     )
+    if instance and instance.has_queues:
+        vars(subject).update(queues=instance.queues, variables=instance.variables)
     for base in (*reversed(model.__mro__), subject):
         vars(subject).update({k: stand_in(v) for k, v in vars(base).items() if type(v) is np.ndarray})
     variables = subject.variables.items()
