@@ -43,6 +43,17 @@ class System:
             )
         return [option for option, name in enumerate(names) if name == action]
 
+    def taken(self, chosen: np.ndarray, action: str) -> np.ndarray:
+        """In each state, or at the next such event if it is decided there and can happen."""
+        post, found = self.problem.post_states(chosen), np.zeros(self.problem.size, bool)
+        for option in self.options_named(action, "no action is called"):
+            if decision := self.problem.decision_of(option):
+                happens = self.problem.event_rate(decision - 1, chosen) > 0
+                found |= happens & (chosen[decision].take(post) == option)
+            else:
+                found |= chosen[0] == option
+        return found
+
     def measures(self, chosen: np.ndarray, outcome: Outcome) -> dict[str, float]:
         """The model's measures under a table of decisions, averaged over time or over an event."""
         post, shares = self.problem.post_states(chosen), outcome.probability
@@ -50,17 +61,6 @@ class System:
             shares = shares * ~outcome.ended[post]
         if left := self.instance.horizon_variable():
             shares = shares * (self.space.values[left] > 0)
-
-        def taken(action: str) -> np.ndarray:
-            """In each state, or at the next such event if it is decided there and can happen."""
-            found = np.zeros(post.size, bool)
-            for option in self.options_named(action, "no action is called"):
-                if decision := self.problem.decision_of(option):
-                    happens = self.problem.event_rate(decision - 1, chosen) > 0
-                    found |= happens & (chosen[decision].take(post) == option)
-                else:
-                    found |= chosen[0] == option
-            return found
 
         def mean(measure: Any) -> float:
             weights = shares
@@ -70,7 +70,7 @@ class System:
             return average(np.where(weights > 0, measure, 0.0), weights) / total if total else math.nan
 
         with model_errors(self.instance):
-            measures = self.instance.measures(self.space.states(post), taken)
+            measures = self.instance.measures(self.space.states(post), functools.partial(self.taken, chosen))
             return {str(name): mean(measure) for name, measure in measures.items()}
 
     def _rate_of(self, event: str, chosen: np.ndarray) -> np.ndarray:
