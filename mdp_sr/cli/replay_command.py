@@ -40,8 +40,8 @@ def replay(
         str | None, typer.Option(metavar="NAME", help="Of dates that have none, such as Europe/Berlin.")
     ] = None,
     spread: Annotated[
-        bool, typer.Option("--spread", help="Spread coarsely rounded times at random over their step.")
-    ] = False,
+        bool, typer.Option(help="Spread coarsely rounded times at random over their step.")
+    ] = True,
     fill: Annotated[
         bool, typer.Option("--fill", help="Draw empty durations, as of rejected requests, from the others.")
     ] = False,
@@ -108,7 +108,7 @@ def _print_replay(result: "Replay") -> None:
     print()
     rows = []
     for row in result.table.itertuples():
-        chance = _span_text(result.by_chance[row.Index]) + "  DISAGREES" * (not row.agrees)
+        chance = _span_text(result.by_chance[row.Index]) + ("" if row.agrees else "  DISAGREES")
         rows.append([row.Index, row.happened, _span_text((row.low, row.high)), row.predicted, chance])
     print_table(["", "happened", "95% interval", "predicted", "range by chance"], rows)
     if result.limits:

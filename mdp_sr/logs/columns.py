@@ -50,13 +50,12 @@ class Columns:
     def first_of(self, text: str) -> Column:
         return self._columns[self._terms[text][0][1]]
 
-    def times(self, text: str) -> Times:
-        """A time, or a date and a time of day, and then any durations."""
+    def times(self, text: str) -> tuple[Times, np.ndarray]:
+        """A time, or a date and a time of day; and the sum of any durations that follow."""
         column, terms = self.first_of(text), self._terms[text][1:]
         if terms and terms[0][0] > 0 and (joined := with_time_of_day(column, self._columns[terms[0][1]])):
             column, terms = joined, terms[1:]
-        times = self._times(column, self._hints)
-        return times._replace(seconds=times.seconds + self._sum(terms))
+        return self._times(column, self._hints), self._sum(terms)
 
     def durations(self, text: str) -> np.ndarray:
         """A duration, or one time less another, and then any durations."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from mdp_sr.forms.costing import Verdict
 from mdp_sr.logs.chance import Chance, by_chance
+from mdp_sr.logs.clocks import Clock
 from mdp_sr.logs.estimation import Target
 from mdp_sr.logs.moments import Statistic
 from mdp_sr.logs.result import Interval, Replay
@@ -69,16 +70,16 @@ def _limits(instance: Model, measures: dict[str, float], intervals: dict[str, In
 
 
 def departures(
-    streams: Mapping[str, Stream], observed: Mapping[Target, Statistic], assumed: Mapping[Target, float]
+    streams: Mapping[str, Stream], observed: Mapping[Target, Statistic], clocks: Mapping[str, Clock]
 ) -> list[str]:
     """The log's patterns, and the means and scvs that the model does not share with it."""
     found = [f"{name}: {proof}" for stream in streams.values() for name, proof in stream.findings.items()]
     for (event, what), seen in observed.items():
         least = 0.1 if what == "scv" else 0.01 * seen.value
-        if abs(assumed[event, what] - seen.value) > max(1.5 * seen.margin, least):
+        if abs((assumed := getattr(clocks[event], what)) - seen.value) > max(1.5 * seen.margin, least):
             found.append(
                 f"another {what}: {streams[event].what} have {seen.value:.3g}, "
-                f"and the model takes {assumed[event, what]:.3g}"
+                f"and the model takes {assumed:.3g}"
             )
     return found
 

@@ -1,22 +1,51 @@
 """The parameters under which a model's events have a log's means and scvs.
 
-No name tells what a parameter is for. Each is nudged, to see which mean or scv moves.
+No name tells what a parameter is for. The model's description gives each mean and scv as a formula in it.
 """
 
+import functools
 import math
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
-from mdp_sr.logs.clocks import event_named, laws_of, plain_system
+from mdp_sr.formula import Formula, call, name
+from mdp_sr.formula.derivatives import derivative
+from mdp_sr.formula.logic import FALSE, where
+from mdp_sr.logs.clocks import clocks_of, events_of
 from mdp_sr.logs.moments import Statistic
 from mdp_sr.models import Model, Parameter
-from mdp_sr.runtime import InputError
+from mdp_sr.models.description import Description
+from mdp_sr.models.terms import EventTerms, known
+from mdp_sr.runtime import InputError, match_name
+from mdp_sr.solver.space import first_box
+from mdp_sr.solver.system import System
 
 Target = tuple[str, str]
 """An event, and "mean" or "scv"."""
+_SERVERS = "<servers>"
+
+
+class Moment(NamedTuple):
+    """A mean or an scv as a formula in one parameter. Its other names are in `states`."""
+
+    formula: Formula
+    parameter: str
+    states: dict[str, np.ndarray]
+    """Those in which the event can happen."""
+
+    def at(self, value: float) -> float:
+        first = {key: values[0] for key, values in self.states.items()}
+        return float(self.formula.evaluate(first | {self.parameter: value}))
+
+    def slope(self, value: float) -> float:
+        """0 unless it is the same in every state: a default of 0 may be all that keeps a mean so."""
+        slopes = derivative(self.formula, self.parameter).evaluate(self.states | {self.parameter: value})
+        slopes = slopes[~np.isnan(slopes)]
+        moves = slopes.size and abs(slopes[0]) * (abs(value) or 1) > 1e-9 * self.at(value)
+        return float(slopes[0]) if moves and np.allclose(slopes, slopes[0], 1e-9, 0) else 0.0
 
 
 class Estimator:
@@ -26,64 +55,73 @@ class Estimator:
         self, model: type[Model], given: Mapping[str, float], timed: Collection[str], lasting: Collection[str]
     ) -> None:
         self.model, declared = model, model.parameters
-        self._start = {name: given.get(name, _placeholder(declared[name])) for name in declared}
+        self._start = {key: given.get(key, _placeholder(declared[key])) for key in declared}
         if lists := [key for key, p in declared.items() if p.each and given.get(key, p.default) is None]:
             raise InputError(f"a log gives no value for each queue: add a list, such as {lists[0]}=4,2,1")
-        system = plain_system(model(**self._start))
-        self.timed = [event_named(system, event) for event in timed]
-        self.lasting = [event_named(system, event) for event in lasting]
-        events = self.timed + self.lasting
-        if twice := [event for event in events if events.count(event) > 1]:
-            raise InputError(f"{twice[0]!r} has two columns: give either its times or its durations, once")
-        free = [name for name, p in declared.items() if not (name in given or p.integer or p.each)]
+        instance = model(**self._start)
+        system = System(instance, first_box(instance))
+        self.timed, self.lasting = _logged_events(system, timed, lasting)
+        clocks = clocks_of(system, self.timed, self.lasting)
+        self._states, self._targets = {}, list[Target]()
+        for event in self.timed + self.lasting:
+            servers = clocks[event].servers.max(axis=0)
+            states = system.space.values | {_SERVERS: servers}
+            self._states[event] = {key: values[servers > 0] for key, values in states.items()}
+            self._targets += [(event, what) for what in ("mean", "scv") if getattr(clocks[event], what) >= 0]
+        self._faults: dict[str, str] = {}
+        free = [key for key, p in declared.items() if not (key in given or p.integer or p.each)]
         self.sources = self._matched(self._slopes(self._start, free))
         """By parameter, what it is estimated from, in the order in which they can be found."""
-        known = {*given, *self.sources}
-        if missing := [name for name in declared if name not in known and declared[name].default is None]:
-            raise InputError(
-                f"{model.name} needs {', '.join(missing)}, which these columns do not give: "
-                f"add {missing[0]}=VALUE"
-            )
-
-    def targets_at(self, values: Mapping[str, float]) -> dict[Target, float]:
-        laws = laws_of(self.model(**values), self.timed, self.lasting)
-        return {(event, what): value for event, law in laws.items() for what, value in law._asdict().items()}
+        settled = {*given, *self.sources}
+        if missing := [key for key in declared if key not in settled and declared[key].default is None]:
+            cause = self._faults.get(missing[0], "which these columns do not give")
+            raise InputError(f"{model.name} needs {', '.join(missing)}, {cause}: add {missing[0]}=VALUE")
 
     def estimate(self, observed: Mapping[Target, Statistic]) -> tuple[Model, dict[str, tuple[float, float]]]:
         """The instance, and the 95% interval of each parameter that was estimated."""
         values = dict(self._start)
-        for name, target in self.sources.items():
-            values[name] = self._solved(values, name, target, observed[target].value)
+        for key, target in self.sources.items():
+            values[key] = self._solved(values, key, target, observed[target].value)
         if not self.sources:
             return self.model(**values), {}
-        slopes = self._slopes(values, self.sources)
-        targets = self.sources.values()
-        jacobian = [[slopes[target].get(name, 0.0) for name in self.sources] for target in targets]
+        slopes, targets = self._slopes(values, self.sources), self.sources.values()
+        jacobian = [[slopes[target].get(key, 0.0) for key in self.sources] for target in targets]
         errors = [observed[target].without - observed[target].value for target in targets]
         intervals = {}
-        for name, error in zip(self.sources, np.linalg.solve(jacobian, errors), strict=True):
-            low, high = np.clip(Statistic(values[name], error).interval, *_valid(self.model.parameters[name]))
-            intervals[name] = float(low), float(high)
+        for key, error in zip(self.sources, np.linalg.lstsq(jacobian, errors, 0)[0], strict=True):
+            low, high = np.clip(Statistic(values[key], error).interval, *_valid(self.model.parameters[key]))
+            intervals[key] = float(low), float(high)
         return self.model(**values), intervals
 
-    def _slopes(self, values: Mapping[str, float], names: Collection[str]) -> dict[Target, dict[str, float]]:
+    def _moment(self, description: Description, key: str, target: Target) -> Moment:
+        event, what = target
+        terms = [each for each in description.events if each.name == event]
+        if not terms or any(each.span for each in terms):
+            raise InputError(f"{event!r} comes from a loop that ends at the edge of the states")
+        if what == "scv":
+            return Moment(known(terms[0].scv), key, {})
+        rate, states = known(_rate(terms)), self._states[event]
+        happens = rate.evaluate(states | {key: self._start[key]}) > 0
+        return Moment(call("div", name(_SERVERS), rate), key, {k: v[happens] for k, v in states.items()})
+
+    def _slopes(self, values: Mapping[str, float], keys: Collection[str]) -> dict[Target, dict[str, float]]:
         """For each target, its derivative by each parameter that moves it."""
-        before = self.targets_at(values)
-        slopes: dict[Target, dict[str, float]] = {target: {} for target in before}
-        for name in names:
-            step = 1e-4 * (abs(values[name]) or 1.0)
-            step *= 1 if values[name] + step <= _valid(self.model.parameters[name])[1] else -1
-            with suppress(InputError):  # A default of 0 may be all that keeps a mean the same in every state.
-                for target, after in self.targets_at({**values, name: values[name] + step}).items():
-                    if abs(after - before[target]) > 1e-11 * before[target]:
-                        slopes[target][name] = (after - before[target]) / step
+        slopes: dict[Target, dict[str, float]] = {target: {} for target in self._targets}
+        for key in keys:
+            description = Description(self.model(**values), key)
+            for target in self._targets:
+                try:
+                    if slope := self._moment(description, key, target).slope(values[key]):
+                        slopes[target][key] = slope
+                except InputError as error:
+                    self._faults[key] = f"and {key} cannot be estimated ({error})"
         return slopes
 
     def _matched(self, slopes: dict[Target, dict[str, float]]) -> dict[str, Target]:
         """A target settles a parameter if that is the only one left, or the only one without a default."""
         sources: dict[str, Target] = {}
         settled: set[str] = set()
-        required = {name for name, parameter in self.model.parameters.items() if parameter.default is None}
+        required = {key for key, parameter in self.model.parameters.items() if parameter.default is None}
         while left := {target: rest for target in slopes if (rest := slopes[target].keys() - settled)}:
             needed = {target: left[target] & required or left[target] for target in left}
             target = min(left, key=lambda target: (len(needed[target]), len(left[target])))
@@ -96,19 +134,42 @@ class Estimator:
             settled.update(left[target])
         return sources
 
-    def _solved(self, values: Mapping[str, float], name: str, target: Target, wanted: float) -> float:
-        def excess(value: float) -> float:
-            return self.targets_at({**values, name: value})[target] - wanted
+    def _solved(self, values: Mapping[str, float], key: str, target: Target, wanted: float) -> float:
+        moment = self._moment(Description(self.model(**values), key), key, target)
 
-        at_start = excess(values[name])
-        for near, far in _stretches(values[name], self.model.parameters[name]):
-            with suppress(InputError):  # The model may not hold that far out.
-                if excess(far) * at_start <= 0:
-                    return float(f"{brentq(excess, near, far, xtol=1e-300, rtol=1e-14, disp=False):.12g}")
+        def excess(value: float) -> float:
+            return moment.at(value) - wanted
+
+        for near, far in _stretches(values[key], self.model.parameters[key]):
+            if excess(far) * excess(near) <= 0:
+                return float(f"{brentq(excess, near, far, xtol=1e-300, rtol=1e-14, disp=False):.12g}")
         raise InputError(
-            f"the {target[1]} of {target[0]!r} is {wanted:.4g} in the log, which no valid {name} gives: "
-            f"check the units, or add {name}=VALUE"
+            f"the {target[1]} of {target[0]!r} is {wanted:.4g} in the log, which no valid {key} gives: "
+            f"check the units, or add {key}=VALUE"
         )
+
+
+def _logged_events(system: System, timed: Collection[str], lasting: Collection[str]) -> list[list[str]]:
+    """Both, spelled as in the model. Or an error if that is of a kind which no log can drive."""
+    events, model = events_of(system), system.instance.name
+    if any(event.probability is not None for event in events):
+        raise InputError(f"{model} runs in periods, and a log in continuous time: give it rates")
+    if system.problem.criterion.total:
+        raise InputError(
+            f"the cost of {model} is a total from its start, and a log shows one long run: "
+            "use a model without a discount or total_cost"
+        )
+    names = [match_name(each, dict.fromkeys(e.name for e in events), "event") for each in (*timed, *lasting)]
+    if twice := [each for each in names if names.count(each) > 1]:
+        raise InputError(f"{twice[0]!r} has two columns: give either its times or its durations, once")
+    return [names[: len(timed)], names[len(timed) :]]
+
+
+def _rate(terms: list[EventTerms]) -> Formula:
+    """Of events that share a name, under the first action that any of them needs."""
+    action = next((each.during[0] for each in terms if each.during), None)
+    rates = (where(each.when, each.rate, FALSE) for each in terms if action in (each.during or [action]))
+    return functools.reduce(functools.partial(call, "add"), rates)
 
 
 def _valid(parameter: Parameter) -> tuple[float, float]:

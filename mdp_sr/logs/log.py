@@ -2,11 +2,12 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mdp_sr.logs.columns import Columns
+from mdp_sr.logs.patterns import coarse_tick
 from mdp_sr.runtime import InputError, MdpSrWarning
 from mdp_sr.tables.durations import unit_named
 from mdp_sr.tables.reading import Source
@@ -22,12 +23,25 @@ class Log:
     durations: dict[str, np.ndarray]
     rows: np.ndarray
     """Each row's number in the file."""
-    notes: tuple[str, ...] = ()
+    ticks: dict[str, float]
+    """By event, the step of its times if they are coarsely rounded."""
+    notes: tuple[str, ...]
     """How the columns were read."""
 
     @property
     def span(self) -> float:
         return float(max(map(np.nanmax, self.times.values())))
+
+    def spread(self, rng: np.random.Generator) -> "Log":
+        """With coarsely rounded times spread at random over their step."""
+        times, notes = dict(self.times), list(self.notes)
+        for event, tick in self.ticks.items():
+            times[event] = times[event] + tick * rng.random(self.rows.size)
+            notes.append(
+                f"The times of {event} are rounded to {tick:g} s, and are spread at random over that step. "
+                "If equal ones did come at once, add --no-spread."
+            )
+        return replace(self, times=times, notes=tuple(notes))
 
 
 def read_log(
@@ -51,8 +65,8 @@ def read_log(
         raise InputError(f"{first.source} has {first.rows.size} rows: give a log of {FEWEST_ROWS} or more")
 
     stamps = {event: columns.times(text) for event, text in times.items()}
-    origin = min(stamp.origin for stamp in stamps.values())
-    seconds = {event: stamp.seconds + (stamp.origin - origin) for event, stamp in stamps.items()}
+    origin = min(stamp.origin for stamp, _ in stamps.values())
+    seconds = {event: at.seconds + shift + (at.origin - origin) for event, (at, shift) in stamps.items()}
     earliest = np.fmin.reduce(list(seconds.values()))
     if (wrong := np.isnan(earliest)).any():
         first.refuse(wrong, "every row needs a time; fill it in, or delete the row")
@@ -71,12 +85,15 @@ def read_log(
         if np.count_nonzero(~np.isnan(lengths[event])) < FEWEST_ROWS or not np.nansum(lengths[event]):
             raise InputError(f"{name} of {first.source} is nearly all 0 or empty: name another column")
 
+    shortest = min(map(np.nanmean, lengths.values()), default=0)
+    ticks = {event: coarse_tick(stamp.seconds, shortest) for event, (stamp, _) in stamps.items()}
     order = _in_order_of(earliest)
     _warn_of_hole(earliest[order], first.rows[order], first.source)
     return Log(
         {event: values[order] - earliest[order[0]] for event, values in seconds.items()},
         {event: values[order] for event, values in lengths.items()},
         first.rows[order],
+        {event: tick for event, tick in ticks.items() if tick},
         tuple(columns.notes),
     )
 

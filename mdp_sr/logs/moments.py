@@ -1,5 +1,6 @@
 """Statistics of a series with their errors. Whole stretches are left out in turn, so correlation counts."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,11 @@ class Statistic(NamedTuple):
     def of_ratio(cls, sums: np.ndarray, weights: np.ndarray) -> "Statistic":
         with np.errstate(all="ignore"):
             return cls(float(sums.sum() / weights.sum()), (sums.sum() - sums) / (weights.sum() - weights))
+
+    @classmethod
+    def of_sum(cls, terms: Iterable["Statistic"]) -> "Statistic":
+        values, withouts = zip(*terms, strict=True)
+        return cls(sum(values), np.sum(withouts, axis=0))
 
     @property
     def margin(self) -> float:

@@ -8,7 +8,6 @@ from scipy.ndimage import median_filter
 from scipy.special import chdtr, gammaincc
 
 DAY = 86_400.0
-_TICKS = (60.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 _FEWEST = 100
 _PARTS = 24
 _PADDING = 8
@@ -16,17 +15,18 @@ _PADDING = 8
 _PEAK = 40
 
 
-def coarse_tick(times: np.ndarray) -> float | None:
-    """The step to which sorted times are rounded, if that makes over a tenth of them equal."""
-    gaps = np.diff(times)
-    if gaps.size < _FEWEST or np.count_nonzero(gaps == 0) < 0.1 * gaps.size:
+def coarse_tick(times: np.ndarray, shortest: float) -> float | None:
+    """The step to which times are rounded, if that makes enough of them equal to matter.
+
+    That is a tenth of them, or any if the step is over a tenth of the `shortest` mean duration.
+    """
+    gaps = np.diff(np.sort(times[~np.isnan(times)]))
+    if gaps.size < _FEWEST or gaps.all() or not gaps.any():
         return None
     steps = gaps[gaps > 0][:10_000]
-    for tick in _TICKS:
-        ticks = steps / tick
-        if np.abs(ticks - np.rint(ticks)).max() < 0.01 and np.rint(ticks.min()) == 1:
-            return tick
-    return None
+    tick = float(f"{steps.min():.3g}")
+    on_grid = tick >= 1e-6 and np.abs(steps / tick - np.rint(steps / tick)).max() < 0.01
+    return tick if on_grid and (np.mean(gaps == 0) >= 0.1 or tick > 0.1 * shortest) else None
 
 
 class Cycle(NamedTuple):

@@ -14,7 +14,7 @@ from mdp_sr.logs.estimation import Estimator
 from mdp_sr.logs.log import read_log
 from mdp_sr.logs.result import Replay
 from mdp_sr.logs.running import Drive, Runner
-from mdp_sr.logs.streams import length_text, streams_of, unrounded
+from mdp_sr.logs.streams import length_text, streams_of
 from mdp_sr.models import Model
 from mdp_sr.policy.inputs import match_input
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
@@ -34,7 +34,7 @@ def replay(
     duration_unit: str | None = None,
     time_format: str | None = None,
     time_zone: str | None = None,
-    spread: bool = False,
+    spread: bool = True,
     fill: bool = False,
     seed: int = 0,
     **more_values: Any,
@@ -43,8 +43,8 @@ def replay(
 
     `times` and `durations` name a column for each event that the log covers; the other events are drawn.
     Parameters given by name, or in `values`, are not estimated. Times and durations count in seconds.
-    `spread` runs coarsely rounded times as if spread at random over their step. `fill` draws empty durations,
-    as of rejected requests, from the other rows.
+    Coarsely rounded times are spread at random over their step, unless `spread` is False. `fill` draws empty
+    durations, as of rejected requests, from the other rows.
     """
     if not isinstance(policy, ThresholdPolicy):
         raise InputError(f"replay needs a threshold policy, got {policy!r:.60}: give one from load_policy")
@@ -54,6 +54,7 @@ def replay(
     model = policy.load_model()
     given = _by_parameter(model, [*(values or {}).items(), *more_values.items()])
     estimator = Estimator(model, given, times, durations)
+    logged = estimator.timed, estimator.lasting
     spreading, running, sampling = np.random.SeedSequence(whole_number("seed", seed, 0)).spawn(3)
     read = read_log(
         log,
@@ -67,24 +68,16 @@ def replay(
     )
     if read.rows.size < _SHORT:
         warn(f"the log has only {read.rows.size} rows, so the intervals are rough: use {_SHORT} or more")
-    finer, ticks = unrounded(read, np.random.default_rng(spreading))
-    streams, used = streams_of(read, finer), finer if spread else read.times
-    drive = Drive(float(max(map(np.nanmax, used.values()))), used, read.durations)
-    notes, findings = [*read.notes, "Rates and costs are per second."], []
-    for event, tick in ticks.items():
-        rounded = f"the times of {event} are rounded to {tick:g} s, which makes many equal"
-        if spread:
-            notes.append(f"The times of {event} are spread at random over their step of {tick:g} s.")
-        else:
-            findings.append(f"rounded times: {rounded}")
-            warn(f"{rounded}. The estimates allow for that, but the run has them come at once: add --spread")
+    used = read.spread(np.random.default_rng(spreading)) if spread else read
+    streams, drive = streams_of(used), Drive(used.span, used.times, used.durations)
+    notes = [*used.notes, "Rates and costs are per second."]
 
     observed = {(event, what): getattr(streams[event], what) for event in streams for what in ("mean", "scv")}
     instance, estimated = estimator.estimate(observed)
     _warn_if_senseless(instance)
     scvs = {name: event for name, (event, what) in estimator.sources.items() if what == "scv"}
     if bursty := {name: event for name, event in scvs.items() if streams[event].bursts is not None}:
-        busy_period = Runner(instance, policy).run(drive, running).busy_period
+        busy_period = Runner(instance, policy, *logged).run(drive, running).busy_period
         for name, event in bursty.items():
             observed[event, "scv"], window = streams[event].scv_over(busy_period)
             warn(
@@ -92,7 +85,6 @@ def replay(
                 f"but the index of dispersion over {length_text(window)}, which is about a busy period"
             )
         instance, estimated = estimator.estimate(observed)
-    findings += departures(streams, observed, estimator.targets_at(instance.values))
 
     inputs = {name: instance.values[name] for name in policy.signature.parameters}
     thresholds = {} if model.has_queues else policy.predict(inputs).thresholds
@@ -101,20 +93,22 @@ def replay(
     coster.keep_boxes(verdict)
     if verdict.doubt > MOST_DOUBT:
         notes.append(f"The prediction extrapolates to a fixed time, and may be off by {verdict.doubt:.1%}.")
-    runner = Runner(instance, policy, coster.box)
+    runner = Runner(instance, policy, *logged, coster.box)
     run = runner.run(drive, running)
+    for event, row in run.lacking.items() if not fill else ():
+        fix = "give it, or add --fill to draw one from the other rows"
+        raise InputError(f"the request of row {read.rows[row]} needs a duration of {event}: {fix}")
     for event, count in run.passed_over.items():
-        if count:
-            warn(
-                f"{count:,} logged times of {event} came when it could not happen, and changed nothing. "
-                "That is right for arrivals at a full queue; for a service, give --durations instead"
-            )
+        warn(
+            f"{count:,} logged times of {event} came when it could not happen, and changed nothing. "
+            "That is right for arrivals at a full queue; for a service, give --durations instead"
+        )
     result = Replay(
         parameters=instance.values,
         estimated=estimated,
         thresholds=thresholds,
         **compared(instance, verdict, runner, run, drive.span, sampling),
-        findings=findings,
+        findings=departures(streams, observed, runner.clocks),
         notes=notes,
         rows=read.rows.size,
         span=read.span,

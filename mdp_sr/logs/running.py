@@ -1,20 +1,20 @@
 """A policy's run on a log's times, or on the model's own, and the cost and measures that it had."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from mdp_sr.forms.controls import Controls
 from mdp_sr.logs import kernel
-from mdp_sr.logs.clocks import mean_duration, queue_of
+from mdp_sr.logs.clocks import clocks_of
+from mdp_sr.logs.measures import Part, measures_of
 from mdp_sr.logs.moments import BLOCKS, Statistic
 from mdp_sr.logs.streams import length_text
-from mdp_sr.models import Model, PerEvent
+from mdp_sr.models import Model
 from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.runtime import InputError, progress
-from mdp_sr.solver.build import model_errors
-from mdp_sr.solver.phases import durations_of
 from mdp_sr.solver.space import MAX_STATES, Box, box_text, first_box, open_sides, state_count, widened
 
 MAX_STEPS = 1_000_000_000
@@ -42,18 +42,22 @@ class Run(NamedTuple):
     """[result]: about how much one step can change a measure."""
     passed_over: dict[str, int]
     """By event, how many of its logged times came when it could not happen."""
+    lacking: dict[str, int]
+    """By event, the position of a row that it served with another's duration, if there was one."""
 
 
 class Runner:
     """Runs one policy on one instance, on a box that it widens until no run comes near the edge."""
 
-    def __init__(self, instance: Model, policy: ThresholdPolicy, box: Box = ()) -> None:
-        self._instance, self._policy, self._durations = instance, policy, durations_of(instance)
-        for event, duration in self._durations.items():
-            if duration.scv != 1 and np.max(duration.servers) > 1:
-                raise InputError(
-                    f"replay cannot draw times for several servers of {event!r}: give it an scv of 1"
-                )
+    def __init__(
+        self,
+        instance: Model,
+        policy: ThresholdPolicy,
+        timed: Collection[str],
+        lasting: Collection[str],
+        box: Box = (),
+    ) -> None:
+        self._instance, self._policy, self._logged = instance, policy, (timed, lasting)
         self._build(widened(first_box(instance), open_sides(box)))
 
     def run(self, drive: Drive, seed: np.random.SeedSequence, blocks: int = BLOCKS) -> Run:
@@ -82,113 +86,96 @@ class Runner:
         for name, sign in space.truncated:
             past = sign * space.values[name] > sign * space.axes[name].inner[sign > 0]
             self._edges[name, sign] = past | past[post]
-        self._courses: dict[tuple[tuple[str, ...], ...], tuple[kernel.Course, list[str]]] = {}
-        self.measures = self._measures(chosen)
+        self.clocks = clocks_of(system, *self._logged)
+        self._group, self._courses = tables.group[chosen[0]], dict[bool, kernel.Course]()
+        poisson = [
+            name for name in self._logged[0] if self.clocks[name].scv == 1 and self.clocks[name].mean > 0
+        ]
+        self.measures = measures_of(system, chosen, poisson)
 
-    def _measures(self, chosen: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray | None]]:
-        """Each measure's value in each state, and the events over which it is averaged, if not over time."""
-        system, problem = self._system, self._system.problem
-        shares: list[tuple[np.ndarray, str]] = []
-
-        def taken(action: str) -> np.ndarray:
-            options = system.options_named(action, "no action is called")
-            marks = np.isin(chosen[0], options) | np.isin(chosen[1:, self._post], options).any(axis=0)
-            if len(decisions := {*map(problem.decision_of, options)}) == 1 and (decision := decisions.pop()):
-                event, rate = problem.events[decision - 1], self._rate[decision - 1]
-                if event not in self._durations and rate.min() == rate.max():
-                    shares.append((marks, event))
-            return marks
-
-        with model_errors(self._instance):
-            measures = system.instance.measures(system.space.states(self._post), taken)
-        found = {}
-        for name, measure in measures.items():
-            # A model may count on Poisson arrivals to see the time average. A log's arrivals do not.
-            measure = next((PerEvent(event, marks) for marks, event in shares if marks is measure), measure)
-            event, values = measure if isinstance(measure, PerEvent) else (None, measure)
-            events = None if event is None else np.array(problem.events) == event
-            found[str(name)] = np.broadcast_to(np.asarray(values, float), problem.size), events
-        return found
-
-    def _course(self, timed: tuple[str, ...], lasting: tuple[str, ...]) -> tuple[kernel.Course, list[str]]:
-        """With the names of its clocks."""
-        system, space = self._system, self._system.space
-        events = system.problem.events
-        clocks = list(dict.fromkeys([*lasting, *events]))
-        kinds = dict.fromkeys(timed, kernel.TIMED) | dict.fromkeys(lasting, kernel.LASTING)
-        queues = [queue_of(system, event) for event in lasting]
+    def _course(self, on_log: bool) -> kernel.Course:
+        """Off the log, every clock is drawn."""
+        space, clocks = self._system.space, self.clocks.values()
+        kinds = dict.fromkeys(self._logged[0], kernel.TIMED) | dict.fromkeys(self._logged[1], kernel.LASTING)
+        kind = np.array([kinds.get(name, kernel.DRAWN) if on_log else kernel.DRAWN for name in self.clocks])
+        queues = [clock.queue if on_log else None for clock in clocks]
         lines = [name for name, axis in space.axes.items() if any(queues) and not axis.open_low]
         lengths = [space.values[name] - space.axes[name].low for name in lines]
-        clock = np.array([clocks.index(event) for event in events])
-        laws = [self._durations.get(name) for name in clocks]
-        course = kernel.Course(
+        servers = np.array([clock.servers[self._group, self._post] for clock in clocks], int)
+        rates = np.array([clock.rate[self._group, self._post] for clock in clocks])
+        return kernel.Course(
             post=self._post,
             edge=np.logical_or.reduce([np.zeros(space.size, bool), *self._edges.values()]),
             rate=self._rate,
             target=np.ascontiguousarray(self._target),
-            clock=clock,
-            speed=np.array([self._rate[clock == number].sum(axis=0) for number in range(len(clocks))]),
-            kind=np.array([kinds.get(name, kernel.DRAWN) for name in clocks]),
-            scv=np.array([law.scv if law else 1 for law in laws], float),
-            restarts=np.array([bool(law and law.restart) for law in laws]),
-            mean=np.array([mean_duration(system, event) for event in lasting], float),
+            clock=np.array([[*self.clocks].index(event) for event in self._system.problem.events]),
+            servers=servers,
+            pace=np.where(kind[:, None] == kernel.DRAWN, rates / np.maximum(servers, 1), servers > 0),
+            kind=kind,
+            scv=np.array([clock.scv for clock in clocks], float),
+            restarts=np.array([clock.restarts for clock in clocks], bool),
             queue=np.array([lines.index(queue) if queue else -1 for queue in queues], int),
             length=np.array(lengths, int).reshape(-1, space.size),
         )
-        return course, clocks
 
     def _attempt(self, drive: Drive, rng: np.random.Generator, blocks: int) -> Run | list[tuple[str, int]]:
         """The run, or the sides of the box that it came near."""
-        key = tuple(drive.times), tuple(drive.durations)
-        if key not in self._courses:
-            self._courses[key] = self._course(*key)
-        course, clocks = self._courses[key]
-        script, size, start = _script(drive, clocks), self._post.size, self._system.problem.start
-        position = _start(course, script, start)
-        time_in = np.zeros(size)
-        totals: list[list[tuple[float, float]]] = []
+        if (on_log := bool(drive.times)) not in self._courses:
+            self._courses[on_log] = self._course(on_log)
+        course, script, start = (
+            self._courses[on_log],
+            _script(drive, [*self.clocks]),
+            self._system.problem.start,
+        )
+        position, size = _start(course, script, start), self._post.size
+        time_in, missed, totals = np.zeros(size), np.zeros(len(self.clocks)), []
         with progress("Running the policy", blocks) as advance:
             for until in np.linspace(0, drive.span, blocks + 1)[1:]:
-                visits = kernel.Visits(np.zeros(size), np.zeros(size), np.zeros(self._rate.shape))
+                visits = kernel.Visits(*map(np.zeros, (size, size, course.rate.shape, course.pace.shape)))
                 visits.entered[start] = not totals
                 while status := kernel.advance(course, script, position, visits, until, _STEPS_AT_ONCE, rng):
                     if status == kernel.AT_EDGE:
                         near = [side for side, edge in self._edges.items() if visits.entered[edge].any()]
                         return near or [*self._edges]
+                    if status == kernel.SHORT_OF_SERVERS:
+                        raise InputError(
+                            f"{self._instance!r} takes away a server that is at work, and nothing says what "
+                            "becomes of its request: remove only idle ones, or leave out --durations"
+                        )
                     self._check_pace(position, drive.span)
                     advance(0)
-                time_in += visits.time
-                totals.append(self._totals(visits))
+                time_in, missed = time_in + visits.time, missed + visits.missed.sum(axis=1)
+                totals.append([*self._totals(course, visits)])
                 advance()
-        sums, weights = np.transpose(totals, (2, 1, 0))
+        averages = map(Statistic.of_ratio, *np.transpose(totals, (2, 1, 0)))
+        sizes = [1, *map(len, self.measures.values())]
+        values = [np.sum([part.values for part in parts], axis=0) for parts in self.measures.values()]
         _, absent, squared = position.absences[np.bincount(self._post, time_in).argmax()]
-        bounds, grain, steps = [(-np.inf, np.inf)], [0.0], int(position.counters[2])
-        for values, _ in self.measures.values():
-            bounds.append((np.fmin.reduce(values), np.fmax.reduce(values)))
-            grain.append(self._grain(values, time_in) / max(steps, 1))
+        steps, lacking = int(position.counters[2]), zip(self.clocks, position.requests.lacking, strict=True)
         return Run(
-            results=[*map(Statistic.of_ratio, sums, weights)],
+            results=[Statistic.of_sum(islice(averages, count)) for count in sizes],
             steps=steps,
             busy_period=squared / absent if absent else drive.span,
-            bounds=np.array(bounds),
-            grain=np.array(grain),
-            passed_over={event: int(position.passed_over[clocks.index(event)]) for event in drive.times},
+            bounds=np.array([(-np.inf, np.inf), *map(_bounds, self.measures.values())]),
+            grain=np.array([0.0, *(_grain(each, time_in) / max(steps, 1) for each in values)]),
+            passed_over={name: int(count) for name, count in zip(self.clocks, missed, strict=True) if count},
+            lacking={name: int(row) for name, row in lacking if row >= 0},
         )
 
-    def _grain(self, values: np.ndarray, time_in: np.ndarray) -> float:
-        """The least difference between a value that the run saw, and any other."""
-        others = np.abs(values - values[time_in.argmax()])
-        return float(others[others > 0].min()) if (others > 0).any() else 0.0
-
-    def _totals(self, visits: kernel.Visits) -> list[tuple[float, float]]:
-        """For the cost and each measure: its sum, and the time or the number of events that it is over."""
+    def _totals(self, course: kernel.Course, visits: kernel.Visits) -> Iterator[tuple[float, float]]:
+        """For the cost and each part of a measure: its sum, and the time or the events that it is over."""
         cost = (visits.time * self._running + visits.entered * self._lump).sum()
-        totals = [(cost + (visits.fired * self._event_lump).sum(), visits.time.sum())]
-        for values, events in self.measures.values():
-            weights = visits.time if events is None else visits.fired[events].sum(axis=0)
+        yield cost + (visits.fired * self._event_lump).sum(), visits.time.sum()
+        for part in chain.from_iterable(self.measures.values()):
+            weights = np.zeros(visits.time.size) if part.events else visits.time
+            for clock in ([*self.clocks].index(event) for event in part.events):
+                weights += visits.fired[course.clock == clock].sum(axis=0)
+                if part.sampled and course.kind[clock] == kernel.TIMED:
+                    weights += visits.missed[clock]
+                elif part.sampled:  # A drawn clock stands still meanwhile, so take what it would have missed.
+                    weights += visits.time * (course.pace[clock].max() - course.pace[clock])
             seen = weights > 0
-            totals.append(((weights[seen] * values[seen]).sum(), weights.sum()))
-        return totals
+            yield (weights[seen] * part.values[seen]).sum(), weights.sum()
 
     def _check_pace(self, position: kernel.Position, span: float) -> None:
         unlogged = position.counters[2] - 4 * position.counters[1]
@@ -207,25 +194,32 @@ def _script(drive: Drive, clocks: list[str]) -> kernel.Script:
     clock = np.array([clocks.index(name) for name in drive.times], np.int32)[event]
     durations = np.array([*drive.durations.values()], float).reshape(len(drive.durations), by_event.shape[1])
     tie = 1e-6 * drive.span / order.size if order.size else 0.0
-    return kernel.Script(times[order], clock, row, durations, tie)
+    column = np.array([[*drive.durations, name].index(name) for name in clocks])
+    return kernel.Script(times[order], clock, row, durations, column, tie)
 
 
 def _start(course: kernel.Course, script: kernel.Script, state: int) -> kernel.Position:
     clocks, lines, room = course.kind.size, len(course.length), course.length.max(initial=0) + 1
-    servers = round((course.speed[: course.mean.size] * course.mean[:, None]).max(initial=1))
-    return kernel.Position(
-        now=np.zeros(1),
-        counters=np.array([state, 0, 0]),
-        worked=np.zeros(clocks),
-        busy=np.zeros(clocks, int),
-        due=np.zeros((clocks, servers)),
-        serving=np.zeros((clocks, servers), int),
-        cursor=np.zeros(clocks, int),
-        turned_away=np.zeros(script.duration.shape[1], bool),
-        passed_over=np.zeros(clocks, int),
+    servers = clocks, course.servers.max(initial=1)
+    timers = kernel.Timers(np.zeros(clocks), np.zeros(clocks, int), np.zeros(servers), np.zeros(servers, int))
+    requests = kernel.Requests(
         line=np.full((lines, room), kernel.UNLOGGED),
         head=np.zeros(lines, int),
         waiting=course.length[:, course.post[state]].copy(),
         moving=np.zeros(lines * room + 1, int),
-        absences=np.zeros((course.post.size, 3)),
+        cursor=np.zeros(clocks, int),
+        turned_away=np.zeros(script.duration.shape[1], bool),
+        lacking=np.full(clocks, kernel.UNLOGGED),
     )
+    absences = np.zeros((course.post.size, 3))
+    return kernel.Position(np.zeros(1), np.array([state, 0, 0]), timers, requests, absences)
+
+
+def _bounds(parts: list[Part]) -> np.ndarray:
+    return np.sum([(np.fmin.reduce(part.values), np.fmax.reduce(part.values)) for part in parts], axis=0)
+
+
+def _grain(values: np.ndarray, time_in: np.ndarray) -> float:
+    """The least difference between the value that the run saw most, and any other."""
+    others = np.abs(values - values[time_in.argmax()])
+    return float(others[others > 0].min()) if (others > 0).any() else 0.0

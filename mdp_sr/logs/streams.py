@@ -37,19 +37,10 @@ def length_text(seconds: float) -> str:
     return f"{seconds:.3g} s"
 
 
-def unrounded(log: Log, rng: np.random.Generator) -> tuple[dict[str, np.ndarray], dict[str, float]]:
-    """The times, with coarsely rounded ones spread at random over their step; and those steps, by event."""
-    ticks = {event: patterns.coarse_tick(_in_order(times)) for event, times in log.times.items()}
-    coarse = {event: tick for event, tick in ticks.items() if tick}
-    spread = {event: log.times[event] + tick * rng.random(log.rows.size) for event, tick in coarse.items()}
-    return log.times | spread, coarse
-
-
-def streams_of(log: Log, times: dict[str, np.ndarray]) -> dict[str, Stream]:
-    """By event, with `times` in place of the log's."""
-    sizes = (np.count_nonzero(~np.isnan(values)) for values in (times | log.durations).values())
+def streams_of(log: Log) -> dict[str, Stream]:
+    sizes = (np.count_nonzero(~np.isnan(values)) for values in (log.times | log.durations).values())
     blocks = min(BLOCKS, int(min(sizes)) - 1)
-    streams = {event: _of_times(event, values, log.rows, blocks) for event, values in times.items()}
+    streams = {event: _of_times(event, values, log.rows, blocks) for event, values in log.times.items()}
     for event, values in log.durations.items():
         known = ~np.isnan(values)
         series = values[known]
@@ -59,12 +50,8 @@ def streams_of(log: Log, times: dict[str, np.ndarray]) -> dict[str, Stream]:
     return streams
 
 
-def _in_order(times: np.ndarray) -> np.ndarray:
-    return np.sort(times[~np.isnan(times)])
-
-
 def _of_times(event: str, by_row: np.ndarray, rows: np.ndarray, blocks: int) -> Stream:
-    times = even = _in_order(by_row)
+    times = even = np.sort(by_row[~np.isnan(by_row)])
     stream = Stream(f"the gaps of {event}", *mean_and_scv(np.diff(times), blocks))
     if cycle := patterns.cycle_of(times):
         even, rate = cycle.evened(times), 1 / stream.mean.value

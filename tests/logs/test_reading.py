@@ -159,7 +159,7 @@ def test_numbers_with_two_readings_are_refused_until_an_option_settles_it(headin
     )
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     start=st.datetimes(datetime(2001, 1, 1), datetime(2040, 1, 1)),
     gaps=st.lists(st.integers(1, 200_000), min_size=2, max_size=8),

@@ -8,6 +8,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import poisson
 
 import mdp_sr
 from mdp_sr import (
@@ -137,16 +138,36 @@ def test_an_scv_that_the_model_cannot_take_is_named(rng):
         replay(log_of(rng, lengths=rng.gamma(0.25, 4, ROWS)), "7", "admission")
 
 
-def test_rounded_times_do_not_pass_for_bursts(rng):
+@pytest.mark.parametrize("stamp", ["time", "ended-took"])
+def test_times_in_whole_seconds_do_not_pass_for_bursts(rng, stamp):
     log = log_of(rng, rng.exponential(0.125, ROWS), rng.exponential(0.1, ROWS))
-    rounded = log.assign(time=np.floor(log.time))
-    with pytest.warns(MdpSrWarning) as caught:
-        as_logged = replay(rounded)
-    assert "add --spread" in str(caught[0].message)
-    spread = replay(rounded, spread=True)
-    assert holds(spread.estimated["arrival_scv"], 1)
-    assert as_logged.cost > 1.2 * spread.cost
-    assert spread.cost == pytest.approx(replay(log).cost, rel=0.03)
+    rounded = log.assign(time=np.floor(log.time), ended=np.floor(log.time + log.took))
+    result = replay(rounded, times={"arrival": stamp})
+    assert any("rounded to 1 s" in note for note in result.notes)
+    assert holds(result.estimated["arrival_scv"], 1)
+    chances = 0.8 ** np.arange(15)
+    assert result.cost == pytest.approx(chances @ np.arange(15) / chances.sum(), rel=0.05)
+
+
+def test_few_equal_times_matter_if_the_service_is_short_and_may_be_real(rng):
+    log = log_of(rng, rng.exponential(10, ROWS), rng.exponential(0.01, ROWS))
+    log = log.assign(time=np.floor(log.time))
+    assert replay(log, "1").measures["blocking_probability"] == pytest.approx(0.001, rel=0.5)
+    with pytest.warns(MdpSrWarning):
+        as_logged = replay(log, "1", spread=False)
+    assert as_logged.measures["blocking_probability"] == pytest.approx(log.time.duplicated().mean(), rel=0.01)
+
+
+@pytest.mark.parametrize("logged", [True, False])
+def test_erlangs_loss_formula_holds_for_general_times(rng, logged):
+    log = log_of(rng, rng.exponential(1, 20_000), rng.gamma(0.25, 16, 20_000))
+    result = replay(
+        log, "c", c=5, eps=0.5, arrival_scv=1, **{} if logged else {"durations": {}, "mu": 0.25, "scv": 4}
+    )
+    chances = poisson.pmf(range(6), result.parameters["lam"] / result.parameters["mu"])
+    assert result.predicted["measures"]["blocking_probability"] == pytest.approx(chances[-1] / chances.sum())
+    assert holds(result.intervals["blocking_probability"], chances[-1] / chances.sum())
+    assert holds(result.by_chance["blocking_probability"], chances[-1] / chances.sum())
 
 
 def test_empty_durations_are_drawn_from_the_others(rng):
@@ -205,6 +226,39 @@ def test_a_users_parameters_and_a_hidden_mode(rng):
     assert result.measures["lost"] == pytest.approx(result.predicted["measures"]["lost"], rel=0.1)
     with pytest.raises(InputError, match="needs calm, burst"):
         replay(log, "8", Modulated)
+
+
+class Awkward(Model):
+    """A share that cancels, a parameter behind SciPy, and a default that keeps a mean constant."""
+
+    gap, share, size, mu = Parameter(), Parameter(default=0.3, below=1), Parameter(), Parameter()
+    crowding, scv, c = (
+        Parameter(default=0, at_least=0),
+        Parameter(default=1),
+        Parameter(default=1, integer=True),
+    )
+    n = State(0, None)
+    thresholds = {"K": Threshold("reject", on="n")}
+
+    def events(self, s):
+        yield Event(
+            "arrival", self.share / self.gap, choose=[Action("admit", to={"n": s.n + 1}), Action("reject")]
+        )
+        yield Event("arrival", (1 - self.share) / self.gap, cost=float(poisson.sf(3, self.size)))
+        speed = self.mu * np.ones(self.c).sum() / self.c * np.clip(s.n, 1, self.c) / (1 + self.crowding * s.n)
+        yield Event("service", Duration(1 / speed, self.scv), when=s.n > 0, to={"n": s.n - 1})
+
+
+def test_estimates_come_from_the_description(rng):
+    log = log_of(rng)[:3_000]
+    result = replay(log, "5", Awkward, size=2)
+    assert list(result.estimated) == ["gap", "mu", "scv"]
+    assert result.parameters["gap"] == pytest.approx(log.time.diff().mean())
+    assert result.parameters["mu"] == pytest.approx(1 / log.took.mean())
+    with pytest.raises(InputError, match=r"size cannot be estimated .*line \d+.*add size=VALUE"):
+        replay(log, "5", Awkward)
+    with pytest.raises(InputError, match=r"one clock that speeds up with n.*servers="):
+        replay(log, "5", Awkward, size=2, c=3)
 
 
 @pytest.mark.parametrize(

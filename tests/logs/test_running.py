@@ -9,12 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import brentq
+from scipy.special import erf
 
 from mdp_sr import (
     Action,
     Argument,
     Duration,
     Event,
+    InputError,
     Model,
     Parameter,
     PerEvent,
@@ -75,7 +77,9 @@ class Logged(ciw.dists.Distribution):
         return self.durations[ind.id_number - 1]
 
 
-@pytest.mark.parametrize(("model", "values"), [("buffer", {"eps": 0.01}), (Pool, {"c": 3})])
+@pytest.mark.parametrize(
+    ("model", "values"), [("buffer", {"eps": 0.01}), ("buffer", {"eps": 0.01, "c": 4}), (Pool, {"c": 3})]
+)
 def test_against_ciw(model, values):
     servers, room = values.get("c", 1), 6
     log = log_of(0.9 * servers)
@@ -112,6 +116,70 @@ def test_any_log_with_equal_times_and_empty_work(rows, servers, room):
     result = run(Pool, str(room), log, {"service": "a"}, c=servers)
     assert result.measures["blocking_probability"] == pytest.approx(1 - len(stays) / len(log))
     assert result.cost == pytest.approx(mean_number(*np.reshape(stays, (-1, 2)).T, log.time.max()), abs=1e-9)
+
+
+class Gate(Pool):
+    """It takes the share of rejections to be a time average, as it is for Poisson arrivals."""
+
+    def events(self, s):
+        choices = [Action("admit", to={"n": s.n + 1}), Action("reject")]
+        yield Event("arrival", self.lam, when=s.n < self.c, choose=choices)
+        yield Event("service", self.mu, when=s.n > 0, to={"n": s.n - 1})
+
+    def measures(self, s, taken):
+        return {
+            "per cent": 100 * taken("reject"),
+            "not rejected": 1 - taken("reject"),
+            "found": np.where(taken("admit"), s.n, 0),
+            "mixed": (s.n + 5 * taken("reject")) / 2,
+            "no formula": erf(1.0 * taken("reject")),
+            "no formula, no action": erf(1.0 * (s.n > 0)),
+        }
+
+
+@pytest.mark.parametrize("room", [3, 9])
+def test_any_measure_of_an_action_counts_as_it_happened(room):
+    """With less room than the threshold, arrivals pass by and none is rejected."""
+    log, starts, ends, found = log_of(0.9), [], [0.0], []
+    for time, length, _ in log.itertuples(index=False):
+        if (present := sum(end > time for end in ends[-9:])) < min(room, 4):
+            starts.append(time), found.append(present), ends.append(max(ends[-1], time) + length)
+    span, lost = log.time.max(), (1 - len(starts) / len(log)) if room > 4 else 0
+    busy = mean_number(np.maximum(starts, ends[:-1]), ends[1:], span)
+    expected = [
+        100 * lost,
+        1 - lost,
+        sum(found) / len(log),
+        (mean_number(starts, ends[1:], span) + 5 * lost) / 2,
+    ]
+    result = run(Gate, "4", log, {"service": "a"}, c=room)
+    assert [*result.measures.values()] == pytest.approx([*expected, erf(1) * lost, erf(1) * busy])
+
+
+class Crew(Model):
+    """Two kinds of arrival, and a second server that works only while the queue is long."""
+
+    gold, plain, mu, opens = Parameter(), Parameter(), Parameter(), Parameter(integer=True)
+    n = State(0, None)
+    thresholds = {"K": Threshold("reject", on="n")}
+
+    def events(self, s):
+        yield Event("gold", self.gold, to={"n": s.n + 1})
+        yield Event("plain", self.plain, choose=[Action("admit", to={"n": s.n + 1}), Action("reject")])
+        yield Event("call", 0.1, to={"n": np.maximum(s.n - 1, 0)})
+        servers = np.minimum(s.n, 1 + (s.n >= self.opens))
+        yield Event("service", Duration(1 / self.mu, servers=servers), to={"n": s.n - 1})
+
+
+def test_a_run_that_would_have_to_make_something_up_is_refused():
+    log = log_of(1.0)
+    is_gold = log.b > 1
+    log = log.assign(gold=log.time.where(is_gold), plain=log.time.where(~is_gold), c=log.a.where(is_gold))
+    times = {"gold": "gold", "plain": "plain"}
+    with pytest.raises(InputError, match="takes away a server that is at work"):
+        run(Crew, "6", log, {"service": "a"}, times, opens=4)
+    with pytest.raises(InputError, match=r"row \d+ needs a duration of service"):
+        run(Crew, "6", log, {"service": "c"}, times, opens=2)
 
 
 def test_a_curve_and_a_duration_that_follows_its_request_to_the_second_station():
