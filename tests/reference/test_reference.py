@@ -135,13 +135,7 @@ def test_simulate(subject):
 def test_replay(subject, seed):
     case, policy, _, chain = subject
     gaps = semantics.draw(case.arrival_scv, np.random.default_rng(seed), 3000) / case.values["lam"]
-    try:
-        result = mdp_sr.replay(
-            policy, pd.DataFrame({"t": gaps.cumsum()}), case.values, times={"arrival": "t"}
-        )
-    except mdp_sr.InputError as error:
-        assert "servers" in case.features and "several servers" in str(error)
-        return
+    result = mdp_sr.replay(policy, pd.DataFrame({"t": gaps.cumsum()}), case.values, times={"arrival": "t"})
     predicted = {"cost": result.predicted["cost"]} | result.predicted["measures"]
     assert predicted == approx({"cost": chain.cost} | chain.measures, **CLOSE)
     for name, value in ({"cost": result.cost} | result.measures).items():
