@@ -3,29 +3,28 @@
 import functools
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from mdp_sr.evaluation.fixed_levels import best_fixed_levels
 from mdp_sr.evaluation.judge import Judge
 from mdp_sr.evaluation.marks import Marks
 from mdp_sr.evaluation.solved import SolvedInstances, expanded
 from mdp_sr.forms import Solution
-from mdp_sr.forms.best_rule import all_seeing_cost
+from mdp_sr.forms.best_rule import all_seeing_cost, best_fixed_levels
 from mdp_sr.forms.costing import Coster
 from mdp_sr.models import Model, Rule, model_of, outputs_of
 from mdp_sr.policy.base import Policy
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.words import BEST_FIXED, GPLEARN, YOUR_RULE
-from mdp_sr.runtime import ConvergenceWarning, InputError
+from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.batch import cached_map
 from mdp_sr.solver.build import model_errors
 
-PATIENCE = 5
-"""A baseline that yields rules is followed until this many in a row have been no better."""
+MOST_RULES, PATIENCE = 1_000, 5
+"""A baseline with more rules than that counts as endless. It is followed until this many are no better."""
 
 _signature: Callable[[Any], Signature] = functools.lru_cache(maxsize=16)(Signature.of_model)
 
@@ -56,9 +55,13 @@ def baseline_marks(solved: SolvedInstances, jobs: int | None, *, strict: bool = 
         label: np.array([_cost(label, part[label], strict and label in model.baselines) for part in costs])
         for label in labels
     }
+    for label, rows in table.items():
+        if (tried := rows[rows[:, 2] > 0, 2].astype(int)).size:
+            span = " to ".join(map(str, sorted({tried.min(), tried.max()})))
+            warn_of_stop(label, f"after {span} of them")
     if _gets_best_fixed(model) and _declares_best_fixed(solved.models[0], table):
         del table[BEST_FIXED]
-    return marks | dict(zip(table, solved.marks(np.array(list(table.values()))), strict=True))
+    return marks | dict(zip(table, solved.marks(np.array(list(table.values()))[..., :2]), strict=True))
 
 
 def _gets_best_fixed(model: type[Model]) -> bool:
@@ -70,7 +73,7 @@ def _declares_best_fixed(instance: Model, costs: Mapping[str, np.ndarray]) -> bo
     signature = _signature(model_of(instance))
     for label, declared in instance.baselines.items():
         if callable(declared) and np.allclose(costs[label][:, 0], costs[BEST_FIXED][:, 0], 1e-7, 0):
-            rules = (expanded(signature, rule) for rule in islice(rules_of(instance, declared), PATIENCE))
+            rules = (expanded(signature, rule) for rule in listed_rules(instance, declared)[0][:PATIENCE])
             if not any(signature.variables.keys() & f.names for rule in rules for f in rule.values()):
                 return True
     return False
@@ -112,13 +115,13 @@ def _baseline_costs(pair: tuple[Model, Solution]) -> dict[str, np.ndarray]:
     coster, costs = Coster(instance, solution.box), {}
     for label, declared in instance.baselines.items():
         try:
-            costs[label] = np.array(_best_cost(coster, rules_of(instance, declared)))
+            costs[label] = np.array(_best_cost(coster, declared))
         except InputError as error:
             costs[label] = np.array(str(error))
     if _gets_best_fixed(model_of(instance)):
         try:
-            verdict = best_fixed_levels(coster, solution, _signature(model_of(instance)).outputs)
-            costs[BEST_FIXED] = np.array([verdict.cost, verdict.miss])
+            verdict = best_fixed_levels(instance, solution)
+            costs[BEST_FIXED] = np.array([verdict.cost, verdict.miss, 0])
         except InputError as error:
             costs[BEST_FIXED] = np.array(str(error))
     return costs
@@ -129,24 +132,36 @@ def _cost(label: str, cost_or_cause: np.ndarray, strict: bool) -> np.ndarray:
         return cost_or_cause
     if strict:
         raise InputError(f"baseline {label!r}: {cost_or_cause}")
-    return np.full(2, math.nan)
+    return np.array([math.nan, math.nan, 0])
 
 
-def rules_of(instance: Model, declared: Any) -> Iterable[Rule]:
+def listed_rules(instance: Model, declared: Any) -> tuple[list[Rule], bool]:
+    """A baseline's rules, and whether it has more."""
     with model_errors(instance):
-        yield from declared(instance) if callable(declared) else [declared]
+        rules = list(islice(declared(instance), MOST_RULES + 1)) if callable(declared) else [declared]
+    return rules[:MOST_RULES], len(rules) > MOST_RULES
 
 
-def _best_cost(coster: Coster, rules: Iterable[Rule]) -> tuple[float, float]:
-    """The cost and the miss of the cheapest of the rules that come nearest to keeping the limits."""
+def warn_of_stop(label: str, where: str) -> None:
+    message = f"baseline {label!r} has over {MOST_RULES:,} rules, so it stopped {where}"
+    warnings.warn(f"{message}: a shorter list is tried in full", MdpSrWarning, stacklevel=4)
+
+
+def _best_cost(coster: Coster, declared: Any) -> tuple[float, float, int]:
+    """The cost and the miss of the cheapest of the rules that come nearest to keeping the limits.
+
+    With how many were tried, if that is not all of them, and otherwise 0.
+    """
     signature = _signature(model_of(coster.instance))
-    best, result, no_better = (math.inf, math.inf), (math.inf, math.inf), 0
-    for rule in rules:
+    rules, endless = listed_rules(coster.instance, declared)
+    best, result, last_gain = (math.inf, math.inf), (math.inf, math.inf), 0
+    for count, rule in enumerate(rules, 1):
         verdict = coster.of(expanded(signature, rule), "nearest", confirm=False)
         violation, cost = float(verdict.misses.max(initial=0)), verdict.cost
-        no_better = 0 if (violation, cost + 1e-12 * abs(cost)) < best else no_better + 1
+        if (violation, cost + 1e-12 * abs(cost)) < best:
+            last_gain = count
         if (violation, cost) <= best:
             best, result = (violation, cost), (cost, verdict.miss)
-        if no_better == PATIENCE:
-            break
-    return result
+        if endless and count in (last_gain + PATIENCE, MOST_RULES):
+            return *result, count
+    return *result, 0

@@ -5,7 +5,6 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import pandas as pd
 
 from mdp_sr.dataset import load_design
 from mdp_sr.dataset.queue_design import QueueDesign
-from mdp_sr.evaluation.baselines import PATIENCE, default_baselines, rules_of
+from mdp_sr.evaluation.baselines import PATIENCE, default_baselines, listed_rules, warn_of_stop
 from mdp_sr.evaluation.solved import expanded
 from mdp_sr.formula import Formula, call
 from mdp_sr.models import Model, Rule, model_of
@@ -115,6 +114,9 @@ def compared(
     signature = Signature.of_model(model)
     formulas = {label: expanded(signature, rule)["index"] for label, rule in rules.items()}
     tasks = list(enumerate(instances_of(model, instances)))
+    for label, declared in model.baselines.items():
+        if any(listed_rules(instance, declared)[1] for _, instance in tasks):
+            warn_of_stop(label, f"after {PATIENCE} of them")
     parts = map_instances("Simulating", functools.partial(_rows, formulas, events, seed), tasks, jobs)
     return Simulation(instances.reset_index(drop=True), pd.DataFrame([row for rows in parts for row in rows]))
 
@@ -124,9 +126,8 @@ def _rows(formulas: Mapping[str, Formula], events: int, seed: int, task: tuple[i
     signature = Signature.of_model(model_of(instance))
     rivals = {label: [formula] for label, formula in formulas.items()}
     for label, declared in (instance.baselines or default_baselines(model_of(instance))).items():
-        rivals[label] = [
-            expanded(signature, r)["index"] for r in islice(rules_of(instance, declared), PATIENCE)
-        ]
+        rules, endless = listed_rules(instance, declared)
+        rivals[label] = [expanded(signature, r)["index"] for r in rules[: PATIENCE if endless else None]]
     output = signature.outputs["index"]
 
     system = LargeSystem(instance, output.action)

@@ -4,18 +4,14 @@ import numpy as np
 
 from mdp_sr.forms.actions import carried_table
 from mdp_sr.forms.controls import Controls
-from mdp_sr.forms.descent import best_shift
 from mdp_sr.forms.form import KINDS, OFFSETS, Levels, Reading
 from mdp_sr.forms.solution import Curve
-from mdp_sr.forms.threshold import SEARCH_FOR_CURVE, ThresholdForm
+from mdp_sr.forms.threshold import SEARCH_FOR_CURVE
 from mdp_sr.models import Model
 from mdp_sr.solver.bellman import regrets
 from mdp_sr.solver.methods import Method, Optimum
 from mdp_sr.solver.outcome import outcome_of
 from mdp_sr.solver.space import Box, Side
-
-_NOISE = 1e-8
-"""Of a cost, relatively."""
 
 
 class Answer:
@@ -33,27 +29,8 @@ class Answer:
                 {k: np.full(len(f.cells), f.first_guess()) for k, f in system.forms.items()}
             )
         self.optimum = method(system.problem, guess)
-        self.readings: dict[str, Reading] = {}
-        for key, form in system.forms.items():
-            self.readings[key] = form.read(self.optimum, self.readings)
+        self.readings = system.read(self.optimum)
         self.levels = {key: self.readings[key].level for key in system.grids}
-        for key, form in system.forms.items():
-            if isinstance(form, ThresholdForm) and form.width > 1:
-                self._settle_by_cost(key, form)
-
-    def _settle_by_cost(self, key: str, form: ThresholdForm) -> None:
-        """A level that ignores a variable is a compromise, which the optimum's own weights misjudge."""
-
-        def loss(levels: Levels) -> float:
-            return float(self.loss(levels, form.decision).sum())
-
-        noise = _NOISE * self.optimum.outcome.duration * self.optimum.outcome.gross
-        if loss(self.levels) > noise:
-            shift, level = best_shift(self.levels, key, loss, noise), self.levels[key]
-            losses = np.array([loss({key: level + shift + step}) for step in (-1, 0, 1)])
-            down, _, up = np.where(losses > losses[1] + noise, losses - losses[1], 0.0)
-            self.readings[key] = form.moved(self.readings[key], shift, down, up)
-            self.levels[key] = self.readings[key].level
 
     def hidden_sides(self) -> set[Side]:
         return {

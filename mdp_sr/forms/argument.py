@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, Levels, Reading
+from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, LevelForm, Levels, Reading
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.models.model import owner_of
 from mdp_sr.runtime import InputError
@@ -13,7 +14,7 @@ from mdp_sr.solver.methods import ROUNDING, Optimum
 from mdp_sr.solver.system import System
 
 
-class _Arguments(Form):
+class _Arguments(LevelForm):
     def __init__(self, system: System, key: str, others: Mapping[str, Form]) -> None:
         super().__init__(system, key, others)
         offered = np.array([self.problem.arguments[option] for option in self.options], float)
@@ -21,17 +22,50 @@ class _Arguments(Form):
             raise InputError(
                 f"action {self.problem.names[self.options[0]]!r} needs argument= for its Argument"
             )
-        order = np.argsort(offered, kind="stable")
-        self.ranked, self.offered = np.array(self.options)[order], offered[order]
+        self.offered, firsts = np.unique(offered, return_index=True)
+        self.ranked = np.array(self.options)[firsts]
+
+    @property
+    def levels_on_box(self) -> np.ndarray:
+        return self.offered
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return (-math.inf, math.inf) if self.space.truncated else (self.offered[0], self.offered[-1])
+
+    def on_offer(self, level: np.ndarray) -> np.ndarray:
+        return self.offered[self._rank(level)]
+
+    def neighbours(self, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        steps, rank = (
+            np.diff(self.offered, prepend=self.offered[0] - 1, append=self.offered[-1] + 1),
+            self._rank(level),
+        )
+        return level - steps[rank], level + steps[rank + 1]
+
+    def departures(self, time: np.ndarray) -> np.ndarray:
+        taken = time[self.ranked][:, self.cells].sum(axis=2).T
+        return taken.sum(axis=1, keepdims=True) - taken
 
     def choices(self) -> np.ndarray:
         return self.problem.first_allowed(self.options)[self.cells] >= 0
 
+    def _rank(self, level: np.ndarray) -> np.ndarray:
+        """That of the nearest argument on offer."""
+        return np.searchsorted((self.offered[1:] + self.offered[:-1]) / 2, level)
+
+    def _allow(self, possible: np.ndarray, low: np.ndarray, high: np.ndarray, may: Any, must: Any) -> None:
+        """`_take` for ranges, where the action `may` be called for, and where it `must` be."""
+        ranks = np.arange(self.ranked.size)[:, None]
+        inside = ((self._rank(low) <= ranks) & (ranks <= self._rank(high)))[..., None]
+        allowed = self.problem.tables.target[self.ranked][:, self.cells] >= 0
+        sure = must & (allowed | ~inside).all(axis=0)
+        possible[np.ix_(self.problem.options_of(self.decision), self.cells[sure])] = False
+        possible[self.ranked[:, None, None], self.cells] |= may & inside & allowed
+
     def _take(self, chosen: np.ndarray, level: np.ndarray, acts: np.ndarray | bool) -> None:
         """In the cells that `acts` marks, take the nearest argument on offer, if it is allowed."""
-        wanted = np.clip(level, self.offered[0], self.offered[-1])
-        nearest = self.ranked[np.abs(self.offered - wanted[:, None]).argmin(axis=1)]
-        options = np.broadcast_to(nearest[:, None], self.cells.shape)
+        options = np.broadcast_to(self.ranked[self._rank(level), None], self.cells.shape)
         acts = acts & (self.problem.tables.target[options, self.cells] >= 0)
         chosen[self.decision, self.cells[acts]] = options[acts]
 
@@ -63,6 +97,11 @@ class ArgumentForm(_Arguments):
         forced = np.isin(chosen[self.decision, self.cells], self.ranked)
         self._take(chosen, levels[self.key], self.owner.acts(levels[self.owner.key]) | forced)
 
+    def allow(self, possible: np.ndarray, low: Levels, high: Levels) -> None:
+        one, other = (self.owner.acts(end[self.owner.key]) for end in (low, high))
+        taken, left = (possible[part].any(axis=0)[self.cells] for part in (self.ranked, self.owner.rest))
+        self._allow(possible, low[self.key], high[self.key], one | other | taken, (one & other) | ~left)
+
     def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
         """The best argument in the first state where the action is taken."""
         owner, rows = others[self.owner.key], np.arange(len(self.cells))
@@ -89,6 +128,9 @@ class LoneArgumentForm(_Arguments):
 
     def decide(self, chosen: np.ndarray, levels: Levels) -> None:
         self._take(chosen, levels[self.key], True)
+
+    def allow(self, possible: np.ndarray, low: Levels, high: Levels) -> None:
+        self._allow(possible, low[self.key], high[self.key], True, True)
 
     def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
         """In each row, the argument with the least regret over the states that the optimal policy visits."""

@@ -2,17 +2,19 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from typing import cast
 
 import numpy as np
 
 from mdp_sr.forms.argument import ArgumentForm, LoneArgumentForm
-from mdp_sr.forms.form import Form, Levels
+from mdp_sr.forms.form import Form, LevelForm, Levels, Reading
 from mdp_sr.forms.index import IndexForm
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.formula import Formula
 from mdp_sr.models import Index, Model, Threshold
 from mdp_sr.models.model import owner_of
 from mdp_sr.runtime import InputError
+from mdp_sr.solver.methods import Optimum
 from mdp_sr.solver.space import Box, Side, Space
 from mdp_sr.solver.system import System
 from mdp_sr.solver.widening import Costing, settled_cost
@@ -65,6 +67,20 @@ class Controls(System):
         for form in self._deciding:
             form.decide(chosen, levels)
         return chosen
+
+    def read(self, optimum: Optimum) -> dict[str, Reading]:
+        readings: dict[str, Reading] = {}
+        for key, form in self.forms.items():
+            readings[key] = form.read(optimum, readings)
+        return readings
+
+    def options_between(self, low: Levels, high: Levels) -> np.ndarray:
+        """[option, state]: whether some levels from `low` to `high` may take it there."""
+        possible = np.zeros(self.problem.tables.target.shape, bool)
+        np.put_along_axis(possible, self._idle, True, axis=0)
+        for form in self._deciding:
+            cast(LevelForm, form).allow(possible, low, high)
+        return possible
 
     def carried(self, levels: Levels, source: Space) -> np.ndarray:
         """The decisions of levels from a narrower box, with the outermost repeated."""

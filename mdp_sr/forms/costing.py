@@ -71,6 +71,18 @@ class Verdict:
         return max([abs(cruder - self.cost) / (gross or 1.0), *shares])
 
     @property
+    def finest_bounds(self) -> list[float]:
+        """The limits' bounds for the finest expansion: moved as far as it puts this rule's measures off."""
+        bounds = []
+        for limit in self._instance.declared_limits():
+            bound, own = limit.value(self._instance.values), self.measures[limit.measure]
+            fine = self._each[-1][limit.measure]
+            if fine != own and math.isfinite(own):
+                bound = bound * fine / own if min(own, fine) > 0 else bound + fine - own
+            bounds.append(bound)
+        return bounds
+
+    @property
     def gross_cost(self) -> float:
         return self.finest.outcome.duration * self.finest.outcome.gross
 
@@ -93,11 +105,11 @@ class Coster:
     """Costs rules on one instance, starting from a box that reaches as far as `box`."""
 
     def __init__(self, instance: Model, box: Box = (), most_states: float = MAX_STATES) -> None:
-        self.instance, self._most_states = instance, most_states
+        self.instance, self.most_states = instance, most_states
         self.systems = [
             Controls(instance, widened(first, open_sides(box))) for first in phase_boxes(instance)
         ]
-        bounds = (limit.bound.evaluate(instance.values) for limit in instance.declared_limits())
+        bounds = (limit.value(instance.values) for limit in instance.declared_limits())
         self._has_rare_bound = any(abs(bound) < _RARE for bound in bounds)
 
     @property
@@ -113,16 +125,24 @@ class Coster:
         """Of levels over the visible variables of `source`, with the outermost repeated."""
         return self._verdict(lambda system: self.spread(levels, source, system), confirm)
 
+    def on_box(self, levels: Levels, source: Space) -> Verdict:
+        """The same with no widening. Unless it is `converged`, its figures are those of the truncation."""
+        costings = (
+            system.cost_of(functools.partial(self.spread, levels, source), self._has_rare_bound, 0)
+            for system in self.systems
+        )
+        return Verdict(self.instance, [each._replace(cost=each.outcome.cost) for each in costings])
+
+    def by_row(self, verdict: Verdict, source: Space, key: str, mass: np.ndarray) -> np.ndarray:
+        """A mass over a rule's states, such as its time, summed for each row of a formula over `source`."""
+        form = verdict.finest.system.forms[key]
+        decided = form.problem.where_decided(form.decision, verdict.finest.chosen, mass)
+        count = math.prod(source.axes[name].size for name in self.instance.thresholds[key].over)
+        return np.bincount(form.rows_in(source), decided[form.cells].sum(axis=1), count)
+
     def spread(self, levels: Levels, source: Space, system: Controls) -> Levels:
         """Those levels in each row of a system."""
-        return {key: levels[key][self.rows_in(source, system, key)] for key in system.grids}
-
-    def rows_in(self, source: Space, system: Controls, key: str) -> np.ndarray:
-        """For each row of a system, the nearest row over the visible variables of `source`."""
-        rows = source.nearest_rows(
-            {name: system.grids[key][name] for name in self.instance.thresholds[key].over}
-        )
-        return np.broadcast_to(rows, len(system.forms[key].cells))
+        return {key: levels[key][form.rows_in(source)] for key, form in system.forms.items()}
 
     def keep_boxes(self, verdict: Verdict) -> None:
         """Start from where this rule's cost settled, which suits the rules near it."""
@@ -132,5 +152,5 @@ class Coster:
     def _verdict(self, levels_on: Callable[[Controls], Levels], confirm: bool) -> Verdict:
         confirm |= self._has_rare_bound
         return Verdict(
-            self.instance, [system.cost_of(levels_on, confirm, self._most_states) for system in self.systems]
+            self.instance, [system.cost_of(levels_on, confirm, self.most_states) for system in self.systems]
         )

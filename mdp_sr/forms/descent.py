@@ -10,8 +10,7 @@ import numpy as np
 from mdp_sr.forms.form import OFFSETS, Levels
 
 FURTHEST = 2**15
-_LADDER = [sign * 2**power for power in range(5, 13) for sign in (-1, 1)]
-_MOST_TRIES = 8
+_MOST_TRIES, _MOST_REPAIRS = 8, 20
 _RATIOS = np.array([1, 2, 3, 5])
 
 
@@ -56,67 +55,73 @@ def best_shift(levels: Levels, key: str, cost: Callable[[Levels], float], noise:
 
 
 class Descent:
-    """`point` holds the best levels so far. A step is a vector that is added to it."""
+    """`point` holds the best levels so far, and `best` their trial. A step is a vector to add to it."""
 
-    def __init__(self, trial: Callable[[np.ndarray], Trial], start: np.ndarray) -> None:
-        self._trial, self.point = trial, start
-        self._known: dict[bytes, Trial] = {}
+    def __init__(self, trial: Callable[[np.ndarray], Trial], start: np.ndarray, first: Trial) -> None:
+        self._trial, self.point, self.best = trial, start, first
+        self.known = {start.tobytes(): first}
 
-    @property
-    def trials(self) -> int:
-        return len(self._known)
+    def at(self, point: np.ndarray) -> Trial:
+        if point.tobytes() not in self.known:
+            self.known[point.tobytes()] = self._trial(point)
+        return self.known[point.tobytes()]
 
-    def at(self, step: np.ndarray | int = 0) -> Trial:
-        point = self.point + step
-        if (key := point.tobytes()) not in self._known:
-            self._known[key] = self._trial(point)
-        return self._known[key]
+    def offer(self, point: np.ndarray, trial: Trial) -> bool:
+        """Take in an exact trial, and say whether it is the best."""
+        self.known[point.tobytes()] = trial
+        if trial.beats(self.best):
+            self.point, self.best = point, trial
+        return self.best is trial
 
-    def along(self, step: np.ndarray) -> bool:
-        """Repeat a step for as long as that gains, and say whether it did."""
-        count = last_true(lambda k: self.at(k * step).beats(self.at((k - 1) * step)))
-        self.point = self.point + count * step
-        return count > 0
+    def along(self, origin: np.ndarray, step: np.ndarray) -> bool:
+        """Repeat a step for as long as that gains, and say whether it found a better point."""
+        before = self.best
+        last_true(lambda k: self.at(origin + k * step).beats(self.at(origin + (k - 1) * step)))
+        return self.best is not before
 
     def shift(self, shifts: Sequence[np.ndarray]) -> None:
-        """Move whole curves until no shift gains, near or further off."""
-        while any(self.along(sign * shift) for shift in shifts for sign in (1, -1)) or self._jump(shifts):
+        """Move whole curves until no shift gains."""
+        while any(self.along(self.point, sign * shift) for shift in shifts for sign in (1, -1)):
             pass
+
+    def repair(self, steps: np.ndarray) -> None:
+        """Walk towards the limits by the steps that cost least for what they mend. Bolder ones overshoot."""
+        point, here = self.point, self.best
+        for _ in range(_MOST_REPAIRS):
+            near = point + np.vstack([steps, -steps]) if 0 < here.violation < math.inf else ()
+            nearer = [(each, t) for each in near if (t := self.at(each)).violation < 0.999 * here.violation]
+            if not nearer:
+                return
+            prices = [(t.cost - here.cost) / (here.violation - t.violation) for _, t in nearer]
+            point, here = nearer[int(np.argmin(prices))]
 
     def reshape(self, steps: np.ndarray) -> bool:
         """Make the best change that single steps and their sums suggest, and say whether there was one."""
-        here, steps = self.at(), np.vstack([steps, -steps])
-        trials = [self.at(step) for step in steps]
+        origin, here, steps = self.point, self.best, np.vstack([steps, -steps])
+        trials = [self.at(origin + step) for step in steps]
         sound = np.array([math.isfinite(trial.cost) for trial in trials])
-        if not sound.any() or math.isinf(here.cost):
-            return False
-        effects = np.array([[t.cost - here.cost, *(t.misses - here.misses)] for t in trials])[sound]
-        counts = np.vstack([*_mixtures(effects, here)])
-        costs, misses = counts @ effects[:, 0], here.misses + counts @ effects[:, 1:]
-        order = np.lexsort((costs, misses.clip(0).sum(axis=1)))
-        hopeful = order[(costs[order] < -here.noise) | (here.violation > 0)]
-        moves = {move.tobytes(): move for move in counts[hopeful[: 8 * _MOST_TRIES]] @ steps[sound]}
-        return any(map(self.along, [*list(moves.values())[:_MOST_TRIES], *steps]))
+        if sound.any() and math.isfinite(here.cost):
+            effects = np.array([[t.cost - here.cost, *(t.misses - here.misses)] for t in trials])[sound]
+            counts = np.vstack([*_mixtures(effects, here)])
+            costs, misses = counts @ effects[:, 0], here.misses + counts @ effects[:, 1:]
+            order = np.lexsort((costs, misses.clip(0).sum(axis=1)))
+            hopeful = order[(costs[order] < -here.noise) | (here.violation > 0)]
+            moves = {move.tobytes(): move for move in counts[hopeful[: 8 * _MOST_TRIES]] @ steps[sound]}
+            any(self.along(origin, move) for move in list(moves.values())[:_MOST_TRIES])
+        return self.best is not here
 
     def tighten(self, shift: np.ndarray) -> None:
         """If all levels on one side do equally well, go to the first of them."""
+
+        def ties(step: np.ndarray, count: int) -> bool:
+            return not self.best.beats(self.at(origin + count * step))
+
+        origin, before = self.point, self.best
         for step in (shift, -shift):
-            if self.is_flat(step):
-                count = last_true(lambda k, step=step: not self.at().beats(self.at(-k * step)))  # type: ignore[misc]
-                if count < FURTHEST:
-                    self.point = self.point - count * step
-                    return
-
-    def is_flat(self, step: np.ndarray) -> bool:
-        return not any(self.at().beats(self.at(offset * step)) for offset in OFFSETS[OFFSETS > 0])
-
-    def _jump(self, shifts: Sequence[np.ndarray]) -> bool:
-        offsets = [*OFFSETS, *(_LADDER if self.at().violation else ())]
-        for step in (offset * shift for offset in offsets for shift in shifts):
-            if self.at(step).beats(self.at()):
-                self.point = self.point + step
-                return True
-        return False
+            flat = all(ties(step, offset) for offset in OFFSETS[OFFSETS > 0])
+            if flat and (count := last_true(functools.partial(ties, -step))) < FURTHEST:
+                self.point = origin - count * step if self.best is before else self.point
+                return
 
 
 def _mixtures(effects: np.ndarray, here: Trial) -> Iterator[np.ndarray]:

@@ -134,3 +134,31 @@ class Form(ABC):
         same = (wide.level == own.level) | (np.abs(wide.target - own.target) < _NEAR_TIE)
         same &= (wide.found == own.found) & (wide.beyond == 0)
         return wide, same | (~wide.found & ~own.found & (own.beyond == 0))
+
+
+class LevelForm(Form):
+    """A form whose levels are ordered, so that a search can branch on their ranges."""
+
+    @property
+    @abstractmethod
+    def ends(self) -> tuple[float, float]:
+        """The lowest and the highest level that act differently: infinite if a wider box may have more."""
+
+    @property
+    @abstractmethod
+    def levels_on_box(self) -> np.ndarray:
+        """Those that can act differently here, rising."""
+
+    @abstractmethod
+    def allow(self, possible: np.ndarray, low: Levels, high: Levels) -> None:
+        """`decide` for ranges of levels, on a table [option, state] of the options that may be taken."""
+
+    @abstractmethod
+    def departures(self, time: np.ndarray) -> np.ndarray:
+        """[row, level on the box]: how much of a policy's `time` [option, state] the level contradicts."""
+
+    def on_offer(self, level: np.ndarray) -> np.ndarray:
+        return level
+
+    def neighbours(self, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return level - 1, level + 1

@@ -11,7 +11,7 @@ import numpy as np
 
 from mdp_sr.forms.actions import action_table
 from mdp_sr.forms.answer import Answer
-from mdp_sr.forms.best_rule import LOCAL, all_seeing_cost, best_rule, is_restricted
+from mdp_sr.forms.best_rule import all_seeing_cost, best_of_its_form, best_rule, is_restricted
 from mdp_sr.forms.form import VISITED
 from mdp_sr.forms.proposing.ranking import best_of_any_form
 from mdp_sr.forms.solution import Curve, Solution
@@ -21,7 +21,7 @@ from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.batch import Arrays, Failure, cached_map, instances_of
 from mdp_sr.solver.methods import Method, method_named, policy_iteration, regret_rates, value_margins
 from mdp_sr.solver.space import box_text, first_box, open_sides
-from mdp_sr.solver.widening import accuracy_of, break_points_past, settled_cost, settled_optimum
+from mdp_sr.solver.widening import accuracy_of, break_points_past, settled_optimum
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,12 +98,7 @@ def warn_of_notes(solved: list[tuple[Model, Solution]]) -> None:
     for key, count in never.items():
         message = f"the action of {key} is never optimal in {count:,} of {len(solved):,} instances"
         warnings.warn(f"{message}: there {key} is only a bound", MdpSrWarning, stacklevel=4)
-    if any(LOCAL in note for _, solution in solved for note in solution.notes):
-        warnings.warn(f"in each instance the rule to beat {LOCAL}", MdpSrWarning, stacklevel=4)
-    others = [
-        (instance, [note for note in solution.notes if _NEVER not in note and LOCAL not in note])
-        for instance, solution in solved
-    ]
+    others = [(instance, [note for note in each.notes if _NEVER not in note]) for instance, each in solved]
     if noted := [(instance, notes[0]) for instance, notes in others if notes]:
         message = "{} of {} instances need a look. For {!r}: {}".format(len(noted), len(solved), *noted[0])
         warnings.warn(message, MdpSrWarning, stacklevel=4)
@@ -135,14 +130,14 @@ def _solution(
     tabulated: bool = False,
 ) -> Solution:
     if is_restricted(instance):
-        return (best_rule if instance.thresholds else best_of_any_form)(instance, method, most_states)
+        return (best_rule if instance.thresholds else best_of_any_form)(instance, method, most_states, priced)
     solve_on = functools.partial(Answer, instance, method)
     confirmed, wide = settled_optimum(instance, solve_on, most_states, known_cost)
     narrow, system, optimum = confirmed or wide, wide.system, wide.optimum
     problem, outcome, box = system.problem, optimum.outcome, box_text(system.space.box)
     curves = {key: narrow.curve(key, wide, priced and bool(confirmed)) for key in wide.levels}
-    cost = threshold_cost = outcome.cost
-    exceptions = _exceptions(narrow, wide) if confirmed and system.forms else []
+    cost = outcome.cost
+    exceptions = _exceptions(narrow, wide) if confirmed and system.forms and not instance.has_queues else []
     if not optimum.converged:
         notes = [f"no convergence in {optimum.iterations:,} iterations, so the policy may not be optimal"]
     elif math.isinf(cost):
@@ -155,19 +150,8 @@ def _solution(
             f"the cost and thresholds had not settled at {box}, so the result is not exact; "
             "the system may be unstable, or need more states than fit: check its load"
         ]
-    elif exceptions:
-        # A poor threshold policy can need a far larger box than the optimum, and this is only a remark.
-        room = max(4 * system.space.size, 200_000)
-        nearest = settled_cost(
-            system, lambda wider: wider.carried(wide.levels, system.space), most_states=room
-        )
-        threshold_cost, doubt = nearest.cost, "" if nearest.converged else " (not confirmed)"
-        notes = [
-            f"the optimal policy is not of the declared threshold form; see {'; '.join(exceptions[:3])}. "
-            f"The nearest threshold policy costs {threshold_cost:.10g}{doubt}, against {cost:.10g}"
-        ]
     else:
-        notes = [f"{key} {_NEVER} in {box}" for key in _absent(curves)]
+        notes = [] if exceptions else [f"{key} {_NEVER} in {box}" for key in _absent(curves)]
     if confirmed and (places := break_points_past(system)):
         notes.append(
             f"the model changes near {' and '.join(places)}, which no box that fits can hold, so a policy "
@@ -179,14 +163,14 @@ def _solution(
         start = system.space.describe(problem.start)
         notes.append(f"there are several closed classes, and the cost is that from the start state, {start}")
     regret = float(regret_rates(problem, optimum.values, optimum.chosen).max())
-    return Solution(
+    solution = Solution(
         cost=cost,
         converged=bool(confirmed),
         error_bound=outcome.duration * regret if confirmed else math.inf,
         iterations=optimum.iterations,
         measures=system.measures(optimum.chosen, outcome),
         exceptions=exceptions,
-        threshold_cost=threshold_cost,
+        threshold_cost=cost,
         notes=notes,
         gross_cost=outcome.duration * outcome.gross,
         box=narrow.system.space.box,
@@ -197,6 +181,7 @@ def _solution(
         if system.forms and not tabulated
         else action_table(system, optimum[:2], narrow.system, narrow.optimum.chosen),
     )
+    return best_of_its_form(solution, wide, priced) if exceptions else solution
 
 
 def _exceptions(narrow: Answer, wide: Answer) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, Levels, Reading
+from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, LevelForm, Levels, Reading
 from mdp_sr.models import Model, Threshold
 from mdp_sr.runtime import InputError
 from mdp_sr.runtime.kernels import kernel
@@ -23,7 +23,7 @@ _NEGLIGIBLE = 100
 _UNSEEN = 1e-12
 
 
-class ThresholdForm(Form):
+class ThresholdForm(LevelForm):
     """Each row of `cells` runs along the variable, ordered so that the action is taken at its far end.
 
     Each value of the variable has `width` cells: one for each value of the variables that the level ignores.
@@ -78,6 +78,31 @@ class ThresholdForm(Form):
         acts = self.acts(levels[self.key]) & self._allowed
         chosen[self.decision][self.cells[acts]] = self._first_allowed[acts]
 
+    def allow(self, possible: np.ndarray, low: Levels, high: Levels) -> None:
+        one, other = (self.acts(end[self.key]) & self._allowed for end in (low, high))
+        possible[np.ix_(self.problem.options_of(self.decision), self.cells[one & other])] = False
+        possible[self._first_allowed[one | other], self.cells[one | other]] = True
+
+    @property
+    def levels_on_box(self) -> np.ndarray:
+        return np.unique(self._limited(self.origin + self.sign * np.arange(self.axis.size + 1.0)))
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        levels, axis = self.levels_on_box, self.axis
+        return self.limits[0] if axis.open_low else levels[0], self.limits[1] if axis.open_high else levels[
+            -1
+        ]
+
+    def departures(self, time: np.ndarray) -> np.ndarray:
+        rest = [o for o in self.rest if not any(o in form.options for form in self.overruling)]
+        acting, waiting = (
+            time[part].sum(axis=0)[self.cells] * self._allowed for part in (self.options, rest)
+        )
+        before = np.pad(np.cumsum(acting - waiting, axis=1), ((0, 0), (1, 0)))
+        columns = self.column_of(self.levels_on_box).clip(0, self.axis.size).astype(int)
+        return before[:, columns * self.width] + waiting.sum(axis=1, keepdims=True)
+
     def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
         problem, axis = self.problem, self.axis
         probability = problem.where_decided(self.decision, optimum.chosen, optimum.outcome.probability)
@@ -96,16 +121,6 @@ class ThresholdForm(Form):
         onset, level, target = (self.origin + self.sign * at for at in (first, column * 1.0, crossing))
         beyond = self._beyond(level, kind)
         return Reading(level, kind, target, first < axis.size, probability.sum(axis=1), onset, beyond)
-
-    def moved(self, reading: Reading, shift: int, down: float, up: float) -> Reading:
-        """With shifted levels, from which a step `down` or `up` costs that much more."""
-        level, free = reading.level + shift, reading.kind != FORCED
-        between = 0 < down < math.inf and 0 < up < math.inf
-        kind = EXACT if between else UPPER if down <= 0 < up else LOWER if up <= 0 < down else reading.kind
-        kind, target = np.where(free, kind, FORCED), level + ((down - up) / (down + up) / 2 if between else 0)
-        onset = np.where(free & (between or shift != 0), level, reading.onset)
-        found = self.column_of(onset) < self.axis.size
-        return Reading(level, kind, target, found, reading.probability, onset, self._beyond(level, kind))
 
     def _beyond(self, level: np.ndarray, kind: np.ndarray) -> np.ndarray:
         low, high = self.axis.inner

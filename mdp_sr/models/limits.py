@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula.constraints import Constraint
 from mdp_sr.runtime import InputError
 
 # A measure that lies on its bound must not miss it through rounding.
-_TOLERANCE = 1e-9
+TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,24 @@ class Limit:
             f"cannot read the limit {text!r:.80}: compare one measure with a bound, as in 'mean_wait <= w'"
         )
 
-    def miss(self, measures: Mapping[str, float], values: Mapping[str, float]) -> float:
-        """How far past the bound the measure is, as a share of it; 0 or less if the limit is kept."""
+    def among(self, measures: Mapping[str, Any]) -> Any:
         if self.measure not in measures:
             fix = (
                 f"use one of {', '.join(measures)}" if measures else "return it from measures(self, s, taken)"
             )
             raise InputError(f"the limit {self} is on {self.measure!r}, which is no measure: {fix}")
-        bound = float(self.bound.evaluate(values))
-        if math.isnan(bound):
+        return measures[self.measure]
+
+    def value(self, values: Mapping[str, float]) -> float:
+        if math.isnan(bound := float(self.bound.evaluate(values))):
             raise InputError(f"the bound of the limit {self} is undefined: use other parameters")
-        share = self.sign * (measures[self.measure] - bound) / (abs(bound) or 1.0)
-        return math.inf if math.isnan(share) else share - _TOLERANCE
+        return bound
+
+    def miss(self, measures: Mapping[str, float], values: Mapping[str, float]) -> float:
+        """How far past the bound the measure is, as a share of it; 0 or less if the limit is kept."""
+        bound = self.value(values)
+        share = self.sign * (self.among(measures) - bound) / (abs(bound) or 1.0)
+        return math.inf if math.isnan(share) else share - TOLERANCE
 
     def __str__(self) -> str:
         return self.text

@@ -9,7 +9,6 @@ import pandas as pd
 from mdp_sr.dataset import CostTable
 from mdp_sr.forms import Solution, to_level
 from mdp_sr.forms.answer import Answer
-from mdp_sr.forms.best_rule import shares_of
 from mdp_sr.forms.costing import Coster, charge
 from mdp_sr.forms.form import Levels
 from mdp_sr.forms.optimise import solve_each
@@ -96,13 +95,14 @@ def _unrestricted(instance: Model, solution: Solution, key: str) -> _Pricing:
     def loss(levels: Levels) -> np.ndarray:
         return form.by_row(answer.loss(levels, form.decision)) * solution.per_cent
 
-    return answer.system.space, answer.levels[key] * 1.0, loss
+    return answer.system.space, solution.levels[key] * 1.0, loss
 
 
 def _restricted(instance: Model, solution: Solution, key: str) -> _Pricing:
     """Each row gets the share of the whole loss that it has of the time."""
     coster, space = Coster(instance, solution.box), space_of(solution.box)
-    shares = shares_of(coster, coster.of_levels(solution.levels, space, confirm=False), space, key)
+    best = coster.of_levels(solution.levels, space, confirm=False)
+    shares = coster.by_row(best, space, key, best.finest.outcome.probability)
 
     def loss(levels: Levels) -> np.ndarray:
         verdict = coster.of_levels(levels, space, confirm=False)

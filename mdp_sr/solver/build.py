@@ -224,6 +224,13 @@ class _Builder:
         offered: dict[tuple[str, int | None], np.ndarray] = {}
         for action in actions:
             what = f"action {action.name!r}{where}"
+            if not isinstance(given := action.argument, int | None) and not (
+                isinstance(given, Real) and given % 1 == 0
+            ):
+                raise InputError(
+                    f"{what} has the argument {given!r:.40}: use whole numbers, "
+                    "such as a price in cents or a position in a list"
+                )
             if twice := [name for name in already_set if name in action.to]:
                 raise InputError(f"{what} and its event both set {twice[0]}: set it in the actions alone")
             allowed = self.within(live, action.allowed, what)

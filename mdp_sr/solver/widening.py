@@ -157,6 +157,10 @@ def settled_optimum(
     return None, stage
 
 
+def box_with_break_points(system: System) -> Box:
+    return widened(system.space.box, _Widener(system).far_sides(system, system.space.truncated, ()))
+
+
 def break_points_past(system: System) -> list[str]:
     """Those that the truncation had no room for, roughly."""
     return [

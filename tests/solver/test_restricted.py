@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import mdp_sr
-from mdp_sr import Action, Event, InputError, MdpSrWarning, Mode, Model, Parameter, PerEvent, State, Threshold
+from mdp_sr import Action, Event, InputError, Mode, Model, Parameter, PerEvent, State, Threshold
 from mdp_sr.models import load_model
 
 Buffer, Blending = load_model("buffer"), load_model("blending")
@@ -177,14 +177,13 @@ def test_the_reference_is_the_best_blind_level_and_the_bound_is_the_linear_progr
 
 
 @pytest.mark.parametrize(("r", "eps"), [(3, 0.1), (0, 0.05), (6, 0.2)])
-def test_a_curve_under_a_limit_is_a_local_optimum_near_the_best(r, eps):
+def test_a_curve_under_a_limit_is_the_best(r, eps):
     results = [burst_rule(levels, r) for levels in itertools.product(range(ROOM + 1), repeat=2)]
     least = min(cost for cost, lost in results if lost <= eps)
-    with pytest.warns(MdpSrWarning, match="local optimum"):
-        solution = mdp_sr.solve(SeenBursts(r=r, eps=eps))
+    solution = mdp_sr.solve(SeenBursts(r=r, eps=eps))
     cost, lost = burst_rule(solution.thresholds["K"], r)
     assert solution.cost == pytest.approx(cost) and lost <= eps
-    assert solution.all_seeing_cost - 1e-9 <= least <= solution.cost + 1e-9 <= 1.01 * least
+    assert solution.all_seeing_cost - 1e-9 <= least == pytest.approx(solution.cost)
 
 
 class TwoClasses(Model):
@@ -215,8 +214,7 @@ def test_two_thresholds_under_two_limits(eps):
         return shares @ np.arange(ROOM + 1) if keeps else math.inf
 
     a, b = min(itertools.product(range(ROOM + 1), repeat=2), key=lambda levels: results(*levels))
-    with pytest.warns(MdpSrWarning, match="local optimum"):
-        solution = mdp_sr.solve(TwoClasses(eps=eps))
+    solution = mdp_sr.solve(TwoClasses(eps=eps))
     assert solution.thresholds == {"A": a, "B": b}
     assert solution.cost == pytest.approx(results(a, b))
 

@@ -10,26 +10,25 @@ import numpy as np
 from mdp_sr.forms.actions import carried_table
 from mdp_sr.forms.best_index import best_index
 from mdp_sr.forms.controls import Controls
-from mdp_sr.forms.descent import Descent, Trial, best_shift
-from mdp_sr.forms.form import VISITED, Levels, Reading
+from mdp_sr.forms.costing import Coster
+from mdp_sr.forms.descent import best_shift
+from mdp_sr.forms.form import Levels
 from mdp_sr.forms.index import IndexForm
+from mdp_sr.forms.level_search import BRIEF_WORK, FEW, LevelSearch
 from mdp_sr.models import Model
 from mdp_sr.models.pieces import Piece, in_form
 from mdp_sr.runtime import InputError
 from mdp_sr.solver import bellman
-from mdp_sr.solver.bound import least_cost
+from mdp_sr.solver.bound import Relaxed
 from mdp_sr.solver.methods import Optimum, regret_rates
 from mdp_sr.solver.outcome import outcome_of
-from mdp_sr.solver.space import Box, Side, box_text
+from mdp_sr.solver.space import Box, box_text
 from mdp_sr.solver.system import System
 from mdp_sr.solver.widening import settled_optimum
 
 _OPTIMAL = 1e-6
 """An E_r that is not worth improving."""
-_WORK, _FEWEST_TRIALS = 1_000_000, 24
-"""The states to evaluate in improving one rule, and the rules to try however large the box."""
-_REREADINGS, _POINTS = 6, 12
-_SCANNED = sorted(range(-12, 13), key=abs)
+_REREADINGS = 6
 
 
 class Solved(NamedTuple):
@@ -57,9 +56,9 @@ def solved(instance: Model, most_states: float) -> Solved:
     return Solved(instance, confirmed.system.space.box, confirmed.optimum.chosen)
 
 
-class Probe:
+class Probe(Relaxed):
     def __init__(self, system: System, guess: np.ndarray) -> None:
-        self.system, self.optimum = system, least_cost(system, guess)
+        super().__init__(system, guess)
         outcome = self.optimum.outcome
         self._likely = int(np.argmax(outcome.probability))
         # As for a Solution: where the cost is near zero, E_r is the gap itself.
@@ -70,12 +69,6 @@ class Probe:
     @classmethod
     def of(cls, found: Solved) -> "Probe":
         return cls(System(found.instance, found.box), found.chosen)
-
-    def hidden_sides(self) -> set[Side]:
-        return set()
-
-    def confirmed_by(self, wide: "Probe") -> bool:
-        return True
 
     def screened(self, form: Mapping[str, Piece], actions: Collection[str]) -> tuple[float, float]:
         """The E_r of the levels read from the optimum, for one decision, which is among `actions`.
@@ -120,15 +113,15 @@ class Probe:
             levels = self._reread(controls, lambda optimum: {index.key: best_index(index, optimum)}, 2)
         else:
             levels = self._reread(controls, functools.partial(_levels, controls), _REREADINGS)
-            levels = self._descended(controls, levels)
         space, er = self.system.space, self.er(controls.decisions(levels))
         if er <= _OPTIMAL:
             return er, True
-        wide = controls.cost_of(
-            lambda wider: {key: levels[key][each.rows_in(space)] for key, each in wider.forms.items()},
-            confirm=False,
-            most_states=max(4 * space.size, 20_000),
-        )
+        cost = Coster(controls.instance, space.box, max(4 * space.size, 20_000))
+        if isinstance(index, IndexForm):
+            wide = cost.of_levels(levels, space, confirm=False)
+        else:
+            few = sum(level.size for level in levels.values()) <= FEW
+            wide = LevelSearch(cost, levels, space).run(BRIEF_WORK * (10 if few else 0.3)).verdict
         if not wide.converged:
             return er, False
         return max(wide.cost - self.optimum.outcome.cost, 0.0) * self._per_cent, True
@@ -149,41 +142,7 @@ class Probe:
             levels = again
         return levels
 
-    def _descended(self, controls: Controls, levels: Levels) -> Levels:
-        """Shift whole curves, and then step their likeliest points, by exact costs."""
-        owners = np.repeat(list(levels), [level.size for level in levels.values()])
-        most = max(_WORK // controls.space.size, _FEWEST_TRIALS)
-
-        def unpacked(point: np.ndarray) -> Levels:
-            return {key: point[owners == key] * 1.0 for key in levels}
-
-        def trial(point: np.ndarray) -> Trial:
-            er = self.er(controls.decisions(unpacked(point))) if descent.trials < most else math.inf
-            return Trial(er, np.empty(0), _OPTIMAL)
-
-        descent = Descent(trial, np.concatenate([*levels.values()]).astype(np.int64))
-        if descent.at().cost <= _OPTIMAL:
-            return levels
-        shifts = [(owners == key).astype(np.int64) for key in levels]
-        for shift in shifts if most > 4 * len(_SCANNED) * len(shifts) else ():  # The cost may have two dips.
-            descent.point = descent.point + min(np.outer(_SCANNED, shift), key=lambda s: descent.at(s).cost)
-        descent.shift(shifts)
-        readings = _readings(controls, self.optimum)
-        shares = np.concatenate([readings[key].probability for key in levels])
-        points = np.argsort(-shares, kind="stable")[: min(np.count_nonzero(shares > VISITED), _POINTS)]
-        steps = (points[:, None] == np.arange(shares.size)).astype(np.int64)
-        while shares.size > 1 and descent.reshape(steps):
-            descent.shift(shifts)
-        return unpacked(descent.point)
-
-
-def _readings(controls: Controls, optimum: Optimum) -> dict[str, Reading]:
-    readings: dict[str, Reading] = {}
-    with np.errstate(invalid="ignore"):  # Under a poor rule, two actions can both have infinite values.
-        for key, form in controls.forms.items():
-            readings[key] = form.read(optimum, readings)
-    return readings
-
 
 def _levels(controls: Controls, optimum: Optimum) -> Levels:
-    return {key: reading.level for key, reading in _readings(controls, optimum).items()}
+    with np.errstate(invalid="ignore"):  # Under a poor rule, two actions can both have infinite values.
+        return {key: reading.level for key, reading in controls.read(optimum).items()}

@@ -11,6 +11,7 @@ import numpy as np
 from mdp_sr.forms.actions import ActionTable, action_table
 from mdp_sr.forms.best_rule import best_rule, is_restricted
 from mdp_sr.forms.costing import Coster
+from mdp_sr.forms.level_search import BRIEF_WORK
 from mdp_sr.forms.proposing.candidates import named
 from mdp_sr.forms.proposing.probe import Probe, Solved, solved
 from mdp_sr.forms.proposing.shortlist import Entry, ranked, shortlist, unbeaten
@@ -19,11 +20,16 @@ from mdp_sr.models import Model, model_of
 from mdp_sr.models.pieces import Piece, declaration_text, in_form
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.batch import Failure, map_instances
+from mdp_sr.solver.bellman import option_values
+from mdp_sr.solver.bound import Relaxed
 from mdp_sr.solver.methods import Method, policy_iteration
+from mdp_sr.solver.outcome import outcome_of
+from mdp_sr.solver.problem import Problem
 from mdp_sr.solver.space import space_of, state_count
 
 MOST_STATES = 1_000_000
 _MOST_FORMS, _MOST_RESTRICTED = 6, 3
+_TABLE_ROUNDS = 8
 _SCREENED_STATES, _FEWEST_SCREENED = 60_000, 4
 """Every candidate is tried on as many instances as have this many states together."""
 
@@ -58,7 +64,7 @@ def ranked_forms(instances: Sequence[Model], jobs: int | None) -> tuple[list[Jud
     return [Judged(forms[k], ers[k], bool(confirmed[k].all())) for k in order], notes
 
 
-def best_of_any_form(instance: Model, method: Method, most_states: float) -> Solution:
+def best_of_any_form(instance: Model, method: Method, most_states: float, priced: bool) -> Solution:
     """For an instance whose optimum is no fair rival: the best rule of the simplest form that does best."""
     model, probe = model_of(instance), Probe.of(solved(instance, min(most_states, MOST_STATES)))
     entries = shortlist(model, [probe], _MOST_RESTRICTED).entries
@@ -93,7 +99,59 @@ def _against_each_other(forms: list[dict[str, Piece]], found: Solved) -> list[tu
         solutions = _best_rules(found.instance, forms, policy_iteration, MOST_STATES)
     except InputError as error:
         return Failure(str(error))
-    return [(er, True) for er in _excesses(solutions)]
+    solution, form = min(
+        ((s, f) for s, f in zip(solutions, forms, strict=True) if s), key=lambda p: p[0].cost
+    )
+    table = _best_table(in_form(found.instance, form), solution)
+    return [(er, True) for er in _excesses([*solutions, replace(solution, cost=table)])[:-1]]
+
+
+def _best_table(instance: Model, rule: Solution) -> float:
+    """The cost of the best policy found that keeps the limits, and is any table over the visible variables.
+
+    It is policy iteration at the limits' best prices, in which states that look alike must agree. It starts
+    from the rule and from the all-seeing optimum, so with nothing hidden and no limit it is the optimum.
+    """
+    verdict = Coster(instance, rule.box).of_levels(rule.levels, space_of(rule.box))
+    system, chosen, outcome = verdict.finest[2:]
+    relaxed, space = Relaxed(system, chosen, verdict.finest_bounds), system.space
+    programme, seen = relaxed.programme, [name for name, v in instance.variables.items() if not v.hidden]
+    alike = space.table(seen, [name for name in space.axes if name not in seen])
+    priced, least = programme.priced(relaxed.bound.prices), outcome.cost
+    for table in (chosen, *(column.chosen for _, column in relaxed.bound.mixture)):
+        for _ in range(_TABLE_ROUNDS):
+            table, before = _agreed(priced, table, alike), table
+            (cost, *excesses), _, after = programme.column(table, outcome_of(system.problem, table))
+            edge = sum(space.eighths(after.probability, side)[0].sum() for side in space.truncated)
+            if max(excesses, default=0) <= 0 and edge < 1e-6 and cost < least - 1e-8 * verdict.gross_cost:
+                least = cost
+            if np.array_equal(table, before):
+                break
+    return rule.cost + least - outcome.cost
+
+
+def _agreed(problem: Problem, chosen: np.ndarray, alike: np.ndarray) -> np.ndarray:
+    """For each row of states that look alike, the option with the least regret under a policy's values."""
+    outcome, table, states = (
+        outcome_of(problem, chosen, values=True),
+        problem.plain_policy(),
+        np.arange(problem.size),
+    )
+    values, tables = option_values(problem.tables, outcome.gains, outcome.bias), problem.tables
+    for decision in problem.choices if np.isfinite(outcome.bias).all() else ():
+        options, own = np.array(problem.options_of(decision)), values[chosen[decision], states]
+        taken = np.where(tables.target[options] >= 0, options[:, None], table[decision])
+        # At the best prices two policies tie, and each should stay as it is.
+        regrets = values[taken, states] - own - (taken == chosen[decision]) * 1e-9 * np.abs(own)
+        pace = (
+            tables.rate[decision - 1]
+            if decision
+            else tables.total[tables.group[chosen[0]], problem.post_states(chosen)]
+        )
+        weights = pace * (problem.where_decided(decision, chosen, outcome.probability) + 1e-15)
+        best = (regrets * weights)[:, alike].sum(axis=2).argmin(axis=0)
+        table[decision, alike] = taken[best[:, None], alike]
+    return table
 
 
 def _best_rules(
@@ -104,7 +162,7 @@ def _best_rules(
     causes = []
     for form in forms:
         try:
-            solution = best_rule(in_form(instance, form), method, most_states)
+            solution = best_rule(in_form(instance, form), method, most_states, most_work=10 * BRIEF_WORK)
         except InputError as error:
             solutions.append(None)
             causes.append(str(error))
