@@ -13,8 +13,8 @@ from mdp_sr.dataset.queue_design import listing
 from mdp_sr.models import Parameter
 from mdp_sr.models.queues import as_floats
 from mdp_sr.policy import Policy, ThresholdPolicy
-from mdp_sr.policy.base import require_policy
 from mdp_sr.policy.inputs import UNTESTED_SPAN, Inputs, queue_count
+from mdp_sr.policy.policy import require_policy
 from mdp_sr.runtime import InputError, match_name, whole_number
 
 Point = Mapping[str, Any]
@@ -77,7 +77,7 @@ def instance_at(instances: pd.DataFrame, position: int) -> dict[str, Any]:
     return as_floats(instances.iloc[[position]]).to_dict("records")[0]
 
 
-def checked_point(policy: ThresholdPolicy, at: Point, /, **more: Any) -> dict[str, Any]:
+def checked_point(policy: ThresholdPolicy, at: Any, /, **more: Any) -> dict[str, Any]:
     """One value for each name in `at`, or a tuple with one for each queue, with the defaults."""
     values = Inputs(policy.signature, at, more).values
     if each := policy.signature.each:
@@ -105,7 +105,7 @@ def is_valid(parameter: Parameter, values: np.ndarray) -> np.ndarray:
     return lowest & (values <= parameter.at_most) & (values < parameter.below)
 
 
-def state_bounds(policy: ThresholdPolicy, name: str, point: Point) -> tuple[Any, Any]:
+def state_bounds(policy: Policy, name: str, point: Point) -> tuple[Any, Any]:
     """The lowest and highest value of a state variable; infinite where it has none."""
     variable = policy.signature.variables[name]
     low = -math.inf if variable.low is None else variable.low.evaluate(point)
@@ -141,10 +141,17 @@ def point_or_typical(policy: ThresholdPolicy, at: Point | None) -> dict[str, flo
     return typical_instance(design_of(policy).instances()) | point
 
 
-def with_states(policy: ThresholdPolicy, key: str, point: dict[str, float]) -> dict[str, float]:
+def with_states(policy: ThresholdPolicy, key: str, point: dict[str, Any]) -> dict[str, Any]:
     """The point, with each missing state variable of a curve one above its lowest value.
 
     At the lowest value itself the action is often forced.
     """
-    spans = {name: state_span(policy, name, point) for name in policy.signature.outputs[key].over}
-    return {name: float(min(max(low + 1, 0), high)) for name, (low, high) in spans.items()} | point
+    filled: dict[str, Any] = {}
+    for name in policy.signature.outputs[key].over:
+        low, high = state_span(policy, name, point)
+        values = np.minimum(np.maximum(low + 1.0, 0), high)
+        filled[name] = float(np.ravel(values)[0])
+        if name in policy.signature.each:
+            count = len(next(point[other] for other in policy.signature.each if other in point))
+            filled[name] = tuple(np.broadcast_to(values, count).tolist())
+    return filled | point

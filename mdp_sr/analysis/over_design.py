@@ -9,7 +9,6 @@ import pandas as pd
 
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.domain import Point
-from mdp_sr.analysis.queues.trends import index_changes
 from mdp_sr.dataset import Design
 from mdp_sr.formula.derivatives import derivative
 from mdp_sr.policy import ThresholdPolicy
@@ -19,7 +18,7 @@ from mdp_sr.runtime import InputError, MdpSrWarning, match_name, whole_number
 MAX_SAMPLES = 2**20
 _REDRAWS = 120
 _RESAMPLES = 200
-_MONOTONE_POINTS = 20_000
+_MONOTONE_POINTS, _MOST_CELLS = 20_000, 2_000_000
 _SOBOL_COLUMNS = ["first", "first_low", "first_high", "total", "total_low", "total_high"]
 
 
@@ -161,9 +160,7 @@ def monotonicity(policy: ThresholdPolicy, design: Any = None, *, seed: int = 0) 
     instances, rng, rows = domain.design_of(policy, design).instances(), domain.random_numbers(seed), []
     picked = np.resize(rng.permutation(len(instances)), _MONOTONE_POINTS)
     for key in policy.formulas:
-        value, changes = (index_changes if policy.signature.each else _changes)(
-            policy, key, instances, picked, rng
-        )
+        value, changes = _changes(policy, key, instances, picked, rng)
         _warn_if_undefined(key, np.isnan(value))
         for name, change in changes.items():
             rising, falling = (100 * np.mean(sign * change > 1e-10 * np.abs(value)) for sign in (1, -1))
@@ -177,19 +174,34 @@ def monotonicity(policy: ThresholdPolicy, design: Any = None, *, seed: int = 0) 
 def _changes(
     policy: ThresholdPolicy, key: str, instances: pd.DataFrame, picked: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The formula's value in a random state of each `picked` instance, and how it moves with each input."""
-    formula, changes = policy.expanded[key], {}
-    point = {name: instances[name].to_numpy(float)[picked] for name in instances}
-    for name in policy.signature.outputs[key].over:
-        # Cubing favours the low states, where curves bend most.
-        point[name] = domain.state_at(policy, name, point, rng.random(picked.size) ** 3)
-    value = formula.evaluate(point)
-    for name in domain.analysed_names(policy, key):
-        if name in policy.signature.variables:
-            following = np.minimum(point[name] + 1, domain.state_bounds(policy, name, point)[1])
-            changes[name] = formula.evaluate(point | {name: following}) - value
-        else:
-            changes[name] = derivative(formula, name).evaluate(point) * np.where(
-                point[name], np.abs(point[name]), 1
-            )
-    return value, changes
+    """The formula's value in a random state of each `picked` instance, and how it moves with each input.
+
+    Among queues it is the index of a random one, by that queue's own inputs.
+    """
+    signature, formula, names = policy.signature, policy.expanded[key], domain.analysed_names(policy, key)
+    slopes = {
+        name: derivative(formula, name, signature.each) for name in names if name in signature.parameters
+    }
+    counts = (
+        instances[signature.each[0]].map(len).to_numpy() if signature.each else np.ones(len(instances), int)
+    )
+    picked = picked[: _MOST_CELLS // counts.max()]
+    values, changes = [], {name: list[np.ndarray]() for name in names}
+    for count in np.unique(counts[picked]):
+        rows = instances.iloc[picked[counts[picked] == count]]
+        point = {name: np.array(rows[name].tolist(), float).reshape(len(rows), -1) for name in rows}
+        for name in signature.outputs[key].over:
+            # Cubing favours the low states, where curves bend most.
+            unit = rng.random((len(rows), count if name in signature.each else 1)) ** 3
+            point[name] = domain.state_at(policy, name, point, unit)
+        own = rng.integers(count, size=(len(rows), 1)) == np.arange(count)
+        values.append(formula.evaluate(point)[own])
+        for name in names:
+            if name in slopes:
+                scale = np.where(point[name], np.abs(point[name]), 1)
+                changes[name].append((slopes[name].evaluate(point) * scale)[own])
+            else:
+                step = own | (name not in signature.each)
+                following = np.minimum(point[name] + step, domain.state_bounds(policy, name, point)[1])
+                changes[name].append(formula.evaluate(point | {name: following})[own] - values[-1])
+    return np.concatenate(values), {name: np.concatenate(parts) for name, parts in changes.items()}

@@ -37,11 +37,22 @@ class Sensitivity:
     elasticity_formulas: dict[str, dict[str, Formula]]
     policy: ThresholdPolicy | None = None
     """Whose named parts shorten the formulas on display."""
+    action: str | None = None
+    argument: int | None = None
+    """Among queues, the choice at the point. A stable range is then one in which that stays."""
 
     def formulas(self, *, elasticities: bool = False) -> list[Formula]:
         """All the derivatives, and if asked the elasticities too."""
         fields = [self.derivative_formulas, *[self.elasticity_formulas] * elasticities]
         return [formula for field in fields for group in field.values() for formula in group.values()]
+
+    def outcome(self, key: str, symbol: str) -> str:
+        """What stays within a stable range, in words."""
+        if key in self.thresholds:
+            return f"{symbol} stays {self.thresholds[key]}"
+        return " ".join(
+            str(word) for word in ("the choice stays", self.action, self.argument) if word is not None
+        )
 
     def table(self) -> pd.DataFrame:
         """A row for each threshold and input, and for each state that was left out."""

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mdp_sr.cli import common
-from mdp_sr.cli.printing import cell_text, print_formulas, print_json, print_table
-from mdp_sr.cli.queue_output import ESTIMATES, print_index_sensitivity
+from mdp_sr.cli.printing import cell_text, index_text, print_formulas, print_json, print_table
 from mdp_sr.runtime import InputError, MdpSrWarning, cluster, match_name
 
 if TYPE_CHECKING:
@@ -26,6 +25,12 @@ _TITLES = {
     "misestimation": "E_r, per cent, when one parameter is wrong by `error` per cent:",
     "uncertainty": "E_r, per cent, with uncertain estimates:",
     "tolerances": "Errors, per cent, that keep E_r within the bound (- if the true values already pass it):",
+}
+_ONE_AT_A_TIME = "One queue's value is wrong at a time; its number is in brackets."
+_BY_QUEUE = {
+    "misestimation": _ONE_AT_A_TIME,
+    "uncertainty": "Each queue's value is drawn independently.",
+    "tolerances": _ONE_AT_A_TIME,
 }
 
 
@@ -99,16 +104,20 @@ def sensitivity(
     if as_json:
         print_json(_as_json(local) | {name: table.to_dict("records") for name, table in tables.items()})
         return
-    (print_index_sensitivity if each else _print_local)(policy, local)
+    _print_local(policy, local)
     for name, table in tables.items():
         print(f"\n{_TITLES[name]}")
-        if each and name in ESTIMATES:
-            print(ESTIMATES[name])
+        if each and name in _BY_QUEUE:
+            print(_BY_QUEUE[name])
         _print_frame(table)
 
 
 def _as_json(local: "Sensitivity") -> dict[str, Any]:
-    data = {key: value for key, value in vars(local).items() if key != "policy"}
+    data = {
+        key: value
+        for key, value in vars(local).items()
+        if key != "policy" and (key not in ("action", "argument") or local.action)
+    }
     for field in ("derivative_formulas", "elasticity_formulas"):
         data[field] = {key: {name: str(f) for name, f in group.items()} for key, group in data[field].items()}
     return data
@@ -127,9 +136,10 @@ def _print_frame(table: "pd.DataFrame") -> None:
 def _print_local(policy: "ThresholdPolicy", local: "Sensitivity") -> None:
     book = policy.textbook(derived=local.formulas(elasticities=not local.values))
     print_formulas(book)
+    each = policy.signature.each
     for key, slopes in local.derivative_formulas.items():
         used = [name for name in slopes if name in policy.expanded[key].names]
-        print()
+        print("\nBy a queue's own input, while the other queues' stay and totals follow:" if each else "")
         for name in used:
             print(f"d {key}/d {name} = {book.short(slopes[name])}")
         if not used:
@@ -140,7 +150,7 @@ def _print_local(policy: "ThresholdPolicy", local: "Sensitivity") -> None:
                 print(
                     line if len(line) <= _LINE else f"elasticity to {name} = {name}*(d {key}/d {name})/{key}"
                 )
-        elif states := local.states[key]:
+        elif (states := local.states[key]) and not each:
             print(f"\nElasticities of {key}. For more at one state, add {next(iter(states))}=VALUE.")
             columns = [
                 *states.values(),
@@ -150,17 +160,34 @@ def _print_local(policy: "ThresholdPolicy", local: "Sensitivity") -> None:
             rows = list(zip(*(column.ravel().tolist() for column in columns), strict=True))
             print_table([*states, key, *used], [rows[k] for k in _CURVE_ROWS if k < len(rows)])
         else:
-            print(f"\n{key} = {local.thresholds[key]} (the formula gives {local.values[key]:.6g})")
-            ranges = {name: "{:.5g} to {:.5g}".format(*local.stable_ranges[key][name]) for name in used}
-            print_table(
-                ["input", "derivative", "elasticity", f"{key} stays {local.thresholds[key]} for"],
-                [
-                    [name, local.derivatives[key][name], local.elasticities[key][name], ranges[name]]
-                    for name in used
-                ],
+            _print_point(local, key, used)
+
+
+def _print_point(local: "Sensitivity", key: str, used: list[str]) -> None:
+    """With a row for each input, and among queues for each queue."""
+    import numpy as np
+
+    from mdp_sr.policy.words import point_in_words
+
+    states, value = dict(local.states[key]), local.values[key]
+    leads = [[queue, index_text(value[queue])] for queue in states.pop("queue", ())]
+    print(f"\n{key} = {local.thresholds[key]} (the formula gives {value:.6g})" if not leads else "")
+    if states:
+        print(f"At {point_in_words(states)}; for another state, give {next(iter(states))}.")
+    rows = []
+    for queue, lead in enumerate(leads or [[]]):
+        for name in used:
+            columns = (
+                local.derivatives[key][name],
+                local.elasticities[key][name],
+                *local.stable_ranges[key][name],
             )
-            for name, slope in local.feature_derivatives[key].items():
-                print(f"By {name} alone, the derivative is {cell_text(slope)}.")
+            slope, ratio, low, high = (np.ravel(column)[queue] for column in columns)
+            rows.append([*lead, name, slope, ratio, "-" if np.isnan(low) else f"{low:.5g} to {high:.5g}"])
+    header = ["input", "derivative", "elasticity", f"{local.outcome(key, key)} for"]
+    print_table(["queue", key, *header] if leads else header, rows)
+    for name, slope in local.feature_derivatives[key].items() if not leads else ():
+        print(f"By {name} alone, the derivative is {cell_text(slope)}.")
 
 
 def report(

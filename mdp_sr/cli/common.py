@@ -69,7 +69,7 @@ class PolicySource:
                 raise InputError(
                     f"--formula goes with a model, and {source} is a policy file: name the model instead"
                 )
-            from mdp_sr.control.policy_file import typed_policy
+            from mdp_sr.control.loading import typed_policy
 
             return typed_policy(source, rule, rounding, self.direct).row(self.row)
         if not Path(source).is_file() and (source.lower() in BUILT_IN or ".py:" in source):

@@ -59,7 +59,7 @@ def _as_json(policy: "ThresholdPolicy") -> dict[str, Any]:
         more = {"complexity": row.complexity, "fitted_constants": row.fitted_constants}
         return row.record() | more | {"exact": bool(row.exact)}
 
-    front = [record(row) | {"chosen": n == policy.chosen_row} for n, row in enumerate(policy.front)]
+    front = [record(row) | {"chosen": n == policy.chosen_row} for n, row in enumerate(policy.front_rows)]
     chosen, found = record(FrontRow(policy.formulas, exact=policy.exact)), policy.provenance
     return {
         **{key: chosen[key] for key in ("formulas", "size", "complexity", "fitted_constants", "exact")},
@@ -91,7 +91,7 @@ def _print_neighbours(policy: "ThresholdPolicy") -> None:
 
 
 def _about_row(policy: "ThresholdPolicy", number: int) -> str:
-    row = policy.front[number]
+    row = policy.front_rows[number]
     said = f"row {number}, size {row.size}"
     if row.er:
         said += f", E_r mean {round(row.er['mean'], 6):.3g}% and max {round(row.er['max'], 6):.3g}%"

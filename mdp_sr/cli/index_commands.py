@@ -13,7 +13,7 @@ from mdp_sr.runtime.results import save_result
 
 if TYPE_CHECKING:
     from mdp_sr.control import Task
-    from mdp_sr.control.task_policy import TaskPolicy
+    from mdp_sr.control.policies import TaskPolicy
 
 _TASKS = "lp, lor, car, acrobot, bicycle, hiv, gym:ID or path/to/file.py:Name"
 
@@ -103,7 +103,7 @@ def search(
 
 
 def _print_search(policy: "TaskPolicy", as_json: bool) -> None:
-    record, front = policy.search, [row._asdict() | {"formula": str(row.formula)} for row in policy._front]
+    record, front = policy.search, policy.front.to_dict("records")
     if as_json:
         texts = {"formula": str(policy.formula), "formulas": {k: str(f) for k, f in policy.formulas.items()}}
         print_json(texts | {"length": policy.size, **record, "front": front})
@@ -117,9 +117,10 @@ def _print_search(policy: "TaskPolicy", as_json: bool) -> None:
             list(front[0]), [list((row | {"score": f"{row['score']:.5g}"}).values()) for row in front]
         )
     print()
-    for key, (low, high) in policy.signature.clipped.items():
-        print(f"{key} = {policy.formulas[key]}, kept between {low:g} and {high:g}")
-    if policy.signature.rankings:
+    if policy.kind == "direct":
+        for key, (low, high) in policy.bounds.items():
+            print(f"{key} = {policy.formulas[key]}, kept between {low:g} and {high:g}")
+    else:
         print(f"Take the action that maximises  {policy.formula}")
     if record["complete"]:
         print(_score_line(record["score"], record["stderr"], policy.task, "test"))
@@ -146,7 +147,7 @@ def score(
 ) -> None:
     """Give the mean return of a formula, a saved policy or a baseline on a simulator."""
     from mdp_sr import control
-    from mdp_sr.control.policy_file import load_task_policy
+    from mdp_sr.control.loading import policy_in
 
     is_file = task.lower().endswith(".json") or (formula is baseline is None and Path(task).is_file())
     if is_file + (formula is not None) + (baseline is not None) != 1:
@@ -157,9 +158,11 @@ def score(
     if is_file:
         if model is None:
             gym.refuse_for("a policy file")
-        policy = load_task_policy(task)
+        policy = policy_in(task, ("index", "direct"))
         if model:
-            policy = policy._on(model if gym == GymOptions() else gym.open_task(model, policy._direct))
+            policy = policy.with_model(
+                model if gym == GymOptions() else gym.open_task(model, policy.kind == "direct")
+            )
         simulator, result = policy.task, policy.score(**settings)
     else:
         simulator = gym.open_task(task, direct)

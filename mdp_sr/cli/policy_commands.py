@@ -1,5 +1,6 @@
 """`evaluate` and `predict`."""
 
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +9,7 @@ import typer
 from mdp_sr.cli import common
 from mdp_sr.cli.printing import (
     gplearn_record,
+    index_text,
     print_er,
     print_findings,
     print_formulas,
@@ -16,7 +18,6 @@ from mdp_sr.cli.printing import (
     print_reference,
     print_table,
 )
-from mdp_sr.cli.queue_output import print_indices
 from mdp_sr.runtime import InputError, cluster
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from mdp_sr.evaluation.worst import WorstCase
     from mdp_sr.policy import Policy
 
+_MOST_STATES = 8
 _NO_BRACKETS = str.maketrans("", "", "( )")
 
 
@@ -195,7 +197,7 @@ def predict(
         return
     for key, output in policy.signature.outputs.items():
         if output.sign:
-            print_indices(policy, values, answer["values"][key])
+            _print_indices(policy, values, answer["values"][key])
             continue
         level = answer["thresholds"][key]
         real = "" if np.ndim(level) else f" (the formula gives {answer['values'][key]:.6g})"
@@ -204,11 +206,39 @@ def predict(
     for event, said in (actions | answer.get("events", {})).items():
         argument = "" if said.get("argument") is None else f" {said['argument']}"
         print(f"action{event and ' at '}{event}: {said['action']}{argument}")
-    for key in policy.signature.clipped:
-        value = answer["values"][key]
-        real = "is undefined" if np.isnan(value) else f"gives {value:.6g}"
-        print(f"{key} = {answer['action'][key]:.6g} (the formula {real})")
-    for ranking in policy.signature.rankings:
+    if policy.kind == "direct":
+        for key, value in answer["values"].items():
+            real = "is undefined" if np.isnan(value) else f"gives {value:.6g}"
+            print(f"{key} = {answer['action'][key]:.6g} (the formula {real})")
+    elif policy.kind == "index":
         print(", ".join(f"{key} = {value:g}" for key, value in answer["action"].items()), end="\n\n")
-        rows = zip(*ranking.choices, answer["values"], strict=True)
-        print_table([*ranking.actions, str(policy.formulas[ranking.key])], rows)
+        rows = zip(*policy.actions.values(), answer["values"], strict=True)
+        print_table([*policy.actions, str(policy.formula)], rows)
+
+
+def _print_indices(policy: "Policy", given: dict[str, Any], indices: Any) -> None:
+    """`indices` has an axis over the queues, and one more for each state variable that was left out."""
+    import numpy as np
+
+    from mdp_sr.policy.inputs import Inputs, queue_count
+
+    signature, inputs, used = (
+        policy.signature,
+        Inputs(policy.signature, given, {}),
+        policy.expanded["index"].names,
+    )
+    queue_count(signature, inputs.values)
+    point = inputs.covering(tuple(signature.variables), policy.ranges)
+    missing = {name: np.unique(point[name]) for name in signature.variables if name not in inputs.values}
+    columns = {}
+    for place in islice(
+        np.ndindex(*(missing[name].size if name in used else 1 for name in missing)), _MOST_STATES
+    ):
+        at = " ".join(
+            f"{name}={missing[name][k]:g}" for name, k in zip(missing, place, strict=True) if name in used
+        )
+        columns[f"index at {at}" if at else "index"] = indices[(slice(None), *place)]
+    rows = ([queue, *map(index_text, row)] for queue, row in enumerate(zip(*columns.values(), strict=True)))
+    print_table(["queue", *columns], rows)
+    if missing:
+        print(f"For the action, add {', '.join(f'{name}=...' for name in missing)}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mdp_sr.runtime.files import plain
 
 if TYPE_CHECKING:
-    from mdp_sr.policy.base import Policy, Textbook
+    from mdp_sr.policy.policy import Policy, Textbook
 
 
 def print_json(result: Mapping[str, Any]) -> None:
@@ -89,3 +89,8 @@ def print_reference(policy: "Policy") -> None:
         print(f"E_r is measured against {policy.reference}.")
     if "missed" in (policy.er or {}):
         print(LIMIT_FIGURES)
+
+
+def index_text(value: float) -> str:
+    """Indices may differ by little."""
+    return "undefined" if value != value else f"{value:.6g}"

@@ -9,10 +9,9 @@ from mdp_sr.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from mdp_sr.control.catalog import load_task
-    from mdp_sr.control.direct_policy import DirectPolicy
     from mdp_sr.control.gym.task import GymTask
     from mdp_sr.control.loading import load_policy
-    from mdp_sr.control.policy import IndexPolicy
+    from mdp_sr.control.policies import DirectPolicy, IndexPolicy
     from mdp_sr.control.scoring import Score, score, score_baseline
     from mdp_sr.control.search.index_search import IndexSearch
     from mdp_sr.control.task import Task
@@ -30,5 +29,5 @@ __all__ = [
     "score_baseline",
 ]
 
-_FILES = ("loading", "task_policy", "policy", "direct_policy", "search.index_search")
+_FILES = ("loading", "policies", "search.index_search")
 __getattr__ = lazy_names(__name__, __all__, _FILES)

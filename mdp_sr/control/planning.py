@@ -8,7 +8,7 @@ from mdp_sr.control.gym.task import GymTask
 from mdp_sr.control.rollout import Decide
 from mdp_sr.control.simulator import ArrayBatch, Batch
 from mdp_sr.control.task import Task
-from mdp_sr.policy.direct import Direct
+from mdp_sr.policy.task_forms import Direct
 from mdp_sr.runtime import InputError
 
 MAX_TREE = 2_000_000

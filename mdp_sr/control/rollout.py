@@ -16,7 +16,7 @@ from mdp_sr.control.simulator import ArrayBatch, Batch, draw_states
 from mdp_sr.control.task import Task, overrides
 from mdp_sr.evolution.table import Programs
 from mdp_sr.formula.operators import NAME
-from mdp_sr.policy.direct import Direct
+from mdp_sr.policy.task_forms import Direct
 from mdp_sr.runtime.kernels import kernel
 
 Decide = Callable[[Batch, np.ndarray, np.ndarray, np.ndarray], np.ndarray]

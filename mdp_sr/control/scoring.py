@@ -13,7 +13,7 @@ from mdp_sr.control.rollout import SCORING, Decide, by_formula, draw_starts, lan
 from mdp_sr.control.task import Task
 from mdp_sr.evolution.table import Programs
 from mdp_sr.formula.group import Group
-from mdp_sr.policy.direct import Direct
+from mdp_sr.policy.task_forms import Direct
 from mdp_sr.runtime import InputError, match_name, progress, whole_number
 
 MAX_EPISODES = 100_000_000

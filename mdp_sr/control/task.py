@@ -13,9 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mdp_sr.policy.direct import Direct
-from mdp_sr.policy.ranking import Ranking
-from mdp_sr.policy.task_form import MAX_ACTIONS, TaskForm
+from mdp_sr.policy.task_forms import MAX_ACTIONS, Direct, Ranking, TaskForm
 from mdp_sr.runtime import InputError, whole_number
 
 # Steps whose weight discount**t is below this are not simulated.

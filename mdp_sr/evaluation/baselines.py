@@ -16,7 +16,7 @@ from mdp_sr.forms import Solution
 from mdp_sr.forms.best_rule import all_seeing_cost, best_fixed_levels
 from mdp_sr.forms.costing import Coster
 from mdp_sr.models import Model, Rule, model_of, outputs_of
-from mdp_sr.policy.base import Policy
+from mdp_sr.policy.policy import Policy
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.words import BEST_FIXED, GPLEARN, YOUR_RULE
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning

@@ -12,7 +12,7 @@ import pandas as pd
 
 from mdp_sr.dataset.surroundings import Region
 from mdp_sr.evaluation.judge import Judge
-from mdp_sr.policy.threshold_policy import ThresholdPolicy
+from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.runtime import InputError, MdpSrWarning, progress
 
 _ROUNDS = ((8, 0.2), (8, 0.12), (6, 0.08), (4, 0.05), (3, 0.03), (2, 0.02), (2, 0.01), (1, 0.004))

@@ -22,10 +22,9 @@ from mdp_sr.forms.costing import Coster, Verdict
 from mdp_sr.forms.form import VISITED, to_level
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
-from mdp_sr.policy.base import Policy
 from mdp_sr.policy.front import texts_of
+from mdp_sr.policy.policy import Policy, ThresholdPolicy
 from mdp_sr.policy.ranges import ranges_of
-from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.policy.words import YOUR_RULE
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.simulation.on_tables import simulate_pair

@@ -10,8 +10,8 @@ from mdp_sr.dataset import load_design
 from mdp_sr.evaluation.evaluation import evaluate
 from mdp_sr.evaluation.results import Evaluation
 from mdp_sr.models.queues import by_queue
+from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.policy.ranges import ranges_of
-from mdp_sr.policy.threshold_policy import ThresholdPolicy
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mdp_sr.evaluation.marks import Marks, summarise
 from mdp_sr.policy.front import Summary
-from mdp_sr.policy.threshold_policy import ThresholdPolicy
+from mdp_sr.policy.policy import ThresholdPolicy
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -16,8 +16,8 @@ from mdp_sr.evaluation.baselines import PATIENCE, default_baselines, listed_rule
 from mdp_sr.evaluation.solved import expanded
 from mdp_sr.formula import Formula, call
 from mdp_sr.models import Model, Rule, model_of
+from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.policy.signature import Signature
-from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.policy.words import YOUR_RULE
 from mdp_sr.runtime import ConvergenceWarning, InputError, whole_number
 from mdp_sr.simulation.large import LargeSystem, Run

@@ -4,7 +4,7 @@ import numpy as np
 
 from mdp_sr.evaluation.cases import Cases
 from mdp_sr.evaluation.solved import SolvedInstances
-from mdp_sr.policy.threshold_policy import ThresholdPolicy
+from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.policy.words import OFTEN
 
 

@@ -13,8 +13,8 @@ from mdp_sr.dataset.surroundings import Region
 from mdp_sr.evaluation.climb import Climb, costs
 from mdp_sr.evaluation.evaluation import evaluate
 from mdp_sr.models.queues import as_floats
+from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.policy.tested import tied
-from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.runtime import InputError, MdpSrWarning, whole_number
 
 _OWN_STARTS = 6

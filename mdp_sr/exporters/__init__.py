@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, overload
 
-from mdp_sr.exporters import c, excel, mathematics, python, queues
+from mdp_sr.exporters import c, excel, mathematics, python, queue_sheet
 from mdp_sr.exporters.mathematics import Symbolic
 from mdp_sr.policy.estimators import policy_of
 from mdp_sr.runtime import InputError, match_name, write_text
@@ -14,7 +14,7 @@ TARGETS: dict[str, Any] = {
     "python": python.module,
     "c": c.file,
     "latex": mathematics.latex,
-    "excel": excel.sheet_of,
+    "excel": lambda policy: (queue_sheet if policy.signature.each else excel).sheet_of(policy),
     "sympy": mathematics.symbols,
 }
 
@@ -35,8 +35,7 @@ def export(policy: Any, to: str, *, out: str | Path | None = None) -> str | Symb
         raise InputError(f"{out} is a workbook, and {target} is not Excel: choose another file name")
     if out is not None and target == "sympy":
         raise InputError("SymPy objects cannot be written to a file: leave out `out`")
-    policy = policy_of(policy)
-    result = (queues.TARGETS if policy.signature.each else TARGETS)[target](policy)
+    result = TARGETS[target](policy_of(policy))
     text = result.text() if isinstance(result, excel.Sheet) else result
     if workbook:
         result.save(out)

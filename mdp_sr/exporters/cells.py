@@ -4,15 +4,16 @@ In Excel -2^2 is 4 and 2^3^2 is 64, so a power is always written as POWER. An un
 value, which every function used here passes on.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import accumulate
 
-from mdp_sr.exporters.code import Writer
+from mdp_sr.exporters.writer import Writer
 from mdp_sr.formula.expression import Formula
-from mdp_sr.formula.operators import ATOM
+from mdp_sr.formula.operators import ATOM, COMPARISONS
 from mdp_sr.formula.printer import number_text
 from mdp_sr.runtime import InputError
 
+SIGNS = COMPARISONS | {"eq": "=", "ne": "<>"}
 MAX_LENGTH = 8192
 MAX_NESTING = 64
 _LONGEST_REPEAT = 40
@@ -23,15 +24,16 @@ _HALLEY_STEPS = 3
 class CellWriter(Writer):
     """`names` are cell references. `store(text)` puts a step into a cell of its own and returns that cell."""
 
-    functions = {"sqrt": "SQRT", "log": "LN", "exp": "EXP", "abs": "ABS", "min": "MIN", "max": "MAX"} | {
-        "pow": "POWER",
-        "lambertw": "",
-    }
+    functions = {op: f"{op.upper()}({{}})" for op in ("sqrt", "exp", "abs", "trunc")}
+    functions |= {op: f"{op.upper()}({{}},{{}})" for op in ("min", "max", "mod")}
+    functions |= {"log": "LN({})", "floor": "INT({})", "ceil": "(-INT(-({})))", "pow": "", "lambertw": ""}
+    # AND and OR would work out what is not needed, and may be undefined.
+    functions |= {"and": "IF({}=1,{},0)", "or": "IF({}=1,1,{})", "not": "(1-{})", "where": "IF({}=1,{},{})"}
+    functions |= {op: f"IF({{}}{sign}{{}},1,0)" for op, sign in SIGNS.items()}
     gap = ""
 
-    def __init__(self, names: Mapping[str, str], store: Callable[[str], str]) -> None:
-        super().__init__(names)
-        self._store = store
+    def __init__(self, names: dict[str, str], store: Callable[[str], str]) -> None:
+        self.names, self._store = names, store
 
     def checked(self, node: Formula) -> str:
         return self.text(node, ATOM)

@@ -3,14 +3,16 @@
 Cells are used where names might be: Excel's names ignore letter case, and cannot be r, c, h1 or mu2.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from mdp_sr.exporters import outline
-from mdp_sr.exporters.cells import CellWriter, cell_formula
-from mdp_sr.exporters.outline import Input
+from mdp_sr.exporters.cells import SIGNS, CellWriter, cell_formula
+from mdp_sr.exporters.notes import described, notes
+from mdp_sr.forms.statements import Check, Input
 from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Policy
-from mdp_sr.policy.ranking import Ranking
+from mdp_sr.policy.ranges import with_slack
+from mdp_sr.policy.task_forms import Direct, Ranking
 from mdp_sr.runtime import atomic_path
 
 Cell = str | float | None
@@ -53,28 +55,30 @@ class Sheet:
 
 
 def sheet_of(policy: Policy) -> Sheet:
-    signature = policy.signature
+    signature, task = policy.signature, policy.signature.task
     meanings = [f"the threshold {one_line(key)}. Its inputs go in column B." for key in signature.outputs]
-    for form in (*signature.rankings, *signature.directs):
-        meanings += [f"{name} of the action to take. Fill in the empty input cells." for name in form.actions]
+    for name in task.actions if task else ():
+        meanings.append(f"{name} of the action to take. Fill in the empty input cells.")
     sheet = Sheet(len(meanings))
     for row, meaning in enumerate(meanings, 1):
         sheet.add(f"Cell A{row} is {meaning}")
     sheet.add()
-    needed = outline.inputs_of(policy, policy.formulas)
-    inputs = needed + [item for item in outline.range_inputs(policy) if item not in needed]
+    parts = [*policy.expanded.values(), *map(policy.level, signature.outputs)]
+    needed = signature.inputs(name for part in parts for name in part.names)
+    ranged = (name for text in policy.tested_ranges for name in signature.quantity(text).names)
+    inputs = [*needed, *(item for item in signature.inputs(ranged, checked=False) if item not in needed)]
     cells = {}
     for item in inputs:
-        about = outline.described(signature, item)
+        about = described(signature, item)
         cells[item.name] = sheet.add(
             f"input {item.name}", item.default, *([f"about it: {about}"] if about else [])
         )
     sheet.add()
     writer = CellWriter(cells, sheet.step)
     answers = _levels(policy, needed, sheet, writer)
-    for ranking in signature.rankings:
-        answers += _choice(policy, ranking, sheet, cells)
-    for key, ends in signature.clipped.items():
+    if isinstance(task, Ranking):
+        answers += _choice(policy, task, sheet, cells)
+    for key, ends in task.columns.items() if isinstance(task, Direct) else ():
         low, high = map(writer.number, ends)
         filled = f"COUNT({','.join(cells.values())})={len(cells)}" if cells else "TRUE()"
         clipped = f"MIN(MAX(IFERROR({writer.text(policy.expanded[key])},0),{low}),{high})"
@@ -82,38 +86,46 @@ def sheet_of(policy: Policy) -> Sheet:
     sheet.rows[: len(answers)] = [[answer] for answer in answers]
     if policy.ranges:
         sheet.add("in the tested range", cell_formula(f"IFERROR(AND({range_tests(policy, writer)}),FALSE())"))
-    sheet.add_notes(outline.notes(policy))
+    sheet.add_notes(notes(policy))
     return sheet
 
 
-def _levels(policy: Policy, needed: list[Input], sheet: Sheet, writer: CellWriter) -> list[str]:
+def _levels(policy: Policy, needed: Iterable[Input], sheet: Sheet, writer: CellWriter) -> list[str]:
     if not policy.signature.outputs:
         return []
     tests, answers = [test for item in needed for test in validity(item, writer)], []
     valid = sheet.add("inputs are valid", cell_formula(f"AND({','.join(tests) or 'TRUE()'})"))
-    for key, output in policy.signature.outputs.items():
-        value = writer.text(policy.expanded[key])
-        level = f"-INT(-({value}))" if policy.rounding == "up" else f"INT({value}+0.5)"
-        for op, limit in output.limits.items():
-            level = f"{op.upper()}({level},{writer.text(limit)})"
-        if not policy.signature.has_whole_limits(key):
-            level = f"TRUNC({level})"
-        answers.append(cell_formula(f"IF({valid},{level},NA())"))
-        sheet.add(f"value of {one_line(key)}", cell_formula(f"IF({valid},{value},NA())"))
+    for key in policy.signature.outputs:
+        holds = (
+            f"AND({','.join([valid, *guard_tests(policy.guards[key], writer)])})"
+            if policy.guards[key]
+            else valid
+        )
+        answers.append(cell_formula(f"IF({holds},{writer.text(policy.level(key))},NA())"))
+        sheet.add(
+            f"value of {one_line(key)}", cell_formula(f"IF({holds},{writer.text(policy.expanded[key])},NA())")
+        )
     return answers
 
 
 def validity(item: Input, writer: CellWriter) -> list[str]:
     cell = writer.names[item.name]
-    tests = [f"{cell}{outline.SIGNS[side]}{writer.text(bound)}" for side, bound in item.bounds.items()]
-    return [f"ISNUMBER({cell})", *tests, *[f"{cell}=INT({cell})"] * item.whole]
+    tests = [
+        f"ISNUMBER({cell})",
+        *(f"{cell}{SIGNS[op]}{writer.text(end)}" for op, end in item.bounds.items()),
+    ]
+    return [*tests, f"{cell}=INT({cell})"] if item.whole else tests
+
+
+def guard_tests(guards: Iterable[Check], writer: CellWriter) -> list[str]:
+    return [f"{writer.text(guard.condition)}=1" for guard in guards]
 
 
 def range_tests(policy: Policy, writer: CellWriter) -> str:
     tests = []
-    for quantity, low, high in outline.tested_ranges(policy):
-        text, ends = writer.text(quantity), (low - 1e-9 * abs(low), high + 1e-9 * abs(high))
-        tests += [f"{text}>={ends[0]:.15G}", f"{text}<={ends[1]:.15G}"]
+    for quantity, span in policy.tested_ranges.items():
+        text, (low, high) = writer.text(policy.signature.quantity(quantity)), with_slack(span)
+        tests += [f"{text}>={low:.15G}", f"{text}<={high:.15G}"]
     return ",".join(tests)
 
 
@@ -121,8 +133,8 @@ def _choice(policy: Policy, ranking: Ranking, sheet: Sheet, cells: dict[str, str
     """Add a row for each action, and give the cell that picks each action variable from the best row."""
     from openpyxl.utils import get_column_letter
 
-    formula, actions = policy.expanded[ranking.key], ranking.actions
-    ahead = ranking.used_by(formula)[2]
+    formula, actions = policy.formula, ranking.actions
+    ahead = [name for name in ranking.ahead if name in formula.names]
     columns = {name: get_column_letter(n) for n, name in enumerate([*actions, *ahead], 4)}
     sheet.add("action", "index", "tie-break", *(f"its {n}" for n in actions), *(f"input {n}" for n in ahead))
     first = len(sheet.rows) + 1

@@ -1,16 +1,19 @@
 """A policy as mathematics: LaTeX for a paper, and SymPy objects for algebra."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from mdp_sr.exporters import outline
-from mdp_sr.formula import parse
+from mdp_sr.exporters.notes import features_of, notes
+from mdp_sr.formula import Formula, name, parse
 from mdp_sr.formula.latex import latex_number, symbol, to_latex
+from mdp_sr.formula.logic import TRUE, all_of, domain_of
 from mdp_sr.formula.parts import linked
+from mdp_sr.formula.subscripts import Subscripts
 from mdp_sr.policy import Policy
-
-_ROUNDED = {"up": r"\left\lceil %s \right\rceil", "nearest": r"\left\lfloor %s + \frac{1}{2} \right\rfloor"}
+from mdp_sr.policy.task_forms import Direct, Ranking
+from mdp_sr.runtime import InputError
 
 
 class Symbolic(NamedTuple):
@@ -33,46 +36,70 @@ class Symbolic(NamedTuple):
 
 
 def latex(policy: Policy) -> str:
-    signature, lines = policy.signature, []
+    signature, task, lines = policy.signature, policy.signature.task, []
     # Where one formula holds another, that is the value before rounding, which needs a symbol of its own.
-    held = {name for formula in linked(policy.formulas).values() for name in formula.names}
-    reals = {
-        key: f"{signature.symbol(key)}_real" for key in signature.outputs if key in held - {*signature.names}
+    held = {used for formula in linked(policy.formulas).values() for used in formula.names} - {
+        *signature.names
     }
+    reals = {key: f"{signature.symbol(key)}_real" for key in signature.outputs if key in held}
     book = policy.textbook(reals)
+    where = {real: book.formulas[real] for real in reals.values()} | book.where | features_of(policy)
+    subscripts = Subscripts(signature.each, book.formulas | where, signature.names)
+
+    def written(formula: Formula) -> str:
+        return to_latex(subscripts.on(formula))
+
     for key, output in signature.outputs.items():
-        level = _ROUNDED[policy.rounding] % (
-            symbol(reals[key]) if key in reals else to_latex(book.formulas[key])
-        )
-        for op, limit in output.limits.items():
-            level = rf"\{op}\left( {level}, {to_latex(limit)} \right)"
-        if not signature.has_whole_limits(key):
-            level = rf"\operatorname{{trunc}} {level}"
-        lines.append(f"{symbol(signature.symbol(key))} &= {level}")
-    for ranking in signature.rankings:
-        best = rf"\operatorname*{{arg\,max}}_{{{', '.join(map(symbol, ranking.actions))}}}"
-        lines.append(rf"\text{{action}} &= {best} \left( {to_latex(book.formulas[ranking.key])} \right)")
-    for key, (low, high) in signature.clipped.items():
-        floored = rf"\max\left( {to_latex(book.formulas[key])}, {latex_number(low)} \right)"
-        lines.append(rf"{symbol(key)} &= \min\left( {floored}, {latex_number(high)} \right)")
-    where = {real: book.formulas[real] for real in reals.values()} | book.where | outline.features_of(policy)
-    lines += led_by("where", [f"{symbol(name)} &= {to_latex(part)}" for name, part in where.items()])
-    lines += _ranges("tested for", policy.tested_ranges) + _ranges("trained from", signature.starts)
-    comments = "".join(f"% {note}\n" for note in [*outline.notes(policy), r"It needs \usepackage{amsmath}."])
+        if output.sign:
+            index = to_latex(subscripts.by_queue(key))
+            lines.append(rf"\text{{queue}} &= {_best(output.sign < 0, _among(policy, subscripts))} {index}")
+            lines.append(f"{index} &= {written(book.formulas[key])}")
+        else:
+            level = policy.level(key, name(reals[key]) if key in reals else book.formulas[key])
+            lines.append(
+                f"{symbol(signature.symbol(key))} &= {written(level)}".replace(
+                    r"+ 0.5 \right\rfloor", r"+ \frac{1}{2} \right\rfloor"
+                )
+            )
+    if isinstance(task, Ranking):
+        best = _best(True, ", ".join(map(symbol, task.actions)))
+        lines.append(rf"\text{{action}} &= {best} \left( {written(book.formulas['index'])} \right)")
+    if isinstance(task, Direct):
+        lines += [
+            f"{symbol(key)} &= {written(task.clipped(key, book.formulas[key]))}" for key in task.actions
+        ]
+    lines += _led_by("where", [f"{written(name(key))} &= {written(part)}" for key, part in where.items()])
+    lines += _ranges("tested for", policy.tested_ranges, written) + _ranges(
+        "trained from", signature.starts, written
+    )
+    comments = "".join(f"% {note}\n" for note in [*notes(policy), r"It needs \usepackage{amsmath}."])
     return comments + "\\begin{align*}\n  " + " \\\\\n  ".join(lines) + "\n\\end{align*}\n"
 
 
-def _ranges(lead: str, ranges: Mapping[str, tuple[float, float]]) -> list[str]:
+def _best(highest: bool, among: str) -> str:
+    return rf"\operatorname*{{arg\,{'max' if highest else 'min'}}}_{{{among}}}"
+
+
+def _among(policy: Policy, subscripts: Subscripts) -> str:
+    """The queues that are allowed, as far as that is known."""
+    with suppress(InputError):
+        for offer in policy.decisions[0].offers:
+            if offer.each and offer.allowed != TRUE:
+                return rf"{subscripts.own} \,:\, {to_latex(subscripts.on(offer.allowed))}"
+    return subscripts.own
+
+
+def _ranges(
+    lead: str, ranges: Mapping[str, tuple[float, float]], written: Callable[[Formula], str]
+) -> list[str]:
     lines = []
-    for text, (low, high) in ranges.items():
-        ends = (
-            f"= {latex_number(low)}" if low == high else rf"\in [{latex_number(low)}, {latex_number(high)}]"
-        )
-        lines.append(f"{to_latex(parse(text))} &{ends}")
-    return led_by(lead, lines)
+    for text, span in ranges.items():
+        low, high = map(latex_number, span)
+        lines.append(written(parse(text)) + (f" &= {low}" if low == high else rf" &\in [{low}, {high}]"))
+    return _led_by(lead, lines)
 
 
-def led_by(lead: str, lines: list[str]) -> list[str]:
+def _led_by(lead: str, lines: list[str]) -> list[str]:
     return [rf"\text{{{lead}}} \quad {line}" for line in lines[:1]] + lines[1:]
 
 
@@ -81,24 +108,23 @@ def symbols(policy: Policy) -> Symbolic:
 
     from mdp_sr.formula import symbolic
 
+    signature, task, thresholds, tests = policy.signature, policy.signature.task, {}, []
     # Only abs has another derivative for complex numbers. Plain symbols are easier to use.
     real = any(node.op == "abs" for formula in policy.expanded.values() for node in formula.nodes())
-    to_sympy = partial(symbolic.to_sympy, real=real)
-    signature, thresholds, tests = policy.signature, {}, []
-    values = {key: to_sympy(formula) for key, formula in policy.expanded.items()}
-    for key, output in signature.outputs.items():
-        value = values[key]
-        level = sympy.ceiling(value) if policy.rounding == "up" else sympy.floor(value + sympy.S.Half)
-        for op, limit in output.limits.items():
-            level = getattr(sympy, op.title())(level, to_sympy(limit), evaluate=False)
-        whole = signature.has_whole_limits(key)
-        thresholds[key] = level if whole else sympy.sign(level) * sympy.floor(sympy.Max(level, -level))
-    for key, (low, high) in signature.clipped.items():
-        thresholds[key] = sympy.Min(sympy.Max(values[key], low, evaluate=False), high, evaluate=False)
+    to_sympy = partial(symbolic.to_sympy, real=real, each=signature.each)
+    for key, formula in policy.expanded.items():
+        if isinstance(task, Direct):
+            level = task.clipped(key, formula)
+        elif task or signature.outputs[key].sign:
+            continue
+        else:
+            level = policy.level(key)
+        holds = all_of([*(guard.condition for guard in policy.guards[key]), domain_of(formula)])
+        thresholds[key] = sympy.Piecewise((to_sympy(level), symbolic.to_condition(holds, to_sympy)))
     for text, (low, high) in (policy.tested_ranges or signature.starts).items():
         quantity = to_sympy(signature.quantity(text))
         tests += [quantity >= low, quantity <= high]
-    defaults = {
-        to_sympy(parse(key)): p.default for key, p in signature.parameters.items() if p.default is not None
-    }
+    declared = signature.parameters.items()
+    defaults = {to_sympy(name(key)): p.default for key, p in declared if p.default is not None and not p.each}
+    values = {key: to_sympy(formula) for key, formula in policy.expanded.items()}
     return Symbolic(values, thresholds, sympy.And(*tests) if tests else None, defaults)

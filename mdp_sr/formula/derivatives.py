@@ -54,9 +54,11 @@ def readable_slopes(
     return slope, tidier.shortest(ratios)
 
 
-def quick_slope(formula: Formula, by: str, features: Mapping[str, Formula]) -> Formula:
+def quick_slope(
+    formula: Formula, by: str, features: Mapping[str, Formula], each: Collection[str] = ()
+) -> Formula:
     """The derivative of `readable_slopes`, but never over a common denominator, which takes SymPy seconds."""
-    slopes = (_Rules(by, features, relative, ()).slope(formula) for relative in (True, False))
+    slopes = (_Rules(by, features, relative, each).slope(formula) for relative in (True, False))
     return Tidier(formula, factor=False).shortest(slopes)
 
 
@@ -69,7 +71,7 @@ class _Rules:
         self._by, self._features, self._relative, self._each = by, features, relative, each
 
     def slope(self, node: Formula) -> Formula:
-        if not self._moves(node) or node.op in (*TRUTHS, "floor"):
+        if not self._moves(node) or node.op in (*TRUTHS, "floor", "ceil", "trunc"):
             return ZERO
         if node.op in ("where", "lookup"):
             return call(node.op, node.args[0], *map(self.slope, node.args[1:]))

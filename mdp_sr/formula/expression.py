@@ -117,6 +117,15 @@ class Formula:
     def _repr_latex_(self) -> str:
         return rf"$\displaystyle {to_latex(self)}$"
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> Any:
+        """In a file it is text, which the schema's context reads."""
+        from pydantic_core import core_schema
+
+        return core_schema.with_info_after_validator_function(
+            lambda text, info: info.context(text), core_schema.str_schema()
+        )
+
     def _sympy_(self) -> Any:
         from mdp_sr.formula.symbolic import to_sympy
 

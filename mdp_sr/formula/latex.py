@@ -12,6 +12,7 @@ _GREEK = re.compile(
     "psi|omega|Gamma|Delta|Theta|Lambda|Xi|Pi|Sigma|Upsilon|Phi|Psi|Omega"
 )
 _FUNCTIONS = {"log": r"\ln", "exp": r"\exp", "min": r"\min", "max": r"\max", "lambertw": "W_0"}
+_FUNCTIONS["trunc"] = r"\operatorname{trunc}"
 _RELATIONS = {"lt": "<", "le": r"\le", "eq": "=", "ne": r"\ne", "ge": r"\ge", "gt": ">"}
 _OR, _AND, _RELATION, _SUM, _SIGNED, _PRODUCT, _FRACTION, _POWER, _ATOM = range(9)
 
@@ -80,8 +81,8 @@ def _written(node: Node) -> tuple[str, int]:
         case "where":
             cases = rf"{to_latex(node.args[1])} & {to_latex(first)} \\ {to_latex(last)} & \text{{otherwise}}"
             return rf"\begin{{cases}} {cases} \end{{cases}}", _SUM
-        case "floor":
-            return rf"\left\lfloor {to_latex(first)} \right\rfloor", _ATOM
+        case "floor" | "ceil":
+            return rf"\left\l{node.op} {to_latex(first)} \right\r{node.op}", _ATOM
         case "mod":
             return rf"{_operand(first, _FRACTION)} \bmod {_operand(last, _FRACTION)}", _SUM
         case "lookup":

@@ -53,10 +53,58 @@ def where(condition: Formula, then: Formula, otherwise: Formula) -> Formula:
     return call("where", condition, then, otherwise)
 
 
-def ceiling(formula: Formula) -> Formula:
-    return call("neg", call("floor", call("neg", formula)))
+def without_lookup(place: Formula, *entries: Formula) -> Formula:
+    """A lookup as a search by halves, for a back end that has only `where`."""
+
+    def among(first: int, end: int) -> Formula:
+        if end - first == 1:
+            return call("where", call("eq", place, number(first)), entries[first], call("div", FALSE, FALSE))
+        middle = (first + end) // 2
+        return call("where", call("lt", place, number(middle)), among(first, middle), among(middle, end))
+
+    return among(0, len(entries))
 
 
-def truncated(formula: Formula) -> Formula:
-    """With its fraction cut off."""
-    return where(compared("lt", formula, FALSE), ceiling(formula), call("floor", formula))
+def is_safe(condition: Formula) -> bool:
+    """Whether it compares nothing that could be undefined, short of an overflow."""
+    if condition.op in ("and", "or", "not"):
+        return all(map(is_safe, condition.args))
+    arithmetic = ("name", "number", "add", "sub", "mul", "neg", "floor", "sum")
+    return all(node.op in arithmetic for arg in condition.args for node in arg.nodes())
+
+
+def domain_of(formula: Formula) -> Formula:
+    """Where no root, logarithm, power or divisor is out of its domain. The inner ones come first."""
+    if formula.op in ("where", "lookup", "sum", *TRUTHS) or not formula.args:
+        return TRUE
+    first, last, own = formula.args[0], formula.args[-1], TRUE
+    if formula.op in ("sqrt", "log", "lambertw"):
+        least = call("neg", call("exp", number(-1))) if formula.op == "lambertw" else FALSE
+        own = compared("gt" if formula.op == "log" else "ge", first, least)
+    elif formula.op in ("div", "inv", "mod"):
+        own = truth(last)
+    elif formula.op == "pow" and not (last.op == "number" and last.value.is_integer()):
+        own = any_of(
+            [
+                compared("ge", first, FALSE),
+                FALSE if last.op == "number" else call("eq", last, call("floor", last)),
+            ]
+        )
+    return all_of([*map(domain_of, formula.args), own])
+
+
+def poles_of(formula: Formula) -> list[Formula]:
+    """The parts at whose zeros it may be infinite: the factors of its divisors."""
+
+    def factors(node: Formula) -> list[Formula]:
+        if node.op in ("mul", "neg", "abs", "sqrt", "pow", "div"):
+            return [part for arg in node.args[: 2 if node.op == "mul" else 1] for part in factors(arg)]
+        return [node] if node.names else []
+
+    found = []
+    for node in formula.nodes(("where", "lookup")):
+        if node.op in ("div", "inv"):
+            found += factors(node.args[-1])
+        elif node.op == "pow" and node.args[1].op == "number" and node.args[1].value < 0:
+            found += factors(node.args[0])
+    return list(dict.fromkeys(found))

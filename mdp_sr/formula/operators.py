@@ -52,7 +52,7 @@ OPERATORS = {
 FUNCTIONS = tuple(key for key, operator in OPERATORS.items() if not operator.symbol)
 
 COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}
-TRUTHS = (*COMPARISONS, "and", "or", "not")
+TRUTHS = (*COMPARISONS, "and", "or", "not", "defined")
 """Their value is 1 or 0."""
 ALL_OPERATORS = OPERATORS | {
     **{key: Operator(-1, 2, sign) for key, sign in COMPARISONS.items()},
@@ -61,7 +61,8 @@ ALL_OPERATORS = OPERATORS | {
     "or": Operator(-1, 2, "or"),
     "where": Operator(-1, 3),
     "not": Operator(-1, 1, "not"),
-    "floor": Operator(-1, 1),
+    "defined": Operator(-1, 1),  # Only statements use it, and only on a name.
+    **dict.fromkeys(("floor", "ceil", "trunc"), Operator(-1, 1)),
     "mod": Operator(-1, 2),  # With the sign of the divisor, as in Python.
     "lookup": Operator(-1, 0),  # A position, counted from 0, and then the entries of a table.
     "sum": Operator(-1, 1),  # Over a model's queues.

@@ -17,7 +17,7 @@ _TOKEN = re.compile(
     r"(?P<sign>\*\*|[<>=!]=|\S)"
 )
 _BINARY = {o.symbol: key for key, o in ALL_OPERATORS.items() if o.symbol and o.arity == 2} | {"^": "pow"}
-_FUNCTIONS = [key for key, operator in ALL_OPERATORS.items() if not operator.symbol]
+_FUNCTIONS = [key for key, operator in ALL_OPERATORS.items() if not operator.symbol and key != "defined"]
 _TYPOGRAPHIC = str.maketrans("\N{MINUS SIGN}\N{MULTIPLICATION SIGN}\N{PRIME}", "-*'")
 
 

@@ -22,15 +22,18 @@ _BUILDERS = {
     "log": sympy.log,
     "exp": sympy.exp,
     "abs": sympy.Abs,
-    "min": sympy.Min,
-    "max": sympy.Max,
+    # Comparing the sides takes SymPy long, and seldom settles anything.
+    "min": functools.partial(sympy.Min, evaluate=False),
+    "max": functools.partial(sympy.Max, evaluate=False),
     "lambertw": sympy.LambertW,
     "floor": sympy.floor,
+    "ceil": sympy.ceiling,
+    "trunc": lambda value: sympy.sign(value) * sympy.floor(sympy.Max(value, -value)),
     "mod": sympy.Mod,
     "where": lambda test, then, otherwise: sympy.Piecewise((then, test), (otherwise, True)),
     "lookup": lambda place, *table: sympy.Piecewise(*((v, sympy.Eq(place, k)) for k, v in enumerate(table))),
 }
-_TESTS = {key: getattr(sympy, key.title()) for key in TRUTHS}
+_TESTS = {key: getattr(sympy, key.title()) for key in TRUTHS if key != "defined"}
 QUEUE, QUEUES = sympy.symbols("queue queues", integer=True)
 
 
@@ -49,13 +52,15 @@ def to_sympy(formula: Node, *, real: bool = False, each: Collection[str] = (), d
         term, index = inner(formula.args[0], depth=depth + 1), _index(depth + 1)
         return sympy.Sum(term, (index, 0, QUEUES - 1)) if term.has(index) else QUEUES * term
     if formula.op in TRUTHS:
-        return sympy.Piecewise((1, _test(formula, inner)), (0, True))
+        return sympy.Piecewise((1, to_condition(formula, inner)), (0, True))
+    if formula.op == "number" and formula.value == 0.5:
+        return sympy.S.Half
     if formula.op == "number":
         exact = formula.value.is_integer() and abs(formula.value) < 2**53
         return sympy.Integer(int(formula.value)) if exact else sympy.Float(formula.value)
     arguments = [inner(argument) for argument in formula.args]
     if formula.op == "where":
-        arguments[0] = _test(formula.args[0], inner)
+        arguments[0] = to_condition(formula.args[0], inner)
     if formula.op == "pow" and arguments[1].is_number and abs(arguments[1]) > 64:
         expression = sympy.Pow(*arguments, evaluate=False)  # SymPy would work out all of (9*x)**1e9.
     else:
@@ -69,11 +74,13 @@ def _index(depth: int) -> sympy.Symbol:
     return sympy.Symbol("j" * depth, integer=True) if depth else QUEUE
 
 
-def _test(condition: Node, inner: Callable[[Node], sympy.Expr]) -> sympy.Basic:
+def to_condition(condition: Node, inner: Callable[[Node], sympy.Expr]) -> sympy.Basic:
     if condition.op not in TRUTHS:
         return sympy.Ne(inner(condition), 0)
     is_logic = condition.op not in COMPARISONS
-    return _TESTS[condition.op](*(_test(arg, inner) if is_logic else inner(arg) for arg in condition.args))
+    return _TESTS[condition.op](
+        *(to_condition(arg, inner) if is_logic else inner(arg) for arg in condition.args)
+    )
 
 
 def _is_finite(constant: sympy.Expr) -> bool:

@@ -61,6 +61,8 @@ def without_opcode(key: str, args: list[np.ndarray]) -> np.ndarray:
     first, last = args[0], args[-1]
     if key == "sum":  # In order, as exported code adds. NumPy's own sum pairs its terms.
         return first.cumsum(axis=-1)[..., -1:] if first.ndim else first
+    if key == "defined":
+        return 1.0 - np.isnan(first)
     if key == "lookup":
         is_entry = np.isin(first, np.arange(len(args) - 1))
         place = np.where(is_entry, first + 1, 0).astype(int)
@@ -69,5 +71,5 @@ def without_opcode(key: str, args: list[np.ndarray]) -> np.ndarray:
         if key in ("and", "or", "where"):
             sides = {"and": (last, 0.0), "or": (1.0, last)}.get(key, args[1:])
             return np.where(first, *sides) + 0.0 * first
-        function = {"not": np.logical_not, "floor": np.floor}.get(key) or getattr(operator, key)
+        function = np.logical_not if key == "not" else getattr(operator, key, None) or getattr(np, key)
         return function(*args) + 0.0 * first + 0.0 * last

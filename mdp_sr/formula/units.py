@@ -49,7 +49,7 @@ def unit_of(formula: Formula, units: Mapping[str, Unit]) -> Unit:
         return combine({}, first, -1.0 if formula.op == "inv" else 0.5)
     if formula.op == "pow" and first and not formula.args[1].names:
         return combine({}, first, float(formula.args[1].evaluate({})))
-    if formula.op in ("pow", "log", "exp", "lambertw", "floor"):
+    if formula.op in ("pow", "log", "exp", "lambertw", "floor", "ceil", "trunc"):
         if wrong := next((unit for unit in (first, *rest) if unit), None):
             raise InputError(f"units do not add up: {formula} needs a pure number, got {unit_text(wrong)}")
     elif other := [unit for unit in rest if combine(first, unit, -1.0)]:

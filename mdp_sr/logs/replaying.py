@@ -17,7 +17,7 @@ from mdp_sr.logs.running import Drive, Runner
 from mdp_sr.logs.streams import length_text, streams_of
 from mdp_sr.models import Model
 from mdp_sr.policy.inputs import match_input
-from mdp_sr.policy.threshold_policy import ThresholdPolicy
+from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.runtime import InputError, whole_number
 
 _SHORT = 500

@@ -13,7 +13,7 @@ from mdp_sr.logs.measures import Part, measures_of
 from mdp_sr.logs.moments import BLOCKS, Statistic
 from mdp_sr.logs.streams import length_text
 from mdp_sr.models import Model
-from mdp_sr.policy.threshold_policy import ThresholdPolicy
+from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.runtime import InputError, progress
 from mdp_sr.solver.space import MAX_STATES, Box, box_text, first_box, open_sides, state_count, widened
 

@@ -1,6 +1,8 @@
 """What a model does, as formulas. They come from a run of its methods on symbols, with no sample values."""
 
 import functools
+from collections.abc import Iterator
+from typing import Any
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula.logic import TRUE
@@ -48,6 +50,12 @@ class Description:
     def measures(self) -> tuple[MeasureTerms, ...]:
         return self._recorded("measures").terms
 
+    def choices(self) -> Iterator[tuple[str, list[str]]]:
+        """The names of the actions in the state, and then at each event, even where the code resists."""
+        yield "", [action.name for action in (self._on_arrays("actions"))[1]]
+        for event in (self._on_arrays("events"))[1]:
+            yield event.name, [action.name for action in event.choose]
+
     def assumes(self, method: str) -> Formula:
         """The condition on the parameters under which a method is described: off it, its code raises."""
         return self._recorded(method).assumes
@@ -82,16 +90,23 @@ class Description:
         return found
 
     def _checked(self, method: str, found: Recorded) -> Recorded:
-        fault = found.fault or "its constructor refuses all that were tried"
+        check, real = self._on_arrays(method, found)
+        return found._replace(terms=check.passed(method, found.terms, real))
+
+    def _on_arrays(self, method: str, found: Recorded | None = None) -> tuple[Check, Any]:
+        """On arrays, for an instance that the record covers."""
+        fault = found.fault if found else "the constructor refuses them"
         for instance in [self._instance] if self._instance else some_instances(self._model):
             try:
                 real = (check := Check(instance, self._instance is None)).real(method)
             except Exception as error:  # Such values may make no sense to the model.
                 fault = str(error)
                 continue
-            if check.covers(found):
-                return found._replace(terms=check.passed(method, found.terms, real))
-        raise InputError(f"{method} could be checked on no instance: {fault:.200}")
+            if not found or check.covers(found):
+                return check, real
+        raise InputError(
+            f"the {method} of {self._model.name} ran on none of the instances tried: {fault:.200}"
+        )
 
 
 def describe(subject: type[Model] | Model) -> Description:

@@ -222,6 +222,15 @@ class Model:
             return Symbol(self.expand(formula), REAL, plain=True)
         return float(self._by_queue(formula).flat[0])
 
+    def bounds_of(self, variable: str, reach: int) -> tuple[int, int]:
+        """Its lowest and highest value. An unbounded side ends `reach` past 0, or past the other end."""
+        declared = self.variables[variable]
+        low, high = (
+            None if end is None else int(self.value_of(end)) for end in (declared.low, declared.high)
+        )
+        low = min(high or 0, 0) - reach if low is None else low
+        return low, max(low, 0) + reach if high is None else high
+
     def _by_queue(self, formula: str) -> np.ndarray:
         return self.expand(formula).evaluate(self.values)
 

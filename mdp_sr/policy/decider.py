@@ -1,17 +1,29 @@
-"""From parameters and states to actions: by a decision's steps, or else from the solver's own table."""
+"""From parameters and states to actions, by a decision's statements.
 
-import functools
-from collections.abc import Callable, Iterable
+Where a model's conditions could not be written down, its code gives their values for the same statements.
+"""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_sr.formula import Formula
-from mdp_sr.policy.base import Policy
-from mdp_sr.policy.decisions import Decision, default_of
-from mdp_sr.policy.stepping import Chosen, Columns, by_steps, holds, point_at
-from mdp_sr.policy.steps import Plan
+from mdp_sr.forms.running import Outcome, run
+from mdp_sr.forms.statements import Function, Result
+from mdp_sr.formula import call, name, number
+from mdp_sr.formula.logic import FALSE
+from mdp_sr.models import Model
+from mdp_sr.models.describing.checking import on_arrays
+from mdp_sr.policy.decisions import Decision, Offer, default_of
+from mdp_sr.policy.inputs import queue_count, whole_numbers
+from mdp_sr.policy.lowering import Lowering
+from mdp_sr.policy.words import point_in_words
 from mdp_sr.runtime import InputError, match_name
+
+Values = Mapping[str, np.ndarray]
+"""[point, queue] by name. Without queues, the second axis is 1 long."""
+_HIDDEN_REACH = 32
 
 
 class Choice(NamedTuple):
@@ -22,119 +34,126 @@ class Choice(NamedTuple):
 
 
 class Decider:
-    """`levels_at` gives a formula's levels at some points, with NaN where it is undefined."""
+    def __init__(self, lowering: Lowering, decisions: Sequence[Decision], model: type[Model] | None) -> None:
+        self._lowering, self._signature, self._model = lowering, lowering.signature, model
+        self.decisions, self.functions = decisions, lowering.of_decisions(decisions)
 
-    def __init__(self, policy: Policy, levels_at: Callable[[str, Columns], np.ndarray]) -> None:
-        self.policy, self.levels_at, self.decisions = policy, levels_at, policy.decisions
-        self.plans: list[tuple[Plan, list[str]] | str] = []
-        """For each decision, its plan and the inputs of that, or why it has none."""
-        for decision in self.decisions:
-            try:
-                plan = Plan(decision, policy.signature)
-                self.plans.append((plan, plan.inputs(policy.expanded)))
-            except InputError as error:
-                self.plans.append(str(error))
+    def action(self, event: Any, given: Mapping[str, np.ndarray]) -> Any:
+        """`given` holds arrays of one shape. That is the result's too, but for a last axis over queues."""
+        place = self._place_of(event)
+        function, shape = self.functions[place], next((array.shape for array in given.values()), ())
+        _require((item.name for item in function.inputs), given)
+        width = queue_count(self._signature, given) if self._signature.each else 1
+        shape = shape[:-1] if self._signature.each else shape
+        values, points = {key: array.reshape(-1, width) for key, array in given.items()}, int(np.prod(shape))
+        outcome = None if function.fault else run(function, values, points)
+        faults = [function.fault] if outcome is None else dict.fromkeys(outcome.faults)
+        unknown = function.fault or next((f for f in faults if f.startswith(("the actions", "the cond"))), "")
+        if outcome is None or unknown:
+            if not self._model:
+                raise InputError(f"{unknown}, so decide needs the model: give it with model= or --model")
+            outcome, function = self._by_model(self._model, place, values, points)
+        if (failed := np.flatnonzero(outcome.faults != "")).size:
+            raise InputError(
+                f"{outcome.faults[failed[0]]} at {self._point(values, failed[0])}: use other values"
+            )
+        action = outcome.actions.astype(str).reshape(shape) if shape else outcome.actions[0]
+        if function.result is Result.ACTION:
+            return action
+        argument = np.ma.masked_array(whole_numbers(outcome.values[:, 0]))
+        return Choice(action, argument.reshape(shape) if shape else argument.tolist()[0])
 
-    def action(self, event: Any, given: Columns) -> Any:
-        """`given` holds arrays of one shape, which is that of the result."""
-        shape = next((array.shape for array in given.values()), ())
-        values = {key: array.ravel() for key, array in given.items()}
-        return as_actions(self._chosen(place_of(event, self.decisions), values, int(np.prod(shape))), shape)
-
-    def _chosen(self, place: int, values: Columns, size: int) -> Chosen:
-        if isinstance(found := self.plans[place], str):
-            why = found
-        else:
-            plan, inputs = found
-            require(inputs, values)
-            if holds(plan.decision.assumes, values, np.ones(size, bool)).all():
-                return by_steps(plan, values, {key: self.levels_at(key, values) for key in plan.levels}, size)
-            why = f"the actions are known only where {plan.decision.assumes}"
-        if not self.policy.has_model:
-            raise InputError(f"{why}, so decide needs the model: give it with model= or --model")
-        return self._by_solver(self.policy.load_model(), place, values, size)
-
-    def _by_solver(self, model: Any, place: int, values: Columns, size: int) -> Chosen:
-        policy, visible = self.policy, list(self.policy.signature.variables)
-        require([*model.parameters, *visible], values)
-        # The box must hold the states, and any state that an argument may stand for, well inside.
-        outputs = policy.signature.outputs
-        far = [self.levels_at(key, values) for key in outputs if outputs[key].direction == "argument"]
-        reach = np.nan_to_num(np.abs([*far, *(values[key] for key in visible)])).max(axis=0)
-        points = np.column_stack(
-            [np.ceil(np.log2(2 * reach + 16)), *(values[key] for key in model.parameters)]
+    def _place_of(self, event: Any) -> int:
+        events = [decision.event for decision in self.decisions]
+        if event:
+            return events.index(match_name(str(event), filter(None, events), "event with a decision"))
+        if default := default_of(self.decisions):
+            return events.index(default.event)
+        raise InputError(
+            f"there are decisions at {', '.join(events)}: name one, as in decide({events[0]!r}, ...)"
         )
-        distinct, groups = np.unique(points, axis=0, return_inverse=True)
-        names, arguments, has_argument = np.empty(size, object), np.full(size, np.nan), False
-        for group, (doublings, *point) in enumerate(distinct.tolist()):
-            rule = tuple(policy.expanded.items())
-            controls, table = _table(model, tuple(point), 2 ** int(doublings), rule, policy.rounding)
-            problem, space, rows = controls.problem, controls.space, groups.ravel() == group
-            decision = sorted({form.decision for form in controls.forms.values()})[place]
-            states = sum((values[k][rows].astype(int) - space.axes[k].low) * space.stride[k] for k in visible)
-            unseen = np.flatnonzero(np.all([space.values[k] == space.axes[k].low for k in visible], axis=0))
-            cells = np.add.outer(states, unseen)
-            # Where an event cannot happen, the table holds no decision.
-            arises = problem.tables.rate[decision - 1, cells] > 0 if decision else cells >= 0
-            options, seen = table[decision, cells], {key: values[key][rows] for key in visible}
-            option = np.where(arises, options, -1).max(axis=1)
-            if (option < 0).any():
-                where = point_at(seen, option < 0)
-                raise InputError(f"the event cannot happen at {where}: give a state in which it can")
-            if (unclear := (arises & (options != option[:, None])).any(axis=1)).any():
-                hidden = " or ".join(key for key in model.variables if key not in visible)
-                raise InputError(
-                    f"at {point_at(seen, unclear)} the action depends on {hidden}, which is hidden: "
-                    "make it visible"
-                )
-            names[rows] = np.array(problem.names)[option]
-            arguments[rows] = np.array(problem.arguments, float)[option]
-            has_argument |= any(problem.arguments[o] is not None for o in problem.options_of(decision))
-        return names.astype(str), arguments if has_argument else None
+
+    def _point(self, values: Values, row: int) -> str:
+        each = self._signature.each
+        return point_in_words(
+            {key: array[row, : None if key in each else 1] for key, array in values.items()}
+        )
+
+    def _by_model(
+        self, model: type[Model], place: int, values: Values, points: int
+    ) -> tuple[Outcome, Function]:
+        """The model's code runs once for each set of parameters."""
+        _require([*model.parameters, *self._signature.variables], values)
+        table = np.hstack([np.zeros((points, 1)), *(values[key] for key in model.parameters)])
+        groups = np.unique(table, axis=0, return_inverse=True)[1].ravel()
+        found = Outcome(np.empty(points, object), np.empty((points, 1)), np.empty(points, object))
+        function = self.functions[place]
+        for rows in (np.flatnonzero(groups == group) for group in np.unique(groups)):
+            own = {key: array[rows] for key, array in values.items()}
+            point = {key: own[key][0] if p.each else own[key][0, 0] for key, p in model.parameters.items()}
+            outcome, function = self._on_instance(model(**point), place, own, rows.size)
+            found.actions[rows], found.values[rows, 0] = outcome.actions, outcome.values[:, 0]
+            found.faults[rows] = outcome.faults
+        return found, function
+
+    def _on_instance(
+        self, instance: Model, place: int, values: Values, points: int
+    ) -> tuple[Outcome, Function]:
+        """Each point is tried with every value of the hidden variables, and they must agree."""
+        states, tries = self._states(instance, values, points)
+        choices, arises = self._choices(instance, place, states)
+        given = {key: np.repeat(array, tries, axis=0) for key, array in values.items()}
+        ranked = {part.action for part in self._signature.outputs.values() if part.sign}
+        offers = []
+        for position, choice in enumerate(choices):
+            each, has_argument = choice.name in ranked, choice.argument is not None
+            key = "<allowed>" if each else f"<allowed {position}>"
+            given[key] = np.column_stack([given.get(key, np.empty((points * tries, 0))), choice.allowed[:-2]])
+            argument = number(choice.argument[0]) if has_argument and not each else None
+            offers.append(
+                Offer(choice.name, call("ne", name(key), FALSE), has_argument, argument, argument, each)
+            )
+        function = self._lowering.of_decision(Decision(offers=tuple(dict.fromkeys(offers))))
+        if function.fault:
+            raise InputError(function.fault)
+        outcome, arises = run(function, given, points * tries), arises[:-2].reshape(points, tries)
+        first = Outcome(*(part[tries * np.arange(points) + arises.argmax(axis=1)] for part in outcome))
+        differs = outcome.actions.reshape(points, tries) != first.actions[:, None]
+        differs |= np.nan_to_num(outcome.values[:, 0].reshape(points, tries) - first.values[:, :1]) != 0
+        hidden = " or ".join(key for key, variable in instance.variables.items() if variable.hidden)
+        first.faults[(differs & arises).any(axis=1)] = f"the action depends on {hidden}, which is hidden,"
+        first.faults[~arises.any(axis=1)] = "the event cannot happen"
+        return first, function
+
+    def _states(self, instance: Model, values: Values, points: int) -> tuple[dict[str, np.ndarray], int]:
+        """The lowest and the highest state follow, since the code may take bounds from the arrays."""
+        lowering, visible = self._lowering, self._signature.variables
+        levels = [self._signature.written_out(f).evaluate(values) for f in lowering.formulas.values()]
+        reach = np.abs(np.nan_to_num([*levels, *(values[key] for key in visible)])).max(initial=0)
+        far = int(min(2 * reach + 64, 1e5))
+        ends = {key: instance.bounds_of(key, far) for key in instance.variables}
+        hidden = {k: instance.bounds_of(k, _HIDDEN_REACH) for k, v in instance.variables.items() if v.hidden}
+        grid = np.array([*itertools.product(*(range(low, high + 1) for low, high in hidden.values()))])
+        columns = {key: np.tile(column, points) for key, column in zip(hidden, grid.T, strict=True)}
+        for key in ends.keys() - hidden.keys():
+            stem, _, queue = key.rstrip("]").partition("[")
+            columns[key] = np.repeat(values[stem][:, int(queue or 0)], len(grid))
+        return {key: np.append(columns[key], ends[key]).astype(np.int64) for key in ends}, len(grid)
+
+    def _choices(self, instance: Model, place: int, states: Values) -> tuple[Sequence[Any], np.ndarray]:
+        """The actions of the decision, and the states in which it arises."""
+        try:
+            if not self.decisions[place].event:
+                return on_arrays(instance, states, "actions"), np.ones(len(next(iter(states.values()))), bool)
+            events = on_arrays(instance, states, "events")
+        except Exception as error:  # It is the user's code.
+            raise InputError(f"{instance!r}: {type(error).__name__}: {error}") from error
+        ruled = {part.action for part in self._signature.outputs.values()}
+        deciding = [event for event in events if any(choice.name in ruled for choice in event.choose)]
+        event = deciding[place - (not self.decisions[0].event)]
+        return event.choose, event.when & (event.rate > 0)
 
 
-def as_actions(chosen: Chosen, shape: tuple[int, ...]) -> Any:
-    """What `decide` returns."""
-    names, arguments = chosen
-    action = names.reshape(shape) if shape else str(names[0])
-    if arguments is None:
-        return action
-    none, whole = np.isnan(arguments), np.nan_to_num(arguments).clip(-(2.0**62), 2.0**62).astype(np.int64)
-    if shape:
-        return Choice(action, np.ma.masked_array(whole, none).reshape(shape))
-    return Choice(action, None if none[0] else int(whole[0]))
-
-
-def place_of(event: Any, decisions: tuple[Decision, ...]) -> int:
-    events = [decision.event for decision in decisions]
-    if event:
-        return events.index(match_name(str(event), filter(None, events), "event with a decision"))
-    if default := default_of(decisions):
-        return events.index(default.event)
-    raise InputError(
-        f"there are decisions at {', '.join(events)}: name one, as in decide({events[0]!r}, ...)"
-    )
-
-
-def require(names: Iterable[str], values: Columns) -> None:
+def _require(names: Iterable[str], values: Mapping[str, np.ndarray]) -> None:
     if missing := [key for key in names if key not in values]:
         raise InputError(f"decide needs {', '.join(missing)}: add {missing[0]}=VALUE")
-
-
-@functools.lru_cache(maxsize=8)
-def _table(
-    model: Any,
-    point: tuple[float, ...],
-    reach: int,
-    rule: tuple[tuple[str, Formula], ...],
-    rounding: str,
-) -> tuple[Any, np.ndarray]:
-    """The Controls of an instance, and their table of decisions. Only this way to decide loads the solver."""
-    from mdp_sr.forms.controls import Controls
-    from mdp_sr.solver.space import first_box, open_sides, widened
-
-    instance = model(**dict(zip(model.parameters, point, strict=True)))
-    box = first_box(instance)
-    starts = {axis.name: abs(axis.start) for axis in box}
-    controls = Controls(instance, widened(box, {side: reach + starts[side[0]] for side in open_sides(box)}))
-    return controls, controls.decisions(controls.levels_of(dict(rule), rounding))

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from mdp_sr.policy.base import Policy, require_policy
 from mdp_sr.policy.front import FrontRow
+from mdp_sr.policy.policy import Policy, ThresholdPolicy, require_policy
 from mdp_sr.policy.signature import Signature
-from mdp_sr.policy.threshold_policy import ThresholdPolicy
 from mdp_sr.runtime import InputError
 
 
@@ -30,4 +29,6 @@ def policy_of(source: Any) -> Policy:
     while key in source._names:
         key += "_"
     rows = tuple(_LossRow({key: row.formula}, error=row.loss) for row in source.front_.itertuples())
-    return ThresholdPolicy(None, {key: source.formula_}, Signature.of_table(source._names, key), front=rows)
+    return ThresholdPolicy(
+        None, {key: source.formula_}, Signature.of_table(source._names, key), front_rows=rows
+    )

@@ -1,8 +1,11 @@
 """The front: the best formulas of each size, and how they did."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import AfterValidator
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula.constants import fitted_constants
@@ -10,7 +13,17 @@ from mdp_sr.formula.parts import linked
 
 STATISTICS = ("median", "p95", "mean", "max")
 OF_LIMITS = ("missed", "worst_miss", "safety_cost")
-Summary = Annotated[dict[str, float], STATISTICS, OF_LIMITS]
+
+
+def _completed(figures: Any) -> dict[str, float]:
+    """JSON has no infinity, so null stands for it."""
+    return {key: math.inf if v is None else v for key, v in (dict.fromkeys(STATISTICS) | figures).items()}
+
+
+if TYPE_CHECKING:
+    Summary = dict[str, float]
+else:
+    Summary = Annotated[dict[Literal[STATISTICS + OF_LIMITS], float | None], AfterValidator(_completed)]
 """Of E_r, in per cent. Under a limit also, in per cent: the instances that miss it, how far past its bound
 the worst of them is, and the mean E_r of those that keep it."""
 
@@ -113,12 +126,13 @@ class Far:
         return replace(self, baselines={key: er for key, er in self.baselines.items() if key != baseline})
 
 
-class CurvePoint(NamedTuple):
+@dataclass(frozen=True)
+class CurvePoint:
     """The leading formula, after a search had played so many episodes and steps."""
 
     plays: int
     steps: int
-    formula: Formula | list | tuple
+    formula: Any
     """Several, for a direct policy with several action variables."""
     score: float
     stderr: float

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from mdp_sr.forms.statements import Check
 from mdp_sr.formula import Formula
 from mdp_sr.formula.names import heading_name
-from mdp_sr.policy.signature import Signature
+from mdp_sr.policy.declared import Declared
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 
 MAX_POINTS = 20_000_000
@@ -29,7 +30,7 @@ def _spelled(given: str, known: list[str]) -> str:
     return name if name.casefold() in map(str.casefold, known) else given
 
 
-def queue_count(signature: Signature, values: Mapping[str, np.ndarray]) -> int:
+def queue_count(signature: Declared, values: Mapping[str, np.ndarray]) -> int:
     """Of the values of `Inputs`."""
     shape = next((array.shape for array in values.values()), ())
     if not shape or shape[-1] < 2:
@@ -38,13 +39,19 @@ def queue_count(signature: Signature, values: Mapping[str, np.ndarray]) -> int:
     return shape[-1]
 
 
+def whole_numbers(values: np.ndarray) -> np.ndarray:
+    """As integers, masked where there is none."""
+    whole = np.clip(np.nan_to_num(values), -(2.0**62), 2.0**62).astype(np.int64)
+    return np.ma.masked_array(whole, np.isnan(values)) if np.isnan(values).any() else whole
+
+
 class Inputs:
     """Parameters and state variables as arrays of one shape, with defaults filled in.
 
     If the model has queues, the last axis runs over them.
     """
 
-    def __init__(self, signature: Signature, table: Any, named: Mapping[str, Any]) -> None:
+    def __init__(self, signature: Declared, table: Any, named: Mapping[str, Any]) -> None:
         self.signature = signature
         known = [*signature.parameters, *signature.variables]
         given = {} if table is None else {str(key): table[key] for key in table}
@@ -102,29 +109,43 @@ class Inputs:
                 }
         return point
 
-    def evaluate(self, formula: Formula, point: Mapping[str, np.ndarray], what: str) -> np.ndarray:
+    def evaluate(
+        self, formula: Formula, point: Mapping[str, np.ndarray], what: str, guards: Iterable[Check] = ()
+    ) -> np.ndarray:
         """Over the states that `covering` added it may have gaps, since some states offer no choice."""
-        if missing := [key for key in formula.names if key not in point]:
-            raise InputError(f"{what} needs {', '.join(missing)}: add {missing[0]}=VALUE")
-        totals, added = {}, (..., *[None] * (len(point) - len(self.values)))
-        for total in formula.totals:  # The queues' axis lies before those that were added.
-            if unknown := [key for key in total.names if key not in self.values]:
-                raise InputError(f"{what} needs {', '.join(unknown)}: add {unknown[0]}=VALUE")
+        added = len(point) - len(self.values)
+        known = dict(point)
+        for total in (total for part in (formula, *(g.condition for g in guards)) for total in part.totals):
+            self._require(total, self.values, what)
             queue_count(self.signature, self.values)
-            totals[str(total)] = total.evaluate(self.values)[added]
-        result = formula.evaluate({**point, **totals})
-        if (undefined := np.isnan(result)).any():
+            # The axis of the queues lies before those that were added.
+            known[str(total)] = total.evaluate(self.values)[(..., *[None] * added)]
+        self._require(formula, point, what)
+        result = formula.evaluate(known)
+        failures = [(guard.condition.evaluate(known) != 1, guard.fault, 0) for guard in guards]
+        by_queue = bool(self.signature.each) and result.ndim > added
+        for failed, cause, axes in [
+            *failures,
+            (np.isnan(result), f"{what}, {formula}, is undefined", by_queue),
+        ]:
+            if not failed.any():
+                continue
             where = (
-                f"{key}={np.broadcast_to(point[key], result.shape)[undefined][0]:g}" for key in formula.names
+                f"{key}={np.broadcast_to(point[key], failed.shape)[failed][0]:g}" for key in formula.names
             )
-            fault = f"{what}, {formula}, is undefined at {', '.join(where) or 'every point'}"
-            by_queue = bool(self.signature.each) and result.ndim > len(point) - len(self.values)
-            if undefined.all(axis=tuple(range(len(self.values) - len(point) - by_queue, 0))).any():
+            fault = f"{cause} at {', '.join(where) or 'every point'}"
+            if failed.all(axis=tuple(range(-added - axes, 0))).any():
                 raise InputError(f"{fault}: use other values")
             gap = "a queue has no index" if by_queue else "the curve has a gap"
             message = f"{fault}, so {gap}; that does no harm only where there is no choice"
             warnings.warn(message, MdpSrWarning, stacklevel=3)
+            result = np.where(failed, np.nan, result)
         return result
+
+    @staticmethod
+    def _require(formula: Formula, point: Mapping[str, np.ndarray], what: str) -> None:
+        if missing := [key for key in formula.names if key not in point]:
+            raise InputError(f"{what} needs {', '.join(missing)}: add {missing[0]}=VALUE")
 
     def _numbers(self, key: str, given: Any) -> np.ndarray:
         if modes := key in self.signature.variables and self.signature.variables[key].modes:

@@ -1,37 +1,51 @@
-"""The policy file: JSON that is checked field by field, and never run."""
+"""The policy file: JSON that is checked against a schema, and never run."""
 
+import functools
 import json
 import math
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field, is_dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from mdp_sr.formula import Formula
+from mdp_sr.formula import Formula, parse
+from mdp_sr.formula.logic import FALSE, TRUE
+from mdp_sr.formula.names import one_line
 from mdp_sr.formula.units import parse_unit
-from mdp_sr.models import Parameter
-from mdp_sr.policy.conditions import Condition
-from mdp_sr.policy.coverage import Coverage
-from mdp_sr.policy.decisions import Decision
+from mdp_sr.models import BUILT_IN, Parameter
+from mdp_sr.policy.decisions import Decision, Offer
+from mdp_sr.policy.declared import Variable
 from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary
-from mdp_sr.policy.ranking import Ranking
-from mdp_sr.policy.signature import Episodes, Output, Variable
-from mdp_sr.policy.task_form import TaskForm
-from mdp_sr.policy.typed_json import typed
-from mdp_sr.runtime import InputError, read_json, write_json
+from mdp_sr.policy.model_forms import Output
+from mdp_sr.policy.ranges import Ranges
+from mdp_sr.policy.region import Region
+from mdp_sr.policy.signature import Signature
+from mdp_sr.policy.task_forms import Direct, Episodes, Ranking
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name, read_json, write_json
 from mdp_sr.runtime.files import plain
 
 FORMAT = 1
 MAX_ROWS = 1000
-Loaded = TypeVar("Loaded")
+ROUNDINGS = ("nearest", "up")
+_TASK_FORMS = {form.kind: form for form in (Ranking, Direct)}
+KINDS = ("threshold", *_TASK_FORMS)
+_FREE = ("design", "provenance", "search")
+"""Records of a run, which are kept as they are."""
+_CONDITIONS = {"always": TRUE, "never": FALSE}
 
 
 @dataclass
 class PolicyFile:
     """The schema: every key that a file may have. A policy writes those that it has."""
 
+    __pydantic_config__ = ConfigDict(strict=True, extra="forbid")
+
+    kind: str
     formulas: dict[str, Formula]
     model: str | None = None
     rounding: str = "nearest"
@@ -51,23 +65,24 @@ class PolicyFile:
 
     # How they did on a model.
     er: Summary | None = None
-    baselines: dict[str, Summary | None] = field(default_factory=dict)
+    baselines: dict[str, Summary] = field(default_factory=dict)
     all_seeing: Summary | None = None
     far: Far | None = None
-    ranges: dict[str, list[float]] = field(default_factory=dict)
-    coverage: Coverage | None = None
+    ranges: Ranges = field(default_factory=dict)
+    region: Region | None = None
     design: dict | None = None
-    test_instances: dict[str, list[float | list]] = field(default_factory=dict)
+    test_instances: dict[str, list[int | float | list[int | float]]] = field(default_factory=dict)
     provenance: dict = field(default_factory=dict)
 
     # How they did on a simulator.
-    training_box: dict[str, list[float]] = field(default_factory=dict)
-    discount: float | None = None
-    horizon: int | None = None
+    training_box: Ranges = field(default_factory=dict)
+    discount: float = 0.0
+    horizon: int = 0
     learning_curve: tuple[CurvePoint, ...] = ()
     search: dict = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
+    def fields(self) -> dict[str, Any]:
+        """Those of its Policy. InputError if they do not fit together."""
         if not (self.model or "").isprintable():
             raise InputError(f"model must be one line of printable text, got {self.model!r:.40}")
         if (rows := max(len(self.front), len(self.learning_curve), len(self.decisions))) > MAX_ROWS:
@@ -75,28 +90,52 @@ class PolicyFile:
         for key, columns in (("actions", self.actions), ("test_instances", self.test_instances)):
             if len({len(column) for column in columns.values()}) > 1:
                 raise InputError(f"the columns of {key} differ in length: save the policy again")
+        signature = self._of_task() if self.kind in _TASK_FORMS else self._of_model()
+        regions = [self.region.ranges, self.region.far_ranges] if self.region else []
+        for text, ends in (
+            item for spans in (self.ranges, self.training_box, *regions) for item in spans.items()
+        ):
+            if ends[0] > ends[1] or not {*parse(text).names} <= set(signature.names):
+                raise InputError(f"the range of {text!r:.60} must be [lowest, highest], of known names")
         for key, column in self.test_instances.items():
-            each = key in self.parameters and self.parameters[key].each
-            typed(column, list[list[float]] if each else list[float], f"test_instances.{key:.40}")
-        for text, ends in (*self.ranges.items(), *self.training_box.items()):
-            if len(ends) != 2 or ends[0] > ends[1]:
-                raise InputError(f"the range of {text!r:.60} must be [lowest, highest], got {ends!r:.60}")
+            if any(isinstance(cell, list) != (key in signature.each) for cell in column):
+                raise InputError(f"test_instances.{one_line(key):.40} mixes up lists and numbers")
+        curve = self.learning_curve if (task := signature.task) else ()
+        return {
+            **{key: getattr(self, key) for key in ("model", "er", "baselines", "ranges", "design", "far")},
+            "formulas": signature.read(self.formulas),
+            "signature": signature,
+            "rounding": match_name(self.rounding, ROUNDINGS, "rounding"),
+            "front_rows": tuple(replace(row, formulas=signature.read(row.formulas)) for row in self.front),
+            "curve": tuple(replace(point, formula=task.read(point.formula)) for point in curve if task),
+            "test_instances": self.test_instances or None,
+            "provenance": self.search if task else self.provenance,
+            "all_seeing": self.all_seeing,
+            "saved_region": self.region,
+        }
 
-    def form(self, kind: type[TaskForm]) -> TaskForm:
-        if not (self.states and self.actions):
-            raise InputError("states or actions is missing: save the policy again")
-        return kind(self.states, tuple(self.actions), np.array(list(self.actions.values()), float))
+    def _of_model(self) -> Signature:
+        if not self.thresholds:  # A file written by hand for a built-in model needs only its formulas.
+            return Signature.of_model(BUILT_IN[match_name(self.model or "", BUILT_IN, "model")])
+        for parameter in self.parameters.values():
+            parse_unit(parameter.unit)
+        declared = self.parameters, self.variables, self.features, self.thresholds
+        (signature := Signature(*declared, self.makes_sense_if, self.subject_to, self.decisions)).check()
+        return signature
 
-    def episodes(self) -> Episodes:
-        box, discount, horizon = self.training_box, self.discount, self.horizon
-        if not set(self.states) <= set(box):
-            raise InputError("training_box must hold [low, high] for each state variable")
-        if not (discount and 0 < discount <= 1 and horizon and horizon > 0):
+    def _of_task(self) -> Signature:
+        if not (self.model and self.states and self.actions and set(self.states) <= set(self.training_box)):
             raise InputError(
-                f"discount must be in (0, 1] and horizon at least 1, got {discount} and {horizon}"
+                "model, states, actions or a part of training_box is missing: save the policy again"
             )
-        starts = {key: (float(box[key][0]), float(box[key][1])) for key in self.states}
-        return Episodes(starts, float(discount), horizon)
+        if any(None in (row.score, row.stderr) for row in self.front):
+            raise InputError("a score or stderr of the front is missing: save the policy again")
+        if not (0 < self.discount <= 1 and self.horizon > 0):
+            found = f"{self.discount} and {self.horizon}"
+            raise InputError(f"discount must be in (0, 1] and horizon at least 1, got {found}")
+        form = _TASK_FORMS[self.kind](self.states, tuple(self.actions), np.array([*self.actions.values()]))
+        starts = {key: self.training_box[key] for key in self.states}
+        return Signature.of_task(form, Episodes(starts, self.discount, self.horizon, self.space_order))
 
 
 def write_policy(path: str | Path, content: Mapping[str, Any]) -> None:
@@ -104,47 +143,99 @@ def write_policy(path: str | Path, content: Mapping[str, Any]) -> None:
 
 
 def _stored(value: Any) -> Any:
-    if isinstance(value, Formula | Condition):
+    if isinstance(value, Formula):
         return str(value)
     if not is_dataclass(value):
         return plain(value)
     fields = {key: item for key, item in vars(value).items() if key != "each" or item}
     if isinstance(value, Parameter):
-        _drop(fields, "range", "log")
+        del fields["range"], fields["log"]
         fields["positive"] = value.at_least is None
+    if isinstance(value, Offer | Decision):
+        key = "allowed" if isinstance(value, Offer) else "assumes"
+        fields[key] = next((word for word, known in _CONDITIONS.items() if known == fields[key]), fields[key])
     return fields
 
 
-def read_policy(path: str | Path, kinds: Mapping[str, Callable[[PolicyFile], Loaded]]) -> Loaded:
-    """The file, checked and handed to what `kinds` has for its kind."""
+def read_policy(path: str | Path, kinds: tuple[str, ...] = KINDS) -> dict[str, Any]:
+    """The fields of the Policy in a file, which must be of one of these kinds."""
     data = read_json(path)
     try:
-        if (version := typed(data.get("format"), int, "format")) != FORMAT:
-            raise InputError(f"it has format {version}, and this release reads {FORMAT}: upgrade mdp-sr")
-        if (kind := typed(data.get("kind"), str, "kind")) not in kinds:
-            raise InputError(f"it is of kind {kind!r:.40}: give a policy of kind {' or '.join(kinds)}")
-        for row in typed(data.get("front"), list[dict] | None, "front") or []:
-            row.setdefault("formulas", {Ranking.key: row.pop("formula", None)})
-            _drop(row, "size", "length")
-        declared = typed(data.get("parameters"), dict[str, dict] | None, "parameters") or {}
-        positive = {name: fields.pop("positive", None) for name, fields in declared.items()}
-        _drop(data, "format", "kind", "lookahead")
-        file = typed(data, PolicyFile)
-        for name, parameter in file.parameters.items():
-            file.parameters[name] = _bounded(parameter, positive[name])
-        return kinds[kind](file)
+        if (version := data.pop("format", None)) != FORMAT or type(version) is not int:
+            fix = "upgrade mdp-sr" if type(version) is int else "is this a policy file?"
+            raise InputError(f"it has format {version!r:.40}, and this release reads {FORMAT}: {fix}")
+        if data.get("kind") not in kinds:
+            raise InputError(
+                f"it is of kind {data.get('kind')!r:.40}: give a policy of kind {' or '.join(kinds)}"
+            )
+        return _validated(_upgraded(data)).fields()
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _drop(data: dict[str, Any], *keys: str) -> None:
-    """Keys that have been read, or follow from the formulas."""
-    for key in keys:
-        data.pop(key, None)
+def _upgraded(data: dict[str, Any]) -> dict[str, Any]:
+    """From format 1, in any of the ways in which releases have written it, to what the schema says."""
+    data = {key: value if key in _FREE and value else _without_nulls(value) for key, value in data.items()}
+    for row in _records(data.get("front")):
+        row.setdefault("formulas", {"index": row.pop("formula", None)})
+        row.pop("size", None), row.pop("length", None)
+    for parameter in _records(data.get("parameters")):
+        if parameter.pop("positive", False):
+            parameter.pop("at_least", None)
+        else:
+            parameter.setdefault("at_least", -math.inf)
+    for decision in _records(data.get("decisions")):
+        for record, key in (
+            (decision, "assumes"),
+            *((offer, "allowed") for offer in _records(decision.get("offers"))),
+        ):
+            if record.get(key) in (*_CONDITIONS,):
+                record[key] = str(_CONDITIONS[record[key]])
+    return {
+        key: value
+        for key, value in data.items()
+        if value is not None and key not in ("lookahead", "coverage")
+    }
 
 
-def _bounded(parameter: Parameter, positive: Any) -> Parameter:
-    """In a file, a null `at_least` is minus infinity, so a positive parameter says that it is."""
-    parse_unit(parameter.unit)
-    lowest = -math.inf if parameter.at_least is None else parameter.at_least
-    return replace(parameter, at_least=None if typed(positive, bool | None, "positive") else lowest)
+def _records(parts: Any) -> list[dict[str, Any]]:
+    parts = parts.values() if isinstance(parts, dict) else parts if isinstance(parts, list) else ()
+    return [part for part in parts if isinstance(part, dict)]
+
+
+def _without_nulls(value: Any) -> Any:
+    """A null takes its key's default, except in a summary of E_r."""
+    if isinstance(value, dict):
+        return {
+            key: _without_nulls(part) for key, part in value.items() if part is not None or "mean" in value
+        }
+    if type(value) in (int, float) and not abs(value) < (2**63 if type(value) is int else math.inf):
+        raise InputError(f"{value!r:.40} is no number that a policy file can hold")
+    return [*map(_without_nulls, value)] if isinstance(value, list) else value
+
+
+@functools.cache
+def _schema() -> TypeAdapter[PolicyFile]:
+    return TypeAdapter(PolicyFile)
+
+
+def _validated(data: dict[str, Any]) -> PolicyFile:
+    """An unknown key gets a warning, not an error, since a later release may have added it."""
+    try:
+        return _schema().validate_json(json.dumps(data), context=parse)
+    except ValidationError as error:
+        problems = error.errors()
+    for problem in problems:
+        path: list[Any] = [step for step in problem["loc"] if step != "[key]"]
+        place = one_line("".join("[]" if type(step) is int else f".{step:.40}" for step in path).lstrip("."))
+        if problem["type"] not in ("unexpected_keyword_argument", "literal_error"):
+            cause = problem.get("ctx", {}).get("error") or f"{problem['msg']}, got {problem['input']!r:.60}"
+            raise InputError(f"{place}: {cause}")
+        owner = functools.reduce(lambda part, step: part[step], path[:-1], data)
+        del owner[path[-1]]
+        known = [*owner, *PolicyFile.__annotations__]
+        hint = "".join(
+            f": did you mean {key}?" for key in get_close_matches(str(path[-1]).lower(), known, n=1)
+        )
+        warnings.warn(f"the policy file's key {place!r} is unknown, and has no effect{hint}", MdpSrWarning, 2)
+    return _validated(data)

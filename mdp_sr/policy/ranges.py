@@ -12,7 +12,7 @@ import numpy as np
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.units import parse_unit, unit_of, unit_text
 from mdp_sr.models.queues import by_queue
-from mdp_sr.policy.signature import Signature
+from mdp_sr.policy.declared import Declared
 from mdp_sr.runtime import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _MIXTURES = 4000
 _LEAST_CUT = 0.03
 
 
-def ranges_of(signature: Signature, formulas: Iterable[Formula], instances: pd.DataFrame) -> Ranges:
+def ranges_of(signature: Declared, formulas: Iterable[Formula], instances: pd.DataFrame) -> Ranges:
     """The span of the parameters and features over `instances`.
 
     If the formulas are the same in any units, they were tested in all of them, and the ranges are those
@@ -39,7 +39,9 @@ def ranges_of(signature: Signature, formulas: Iterable[Formula], instances: pd.D
     ]
     if each := [key for key in signature.parameters if key in signature.each]:
         # A ratio of the system's rate to one queue's says mostly how many queues there are.
-        texts = [text for text in filter(None, texts) if len({key in each for key in parse(text).names}) == 1]
+        texts = [
+            text for text in filter(None, texts) if len({key in each for key in parse(text).own_names}) == 1
+        ]
         texts += [f"{key}*sum(1)/sum({key})" for key in each]
     ranges: dict[Formula, tuple[str, tuple[float, float]]] = {}
     for text in filter(None, texts):
@@ -49,7 +51,7 @@ def ranges_of(signature: Signature, formulas: Iterable[Formula], instances: pd.D
     return dict(ranges.values())
 
 
-def ranges_of_table(signature: Signature, table: pd.DataFrame) -> Ranges:
+def ranges_of_table(signature: Declared, table: pd.DataFrame) -> Ranges:
     """Of each column of a table with no model, and of the quantities that tie them together."""
     box = {str(name): (float(column.min()), float(column.max())) for name, column in table.items()}
     return box | ties_of(Scales(signature, table, []), box)
@@ -58,7 +60,7 @@ def ranges_of_table(signature: Signature, table: pd.DataFrame) -> Ranges:
 class Scales:
     """Makes quantities dimensionless with the parameters that vary least, if all `formulas` are so."""
 
-    def __init__(self, signature: Signature, instances: pd.DataFrame, formulas: Iterable[Formula]) -> None:
+    def __init__(self, signature: Declared, instances: pd.DataFrame, formulas: Iterable[Formula]) -> None:
         self.signature = signature
         rows = by_queue(instances)
         self.columns = {key: rows[key].to_numpy(float) for key in signature.parameters}
@@ -102,13 +104,21 @@ class Scales:
         }
 
 
+def with_slack(span: tuple[float, float]) -> tuple[float, float]:
+    """A point on an end must not fall outside through rounding."""
+    low, high = (
+        float(f"{end + side * 1e-9 * abs(end):.15g}") for end, side in zip(span, (-1, 1), strict=True)
+    )
+    return low, high
+
+
 def outside(found: np.ndarray, span: tuple[float, float]) -> np.ndarray:
     """An undefined value is outside too."""
-    low, high = span
-    return ~((found >= low - 1e-9 * abs(low)) & (found <= high + 1e-9 * abs(high)))
+    low, high = with_slack(span)
+    return ~((found >= low) & (found <= high))
 
 
-def within(signature: Signature, ranges: Ranges, points: Any) -> np.ndarray:
+def within(signature: Declared, ranges: Ranges, points: Any) -> np.ndarray:
     """Which of the points lie in all the ranges whose names they have."""
     quantities = ((signature.quantity(text), span) for text, span in ranges.items())
     beyond = [outside(f.evaluate(points), span) for f, span in quantities if set(f.names) <= set(points)]

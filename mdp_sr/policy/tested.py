@@ -1,8 +1,8 @@
-"""The region in which a policy was tested, as ranges of quantities in its parameters. No model is needed."""
+"""Working out the Region of a policy from its design and its instances. No model is needed."""
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,9 +14,11 @@ from mdp_sr.dataset import Design, load_design
 from mdp_sr.dataset.surroundings import continuous
 from mdp_sr.formula import Formula, call, name, number, parse, simplify
 from mdp_sr.formula.constraints import Constraint
-from mdp_sr.policy.base import Policy
-from mdp_sr.policy.coverage import Coverage
+from mdp_sr.formula.logic import poles_of
+from mdp_sr.models.queues import by_queue, with_total_columns
+from mdp_sr.policy.front import Far
 from mdp_sr.policy.ranges import Ranges, Scales, ranges_of, span_of, ties_of, within
+from mdp_sr.policy.region import Region
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError, MdpSrWarning
 
@@ -42,44 +44,81 @@ _INVERSES = {
 
 
 class Tested:
-    """That of the policy's design or, if it was last evaluated elsewhere, of those instances."""
+    """The region of a policy's design or, if it was last evaluated elsewhere, of those instances.
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy, self._signature, self.ranges = policy, policy.signature, policy.ranges
+    `ranges` are those of the instances, and `solved` counts them if only a part of the design was solved.
+    """
+
+    def __init__(
+        self, signature: Signature, ranges: Ranges, design: Any, instances: Any, solved: Any
+    ) -> None:
+        self._signature, self._spans, self.ranges = signature, ranges, ranges
         self._names: dict[Formula, str] = {}
-        parameters, tested = set(self._signature.parameters), pd.DataFrame(policy.test_instances or {})
-        self._design = None if self._signature.each else _stored_design(policy.design, parameters)
-        if design := self._design:
-            found = self._of(design)
-            if tested.empty or within(self._signature, found, tested).all():
+        parameters, tested = set(signature.parameters), pd.DataFrame(instances or {})
+        self._points = [tested] if len(tested) and parameters <= set(tested) else []
+        self._design = None if signature.each else _stored_design(design, parameters)
+        if self._design:
+            found = self._of(self._design)
+            if tested.empty or within(signature, found, tested).all():
                 # A design that was solved in part was tested only as far as those instances go.
-                self.ranges = self.ranges | found if _is_solved(design, policy) else found | self.ranges
+                self.ranges = ranges | found if _is_solved(self._design, solved) else found | ranges
+                self._points.append(_points_of(self._design, feasible=True))
                 return
-        if len(tested) and parameters and parameters <= set(tested) and not self._signature.each:
-            self.ranges = self.ranges | ties_of(self._scales(tested), self.ranges)
+        if self._points and parameters and not signature.each:
+            self.ranges = ranges | ties_of(self._scales(tested), ranges)
 
-    def coverage(self, source: str) -> Coverage:
-        far_ranges = self._far_ranges()
-        names = {text: self._names.get(simplify(self._signature.quantity(text))) for text in self.ranges}
-        return Coverage(self.ranges, far_ranges, {text: key for text, key in names.items() if key}, source)
+    def region(self, far: Far | None, formulas: Iterable[Formula], source: str) -> Region:
+        far_ranges = {}
+        if self._design and far and 1 < far.factor <= 1000:
+            vary = {**self._design.vary, **continuous(self._design, far.factor)}
+            far_ranges = self._spans | self._of(replace(self._design.unsampled(), vary=vary, listed=False))
+        quantities = {text: simplify(self._signature.quantity(text)) for text in self.ranges}
+        names = {text: self._names[part] for text, part in quantities.items() if part in self._names}
+        return Region(self.ranges, far_ranges, names, self._signs(formulas), source)
 
-    def _far_ranges(self) -> Ranges:
-        if not (self._design and (far := self._policy.far) and 1 < far.factor <= 1000):
+    def _signs(self, formulas: Iterable[Formula]) -> dict[str, int]:
+        signature, rng = self._signature, np.random.default_rng(0)
+        factors = {part for formula in formulas for part in poles_of(formula) if not self._is_unsigned(part)}
+        if not factors:
             return {}
-        vary = {**self._design.vary, **continuous(self._design, far.factor)}
-        return self._policy.ranges | self._of(replace(self._design.unsampled(), vary=vary, listed=False))
+        if self._points:
+            points = pd.concat(self._points, ignore_index=True)
+        else:  # A table's rows are not kept, but the ranges that tie its columns together are.
+            names = [key for key in signature.parameters if key in self.ranges]
+            low, high = np.reshape([self.ranges[key] for key in names], (-1, 2)).T
+            points = pd.DataFrame(low + (high - low) * _corners_and_more(len(names)), columns=names)
+            points = points[within(signature, self.ranges, points)]
+        rows = by_queue(points.sample(2 * _POINTS, replace=True, random_state=0)) if len(points) else points
+        groups = np.cumsum(rows.get("queue", np.zeros(len(rows))) == 0) - 1
+        for key in signature.variables.keys() & self.ranges.keys():
+            low, high = self.ranges[key]
+            rows[key] = np.rint(low + (high - low) * rng.uniform(-0.2, 1.2, len(rows)).clip(0, 1))
+        rows, signs = with_total_columns(rows, np.asarray(groups), factors), {}
+        for factor in (factor for factor in factors if set(factor.names) <= set(rows)):
+            values = factor.evaluate(rows)
+            if len(found := set(np.sign(values[np.isfinite(values) & (values != 0)]))) == 1:
+                signs[str(factor)] = int(found.pop())
+        return dict(sorted(signs.items()))
+
+    def _is_unsigned(self, node: Formula) -> bool:
+        """Whether it is negative for no valid input."""
+        if node.op == "name":
+            ends = self._signature.inputs([node.name], checked=False)[0].bounds
+            return any(
+                op in ("gt", "ge") and end.op == "number" and end.value >= 0 for op, end in ends.items()
+            )
+        if node.op in ("add", "mul", "div", "inv", "min", "max", "sum", "pow"):
+            return all(map(self._is_unsigned, node.args[: 1 if node.op == "pow" else 2]))
+        return node.op in ("sqrt", "exp", "abs") or (node.op == "number" and node.value >= 0)
 
     def _scales(self, instances: pd.DataFrame) -> Scales:
         """The stored ranges are of pure numbers if the formulas hold in any units."""
-        return Scales(self._signature, instances, map(parse, self._policy.ranges))
+        return Scales(self._signature, instances, map(parse, self._spans))
 
     def _of(self, design: Design) -> Ranges:
         """The stored quantities, the design's varied names and its conditions, over all of its ranges."""
         signature, parameters = self._signature, set(design.parameters)
-        box = (
-            design.instances() if design.listed else design.from_unit(_corners_and_more(len(design.factors)))
-        )
-        if (box := box.dropna()).empty:
+        if (box := _points_of(design)).empty:
             return {}
         scales, ranges, texts = self._scales(box), Ranges(), dict[Formula, str]()
 
@@ -90,7 +129,7 @@ class Tested:
                     low, high = ranges.get(text, span)
                     ranges[text] = max(low, span[0]), min(high, span[1])
 
-        for text in self._policy.ranges:
+        for text in self._spans:
             add(text, 2)
         known = _in_parameters(design)
         digits = 2 if design.derive.keys() & design.integers else 6  # Rounding blurs the ends.
@@ -130,11 +169,18 @@ def _stored_design(stored: Mapping[str, Any] | None, parameters: set[str]) -> De
     return None
 
 
-def _is_solved(design: Design, policy: Policy) -> bool:
+def _is_solved(design: Design, solved: Any) -> bool:
     try:
-        return sum(policy.settings["instances"][split] for split in _SPLITS) >= len(design.instances())
+        return sum(solved[split] for split in _SPLITS) >= len(design.instances())
     except (KeyError, TypeError):
         return True
+
+
+def _points_of(design: Design, feasible: bool = False) -> pd.DataFrame:
+    if design.listed:
+        return design.instances().dropna()
+    points = design.from_unit(_corners_and_more(len(design.factors))).dropna()
+    return points[points["feasible"]] if feasible else points
 
 
 def _corners_and_more(dimensions: int) -> np.ndarray:

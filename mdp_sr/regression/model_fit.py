@@ -73,7 +73,9 @@ def fit_model(
             provenance |= results
             if not record.cut_short:
                 policy = _tested_far(policy, Region(model, design, FAR), baseline, request)
-            false = [row.formulas for row in policy.front if not (row.exact or request.allows(row.formulas))]
+            false = [
+                row.formulas for row in policy.front_rows if not (row.exact or request.allows(row.formulas))
+            ]
             if not false:
                 break
             # They were only let in as laws, and are none.
@@ -87,7 +89,7 @@ def fit_model(
         message = "interrupted before all costs were known: run the same command again to finish"
         warnings.warn(message, MdpSrWarning, stacklevel=3)
         provenance["costing"] = "interrupt"
-    formulas = [formula for row in policy.front for formula in row.formulas.values()]
+    formulas = [formula for row in policy.front_rows for formula in row.formulas.values()]
     states = {name: span for name, span in policy.ranges.items() if name in model.variables}
     ranges = ranges_of(policy.signature, formulas, pd.concat(splits.values())) | states
     return replace(policy, ranges=ranges, design=dataset.design, provenance=provenance)
@@ -103,7 +105,7 @@ def _design(model: type[Model], dataset: Dataset, blind: Dataset) -> Design:
 
 def _policy(model: type[Model], front: Front) -> ThresholdPolicy:
     listed = tuple(FrontRow(row.formulas, exact=row.is_law) for row in corners(front).rows)
-    return replace(ThresholdPolicy.from_formula(model, front.chosen.formulas), front=listed)
+    return replace(ThresholdPolicy.from_formula(model, front.chosen.formulas), front_rows=listed)
 
 
 def _tested(
@@ -111,7 +113,7 @@ def _tested(
 ) -> tuple[ThresholdPolicy, dict[str, Any]]:
     """The only use of the test instances. They choose no row, but can show that one is not exact."""
     result = evaluate(policy, test, baseline=baseline, jobs=jobs)
-    others = [row.formulas for row in policy.front if row.formulas != policy.formulas]
+    others = [row.formulas for row in policy.front_rows if row.formulas != policy.formulas]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MdpSrWarning)  # `evaluate` has spoken of these instances.
         marks = iter(Judge(policy.load_model(), test, jobs=jobs).marks(others) if others else ())
@@ -119,7 +121,7 @@ def _tested(
     for row in policy.front:
         er = result.er if row.formulas == policy.formulas else next(marks).summary()
         front.append(replace(row, er=er, exact=row.exact and _is_flawless(er)))
-    return replace(result.policy, front=tuple(front)), result.findings()
+    return replace(result.policy, front_rows=tuple(front)), result.findings()
 
 
 def _tested_far(
@@ -144,11 +146,11 @@ def _tested_far(
         marks |= baseline_marks(SolvedInstances(model, solved, jobs), jobs, strict=False)
         front = tuple(
             replace(row, exact=row.exact and _is_flawless(judge.marks([row.formulas])[0].summary()))
-            for row in policy.front
+            for row in policy.front_rows
         )
     baselines = {label: each.summary() for label, each in marks.items()}
     far = Far(FAR, len(solved), len(drawn) - len(solved), own.summary(), baselines)
-    return replace(policy, far=far, front=front)
+    return replace(policy, far=far, front_rows=front)
 
 
 def _extra_results(

@@ -67,6 +67,8 @@ def fit_table(
         chosen.formulas,
         signature,
         ranges=ranges_of_table(signature, table.inputs),
-        front=tuple(FrontRow(row.formulas, error=100 * error(row.formulas, test, "wmape")) for row in front),
+        front_rows=tuple(
+            FrontRow(row.formulas, error=100 * error(row.formulas, test, "wmape")) for row in front
+        ),
         provenance=record.provenance() | {"error_on": str(table.split[test].iloc[0])},
     )

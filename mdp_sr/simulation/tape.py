@@ -9,6 +9,7 @@ import numpy as np
 from mdp_sr.formula import Formula, call, number
 from mdp_sr.formula.evaluation import lambertw
 from mdp_sr.formula.expression import distinct_parts
+from mdp_sr.formula.logic import without_lookup
 from mdp_sr.runtime import InputError
 from mdp_sr.runtime.kernels import kernel
 
@@ -82,12 +83,13 @@ def _in_steps(op: str, first: Formula, *rest: Formula) -> Formula:
             return call("lt" if op == "gt" else "le", *rest, first)
         case "ne" | "not":
             return call("eq", call("eq", first, *rest) if rest else first, _ZERO)
+        case "ceil":
+            return call("neg", call("floor", call("neg", first)))
+        case "trunc":
+            return call("where", call("lt", first, _ZERO), call("ceil", first), call("floor", first))
         case "and" | "or":
             return call("where", first, *((*rest, _ZERO) if op == "and" else (_ONE, *rest)))
-    found = number(math.nan)
-    for place, entry in enumerate(rest):
-        found = call("where", call("eq", first, number(place)), entry, found)
-    return found
+    return without_lookup(first, *rest)
 
 
 @kernel

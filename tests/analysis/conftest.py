@@ -6,7 +6,7 @@ import pytest
 from mdp_sr import Parameter, ThresholdPolicy
 from mdp_sr.cli.app import main
 from mdp_sr.policy import Signature
-from mdp_sr.policy.signature import Output
+from mdp_sr.policy.model_forms import Output
 
 
 @pytest.fixture(scope="session")

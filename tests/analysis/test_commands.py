@@ -3,7 +3,6 @@ from dataclasses import replace
 import pytest
 
 from mdp_sr import IndexPolicy, ThresholdPolicy, parse
-from mdp_sr.control.policy_file import FrontRow as IndexRow
 from mdp_sr.policy import FrontRow
 
 POINT = ["lambda=0.8", "mu=1", "h=1", "K=200"]
@@ -13,9 +12,9 @@ POINT = ["lambda=0.8", "mu=1", "h=1", "K=200"]
 def saved(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     policy = ThresholdPolicy.from_formula("n-policy", "sqrt(2*K*lam*(1 - rho)/h)")
-    replace(policy, front=(FrontRow({"N": parse("K/20")}), FrontRow(policy.formulas))).save("n.json")
+    replace(policy, front_rows=(FrontRow({"N": parse("K/20")}), FrontRow(policy.formulas))).save("n.json")
     index = IndexPolicy.from_formula("lp", "-v*a")
-    replace(index, _front=(IndexRow(1, parse("a"), 1.0, 0.1),)).save("lp.json")
+    replace(index, front_rows=(FrontRow({"index": parse("a")}, score=1.0, stderr=0.1),)).save("lp.json")
 
 
 def test_sensitivity_by_threshold_and_name(run, saved):

@@ -58,6 +58,11 @@ TRAPS += [
     "-(-x)",
     "x - -1",
     "1/2",
+    "where(x > 0 and 1/x < y, sqrt(x), floor(y) - ceil(z))",
+    "mod(x, y) + trunc(z)",
+    "lookup(x, y, 1/2, 3, z)",
+    "(x < y or log(x) > z) + (not x*y == 0)",
+    "where(0 <= x < y, log(x), 2)",
 ]
 
 
@@ -194,6 +199,13 @@ def test_users_names_are_made_safe(compiled, mode, size, expected):
     assert policy.predict(values).thresholds == {"int": expected}
     assert module_of(policy)["int_"](double=size, math_=4, μ=1, mu=1, float_=mode) == expected
     assert in_c(compiled(export(policy, "c")), "awkward_int", size, 4, 2, 1, 1, mode != "off") == expected
+
+
+def test_a_name_that_a_header_defines_is_no_argument():
+    model = type("Gate", (Awkward,), {key: Parameter(default=1) for key in ("RAND_MAX", "BYTE_ORDER")})
+    code = export(ThresholdPolicy.from_formula(model, "RAND_MAX + BYTE_ORDER"), "c")
+    subprocess.run(["cc", "-xc++", "-fsyntax-only", "-"], input=code.encode(), check=True)
+    assert "#define GATE_DEFAULT_RAND_MAX 1.0" in code
 
 
 def test_a_column_title_becomes_a_function(plain_policy, compiled):

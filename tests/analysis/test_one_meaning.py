@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from mdp_sr import (
     Action,
     Event,
+    IndexSearch,
     InputError,
     MdpSrWarning,
     Model,
@@ -112,9 +113,8 @@ def test_abs_has_a_real_derivative_in_sympy():
 
 
 def test_fitted_estimators_are_exported_and_plotted():
-    regressor, search = (
-        pickle.loads((SAMPLES / f"{name}.pickle").read_bytes()) for name in ("regressor", "index-search")
-    )
+    regressor = pickle.loads((SAMPLES / "regressor.pickle").read_bytes())
+    search = IndexSearch(6, jobs=1).fit("lp")
     assert exported(regressor)["y_value"](p=2, q=3) == pytest.approx(2 * 3 + 2)
     assert exported(search)["action"](y=0.5, v=0.5) == {"a": -1}
     first, second = Figure().subplots(2)

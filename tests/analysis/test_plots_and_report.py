@@ -11,9 +11,7 @@ from matplotlib.figure import Figure
 
 import mdp_sr
 from mdp_sr import IndexPolicy, InputError, MdpSrWarning, ThresholdPolicy, parse, plots
-from mdp_sr.control.policy_file import CurvePoint
-from mdp_sr.control.policy_file import FrontRow as IndexRow
-from mdp_sr.policy import FrontRow
+from mdp_sr.policy.front import CurvePoint, FrontRow
 
 INSTANCES = pd.DataFrame({"lam": [0.5, 0.8, 2], "mu": [1, 1, 10], "h": [1, 1, 0.5], "K": [50, 200, 100]})
 POINT = {"lam": 0.8, "mu": 1, "h": 1, "K": 200}
@@ -53,14 +51,17 @@ def fitted():
     ]
     front = tuple(FrontRow(result.policy.formulas, result.er) for result in results)
     provenance = {"settings": {"seed": 4711}, "progress": {"N": {"candidates": [10, 20], "loss": [3, 1]}}}
-    return replace(results[1].policy, front=front, provenance=provenance)
+    return replace(results[1].policy, front_rows=front, provenance=provenance)
 
 
 @pytest.fixture(scope="module")
 def searched():
     policy = IndexPolicy.from_formula("lp", "(-y - v)*a")
-    front = (IndexRow(1, parse("a"), 1.0, 0.1), IndexRow(6, policy.formula, 5.0, 0.1))
-    return replace(policy, _front=front, _curve=(CurvePoint(100, 900, policy.formula, 5.0, 0.1),))
+    front = (
+        FrontRow({"index": parse("a")}, score=1.0, stderr=0.1),
+        FrontRow(policy.formulas, score=5.0, stderr=0.1),
+    )
+    return replace(policy, front_rows=front, curve=(CurvePoint(100, 900, policy.formula, 5.0, 0.1),))
 
 
 def lines(ax):

@@ -183,7 +183,7 @@ def fitted():
     ).policy
     front = (FrontRow(C_MU.formulas, er=policy.baselines["c*mu"]), FrontRow(policy.formulas, er=policy.er))
     far = Far(factor=3, instances=5, unsolved=0, er=policy.er | {"max": 77.7}, baselines={})
-    return replace(policy, front=front, far=far, provenance={"large": LARGE})
+    return replace(policy, front_rows=front, far=far, provenance={"large": LARGE})
 
 
 def test_the_report(fitted, tmp_path, recwarn):

@@ -61,7 +61,7 @@ class Python:
 
     def __call__(self, function, point):
         try:
-            return self.names[function](**{key + "_" * (key == "allowed"): v for key, v in point.items()})
+            return self.names[function](**point)
         except ValueError:
             return None
 
@@ -247,12 +247,18 @@ def test_a_sheet_with_too_few_rows_gives_no_answer(targets):
             lambda self, s, i: sum((n / mu for n, mu in zip(s.n, self.mu, strict=True)), 2) < np.sum(self.mu),
             "2 + sum(n/mu) < sum(mu)",
         ),
+        (lambda self, s, i: (s.n[i] + 1) % 2 == 1, "mod(n + 1, 2) == 1"),
+        (
+            lambda self, s, i: s.n[i] < 1 if self.mu[i] > 2 else s.n[i] < 2,
+            "n < 2)",
+        ),
+        (lambda self, s, i: s.n[i] < math.sqrt(self.mu[i]), "n < sqrt(mu)"),
     ],
 )
 def test_conditions_are_written_in_totals(takes, text, tmp_path):
     policy = ThresholdPolicy.from_formula(farm(takes), "mu - n")
     alone, (states, expected) = stored(policy, tmp_path), costed(policy, FARM)
-    assert str(alone.decisions[0].offers[0].allowed) == f"n < value and {text}"
+    assert str(alone.decisions[0].offers[1].allowed).endswith(f"n < value and {text}")
     assert pairs(alone.decide(FARM | states)) == expected
 
 
@@ -262,10 +268,8 @@ def test_conditions_are_written_in_totals(takes, text, tmp_path):
         lambda self, s, i: s.n[i] <= i,
         lambda self, s, i: s.n[i] <= s.n[0],
         lambda self, s, i: s.n[i] == np.min(s.n, axis=0),
-        lambda self, s, i: (s.n[i] + 1) % 2 == 1,
-        lambda self, s, i: s.n[i] < 1 if self.mu[i] > 2 else s.n[i] < 2,
-        lambda self, s, i: s.n[i] < math.sqrt(self.mu[i]),
-        lambda self, s, i: sum(s.n) < min(len(self.queues), 8),
+        lambda self, s, i: sum(s.n[j] < s.n[i] for j in self.queues) == 0,
+        lambda self, s, i: sum(s.n) < sum(1 for _ in self.queues),
     ],
 )
 def test_the_model_is_asked_where_queues_have_no_common_condition(takes, tmp_path):
@@ -288,8 +292,8 @@ def test_the_model_is_asked_about_many_queues_and_instances():
     assert choice.argument.tolist() == [197, 1]
 
 
-def test_a_branch_on_a_parameter_limits_what_the_file_knows(tmp_path):
-    model = farm(lambda self, s, i: s.n[i] < 1 if self.lam > 50 else s.n[i] < 2)
+def test_a_branch_that_resists_limits_what_the_file_knows(tmp_path):
+    model = farm(lambda self, s, i: s.n[i] < [1][self.lam < 0] if self.lam > 50 else s.n[i] < 2)
     policy, point = (
         ThresholdPolicy.from_formula(model, "mu"),
         FARM | {"n": [1, 0, 0], "best": 0, "allowed": 0},
@@ -325,7 +329,7 @@ def test_what_decide_takes():
 def test_a_file_with_another_decision_is_refused(change, tmp_path):
     ThresholdPolicy.from_formula("scheduling", "c*mu").save(path := tmp_path / "policy.json")
     content = json.loads(path.read_text())
-    content["decisions"][0]["offers"][0] |= change
+    content["decisions"][0]["offers"][1] |= change
     path.write_text(json.dumps(content))
     with pytest.raises(InputError, match="make the policy again"):
         load_policy(path)

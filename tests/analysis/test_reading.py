@@ -27,7 +27,7 @@ def fitted():
     policy = mdp_sr.evaluate(ThresholdPolicy.from_formula("n-policy", LAW), ROWS, jobs=1).policy
     front = (FrontRow({"N": parse("0.1591*K/h")}, ER), FrontRow(policy.formulas, policy.er, exact=True))
     provenance = {"searches": {}, "instances": {"test": 2}, "threshold_error": 0.0}
-    return replace(policy, front=front, far=FAR, provenance=provenance)
+    return replace(policy, front_rows=front, far=FAR, provenance=provenance)
 
 
 def test_the_front_counts_digits_and_marks_a_law(fitted, capsys):
@@ -46,7 +46,7 @@ def test_the_result_comes_first_and_then_its_neighbours(fitted, capsys, last, sh
     texts = ["3", "K/20", "(K/h + lam)/sqrt(K/h + lam)", "K/21 + lam", "K/22 + lam + mu"]
     means = [9, 2, ER["mean"], 0.2, last]
     front = tuple(FrontRow({"N": parse(t)}, ER | {"mean": m}) for t, m in zip(texts, means, strict=True))
-    print_result(replace(fitted, formulas=front[2].formulas, front=front), None, as_json=False)
+    print_result(replace(fitted, formulas=front[2].formulas, front_rows=front), None, as_json=False)
     text = capsys.readouterr().out
     assert text.startswith("N = u/sqrt(u)\n  where u = K/h + lam\nChosen: row 2")
     assert "Shorter: row 1, size 3, E_r mean 2% and max 7.89%\n  N = K/20\n" in text

@@ -34,7 +34,7 @@ def fit_gives(monkeypatch, formula, stopped):
     """Put a stand-in for the search, whose result is not the subject here."""
     policy = ThresholdPolicy.from_formula("admission", formula)
     provenance = {"searches": {"reject": {"stopped": stopped}}}
-    found = replace(policy, provenance=provenance, front=(FrontRow(policy.formulas),))
+    found = replace(policy, provenance=provenance, front_rows=(FrontRow(policy.formulas),))
     monkeypatch.setattr(api, "fit", wraps(api.fit)(lambda *_, **__: found))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -34,7 +35,6 @@ from mdp_sr import (
     load_policy,
 )
 from mdp_sr.cli.app import main
-from mdp_sr.exporters.deciding import functions_of
 from mdp_sr.forms.controls import Controls
 from mdp_sr.models import BUILT_IN
 from mdp_sr.solver.space import first_box
@@ -212,14 +212,15 @@ def check_everywhere(policy, instances, folder):
     name_of = getattr(library, f"{prefix}_action_name")
     name_of.restype = ctypes.c_char_p
     for values in instances:
-        for function, (states, expected) in zip(functions_of(stored), costed(policy, values), strict=True):
-            event, name = function.plan.decision.event, function.name.replace(" ", "_")
+        decided = zip(stored.decisions, stored.decider.functions, costed(policy, values), strict=True)
+        for decision, function, (states, expected) in decided:
+            event, name = decision.event, function.name.replace(" ", "_")
             name += "_" * (name in policy.formulas)
             assert pairs(stored.decide(event, states, **values)) == expected
             for row in np.random.default_rng(0).permutation(len(states))[:40]:
                 point, argument = values | states.iloc[row].to_dict(), ctypes.c_double(math.nan)
                 inputs = [ctypes.c_double(point[item.name]) for item in function.inputs]
-                inputs += [ctypes.byref(argument)] * function.plan.decision.has_argument
+                inputs += [ctypes.byref(argument)] * any(offer.has_argument for offer in decision.offers)
                 in_c = name_of(getattr(library, f"{prefix}_{name}")(*inputs)).decode()
                 assert (in_c, None if math.isnan(argument.value) else argument.value) == expected[row]
                 assert pair(module[name](**point)) == pair(stored.decide(event, point)) == expected[row]
@@ -274,7 +275,7 @@ def test_a_condition_on_a_hidden_variable():
 
     policy = admitting({"admits": lambda m, s: (s.burst == "on") & (s.n != 2)})
     assert policy.decide("arrival", c=1, n=[1, 2, 4, 5]).tolist() == ["admit", "reject"] * 2
-    with pytest.raises(InputError, match="cannot happen at n=7"):
+    with pytest.raises(InputError, match=r"cannot happen at .*n=7"):
         policy.decide("arrival", c=1, n=7)
     with pytest.raises(ValueError, match="depends on burst, which is hidden"):
         module_of(policy)["decide_at_arrival"](c=1, n=1)
@@ -282,7 +283,7 @@ def test_a_condition_on_a_hidden_variable():
         {"actions": lambda m, s: [Action("wait"), Action("serve", allowed=(s.burst == "on") & (s.n > 0))]}
     )
     assert policy.decide(c=1, n=2) == "wait"
-    with pytest.raises(InputError, match="at n=3 the action depends on burst"):
+    with pytest.raises(InputError, match=r"the action depends on burst.*n=3"):
         policy.decide(c=1, n=3)
 
 
@@ -379,20 +380,40 @@ def test_one_of_several_events_must_be_named():
         policy.decide(n=3)
 
 
+ROOM = np.array([True, True, False, True])
+
+
 @pytest.mark.parametrize(
     "allowed",
     [
         lambda m, s: s.n % 3 == 0,
-        lambda m, s: np.array([True, True, False, True])[np.minimum(s.n, 3)],
-        lambda m, s: s.n > 100 * math.sqrt(m.c),
+        lambda m, s: (s.n + 1) // 0.1 % 20 > 9,
+        lambda m, s: ROOM[np.minimum(s.n, 3)],
+        lambda m, s: s.n > np.array([1, m.c / 500, 9])[np.clip(s.n - 2, 0, 2)],
+        lambda m, s: s.n > math.sqrt(m.c) / 10,
         lambda m, s: s.n > 4 if m.c > 2 else s.n < 4,
-        lambda m, s: s.n > 4 if m.c > 1000 else s.n < 4,
         lambda m, s: s.n > 4 if np.floor(m.c) > 1000 else s.n < 4,
         lambda m, s: s.n > (4 if m.c > 2 and m.c > 1000 else 0),
-        lambda m, s: s.n > 3 * int(m.c / 1000),
-        lambda m, s: s.n > 3 * round(m.c / 1000),
-        lambda m, s: s.n > 3 * math.ceil(m.c / 1000),
+        lambda m, s: s.n > min(m.c, 5),
+        lambda m, s: s.n < 3 + int(m.c // 1000) + round(m.c / 800) + math.ceil(m.c / 1500),
         lambda m, s: s.n > (4 if isinstance(m.c, float) else 2),
+        lambda m, s: (s.n > 2) + (s.n > 4) == 1,
+        lambda m, s: s.n > (m.c > 1) + (m.c > 3) + 2,
+        lambda m, s: (-s.n / 4).astype(int) < 0,
+    ],
+)
+def test_what_python_and_numpy_compute_is_written_down(allowed, tmp_path):
+    check_everywhere(ThresholdPolicy.from_formula(queue(allowed), "2"), [{"c": 2000}, {"c": 1.5}], tmp_path)
+
+
+@pytest.mark.parametrize(
+    "allowed",
+    [
+        lambda m, s: np.sin(s.n) > 0,
+        lambda m, s: s.n & 1,
+        lambda m, s: s.n > scipy.stats.poisson.ppf(0.5, m.c / 400),
+        lambda m, s: s.n > [1, 3][m.c > 1000],
+        lambda m, s: s.n > sum(k for k in range(int(m.c / 500))),
     ],
 )
 def test_what_cannot_be_written_down_needs_the_model(allowed, tmp_path):
@@ -401,10 +422,19 @@ def test_what_cannot_be_written_down_needs_the_model(allowed, tmp_path):
     assert pairs(policy.decide(states, c=2000)) == expected
     with pytest.raises(InputError, match="decide needs the model"):
         without_model(policy, tmp_path).decide(c=2000, n=3)
-    with pytest.raises(ValueError, match=r"could not be written|known only where .*1000"):
+    with pytest.raises(ValueError, match=r"could not be written: (test_decide.py, line|actions has a loop)"):
         module_of(policy)["decide"](c=2000, n=3)
-    in_c = getattr(library_of(policy, tmp_path), "mine_decide", None)
-    assert in_c is None or in_c(ctypes.c_double(2000), ctypes.c_double(3)) == -1
+    assert not hasattr(library_of(policy, tmp_path), "mine_decide")
+
+
+def test_a_long_list_of_arguments_is_one_range(tmp_path):
+    def actions(self, s):
+        yield Action("wait")
+        for level in range(2, 400):
+            yield Action("order", argument=level, allowed=2 * s.x + 1 < level)
+
+    policy = ThresholdPolicy.from_formula(type("Mine", (Stock,), {"actions": actions}), "room**2 - 12")
+    check_everywhere(policy, [{"room": 3}, {"room": 5}, {"room": 30}], tmp_path)
 
 
 def test_files_without_decisions(tmp_path):
@@ -434,7 +464,7 @@ def test_files_without_decisions(tmp_path):
         ("z > 0", "uses 'z'"),
         ("_argument > 0", "uses '_argument'"),
         ("n", "needs a comparison"),
-        (" or ".join(f"0 < n < {k}" for k in range(150)), "more than 200"),
+        (" or ".join(f"0 < n < {k}" for k in range(150)), "more than 120 levels"),
     ],
     ids=range(5),
 )

@@ -105,7 +105,7 @@ def test_gplearn_is_a_rival_that_may_fail_without_a_warning(text, capsys, tmp_pa
 
     policy = result.policy
     found = policy.provenance | result.findings() | {"searches": {}, "instances": {"test": 3}}
-    policy = replace(policy, provenance=found, front=(FrontRow(policy.formulas, policy.er),))
+    policy = replace(policy, provenance=found, front_rows=(FrontRow(policy.formulas, policy.er),))
     print_result(policy, None, as_json=True)
     assert json.loads(capsys.readouterr().out)["gplearn"]["er"]["mean"] is None
     print_result(policy, None, as_json=False)

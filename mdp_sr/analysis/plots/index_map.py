@@ -10,12 +10,12 @@ import pandas as pd
 
 from mdp_sr.analysis.domain import Point
 from mdp_sr.analysis.plots import style
+from mdp_sr.policy import Policy
 from mdp_sr.runtime import InputError, match_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from mdp_sr.control import DirectPolicy, IndexPolicy
 
 _GRID = 120
 _MOST_COLOURS = 6
@@ -24,14 +24,14 @@ _MOST_TICKS = 12
 _TIE = "#d9d9d9"
 
 
-def map_axes(policy: IndexPolicy | DirectPolicy) -> list[str]:
+def map_axes(policy: Policy) -> list[str]:
     """Two state variables, those in the formula first."""
     used = {name.removesuffix("_next") for name in policy.formula.names} | set(policy.formula.names)
     chosen = sorted(policy.states, key=lambda name: name not in used)[:2]
     return [name for name in policy.states if name in chosen]
 
 
-def state_box(policy: IndexPolicy | DirectPolicy) -> dict[str, tuple[float, float]]:
+def state_box(policy: Policy) -> dict[str, tuple[float, float]]:
     """The training starts and, if the task is at hand, what one episode visits."""
     try:
         episode = policy.trajectory()
@@ -71,7 +71,8 @@ def index_map(
             **{f"{side}label": style.literal(name)}
             | ({f"{side}scale": "log"} if _is_wide(*box[name]) else {})
         )
-    if bounds := policy.signature.clipped:
+    if policy.kind == "direct":
+        bounds = policy.bounds
         key = match_name(key or next(iter(bounds)), bounds, "action")
         _draw_values(ax, state[names[0]], edges, policy.predict(state)[key], key, bounds[key])
         return ax

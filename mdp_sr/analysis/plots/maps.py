@@ -19,8 +19,8 @@ from mdp_sr.forms.controls import Controls
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.models import Model
 from mdp_sr.policy import Policy, ThresholdPolicy, ranges_of
-from mdp_sr.policy.base import require_policy
-from mdp_sr.policy.signature import Output
+from mdp_sr.policy.model_forms import Output
+from mdp_sr.policy.policy import require_policy
 from mdp_sr.policy.words import point_in_words
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 from mdp_sr.solver.methods import policy_iteration

@@ -12,8 +12,8 @@ from mdp_sr.analysis import domain
 from mdp_sr.analysis.domain import Point
 from mdp_sr.analysis.plots import style
 from mdp_sr.policy import Policy, ThresholdPolicy
-from mdp_sr.policy.base import require_policy
 from mdp_sr.policy.front import STATISTICS
+from mdp_sr.policy.policy import require_policy
 from mdp_sr.runtime import InputError, match_name
 
 if TYPE_CHECKING:
@@ -109,10 +109,9 @@ def trajectory(
     """
     require_policy(policy)
     episode = policy.trajectory(start, seed=seed)
-    form = [*policy.signature.rankings, *policy.signature.directs][0]
     if names is None:
         used = {name for formula in policy.formulas.values() for name in formula.names}
-        names = [*sorted(form.states, key=lambda name: name not in used)[:_MOST_LINES], *form.actions]
+        names = [*sorted(policy.states, key=lambda name: name not in used)[:_MOST_LINES], *policy.actions]
     given = [names] if isinstance(names, str) else names
     shown = [match_name(name, episode.columns, "variable") for name in given]
     sizes = episode[shown].abs().max().replace(0, np.nan)
@@ -123,7 +122,7 @@ def trajectory(
         held: dict[str, Any] = {"linestyle": "", "marker": "."}
         label = style.literal(name if scale == 1 else f"{name} / {scale:.3g}")
         colour = style.COLOURS[number % len(style.COLOURS)]
-        ax.plot(episode[name] / scale, color=colour, label=label, **({} if name in form.states else held))
+        ax.plot(episode[name] / scale, color=colour, label=label, **({} if name in policy.states else held))
     ax.set_xlabel("step")
     style.whole_ticks(ax.xaxis)
     style.legend(ax)

@@ -11,8 +11,8 @@ from mdp_sr.evaluation import Evaluation
 from mdp_sr.formula import parse
 from mdp_sr.models.queues import by_queue
 from mdp_sr.policy import Policy
-from mdp_sr.policy.base import require_policy
 from mdp_sr.policy.estimators import policy_of
+from mdp_sr.policy.policy import require_policy
 from mdp_sr.runtime import InputError
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from mdp_sr.analysis.reporting.content import Page
 from mdp_sr.analysis.reporting.page import page_of
 from mdp_sr.models import Rule
 from mdp_sr.policy import Policy
-from mdp_sr.policy.base import require_policy
+from mdp_sr.policy.policy import require_policy
 from mdp_sr.runtime import InputError, MdpSrWarning, atomic_path
 
 

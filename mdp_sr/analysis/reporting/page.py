@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from mdp_sr.analysis import domain
-from mdp_sr.analysis.reporting import queue_sections, sections, sensitivity_sections
+from mdp_sr.analysis.reporting import sections, sensitivity_sections
 from mdp_sr.analysis.reporting.content import Listing, Page, Section, Subject, repeat_section
 from mdp_sr.analysis.reporting.pictures import equation
 from mdp_sr.evaluation import evaluate
@@ -20,6 +20,7 @@ from mdp_sr.runtime import InputError, MdpSrWarning
 
 _SECTIONS: dict[str, Callable[[Subject], list]] = {
     "What it costs": sections.cost,
+    "On larger systems": sections.large,
     "What it earns": sections.returns,
     "Where it was tested": sections.ranges,
     "Where it was trained": sections.starts,
@@ -27,18 +28,8 @@ _SECTIONS: dict[str, Callable[[Subject], list]] = {
     "The policy": sections.maps,
     "One episode": sections.episode,
     "Where it costs most": sections.instance_costs,
-    "What moves the threshold": sensitivity_sections.of_threshold,
+    "What moves the {level}": sensitivity_sections.of_threshold,
     "Which factors matter": sensitivity_sections.of_variance,
-    "If an estimate is wrong": sensitivity_sections.of_cost,
-}
-_QUEUE_SECTIONS: dict[str, Callable[[Subject], list]] = {
-    "What it costs": sections.cost,
-    "On larger systems": queue_sections.large,
-    "Where it was tested": sections.ranges,
-    "Shorter and longer formulas": sections.front,
-    "The policy": queue_sections.maps,
-    "Where it costs most": queue_sections.instance_costs,
-    "What moves the index": queue_sections.of_index,
     "If an estimate is wrong": sensitivity_sections.of_cost,
 }
 _SHOWN_ELSEWHERE = (
@@ -75,7 +66,8 @@ def page_of(policy: Policy, design: Any, baseline: Rule | None, seed: int, jobs:
         if policy.model is not None and not policy.signature.episodes:
             missing = "the optimal policy and most costs are missing"
             warnings.warn(f"the model was not given, so {missing}: add --model", MdpSrWarning, stacklevel=2)
-    for title, make in (_QUEUE_SECTIONS if each else _SECTIONS).items():
+    for title, make in _SECTIONS.items():
+        title = title.format(level="index" if each else "threshold")
         try:
             page.sections.append(Section(title, make(subject)))
         except InputError as error:  # One analysis that does not apply must not cost the user the report.

@@ -10,10 +10,20 @@ from mdp_sr.analysis import domain, plots
 from mdp_sr.analysis.plots.results import front_columns, recorded_progress
 from mdp_sr.analysis.reporting.content import Cell, Subject, Table, digits, figures, per_cent, table
 from mdp_sr.analysis.reporting.pictures import figure
+from mdp_sr.exporters.notes import LARGE, margins
 from mdp_sr.formula import Formula, parse
-from mdp_sr.policy.base import Policy, Textbook
+from mdp_sr.models.queues import by_queue
 from mdp_sr.policy.front import Summary
-from mdp_sr.policy.words import ALL_SEEING, GPLEARN, errors_in_words, failures_in_words, point_in_words
+from mdp_sr.policy.policy import Policy, Textbook
+from mdp_sr.policy.task_forms import Direct
+from mdp_sr.policy.words import (
+    ALL_SEEING,
+    GPLEARN,
+    errors_in_words,
+    failures_in_words,
+    numbers_in_words,
+    point_in_words,
+)
 
 # By figure of the front: its heading, and how a value is shown.
 _COLUMNS: dict[str, tuple[str, Callable[[float], Any]]] = {
@@ -39,9 +49,9 @@ _LIMITS = (
     "the worst one is. Safety cost is the mean E_r of those that keep it. "
     "A negative E_r may come from a miss."
 )
-NEGLIGIBLE = 1e-6
-WORST_INSTANCES = 8
-MOST_SCATTER_PLOTS = 12
+_NEGLIGIBLE = 1e-6
+_WORST_INSTANCES = 8
+_MOST_SCATTER_PLOTS = 12
 _MOST_LISTED_VALUES = 12
 
 
@@ -54,7 +64,7 @@ def cost(subject: Subject) -> list:
     if policy.signature.episodes:
         return []
     if not policy.er:
-        error = None if policy.chosen_row is None else policy.front[policy.chosen_row].error
+        error = None if policy.chosen_row is None else policy.front_rows[policy.chosen_row].error
         found = "" if error is None else f" The mean relative error of its thresholds is {figures(error)}%."
         return [f"Without its model, the cost of this rule is unknown.{found}"]
     count = (
@@ -98,10 +108,22 @@ def _extra_instances(record: Any) -> str:
         return ""
 
 
+def large(subject: Subject) -> list:
+    rows = [
+        [m.queues, m.baseline, m.mean, Cell(f"{figures(m.low)} to {figures(m.high)}", "number"), m.instances]
+        for m in margins(subject.policy)
+    ]
+    header = ["Queues", "Baseline", "Above it, %", "95% interval", "Instances"]
+    return [f"{LARGE}. The optimum of such a system is not known.", table(header, rows)] if rows else []
+
+
 def returns(subject: Subject) -> list:
     if not (episodes := subject.policy.signature.episodes):
         return []
-    scores = subject.policy.returns(subject.seed)
+    from mdp_sr.control.scoring import score_baseline  # A policy on a model needs no simulator.
+
+    scores = {"This rule": subject.policy.score(seed=subject.seed)}
+    scores["Baseline: random actions"] = score_baseline(subject.policy.task, "rand", seed=subject.seed)
     rows = [[label, digits(found.score), found.stderr, found.episodes] for label, found in scores.items()]
     return [
         f"The mean return from the test starts, with discount {episodes.discount:g} "
@@ -112,17 +134,20 @@ def returns(subject: Subject) -> list:
 
 def starts(subject: Subject) -> list:
     signature = subject.policy.signature
-    if not (rows := [[name, *ends] for name, ends in signature.starts.items()]):
+    if not (form := signature.task):
         return []
+    rows = [[name, *ends] for name, ends in signature.starts.items()]
     parts: list = [table(["State variable", "From", "To"], rows, "The starts of the training episodes")]
-    for name, column in (item for ranking in signature.rankings for item in ranking.columns.items()):
+    for name, column in form.columns.items():
         values = [f"{value:g}" for value in sorted(set(column))]
-        many = len(values) > _MOST_LISTED_VALUES
-        choice = f"{len(values)} values from {values[0]} to {values[-1]}" if many else ", ".join(values)
-        parts.append(f"The action {name} is one of {choice}.")
-    parts += [
-        f"The action {name} lies from {low:g} to {high:g}." for name, (low, high) in signature.clipped.items()
-    ]
+        if isinstance(form, Direct):
+            parts.append(f"The action {name} lies from {values[0]} to {values[-1]}.")
+        elif len(values) > _MOST_LISTED_VALUES:
+            parts.append(
+                f"The action {name} is one of {len(values)} values from {values[0]} to {values[-1]}."
+            )
+        else:
+            parts.append(f"The action {name} is one of {', '.join(values)}.")
     return parts
 
 
@@ -159,22 +184,23 @@ def ranges(subject: Subject) -> list:
 
 
 def maps(subject: Subject) -> list:
-    parts = _level_maps(subject)
     signature, draw = subject.policy.signature, partial(plots.policy_map, subject.policy)
-    others = " The other variables are in the middle of their ranges." * (len(signature.starts) > 2)
-    parts += [[figure(draw, f"The action taken in each state.{others}")] for _ in signature.rankings]
-    for key in signature.clipped:
-        parts.append([figure(partial(draw, threshold=key), f"The action {key} in each state.{others}")])
-    return parts
+    if not (form := signature.task):
+        return _level_maps(subject)
+    others = " The other variables are in the middle of their ranges." if len(form.states) > 2 else ""
+    if isinstance(form, Direct):
+        return [
+            [figure(partial(draw, threshold=k), f"The action {k} in each state.{others}")] for k in form.keys
+        ]
+    return [[figure(draw, f"The action taken in each state.{others}")]]
 
 
 def _level_maps(subject: Subject) -> list:
     policy, point, evaluation = subject.policy, subject.point, subject.evaluation
     cases = {"A typical instance": point} if point else {}
-    if evaluation and (harm := evaluation.marks.charged).max() > NEGLIGIBLE:
-        worst = evaluation.table.iloc[int(np.argmax(harm))]
-        if (values := {name: float(worst[name]) for name in point}) != point:
-            cases["The worst instance"] = values
+    if evaluation and (harm := evaluation.marks.charged).max() > _NEGLIGIBLE:
+        worst = domain.instance_at(evaluation.table[list(point)], int(np.argmax(harm)))
+        cases |= {"The worst instance": worst} if worst != point else {}
     pictures = [
         figure(partial(plots.policy_map, policy, at, threshold=key), f"{case}: {point_in_words(at)}.")
         for key in policy.signature.outputs
@@ -191,6 +217,9 @@ def _level_maps(subject: Subject) -> list:
         if curves
         else " One parameter moves, and the others stay."
     )
+    if policy.signature.each:
+        lead = "The choice over two of the states. Any other is at 0, or as near to it as it can be."
+        lead += " A dot marks where another choice is optimal." if evaluation else ""
     return [lead, pictures] if pictures else []
 
 
@@ -221,19 +250,22 @@ def front(subject: Subject) -> list:
 
 def instance_costs(subject: Subject) -> list:
     evaluation = subject.evaluation
-    if evaluation is None or (harm := evaluation.marks.charged).max() <= NEGLIGIBLE:
+    if evaluation is None or (harm := evaluation.marks.charged).max() <= _NEGLIGIBLE:
         return []
     signature, results = evaluation.policy.signature, evaluation.table
     parameters = list(signature.parameters)
-    features = {
-        name: f.evaluate(results) for name, f in signature.features.items() if set(f.names) <= set(parameters)
-    }
-    columns = results[parameters].assign(**features)
-    varying = [name for name in [*features, *parameters] if columns[name].nunique() > 1]
+    features = {name: f for name, f in signature.features.items() if set(f.names) <= set(parameters)}
+    queues = by_queue(results[parameters].reset_index(drop=True), features.values())
+    shared = {name: f for name, f in features.items() if set(f.own_names).isdisjoint(signature.each)}
+    firsts = queues[~queues.index.duplicated()]
+    columns = results[parameters].assign(**{name: f.evaluate(firsts) for name, f in shared.items()})
+    varying = [
+        name for name in [*features, *parameters] if name not in columns or columns[name].nunique() > 1
+    ]
     pictures = [figure(partial(plots.er_distribution, evaluation), "The distribution of the extra cost.")]
     pictures += [
         figure(partial(plots.er_against, evaluation, name), f"The extra cost against {name}.")
-        for name in varying[:MOST_SCATTER_PLOTS]
+        for name in varying[:_MOST_SCATTER_PLOTS]
     ]
     shown = [name for name in columns if name in varying] or parameters
     headings = {"er": "E_r, %"} | ({"miss": "Past the limit, %"} if "miss" in results else {})
@@ -241,12 +273,14 @@ def instance_costs(subject: Subject) -> list:
         [
             *(per_cent(results[key].iloc[k]) for key in headings),
             *(
-                digits(value, 5)
+                Cell(numbers_in_words(value).replace(",", ", "), "number")
+                if np.ndim(value)
+                else digits(value, 5)
                 for value in (*columns[shown].iloc[k], *results[["cost", "optimal_cost"]].iloc[k])
             ),
         ]
-        for k in np.argsort(-harm, kind="stable")[:WORST_INSTANCES]
-        if harm[k] > NEGLIGIBLE
+        for k in np.argsort(-harm, kind="stable")[:_WORST_INSTANCES]
+        if harm[k] > _NEGLIGIBLE
     ]
     same = {name: columns[name].iloc[0] for name in parameters if name not in shown}
     common = f", all with {point_in_words(same)}" if same else ""

@@ -4,6 +4,7 @@ import math
 import warnings
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from mdp_sr.analysis import domain, plots
@@ -15,12 +16,13 @@ from mdp_sr.analysis.reporting.content import Cell, Subject, Table, figures, tab
 from mdp_sr.analysis.reporting.pictures import figure
 from mdp_sr.analysis.reporting.sections import textbook_of
 from mdp_sr.policy import ThresholdPolicy
-from mdp_sr.policy.words import point_in_words
+from mdp_sr.policy.words import numbers_in_words, point_in_words
 from mdp_sr.runtime import MdpSrWarning
 
 _INSTANCES = 24
 _ERRORS = (-30, -20, -10, 0, 10, 20, 30)
 _BOUND = 1.0
+_MOST_QUEUES = 6
 
 
 def of_threshold(subject: Subject) -> list:
@@ -33,32 +35,45 @@ def of_threshold(subject: Subject) -> list:
         warnings.simplefilter("ignore", MdpSrWarning)  # The instance was tested; the state may be a rare one.
         local = local_sensitivity(policy, point, {}, quick=True)
     trends = monotonicity(policy, seed=subject.seed).set_index(["threshold", "input"])["trend"]
+    each, pictures, book = policy.signature.each, [], textbook_of(policy, local.formulas())
     parts: list = [
         f"At a typical point: {point_in_words(point)}. An elasticity of 0.5 means that 1% more "
         "of an input raises the formula by 0.5%. The trend is checked over the whole design."
     ]
-    pictures, book = [], textbook_of(policy, local.formulas())
+    if each:
+        parts.append(
+            "A queue's index moves with its own input, while the other queues' stay and totals follow."
+        )
     for key in policy.formulas:
         if not (names := domain.analysed_names(policy, key)):
             continue
-        symbol = policy.signature.symbol(key)
+        symbol, queues = policy.signature.symbol(key), range(min(np.size(local.values[key]), _MOST_QUEUES))
         rows = [
             [
-                name,
-                local.elasticities[key][name],
-                Cell(" to ".join(figures(end, 4) for end in local.stable_ranges[key][name]), "number"),
-                trends[key, name],
-                book.short(local.derivative_formulas[key][name]),
+                (f"{name}[{queue}]" if name in each else f"{name}, for queue {queue}") if each else name,
+                np.ravel(local.elasticities[key][name])[queue],
+                Cell(
+                    " to ".join(figures(np.ravel(end)[queue], 4) for end in local.stable_ranges[key][name]),
+                    "number",
+                ),
+                *(
+                    ("", "")
+                    if queue
+                    else (trends[key, name], book.short(local.derivative_formulas[key][name]))
+                ),
             ]
             for name in names
+            for queue in queues
         ]
-        header = ["Input", "Elasticity", f"{symbol} stays {local.thresholds[key]} for", "Trend", "Derivative"]
-        parts.append(table(header, rows, f"{symbol}: the formula gives {figures(local.values[key], 4)}"))
-        if set(names) - set(states):
+        header = ["Input", "Elasticity", f"{local.outcome(key, symbol)} for", "Trend", "Derivative"]
+        parts.append(
+            table(header, rows, f"{symbol}: the formula gives {numbers_in_words(local.values[key])}")
+        )
+        if set(names) - set(states) and not each:
             caption = f"{symbol} when one parameter changes at the typical point."
             pictures.append(figure(partial(plots.tornado, policy, point, threshold=key), caption))
     meanings = [f"{name} = {part}" for name, part in (book.formulas | book.where).items()]
-    return [*parts, f"Here {'; '.join(meanings)}, all before rounding.", pictures]
+    return [*parts, f"Here {'; '.join(meanings)}{'' if each else ', all before rounding'}.", pictures]
 
 
 def _states(policy: ThresholdPolicy, instance: dict[str, float]) -> dict[str, float]:
@@ -68,7 +83,7 @@ def _states(policy: ThresholdPolicy, instance: dict[str, float]) -> dict[str, fl
 
 def of_variance(subject: Subject) -> list:
     policy, instance = subject.policy, subject.point
-    if not instance:
+    if not instance or policy.signature.each:
         return []
     states = _states(policy, instance)
     shares = sobol_indices(policy, at=states, seed=subject.seed)

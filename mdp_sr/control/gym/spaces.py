@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.policy.task_form import MAX_ACTIONS
+from mdp_sr.policy.task_forms import MAX_ACTIONS
 from mdp_sr.runtime import InputError, require
 
 

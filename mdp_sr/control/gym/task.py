@@ -16,7 +16,7 @@ from mdp_sr.control.gym.environments import blind_copy, exact_copy, has_vector_f
 from mdp_sr.control.gym.spaces import action_values, check_continuous, flatten
 from mdp_sr.control.simulator import Transition, explained, one_line
 from mdp_sr.control.task import Task
-from mdp_sr.policy.task_form import MAX_VARIABLES
+from mdp_sr.policy.task_forms import MAX_VARIABLES
 from mdp_sr.runtime import InputError, require, whole_number
 
 PREFIX = "gym:"

@@ -18,8 +18,7 @@ from mdp_sr.formula import call, name, number
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.evaluation import run
 from mdp_sr.formula.program import Program, constant, copied, joined, part, spliced, to_program
-from mdp_sr.policy.direct import Direct
-from mdp_sr.policy.task_form import TaskForm
+from mdp_sr.policy.task_forms import Direct, TaskForm
 from mdp_sr.runtime.kernels import kernel
 
 DIGITS = 3

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from mdp_sr.control.catalog import TaskLike, load_task
-from mdp_sr.control.direct_policy import DirectPolicy
 from mdp_sr.control.gym.tape import NotRecordableError
 from mdp_sr.control.gym.task import GymTask
-from mdp_sr.control.policy import IndexPolicy
+from mdp_sr.control.policies import DirectPolicy, IndexPolicy, TaskPolicy
 from mdp_sr.control.rollout import CHECKING, PROBING, draw_starts
 from mdp_sr.control.scoring import score
 from mdp_sr.control.search.arena import Arena
@@ -25,10 +24,9 @@ from mdp_sr.control.search.identity import identity_of
 from mdp_sr.control.search.local_search import LocalSearch
 from mdp_sr.control.search.probes import STATED, VISITED, probe_columns
 from mdp_sr.control.task import Task
-from mdp_sr.control.task_policy import LengthRow, TaskPolicy
 from mdp_sr.evolution.table import Programs
 from mdp_sr.formula.group import Group
-from mdp_sr.policy.front import CurvePoint
+from mdp_sr.policy.front import CurvePoint, FrontRow
 from mdp_sr.runtime import (
     Checkpoint,
     ConvergenceWarning,
@@ -148,7 +146,7 @@ class IndexSearch:
                 self._keep_best_so_far(arena, record)
                 raise
         record |= {"complete": True, "score": result.score, "stderr": result.stderr}
-        self.policy_: Any = dataclasses.replace(policy, search=record)
+        self.policy_: Any = dataclasses.replace(policy, provenance=record)
         if self.max_length > 1 and not policy.formula.names:
             rival, more = (
                 ("a constant action", "") if record["direct"] else ("random actions", ", or lookahead")
@@ -240,7 +238,7 @@ class IndexSearch:
             spent = {"plays": arena.plays, "steps": arena.steps}
             record = spent | record | {"complete": False, "score": None, "stderr": None}
             policy = _leader(arena)
-            self.policy_ = dataclasses.replace(policy, search=record)
+            self.policy_ = dataclasses.replace(policy, provenance=record)
             message = f"interrupted: {policy.formula} is only the best so far; run the search again to resume"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
@@ -274,10 +272,10 @@ def _describe(arena: Arena) -> TaskPolicy:
         formula: (float(row.mean()), float(row.std(ddof=1) / np.sqrt(count)))
         for formula, row in zip(formulas, returns, strict=True)
     }
-    return dataclasses.replace(
-        _leader(arena),
-        _front=tuple(
-            LengthRow(size, formula, *scores[formula]) for size, formula in sorted(by_length.items())
-        ),
-        _curve=tuple(CurvePoint(*point, *scores[point.formula]) for point in milestones),
+    policy = _leader(arena)
+    rows = (
+        FrontRow(policy.signature.read(formula), score=scores[formula][0], stderr=scores[formula][1])
+        for _, formula in sorted(by_length.items())
     )
+    curve = tuple(CurvePoint(*point, *scores[point.formula]) for point in milestones)
+    return dataclasses.replace(policy, front_rows=tuple(rows), curve=curve)

@@ -8,7 +8,7 @@ from mdp_sr.control.gym.task import GymTask
 from mdp_sr.control.rollout import PROBING, Decide, draw_starts, play
 from mdp_sr.control.simulator import ArrayBatch, Batch, draw_states
 from mdp_sr.control.task import Task
-from mdp_sr.policy.direct import Direct
+from mdp_sr.policy.task_forms import Direct
 
 STATED, VISITED = 64, 128
 EPISODES = 32

@@ -1,7 +1,7 @@
 """The check of a description against the run on arrays, which is what the solver sees."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -39,6 +39,20 @@ def _drawn(parameter: Parameter, rng: np.random.Generator, attempt: int) -> floa
     return round(value) if parameter.integer else value
 
 
+def on_arrays(instance: Model, states: Mapping[str, np.ndarray], method: str, taken: Any = None) -> Any:
+    """What a method gives in these states: its terms, with an array in place of each formula."""
+
+    def array_of(given: Any, words: Any = ()) -> np.ndarray:
+        if words and words is not bool:
+            given = np.select([np.asarray(given) == word for word in words], range(len(words)), -1)
+        return np.broadcast_to(np.asarray(given, bool if words is bool else float), size)
+
+    size = len(next(iter(states.values())))
+    named = {key: as_named(getattr(instance.variables[key], "names", ()), states[key]) for key in states}
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return getattr(Reader(instance, States(**named), taken, array_of), method)()
+
+
 class Check:
     """On some states of an instance. If `general`, the formulas serve any number of queues."""
 
@@ -46,21 +60,13 @@ class Check:
         self._instance, self._rng, self._taken = instance, np.random.default_rng(0), dict[str, np.ndarray]()
         self._values: dict[str, Any] = dict(instance.values)
         self._has_axis, states = general and instance.has_queues, {}
-        for key, variable in instance.variables.items():
-            low, high = (
-                None if end is None else instance.value_of(end) for end in (variable.low, variable.high)
-            )
-            low = (min(high or 0, 0) - _REACH) if low is None else low
-            high = (max(low, 0) + _REACH) if high is None else high
-            near = self._rng.integers(int(low), int(min(high, low + 2 * _REACH)), _STATES, endpoint=True)
-            states[key] = np.r_[
-                int(low), int(high), np.where(self._rng.random(_STATES) < 0.1, int(high), near)
-            ]
+        for key in instance.variables:
+            low, high = instance.bounds_of(key, _REACH)
+            near = self._rng.integers(low, min(high, low + 2 * _REACH), _STATES, endpoint=True)
+            states[key] = np.r_[low, high, np.where(self._rng.random(_STATES) < 0.1, high, near)]
             for stem in {key, key.partition("[")[0]}:
                 self._values |= {edge_name("min", stem): low, edge_name("max", stem): high}
-        self._states = States(
-            **{k: as_named(getattr(instance.variables[k], "names", ()), v) for k, v in states.items()}
-        )
+        self._states = states
         if not self._has_axis:
             self._values |= states
         for key, variable in type(instance).variables.items() if self._has_axis else ():
@@ -75,13 +81,7 @@ class Check:
             self._values[taken_name(action)] = marks[:, None] if self._has_axis else marks
             return marks
 
-        def array_of(given: Any, words: Any = ()) -> np.ndarray:
-            if words and words is not bool:
-                given = np.select([np.asarray(given) == word for word in words], range(len(words)), -1)
-            return np.broadcast_to(np.asarray(given, bool if words is bool else float), _STATES + 2)
-
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            return getattr(Reader(self._instance, self._states, taken, array_of), method)()
+        return on_arrays(self._instance, self._states, method, taken)
 
     def covers(self, recorded: Recorded) -> bool:
         return bool(self._value(recorded.assumes, {}).all())

@@ -12,6 +12,7 @@ import numpy as np
 
 from mdp_sr.formula import Formula, name
 from mdp_sr.formula.logic import FALSE, TRUE, all_of, any_of, negated, truth, where
+from mdp_sr.formula.operators import TRUTHS
 from mdp_sr.models.describing.runs import RUN, Run
 from mdp_sr.models.describing.stand_ins import stand_in, standing_in
 from mdp_sr.models.describing.symbols import (
@@ -108,7 +109,7 @@ def recorded(model: type[Model], instance: Model | None, method: str, free: str 
     def followed(outcomes: list[bool]) -> Recorded:
         if next(paths, None) is None:
             raise InputError(f"{method} takes more than {MOST_PATHS} paths, by its branches on parameters")
-        token = RUN.set(run := Run(files, outcomes))
+        token = RUN.set(run := Run(files, loops, outcomes))
         try:
             terms = getattr(_reader(model, instance, free), method)()
             found = Recorded(terms)
@@ -117,7 +118,6 @@ def recorded(model: type[Model], instance: Model | None, method: str, free: str 
             found = Recorded(None, FALSE, run.placed(cause[:200], traceback.extract_tb(error.__traceback__)))
         finally:
             RUN.reset(token)
-        loops.update(run.loops)
         for depth in reversed(range(len(outcomes), len(run.branches))):
             other = followed([*outcomes, *[True] * (depth - len(outcomes)), False])
             found = _either(run.branches[depth], found, other)
@@ -184,8 +184,8 @@ def _merged(condition: Formula, then: Any, otherwise: Any) -> Any:
     if then == otherwise:
         return then
     if isinstance(then, Formula):
-        if condition.op != "number" and (then, otherwise) in ((TRUE, FALSE), (FALSE, TRUE)):
-            return condition if then == TRUE else negated(condition)
+        if all(side.op in TRUTHS or side in (TRUE, FALSE) for side in (then, otherwise)):
+            return any_of([all_of([condition, then]), all_of([negated(condition), otherwise])])
         return where(condition, then, otherwise)
     if isinstance(then, dict):
         stays = {key: name(key) for key in then | otherwise}
@@ -214,6 +214,8 @@ def _key(part: Any) -> Any:
 def _only_if(condition: Formula, part: Any) -> Any:
     if isinstance(part, MeasureTerms):
         return part
+    if getattr(part, "argument", None):  # Which argument is nearest depends on all that are offered.
+        raise InputError(f"the arguments of {part.name!r} change with a branch on the parameters")
     field = "allowed" if isinstance(part, ActionTerms) else "when"
     return part._replace(**{field: all_of([condition, getattr(part, field)])})
 

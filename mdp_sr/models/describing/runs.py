@@ -15,17 +15,24 @@ MOST_BRANCHES = 32
 class Run:
     """At its first branches it goes as `outcomes` say, and after those as if each condition held."""
 
-    def __init__(self, files: Collection[str], outcomes: Iterable[bool] = ()) -> None:
+    def __init__(
+        self, files: Collection[str], loops: dict[str, tuple[Formula, Formula]], outcomes: Iterable[bool]
+    ) -> None:
         self.files, self._outcomes = files, list(outcomes)
         self.branches: list[Formula] = []
-        self.loops: dict[str, tuple[Formula, Formula]] = {}
-        """The first and last value of each loop over a range of symbols."""
+        self._loops, self._begun = loops, 0
         self._settled: dict[Formula, bool] = {}
         self._shared: dict[Formula, Formula] = {}
 
     def shared(self, formula: Formula) -> Formula:
         """Equal parts become one object, so that comparing them takes no time."""
         return self._shared.setdefault(formula, formula)
+
+    def loop(self, first: Formula, last: Formula) -> str:
+        """The name of a loop over a range of symbols. It is the same in every run that comes to it."""
+        self._begun += 1
+        self._loops[key := f"{self._begun}:{hash((first, last))}"] = first, last
+        return key
 
     def branch(self, condition: Formula) -> bool:
         if condition.op == "number":

@@ -58,8 +58,7 @@ def _range(*ends: Any) -> Any:
     if len(ends) > 2:
         raise InputError("it loops in steps up to a parameter")
     first, end = ends if len(ends) == 2 else (0, *ends)
-    loops = RUN.get().loops
-    loops[loop := str(len(loops))] = lifted(first).formula, simplify(lifted(end - 1).formula)
+    loop = RUN.get().loop(lifted(first).formula, simplify(lifted(end - 1).formula))
     return (Symbol(name(loop + turn), WHOLE, plain=True) for turn in TURNS)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mdp_sr.formula import Formula, call, name, number, parse
-from mdp_sr.formula.logic import all_of, any_of, ceiling, compared, negated, truncated, truth, where
+from mdp_sr.formula.logic import all_of, any_of, compared, negated, truth, where
 from mdp_sr.models.describing.runs import RUN, unknown
 from mdp_sr.runtime import InputError
 
@@ -161,7 +161,7 @@ def applied(what: str, *inputs: Any, plain: bool = False) -> Symbol:
     elif what in _ROUNDINGS:
         formula, kind = _ROUNDINGS[what](*formulas) if kind == REAL else formulas[0], WHOLE
     elif what == "floor_divide":
-        exact = args[1].kind != REAL or formulas[1].value in range(1, 2**53)
+        exact = args[1].kind != REAL or (formulas[1].op == "number" and formulas[1].value.is_integer())
         formula, kind = _filled("floor(u/v)" if exact else "floor((u - mod(u, v))/v + 0.5)", *formulas), WHOLE
     elif what in ("add", "subtract") and formulas[1] == number(0):
         formula, kind = formulas[0], max(kind, WHOLE)
@@ -207,9 +207,7 @@ _ARITHMETIC = _KEEP_WHOLE | {
     "tanh": "where(u < 0, -1, 1)*(2/(1 + exp(-2*abs(u))) - 1)",
 }
 _ROUNDINGS: dict[str, Callable[..., Formula]] = {
-    "floor": functools.partial(call, "floor"),
-    "ceil": ceiling,
-    "trunc": truncated,
+    **{op: functools.partial(call, op) for op in ("floor", "ceil", "trunc")},
     "rint": functools.partial(_filled, "floor(u + 0.5) - (mod(u, 2) == 0.5)"),
 }
 _COMPARISONS = {"less": "lt", "less_equal": "le", "equal": "eq"}

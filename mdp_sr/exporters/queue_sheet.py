@@ -1,13 +1,12 @@
 """An index as a sheet: the action in A1, its queue in A2, and at the foot a row for each queue."""
 
 from mdp_sr.exporters.cells import CellWriter, cell_formula
-from mdp_sr.exporters.excel import Cell, Sheet, range_tests, validity
-from mdp_sr.exporters.outline import Input
-from mdp_sr.exporters.queues.outline import Outline, Total
+from mdp_sr.exporters.excel import Cell, Sheet, guard_tests, range_tests, validity
+from mdp_sr.exporters.notes import described, notes
+from mdp_sr.forms.statements import formulas_of, walk
 from mdp_sr.formula.names import one_line
 from mdp_sr.models.queues import MAX_QUEUES
 from mdp_sr.policy import Policy
-from mdp_sr.policy.conditions import Condition
 
 ROWS = 30
 """Of queues, as written. The ranges reach further, so that a user can fill the last row down."""
@@ -17,12 +16,13 @@ _LONGEST_TEXT = 120
 
 
 def sheet_of(policy: Policy) -> Sheet:
-    return _Table(Outline(policy)).sheet
+    return _Table(policy).sheet
 
 
 class _Table:
-    def __init__(self, rule: Outline) -> None:
-        self.rule, self.sheet = rule, Sheet(2)
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.sheet, signature = policy, Sheet(2), policy.signature
+        (ranking, deciding, *_), ((key, formula),) = policy.functions, policy.expanded.items()
         self.columns: list[tuple[str, Cell]] = [("queue", None)]
         sheet, cells = self.sheet, dict[str, str]()
         sheet.add(
@@ -31,58 +31,55 @@ class _Table:
         sheet.add(f"For more than {ROWS} queues, up to {MAX_QUEUES:,}, copy the table's last row downwards.")
         sheet.add()
         self.count = self._cell("input queues", None, "about it: how many rows of the table count")
-        inputs = [step for step in rule.all_steps if isinstance(step, Input)]
+        inputs = signature.inputs(item.name for function in policy.functions for item in function.inputs)
         for item in inputs:
-            if item.name in rule.each:
+            if item.each:
                 cells[item.name] = self._column(f"input {item.name}", item.default)
             else:
                 cells[item.name] = self._cell(
-                    f"input {item.name}", item.default, f"about it: {rule.described(item)}"
+                    f"input {item.name}", item.default, f"about it: {described(signature, item)}"
                 )
         sheet.add()
         # What is the same for all queues may not refer to a row of the table.
         self.own, self.shared = CellWriter(cells, self._step), CellWriter(cells, sheet.step)
-        for step in (step for step in rule.all_steps if isinstance(step, Total)):
-            terms = self._range(f"term of {step.name}", self.own.text(step.summed))
-            cells[step.name] = self._cell(f"total {step.name}", cell_formula(f"SUM({terms})"))
-        needed = [step for step in rule.steps(rule.deciding) if isinstance(step, Input)]
-        valid = self._for_all(
-            "inputs are valid", [test for item in needed for test in validity(item, self.own)]
-        )
-        index = self._computed(
-            "index", f'IF({valid},IFERROR({self.own.text(rule.formula)},"undefined"),NA())'
-        )
-        sheet.rows[:2] = [[cell_formula(f"IF({valid},{answer},NA())")] for answer in self._answers(index)]
-        if rule.ranges:
-            self._for_all("in the tested range", [range_tests(rule.policy, self.own)])
-        meanings = [
-            f"Input {item.name}: {rule.described(item)}." for item in inputs if item.name in rule.each
-        ]
-        faults = [f"The action could not be written: {rule.fault}."] * bool(rule.fault)
-        sheet.add_notes(rule.notes() + faults + meanings)
+        used = [f for function in policy.functions for part in walk(function.body) for f in formulas_of(part)]
+        used += [bound for item in inputs for bound in item.bounds.values()]
+        for total in dict.fromkeys(total for part in used for total in part.totals):
+            terms = self._range(f"term of {total}", self.own.text(total.args[0]))
+            cells[str(total)] = self._cell(f"total {total}", cell_formula(f"SUM({terms})"))
+        needed = signature.inputs(item.name for item in (*ranking.inputs, *deciding.inputs))
+        tests = [test for item in needed for test in validity(item, self.own)]
+        valid = self._for_all("inputs are valid", tests + guard_tests(policy.guards[key], self.own))
+        index = self._computed("index", f'IF({valid},IFERROR({self.own.text(formula)},"undefined"),NA())')
+        answers = ("NA()", "NA()") if deciding.fault else self._answers(index, signature.outputs[key].sign)
+        sheet.rows[:2] = [[cell_formula(f"IF({valid},{answer},NA())")] for answer in answers]
+        if policy.ranges:
+            self._for_all("in the tested range", [range_tests(policy, self.own)])
+        faults = [f"The action could not be written: {deciding.fault}."] if deciding.fault else []
+        meanings = [f"Input {item.name}: {described(signature, item)}." for item in inputs if item.each]
+        sheet.add_notes(notes(policy) + faults + meanings)
         self._lay_out()
 
-    def _answers(self, index: str) -> tuple[str, str]:
-        if not (decision := self.rule.decision):
-            return "NA()", "NA()"
-        ruled, *others = decision.offers
-        allowed = self._computed("allowed", _flag(ruled.allowed, self.own))
+    def _answers(self, index: str, sign: int) -> tuple[str, str]:
+        decision = self.policy.decisions[0]
+        ruled, *others = sorted(decision.offers, key=lambda offer: not offer.each)
+        allowed = self._computed("allowed", self.own.text(ruled.allowed))
         ranked = self._range("index if allowed", f'IF({allowed}=1,{index},"")')
         offered = self._cell("queues allowed", cell_formula(f"SUM({_span(allowed)})"))
-        best = f"MATCH({'MIN' if self.rule.output.sign > 0 else 'MAX'}({ranked}),{ranked},0)"
+        best = f"MATCH({'MIN' if sign > 0 else 'MAX'}({ranked}),{ranked},0)"
         # An undefined index does no harm where there is no choice.
         place = f"IF({offered}=1,MATCH(1,{_span(allowed)},0),IF(COUNT({ranked})={offered},{best},NA()))"
         action = argument = "NA()"
         for offer in reversed(others):
             flag, number = (
-                _flag(offer.allowed, self.shared),
+                self.shared.text(offer.allowed),
                 self.shared.text(offer.low) if offer.low else '""',
             )
             action, argument = (
                 f"IF({flag}=1,{_text(offer.action)},{action})",
                 f"IF({flag}=1,{number},{argument})",
             )
-        assumed = f"{_flag(decision.assumes, self.shared)}=1"
+        assumed = f"{self.shared.text(decision.assumes)}=1"
         return (
             f"IF({assumed},IF({offered}=0,{action},IF(A2>=0,{_text(ruled.action)},NA())),NA())",
             f"IF({assumed},IF({offered}=0,{argument},{place}-1),NA())",
@@ -133,18 +130,6 @@ def _span(cell: str) -> str:
     """The column of a cell in the table."""
     letter = cell.removesuffix(_ROW)
     return f"${letter}${_FIRST}:${letter}${_LAST}"
-
-
-def _flag(condition: Condition, writer: CellWriter) -> str:
-    """1 or 0. AND and OR would work out comparisons that are not needed, and may be undefined."""
-    text = "0"
-    for clause in reversed(condition.clauses):
-        holds = "1"
-        for left, sign, right in reversed(clause):
-            spelled = {"==": "=", "!=": "<>"}.get(sign, sign)
-            holds = f"IF({writer.text(left)}{spelled}{writer.text(right)},{holds},0)"
-        text = holds if text == "0" else f"IF({holds}=1,1,{text})"
-    return text
 
 
 def _text(action: str) -> str:

@@ -1,1 +1,0 @@
-"""The analyses of an index over queues, where they differ from those of a threshold."""

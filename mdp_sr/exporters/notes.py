@@ -1,0 +1,104 @@
+"""The notes at the head of every export: the rule, its cost, where it holds, and its inputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from mdp_sr.forms.statements import Input
+from mdp_sr.formula import Formula, parse
+from mdp_sr.formula.names import one_line
+from mdp_sr.policy import Policy, Signature
+from mdp_sr.policy.front import Summary
+from mdp_sr.policy.words import er_in_words, ranges_in_words
+
+LARGE = "Simulated cost, in per cent above a baseline's, with a 95% interval. Negative is better"
+
+
+class Margin(NamedTuple):
+    """By how many per cent the simulated cost is above a baseline's, with a 95% interval."""
+
+    queues: int
+    instances: int
+    baseline: str
+    mean: float
+    low: float
+    high: float
+
+
+def margins(policy: Policy) -> list[Margin]:
+    """Those that its fit recorded. A record that does not fit is passed over."""
+    records, found = policy.settings.get("large"), []
+    for record in records if isinstance(records, list) else ():
+        try:
+            sizes = int(record["queues"]), int(record["instances"])
+            for label, ratio in record["ratios"].items():
+                # A file holds null for what is not finite.
+                ends = (float("nan" if ratio[key] is None else ratio[key]) for key in ("mean", "low", "high"))
+                found.append(Margin(*sizes, one_line(label), *ends))
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
+            continue
+    return found
+
+
+def features_of(policy: Policy) -> dict[str, Formula]:
+    """Those that the formulas or the tested range name."""
+    return policy.signature.features_in([*policy.formulas.values(), *map(parse, policy.tested_ranges)])
+
+
+def described(signature: Signature, item: Input) -> str:
+    """An input's label, unit, modes and default."""
+    parameter = signature.parameters.get(item.name)
+    parts: list[object] = [signature.label(item.name), parameter and parameter.unit]
+    parts += [f"{position} is {mode}" for position, mode in enumerate(item.modes)]
+    parts.append(item.default is not None and f"default {item.default:g}")
+    parts.append(signature.each and ("one for each queue" if item.each else "one for the system"))
+    return one_line(", ".join(str(part) for part in parts if part))
+
+
+def notes(policy: Policy) -> list[str]:
+    """The rule, its formulas, its cost and where it holds, a line each."""
+    lines = [f"{policy.title('policy')}, exported by mdp-sr."]
+    lines += [note for wording in policy.wordings().values() for note in wording.notes]
+    lines += [
+        f"Limit that a fit for this model aims to keep: {one_line(text)}"
+        for text in policy.signature.subject_to
+    ]
+    lines += [f"Feature: {name} = {feature}" for name, feature in features_of(policy).items()]
+    if policy.er:
+        lines += _costs(f"Extra cost over {policy.reference} (E_r, per cent)", policy.er, policy.baselines)
+    if far := policy.far:
+        lines += _costs(f"E_r on {far.where}", far.er, far.baselines)
+    if found := margins(policy):
+        lines.append(f"{LARGE}.")
+        lines += [
+            f"On {m.queues:,} queues, against {m.baseline}: {m.mean:+.3g} "
+            f"({m.low:+.3g} to {m.high:+.3g}), over {m.instances:,} instances."
+            for m in found
+        ]
+    lines += [
+        f"It refuses unless {guard.condition}."
+        for guard in dict.fromkeys(g for own in policy.guards.values() for g in own)
+    ]
+    if policy.signature.each:
+        lines.append("Queues count from 0.")
+    if not (ranges := policy.tested_ranges or policy.signature.starts):
+        return [*lines, "It has no tested range: check it with mdp-sr evaluate."]
+    lines.append("Tested range:" if policy.ranges else "Range of the training starts:")
+    return lines + [f"  {line}" for line in ranges_in_words(ranges)]
+
+
+def _costs(lead: str, er: Summary, baselines: Mapping[str, Summary]) -> list[str]:
+    rivals = (f"Baseline {one_line(label)}, there: {er_in_words(cost)}." for label, cost in baselines.items())
+    return [f"{lead}: {er_in_words(er)}.", *rivals]
+
+
+def code_notes(policy: Policy, identifiers: Sequence[str]) -> list[str]:
+    """The notes, what the inputs are, and which of the functions with these `identifiers` are missing."""
+    signature, functions = policy.signature, policy.functions
+    items = signature.inputs(item.name for function in functions for item in function.inputs)
+    inputs = [f"  {item.name}: {text}" for item in items if (text := described(signature, item))]
+    faults = [
+        f"{word} could not be written: {f.fault}."
+        for word, f in zip(identifiers, functions, strict=True)
+        if f.fault
+    ]
+    return [*notes(policy), *(["Inputs:", *inputs] if inputs else []), *faults]

@@ -1,0 +1,218 @@
+"""What every programming language shares: a policy's functions, reduced to statements on single numbers.
+
+A language fills in the templates of a Printer, and writes the head, returns and refusals of a function.
+"""
+
+import itertools
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from mdp_sr.exporters.writer import Writer
+from mdp_sr.forms.statements import (
+    DRAW,
+    Best,
+    Check,
+    ForEach,
+    Function,
+    If,
+    Let,
+    Result,
+    Return,
+    formulas_of,
+    walk,
+    when,
+)
+from mdp_sr.formula import Formula, call, name, number
+from mdp_sr.formula.logic import FALSE, TRUE, all_of, any_of, is_safe
+
+POSITION, COUNT, VALUES = "<position>", "<count>", "<values>"
+"""Along a function's axis; that axis's length; and the list that a function gives."""
+_VALUE, _TOP, _TIES = map(name, ("<value>", "<top>", "<ties>"))
+
+
+class Set(NamedTuple):
+    """A Let whose arithmetic cannot fail."""
+
+    name: str
+    value: Formula
+
+
+class Along(NamedTuple):
+    """For each POSITION."""
+
+    body: Sequence[Any]
+
+
+class Store(NamedTuple):
+    """Into VALUES, at the POSITION."""
+
+    value: Formula
+
+
+def scalar_statements(function: Function) -> list[Any]:
+    """With its inputs checked, and with loops in place of each sum, Best and formula along the axis."""
+    # A level is only its value, rounded, and that function checks the same inputs.
+    unchecked = function.result in (Result.TRUTH, Result.LEVEL)
+    checks = [] if unchecked else [Check(item.valid, item.fault) for item in function.inputs]
+    if function.over_queues:
+        checks.insert(0, Check(call("ge", name(COUNT), number(2)), "there must be two or more queues"))
+    if function.is_random:
+        drawn = all_of([call("ge", name(DRAW), FALSE), call("lt", name(DRAW), TRUE)])
+        checks.append(Check(drawn, "the draw must be in [0, 1)"))
+    along = {*function.tables, *(item.name for item in function.inputs if item.each)}
+    totals, marked = dict[Formula, Formula](), list[tuple[bool, Any]]()
+    for statement in (*checks, *function.body):
+        for total in (t for part in walk([statement]) for f in formulas_of(part) for t in f.totals):
+            if total not in totals:
+                own = name(f"<sum {' '.join(total.names)}{'_' * len(totals)}>")
+                term = Let(_VALUE.name, _replaced(total.args[0], totals))
+                added = Along([term, Set(own.name, call("add", own, _VALUE))])
+                marked += [(False, Set(own.name, FALSE)), (False, added)]
+                totals[total] = own
+        statement = _replaced(statement, totals)
+        varies = any(along.intersection(formula.names) for formula in formulas_of(statement))
+        if isinstance(statement, Best):
+            marked += [(False, part) for part in (_drawn if statement.random else _first_best)(statement)]
+        elif isinstance(statement, Return) and function.result is Result.LIST:
+            marked += [(True, Let(_VALUE.name, *statement.values)), (True, Store(_VALUE)), (False, Return())]
+        else:
+            marked.append((varies, statement))
+        if isinstance(statement, Let):
+            (along.add if varies else along.discard)(statement.name)
+    runs = (
+        (varies, [part for _, part in run]) for varies, run in itertools.groupby(marked, lambda pair: pair[0])
+    )
+    return [part for varies, run in runs for part in ([Along(run)] if varies else run)]
+
+
+def _replaced(part: Any, totals: dict[Formula, Formula]) -> Any:
+    """A formula or statements, with a name for each total."""
+    if not totals or isinstance(part, str | bool | Function):
+        return part
+    if isinstance(part, Formula):
+        return totals.get(part) or Formula(part.op, _replaced(part.args, totals), part.value, part.name)
+    return getattr(part, "_make", tuple)(_replaced(field, totals) for field in part)
+
+
+def _first_best(best: Best) -> list[Any]:
+    is_first = call("lt", name(best.name), FALSE)
+    comparable = all_of([call("defined", _VALUE), call("defined", _TOP)])
+    is_better = any_of([is_first, call("gt" if best.highest else "lt", _VALUE, _TOP)])
+    turn: list[Any] = [
+        Let(_VALUE.name, best.value),
+        Check(any_of([is_first, comparable]), "the index is undefined"),
+        If(is_better, [Set(best.name, name(POSITION)), Set(_TOP.name, _VALUE)]),
+    ]
+    return [Set(best.name, number(-1)), Set(_TOP.name, FALSE), Along(when(best.allowed, turn))]
+
+
+def _drawn(best: Best) -> list[Any]:
+    """One pass counts the best positions, and a second takes the one that was drawn."""
+    lowest, is_top = number(-sys.float_info.max), call("eq", _VALUE, _TOP)
+    rank = [
+        Let(_VALUE.name, best.value if best.highest else call("neg", best.value)),
+        If(call("not", call("defined", _VALUE)), [Set(_VALUE.name, lowest)]),
+    ]
+    new_top = If(call("gt", _VALUE, _TOP), [Set(_TOP.name, _VALUE), Set(_TIES.name, FALSE)])
+    take = If(call("eq", _TIES, FALSE), [Set(best.name, name(POSITION))])
+    return [
+        *(Set(best.name, FALSE), Set(_TOP.name, lowest), Set(_TIES.name, FALSE)),
+        Along([*rank, new_top, If(is_top, [Set(_TIES.name, call("add", _TIES, TRUE))])]),
+        Set(_TIES.name, call("floor", call("mul", name(DRAW), _TIES))),
+        Along([*rank, If(is_top, [take, Set(_TIES.name, call("sub", _TIES, TRUE))])]),
+    ]
+
+
+def local_names(functions: Sequence[Function]) -> dict[str, str]:
+    """The words for all that the statements of these functions bring in, other than features."""
+    over_queues = any(function.over_queues for function in functions)
+    words = {POSITION: "queue" if over_queues else "k", COUNT: "queues", DRAW: "draw", VALUES: "values"}
+    for statement in (part for function in functions for part in walk(scalar_statements(function))):
+        if (key := getattr(statement, "name", "")).startswith("<"):
+            words[key] = key.strip("<>_ ")[:40]
+    return words
+
+
+class Printer(Writer, ABC):
+    """`identifiers` are for the names in formulas, and `callees` for the functions."""
+
+    statements: ClassVar[dict[str, str]]
+    """Templates: "new" and "set" for a variable, "lenient" for a value that is NaN where it is undefined,
+    "store", "if", "count" and "along", and "end" for a block."""
+
+    identifiers: dict[str, str]
+    callees: dict[str, str]
+
+    @abstractmethod
+    def check(self, function: Function, test: str | None, fault: str) -> str:
+        """The refusal, unless the test holds."""
+
+    @abstractmethod
+    def returned(self, function: Function, statement: Return) -> list[str]: ...
+
+    @abstractmethod
+    def table_entry(self, key: str) -> str:
+        """An action variable's value at the POSITION."""
+
+    def passed(self, function: Function) -> str:
+        """The arguments of a call from a function that has the same inputs."""
+        return ", ".join(self.identifiers[item.name] for item in function.inputs)
+
+    def body(self, function: Function) -> list[str]:
+        position = self.identifiers[POSITION]
+        self.names = self.identifiers | {key: self.table_entry(key) for key in function.tables}
+        self.names |= {i.name: f"{self.names[i.name]}[{position}]" for i in function.inputs if i.each}
+        if function.tables:
+            self.names[COUNT] = str(len(next(iter(function.tables.values()))))
+        self.surely_finite = set() if function.result is Result.TRUTH else {i.name for i in function.inputs}
+        return list(self._lines(function, scalar_statements(function), set()))
+
+    def _lines(self, function: Function, body: Sequence[Any], known: set[str]) -> Iterator[str]:
+        forms, names, known = self.statements, self.names, set(known)
+
+        def block(head: str, inner: Sequence[str] | Iterator[str]) -> list[str]:
+            return [head, *indented(list(inner)), *filter(None, [forms["end"]])]
+
+        for statement in body:
+            match statement:
+                case Let(key, value) | Set(key, value):
+                    if isinstance(value, Function):
+                        text = f"{self.callees[value.name]}({self.passed(value)})"
+                    elif isinstance(statement, Let) and value.args:
+                        text = forms["lenient"].format(self.text(value))
+                    else:
+                        text = self.text(value)
+                    yield forms["set" if key in known else "new"].format(names[key], text)
+                    known.add(key)
+                case Check(condition, fault):
+                    yield self.check(function, None if condition == FALSE else self._test(condition), fault)
+                case If(condition, inner):
+                    yield from block(
+                        forms["if"].format(self._test(condition)), self._lines(function, inner, known)
+                    )
+                case ForEach(key, first, last, inner):
+                    ends = (
+                        self.finite.format(self.text(end)) if end.args else self.text(end)
+                        for end in (first, last)
+                    )
+                    yield from block(
+                        forms["count"].format(names[key], *ends), self._lines(function, inner, known | {key})
+                    )
+                case Along(inner):
+                    head = forms["along"].format(names[POSITION], names[COUNT])
+                    yield from block(head, self._lines(function, inner, known))
+                case Store(value):
+                    yield forms["store"].format(names[VALUES], names[POSITION], self.text(value))
+                case Return():
+                    yield from self.returned(function, statement)
+
+    def _test(self, condition: Formula) -> str:
+        if is_safe(condition):
+            return self.condition(condition)
+        return f"{self.statements['lenient'].format(self.text(condition))} == 1"
+
+
+def indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" for text in lines for line in text.split("\n")]

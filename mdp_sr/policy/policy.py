@@ -1,0 +1,608 @@
+"""The one policy type: formulas, what they mean, and what is known of them."""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import json
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from mdp_sr.forms.statements import Check, Function, Result
+from mdp_sr.formula import Formula, name
+from mdp_sr.formula.group import grouped
+from mdp_sr.formula.latex import notebook_equation
+from mdp_sr.formula.names import one_line
+from mdp_sr.formula.parts import LONG, Parts
+from mdp_sr.models import Model, Rule, load_model, stored_model
+from mdp_sr.policy.decider import Decider
+from mdp_sr.policy.decisions import Decision, decisions_of, default_of
+from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary, size_of, texts_of
+from mdp_sr.policy.inputs import Inputs, whole_numbers
+from mdp_sr.policy.lowering import Lowering
+from mdp_sr.policy.policy_file import ROUNDINGS, read_policy, write_policy
+from mdp_sr.policy.ranges import Ranges
+from mdp_sr.policy.region import Region
+from mdp_sr.policy.signature import Signature
+from mdp_sr.policy.task_forms import TaskForm
+from mdp_sr.policy.words import ALL_SEEING, BEST_RULE, EXACT, GPLEARN, Wording, model_title
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime.digests import digest
+from mdp_sr.runtime.files import plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_REMEMBERED = 50_000
+
+
+class Prediction(NamedTuple):
+    """By threshold: the formula's real value, and the whole number to use. Numbers, or arrays of them."""
+
+    values: dict[str, Any]
+    thresholds: dict[str, Any]
+
+
+class Textbook(NamedTuple):
+    """A policy's formulas for reading. One that another holds stands there by its name."""
+
+    formulas: dict[str, Formula]
+    where: dict[str, Formula]
+    """The shared parts and the features."""
+    short: Callable[[Formula], Formula]
+    """Writes any formula in these names."""
+    small_print: list[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """Formulas, their inputs and forms, and the evidence on them.
+
+    Get one from `fit`, `discover`, `IndexSearch`, `load_policy`, or the `from_formula` of a subclass.
+    """
+
+    model: str | None
+    """The name of the model or the task; None for a formula fitted to a plain table."""
+    formulas: dict[str, Formula]
+    signature: Signature
+    rounding: str = "nearest"
+    er: Summary | None = None
+    """On `test_instances`."""
+    baselines: dict[str, Summary] = field(default_factory=dict)
+    all_seeing: Summary | None = None
+    """Where E_r is against the best rule of its form: the E_r of the best policy that sees everything."""
+    far: Far | None = None
+    """Its E_r far outside the design."""
+    ranges: Ranges = field(default_factory=dict)
+    """The lowest and highest value of each quantity over the instances, by its formula text."""
+    design: dict[str, Any] | None = None
+    test_instances: dict[str, list[Any]] | None = None
+    saved_region: Region | None = None
+    """From its file. It serves for as long as what it was worked out from stays the same."""
+    front_rows: tuple[FrontRow, ...] = ()
+    """The best formulas of each size."""
+    curve: tuple[CurvePoint, ...] = ()
+    provenance: dict[str, Any] = field(default_factory=dict)
+    """The settings and the progress of the search."""
+    system: Any = None
+    """The model's class if it was given, or a task's simulator. It is never saved."""
+
+    # ---- Acting ----
+
+    def predict(self, table: Any = None, /, **values: Any) -> Any:
+        """The thresholds at given parameters and states: numbers or arrays by name, or a table's columns.
+
+        If a state variable is left out, the result gains a last axis over it, from its lowest value.
+        A state where the formula is undefined is then masked. Warns outside the tested range.
+        An index over queues has `values` alone, with an axis over the queues before that.
+
+        On a simulator it is the action, by action variable, for a state that is given as to `indices`.
+        """
+        if form := self.signature.task:
+            return form.action(self.formulas, *self._on_task(table, values))
+        inputs, prediction = Inputs(self.signature, table, values), Prediction({}, {})
+        for key, formula in self.expanded.items():
+            output = self.signature.outputs[key]
+            point = inputs.covering(output.over, self.ranges)
+            real = inputs.evaluate(formula, point, f"the formula for {key}", self.guards[key])
+            prediction.values[key] = real if real.ndim else real.item()
+            if not output.sign:
+                for limit in output.limits.values():
+                    inputs.evaluate(limit, point, f"the limit of {key}")
+                level = whole_numbers(self.level(key, name("<value>")).evaluate(point | {"<value>": real}))
+                prediction.thresholds[key] = level if level.ndim else level.item()
+        self._warn_if_untested(inputs)
+        return prediction
+
+    def decide(self, event: Any = None, table: Any = None, /, **values: Any) -> Any:
+        """The name of the action to take at given parameters and states, which are given as to `predict`.
+
+        If the decision's actions have arguments, the result is a pair: the name, and the argument or None.
+        Under an index, the argument is the queue, counted from 0.
+        Where a model has several decisions, name the event first, as in `decide("arrival", n=3)`.
+        On a simulator it is `predict`.
+        """
+        if self.signature.task:
+            return self.predict(event, **values)
+        if table is None and not isinstance(event, str):
+            event, table = None, event
+        # A simulation asks the same questions over and over.
+        question = (event, *(table.items() if isinstance(table, dict) else [table]), *values.items())
+        try:
+            return self._answers[question]
+        except (KeyError, TypeError) as error:
+            hashable = isinstance(error, KeyError)
+        inputs = Inputs(self.signature, table, values)
+        action = self.decider.action(event, inputs.values)
+        self._warn_if_untested(inputs)
+        if hashable and not any(array.ndim for array in inputs.values.values()):
+            if len(self._answers) >= _REMEMBERED:
+                self._answers.clear()
+            self._answers[question] = action
+        return action
+
+    def answer(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """What `mdp-sr predict` says: with the whole state the action too, and under `events` any others."""
+        if form := self.signature.task:
+            actions = {"actions": self.actions} if form.kind == "index" else {}
+            return {"action": self.predict(values, seed=0), **actions, "values": self.indices(values, seed=0)}
+        answer, given = self.predict(values)._asdict(), Inputs(self.signature, values, {}).values
+        if not self.signature.variables or self.signature.variables.keys() - given.keys():
+            return answer
+        try:
+            for decision in self.decisions:
+                action = self.decider.action(decision.event, given)
+                said = {"action": action} if isinstance(action, str) else action._asdict()
+                if decision is default_of(self.decisions):
+                    answer |= said
+                else:
+                    answer.setdefault("events", {})[decision.event] = said
+        except InputError as error:
+            warnings.warn(f"the action is left out: {error}", MdpSrWarning, stacklevel=2)
+        return answer
+
+    def level(self, key: str, value: Formula | None = None) -> Formula:
+        """A threshold as a formula, with its rounding and limits. `value` may stand for its real value."""
+        return self.signature.outputs[key].level(value or self.expanded[key], self.rounding, self.signature)
+
+    def levels_at(self, key: str, point: Mapping[str, Any]) -> np.ndarray:
+        """The thresholds of `predict`, without its checks: NaN where the formula is undefined."""
+        return self.level(key).evaluate(point)
+
+    @cached_property
+    def guards(self) -> dict[str, list[Check]]:
+        """By formula, the checks that keep it from acting where it has no meaning."""
+        return {key: self.region.guards(self.signature, key, f) for key, f in self.expanded.items()}
+
+    @cached_property
+    def decisions(self) -> tuple[Decision, ...]:
+        """The actions that its formulas choose among, or InputError if it needs its model for that."""
+        if self.signature.decisions and self.system is None:
+            return self.signature.decisions
+        if not self.has_model:
+            raise InputError(
+                "this policy does not list its model's actions: give the model, with model= or --model"
+            )
+        return decisions_of(self.load_model(), self.signature)
+
+    @cached_property
+    def decider(self) -> Decider:
+        return Decider(self.lowering, self.decisions, self.load_model() if self.has_model else None)
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        """All that an export has, as statements."""
+        if self.signature.task:
+            return self.signature.task.functions(self.formulas)
+        found = [function for key in self.formulas for function in self.lowering.of_formula(key)]
+        if any(output.action for output in self.signature.outputs.values()):
+            try:
+                found += self.decider.functions
+            except InputError as error:
+                found.append(Function("decide", "", Result.ACTION, (), fault=one_line(error)))
+        return [*found, self.lowering.of_ranges(self.tested_ranges)] if self.ranges else found
+
+    @property
+    def lowering(self) -> Lowering:
+        return Lowering(self.signature, self.formulas, self.rounding, self.guards)
+
+    @cached_property
+    def _answers(self) -> dict[tuple[Any, ...], Any]:
+        return {}
+
+    def _warn_if_untested(self, inputs: Inputs) -> None:
+        if message := self.region.warning(self.signature, self.far, inputs.values):
+            warnings.warn(message, MdpSrWarning, stacklevel=3)
+
+    # ---- Its model ----
+
+    @property
+    def has_model(self) -> bool:
+        """Whether exact costs can be computed: it has a model that is built in, or was given."""
+        is_named = self.model is not None and ":" not in self.model
+        return not self.signature.task and (self.system is not None or is_named)
+
+    def load_model(self) -> type[Model]:
+        """The model that gives its exact cost, or InputError if there is none at hand."""
+        if self.signature.task:
+            raise InputError(
+                "a policy on a simulator has no design, no baseline rule and no E_r: use mdp-sr score"
+            )
+        if self.model is None:
+            raise InputError(
+                "this formula was fitted to a table, so it has no cost: name its model with --model"
+            )
+        return self.system or stored_model(self.model)
+
+    def with_model(self, model: Any) -> Any:
+        """The same formulas on a model or a task, which must have their names. None changes nothing."""
+        if model is None:
+            return self
+        if self.signature.task:
+            return replace(self, system=self.system.on(model))
+        rule: Rule = self.formulas
+        if self.model is None:
+            (rule,) = self.formulas.values()
+        elif not (model := load_model(model)).thresholds:
+            model = self.signature.declared_in(model)
+        bound = ThresholdPolicy.from_formula(model, rule, rounding=self.rounding)
+        for key, feature in self.signature.features_in(self.formulas.values()).items():
+            if bound.signature.features.get(key) != feature:
+                raise InputError(
+                    f"{bound.model} defines {key} differently from the policy: fit the policy again"
+                )
+        if self.model is None:
+            return bound
+        return replace(self, system=bound.system, far=self.far if bound.model == self.model else None)
+
+    # ---- On a simulator ----
+
+    def indices(self, state: Any = None, **values: Any) -> Any:
+        """The index of every action, along a new last axis; NaN where it is invalid.
+
+        `state` maps names to numbers or arrays, or is an array with the variables along its last axis.
+        Lookahead simulates each action once, by the task's step or on copies of the running Gymnasium
+        `env=`. Or put `r` and the `_next` values into `state`, with the actions along their last axis.
+        Ties and the noise of lookahead are drawn afresh on every call, unless `seed=` is given.
+        """
+        return self._form.values(self.formulas, *self._on_task(state, values))
+
+    def act(self, observation: Any, *, env: Any = None, seed: int | None = None) -> Any:
+        """The action for one Gymnasium observation, ready for `env.step`."""
+        return self._simulator.act(partial(self.predict, env=env, seed=seed), observation)
+
+    def score(self, *, starts: str = "test", episodes: int | None = None, seed: int = 0) -> Any:
+        """Its mean return, with the standard error."""
+        return self._simulator.score(self.formula, starts=starts, episodes=episodes, seed=seed)
+
+    def trajectory(self, start: Any = None, *, seed: int = 0) -> pd.DataFrame:
+        """One episode, from `start` or a random training start: each step's state, action and reward `r`.
+
+        The last row holds the final state alone.
+        """
+        return self._simulator.trajectory(self.formula, start, seed)
+
+    formula: ClassVar[Any] = property(lambda self: grouped(self.formulas.values()))
+    task: ClassVar[Any] = property(lambda self: self._simulator.task)
+    states: ClassVar[Any] = property(lambda self: self._form.states)
+    actions: ClassVar[Any] = property(lambda self: {k: np.array(v) for k, v in self._form.columns.items()})
+    bounds: ClassVar[Any] = property(lambda self: {k: tuple(v) for k, v in self._form.columns.items()})
+    lookahead: ClassVar[Any] = property(lambda self: self._form.looks_ahead(self.formula))
+    training_box: ClassVar[Any] = property(lambda self: self.signature.episodes.starts)
+    discount: ClassVar[Any] = property(lambda self: self.signature.episodes.discount)
+    horizon: ClassVar[Any] = property(lambda self: self.signature.episodes.horizon)
+    search: ClassVar[Any] = property(lambda self: self.provenance)
+
+    @property
+    def _form(self) -> TaskForm:
+        if not self.signature.task:
+            raise InputError(
+                "this needs a policy on a simulator: for one on a model, use predict or policy_map"
+            )
+        return self.signature.task
+
+    @property
+    def _simulator(self) -> Any:
+        return self._form and self.system
+
+    def _on_task(self, state: Any, values: dict[str, Any]) -> tuple[Any, Any, np.random.Generator]:
+        """The state, which may be given by keywords too, the way to look ahead, and the random numbers."""
+        options = {
+            key: values.pop(key) for key in ("state", "env", "seed") if key in values.keys() - self.states
+        }
+        state = options.get("state", state)
+        if values and state is not None and not hasattr(state, "items"):
+            raise InputError(
+                f"the state is an array, so {', '.join(values)} cannot be added: use names for all"
+            )
+        if values or state is None:
+            state = values if state is None else {**state, **values}
+        return (
+            state,
+            partial(self.system.look, options.get("env")),
+            np.random.default_rng(options.get("seed")),
+        )
+
+    # ---- Its file ----
+
+    @property
+    def kind(self) -> str:
+        return self.signature.task.kind if self.signature.task else "threshold"
+
+    def save(self, path: str | Path) -> None:
+        shared = {key: getattr(self, key) for key in ("kind", "model", "formulas", "rounding")}
+        write_policy(path, shared | (self._task_keys() if self.signature.task else self._model_keys()))
+
+    def _model_keys(self) -> dict[str, Any]:
+        signature = self.signature
+        optional: dict[str, Any] = {"far": self.far, "all_seeing": self.all_seeing}
+        optional |= {key: getattr(signature, key) for key in ("makes_sense_if", "subject_to", "decisions")}
+        with contextlib.suppress(InputError):  # The formulas are worth saving, and `predict` will say why.
+            optional["region"] = self.ranges and self.region
+        with contextlib.suppress(InputError):  # Likewise `decide`.
+            optional["decisions"] = self.decisions if self.system else signature.decisions
+        return {
+            **{key: getattr(self, key) for key in ("er", "baselines", "ranges")},
+            **{key: part for key, part in optional.items() if part},
+            **{key: getattr(signature, key) for key in ("features", "parameters", "variables")},
+            "thresholds": signature.outputs,
+            "front": [row.record() for row in self.front_rows],
+            **{key: getattr(self, key) for key in ("provenance", "design", "test_instances")},
+        }
+
+    def _task_keys(self) -> dict[str, Any]:
+        is_index = self.kind == "index"
+        rows = [
+            {"length": row.size}
+            | ({"formula": row.formulas["index"]} if is_index else {"formulas": row.formulas})
+            | row.figures
+            for row in self.front_rows
+        ]
+        keys = (
+            *(["lookahead"] if is_index else []),
+            "states",
+            "training_box",
+            "discount",
+            "horizon",
+            "search",
+        )
+        ordered = (
+            {"space_order": True} if self.signature.episodes and self.signature.episodes.space_order else {}
+        )
+        content = {key: getattr(self, key) for key in keys} | {"actions": self._form.columns} | ordered
+        return content | {"learning_curve": self.curve, "front": rows}
+
+    # ---- The evidence ----
+
+    @cached_property
+    def region(self) -> Region:
+        """Where it was tested."""
+        if not self.ranges:
+            return Region()
+        signature, solved = self.signature, self.provenance.get("instances")
+        rules = (self.formulas, *(row.formulas for row in self.front_rows))
+        formulas = sorted({signature.written_out(f) for rule in rules for f in rule.values()}, key=str)
+        units = {key: parameter.unit for key, parameter in signature.parameters.items()}
+        evidence = self.ranges, self.design, self.test_instances, solved
+        known = [evidence, units, texts_of(signature.features), [*map(str, formulas)]]
+        source = digest(json.dumps(json.loads(json.dumps(known, default=plain), parse_int=float)))
+        if self.saved_region and self.saved_region.source == source:
+            return self.saved_region
+        from mdp_sr.policy.tested import Tested  # It loads pandas and the solver.
+
+        return Tested(signature, *evidence).region(self.far, formulas, source)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What it takes to repeat the search that found it."""
+        if episodes := self.signature.episodes:
+            return {
+                "task": self.model,
+                "discount": episodes.discount,
+                "horizon": episodes.horizon,
+            } | self.provenance
+        return {"model": self.model, "rounding": self.rounding} | self.provenance
+
+    @property
+    def front(self) -> Any:
+        """The rows of the front. On a simulator, a table of the best formula of each length."""
+        if not self.signature.task:
+            return self.front_rows
+        import pandas as pd
+
+        rows = [(r.size, str(grouped(r.formulas.values())), r.score, r.stderr) for r in self.front_rows]
+        return pd.DataFrame(rows, columns=["length", "formula", "score", "stderr"])
+
+    @property
+    def neighbours(self) -> dict[str, int]:
+        """The rows to show beside the chosen one: the one before it, and the last if that does better."""
+        if (chosen := self.chosen_row) is None:
+            return {}
+        rows = {"shorter": chosen - 1} if chosen else {}
+        if self.front_rows[-1].beats(self.front_rows[chosen]):
+            rows["more accurate"] = len(self.front_rows) - 1
+        return rows
+
+    @property
+    def size_name(self) -> str:
+        return "length" if self.signature.task else "size"
+
+    @property
+    def size(self) -> int:
+        """The size of the largest formula."""
+        return size_of(self.formulas)
+
+    @cached_property
+    def expanded(self) -> dict[str, Formula]:
+        """The formulas with their features written out."""
+        return {key: self.signature.written_out(formula) for key, formula in self.formulas.items()}
+
+    @property
+    def chosen_row(self) -> int | None:
+        """The row of the front that holds these formulas."""
+        return next((n for n, row in enumerate(self.front_rows) if row.formulas == self.formulas), None)
+
+    @property
+    def tested_ranges(self) -> Ranges:
+        """What was tested: `ranges`, with the loads and ratios that tie the parameters together."""
+        return self.region.ranges
+
+    @property
+    def rivals(self) -> dict[str, Summary]:
+        """All that is shown beside its E_r."""
+        return self.baselines | ({ALL_SEEING: self.all_seeing} if self.all_seeing else {})
+
+    @cached_property
+    def gplearn_formulas(self) -> dict[str, Formula]:
+        """Those that gplearn found in the same fit, if it ran."""
+        if (record := self.provenance.get(GPLEARN)) is None:
+            return {}
+        try:
+            return self.signature.read(record.get("formulas") if isinstance(record, dict) else record)
+        except InputError as error:
+            warnings.warn(f"gplearn's formula is left out: {error}", MdpSrWarning, stacklevel=2)
+            return {}
+
+    @property
+    def gplearn_title(self) -> str:
+        record = self.settings[GPLEARN]
+        fitness = {"wrmse": "wRMSE", "wmape": "wMAPE"}.get(str(record.get("fitness")))
+        count = record.get("candidates")
+        under = f" under {fitness}" if fitness else ""
+        effort = f", from {count:,} candidates" if isinstance(count, int) else ""
+        return f"What gplearn, the published method, found{under}{effort}"
+
+    @property
+    def reference(self) -> str:
+        """What its E_r is measured against."""
+        return BEST_RULE if self.all_seeing else "the optimal policy"
+
+    @property
+    def exact(self) -> bool:
+        """Whether the fit found these formulas to give every optimal threshold."""
+        return any(row.exact and row.formulas == self.formulas for row in self.front_rows)
+
+    def textbook(
+        self, symbols: Mapping[str, str] | None = None, derived: Collection[Formula] = ()
+    ) -> Textbook:
+        """The formulas with their shared parts named, and those that `derived` formulas share too.
+
+        `symbols` are other names for the formulas themselves.
+        """
+        signature = self.signature
+        formulas = {(symbols or {}).get(key, key): formula for key, formula in self.formulas.items()}
+        taken = {*signature.names, *(name for formula in formulas.values() for name in formula.names)}
+        taken.update(signature.task.actions if signature.task else ())  # Such a name means the action itself.
+        parts = Parts({key: f for key, f in formulas.items() if key not in taken}, signature.features, taken)
+        parts.name_shared(dict.fromkeys(formulas.values()))
+        parts.name_shared(derived, LONG)
+        shown = {key: parts.inside(formula) for key, formula in formulas.items()}
+        where = parts.definitions | signature.features_in(formulas.values())
+        used = {
+            name for f in (*shown.values(), *where.values(), *map(parts.short, derived)) for name in f.names
+        }
+        held = " or ".join(key for key in shown if key in used - taken)
+        notes = [f"Inside a formula, {held} means the value before rounding."] * bool(held)
+        return Textbook(shown, where, parts.short, notes)
+
+    def row(self, number: int | None) -> Self:
+        """The policy of another row of the front, counted from 0. None changes nothing."""
+        if number is None:
+            return self
+        if not 0 <= number < len(rows := self.front_rows):
+            fix = f"use 0 to {len(rows) - 1}" if rows else "only a policy that a search found has rows"
+            raise InputError(f"the front has no row {number}: {fix}")
+        if (row := rows[number]).formulas == self.formulas:
+            return replace(self, er=row.er)
+        own = ("large", "score", "stderr")  # These describe the chosen row.
+        provenance = {key: part for key, part in self.provenance.items() if key not in own}
+        return replace(self, formulas=row.formulas, er=row.er, far=None, provenance=provenance)
+
+    def front_table(self, *, short: bool = False) -> pd.DataFrame:
+        """The front: sizes, E_r on the test instances or the return, and formulas.
+
+        `fitted` counts the constants that are not round. If `short`, a formula names another that it holds.
+        """
+        import pandas as pd
+
+        rows = [
+            {"chosen": number == self.chosen_row}
+            | row.lengths
+            | row.figures
+            | ({"exact": bool(row.exact)} if row.score is None else {})
+            | texts_of(row.short if short else row.formulas)
+            for number, row in enumerate(self.front_rows)
+        ]
+        return pd.DataFrame(rows).rename_axis("row")
+
+    @property
+    def learning_curve(self) -> pd.DataFrame:
+        """The leading formula against episodes (plays) and simulator steps, scored as the front is."""
+        import pandas as pd
+
+        return pd.DataFrame(map(vars, self.curve), columns=list(CurvePoint.__annotations__)).astype(
+            {"formula": str}
+        )
+
+    def __repr__(self) -> str:
+        if self.signature.task:
+            return f"{type(self).__name__}({self.model!r}, {str(self.formula)!r})"
+        formulas = "; ".join(f"{key} = {formula}" for key, formula in self.formulas.items())
+        return f"<ThresholdPolicy for {self.model or 'a table'}: {formulas}>"
+
+    def title(self, noun: str) -> str:
+        kind = "index" if self.signature.each else self.kind
+        return f"{'An' if kind[0] in 'aeiou' else 'A'} {kind} {noun} for {model_title(self.model)}"
+
+    def wordings(self) -> dict[str, Wording]:
+        signature = self.signature
+        return {key: signature.wording(key, formula, self.rounding) for key, formula in self.formulas.items()}
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        def costs(er: Summary, rivals: Mapping[str, Summary]) -> str:
+            table = pd.DataFrame({"this policy": er, **rivals}).T.rename_axis("E_r, %")
+            return table.round(6).to_html(float_format="{:.3g}".format)
+
+        book = self.textbook()
+        rules = [said.rule for said in self.wordings().values() if said.symbol in book.formulas]
+        parts = [
+            *(notebook_equation(*pair) for pair in (book.formulas | book.where).items()),
+            *(f"<p>{html.escape(text)}</p>" for text in rules + book.small_print + [EXACT] * self.exact),
+            f"<p><code>{html.escape(repr(self).strip('<>'))}</code></p>",
+        ]
+        if self.er:
+            parts.append(costs(self.er, self.rivals))
+        if self.far:
+            parts += [f"<p>On {self.far.where}:</p>", costs(self.far.er, self.far.baselines)]
+        if self.front_rows:
+            parts.append(self.front_table(short=True).to_html(float_format="{:.3g}".format))
+        return "".join(parts)
+
+
+class ThresholdPolicy(Policy):
+    """A formula for each threshold of a model, or an index over its queues."""
+
+    @classmethod
+    def from_formula(cls, model: str | type[Model], formula: Rule, *, rounding: str = "nearest") -> Self:
+        """A policy from formula text, or from {threshold: text} for a model with several thresholds."""
+        signature = Signature.of_model(loaded := load_model(model))
+        rounding = match_name(rounding, ROUNDINGS, "rounding")
+        return cls(loaded.name, signature.read(formula), signature, rounding, system=loaded)
+
+    @classmethod
+    def load(cls, path: str | Path, *, model: str | type[Model] | None = None) -> Self:
+        """Read a policy file. It runs no code, so to evaluate it on a model of your own, give `model`."""
+        return cls(**read_policy(path, ("threshold",))).with_model(model)
+
+
+def require_policy(policy: object) -> None:
+    if not isinstance(policy, Policy):
+        raise InputError(f"a policy is needed, got {policy!r:.60}: use load_policy or .from_formula")
