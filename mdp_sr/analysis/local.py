@@ -61,8 +61,12 @@ def local_sensitivity(
     inputs, prediction = Inputs(signature, at, values), policy.predict(at, **values)
     result.values.update(prediction.values)
     result.thresholds.update(prediction.thresholds)
+    has_ranges = not signature.each
     try:
-        result = replace(result, **_choice(policy, inputs.values))
+        if signature.each:
+            result = replace(result, **policy.decide(at)._asdict())
+            # The ranges come from the decision's statements, so these must do without the model.
+            has_ranges = bool(Decider(policy.lowering, policy.decisions, None).action(None, inputs.values))
     except InputError as error:
         warnings.warn(f"the stable ranges are left out: {error}", MdpSrWarning, stacklevel=3)
     for key, output in signature.outputs.items():
@@ -70,15 +74,8 @@ def local_sensitivity(
         point = dict(zip(point, np.broadcast_arrays(*point.values()), strict=True))
         result.states[key] = {"queue": np.arange(np.size(result.values[key]))} if signature.each else {}
         result.states[key] |= {name: point[name] for name in output.over if name not in stated}
-        _add_numbers(result, policy, key, point)
+        _add_numbers(result, policy, key, point, has_ranges)
     return result
-
-
-def _choice(policy: ThresholdPolicy, point: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Among queues, that of the statements, whose stable ranges are then known."""
-    if not policy.signature.each:
-        return {}
-    return Decider(policy.lowering, policy.decisions, None).action(None, point)._asdict()
 
 
 def _varied(policy: ThresholdPolicy, key: str, given: set[str]) -> list[str]:
@@ -89,7 +86,7 @@ def _varied(policy: ThresholdPolicy, key: str, given: set[str]) -> list[str]:
 
 
 def _add_numbers(
-    result: Sensitivity, policy: ThresholdPolicy, key: str, point: dict[str, np.ndarray]
+    result: Sensitivity, policy: ThresholdPolicy, key: str, point: dict[str, np.ndarray], has_ranges: bool
 ) -> None:
     value, signature, features = np.asarray(result.values[key]), policy.signature, policy.signature.features
     if value.size > MAX_POINTS:
@@ -104,8 +101,7 @@ def _add_numbers(
         with np.errstate(all="ignore"):
             ratio = np.where(value == 0, np.nan, point.get(name, 0.0) * slope / value + 0.0)
         result.derivatives[key][name], result.elasticities[key][name] = _plain(slope), _plain(ratio)
-        is_known = result.action or not signature.each
-        low, high = stable_range(policy, key, name, point) if is_known else np.full((2, value.size), np.nan)
+        low, high = stable_range(policy, key, name, point) if has_ranges else np.full((2, value.size), np.nan)
         result.stable_ranges[key][name] = (_plain(low), _plain(high))
     own = policy.formulas[key]
     result.feature_derivatives[key] = {

@@ -48,11 +48,7 @@ class Sensitivity:
 
     def outcome(self, key: str, symbol: str) -> str:
         """What stays within a stable range, in words."""
-        if key in self.thresholds:
-            return f"{symbol} stays {self.thresholds[key]}"
-        return " ".join(
-            str(word) for word in ("the choice stays", self.action, self.argument) if word is not None
-        )
+        return f"{symbol} stays {self.thresholds[key]}" if key in self.thresholds else "the choice stays"
 
     def table(self) -> pd.DataFrame:
         """A row for each threshold and input, and for each state that was left out."""

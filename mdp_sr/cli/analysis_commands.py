@@ -174,6 +174,8 @@ def _print_point(local: "Sensitivity", key: str, used: list[str]) -> None:
     print(f"\n{key} = {local.thresholds[key]} (the formula gives {value:.6g})" if not leads else "")
     if states:
         print(f"At {point_in_words(states)}; for another state, give {next(iter(states))}.")
+    if local.action:
+        print(f"action: {local.action} {'' if local.argument is None else local.argument}".strip())
     rows = []
     for queue, lead in enumerate(leads or [[]]):
         for name in used:

@@ -303,7 +303,7 @@ class Policy:
     def _form(self) -> TaskForm:
         if not self.signature.task:
             raise InputError(
-                "this needs a policy on a simulator: for one on a model, use predict or policy_map"
+                "this needs a policy on a simulator: for one on a model, use policy_map or predict"
             )
         return self.signature.task
 

@@ -66,7 +66,7 @@ def test_export(run, saved, tmp_path):
     ("arguments", "message"),
     [
         ("sensitivity n.json lam=1", "needs K"),
-        ("sensitivity n.json lam=2 mu=1 h=1 K=1", "undefined"),
+        ("sensitivity n.json lam=2 mu=1 h=1 K=1", "makes sense only if"),
         ("sensitivity n.json rho=0.5", "rho is computed"),
         ("sensitivity n.json --design d.toml", "add --sobol"),
         ("sensitivity n.json --uncertain K=much", "standard error"),
