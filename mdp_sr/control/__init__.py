@@ -29,5 +29,5 @@ __all__ = [
     "score_baseline",
 ]
 
-_FILES = ("loading", "policies", "search.index_search")
+_FILES = ("loading", "scoring", "policies", "search.index_search")
 __getattr__ = lazy_names(__name__, __all__, _FILES)
