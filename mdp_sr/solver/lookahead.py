@@ -16,6 +16,8 @@ from mdp_sr.solver.pulse import beat
 
 _MOST_TERMS = 20_000_000
 _EARLY_STEPS, _FEW_ACTIONS, _MANY_STATES = 12, 8, 4_000
+_LINE_WIDTH = 8
+"""A line may have a few phases. Early sweeps triple the time of a long queue with two of them."""
 
 
 class Equations(NamedTuple):
@@ -44,7 +46,7 @@ class LookAhead:
         Later they are a safeguard, as improvement alone may carry news along a chain by one state at a time.
         """
         target, middle = self._tables.target, self._tables.target.shape[1] // 2
-        is_line = all(to < 0 or abs(to - middle) <= 1 for to in target[:, middle].tolist())
+        is_line = all(to < 0 or abs(to - middle) <= _LINE_WIDTH for to in target[:, middle].tolist())
         early = iteration <= _EARLY_STEPS and target.shape[1] < _MANY_STATES * switches
         pays = early and self._tables.first[1] <= _FEW_ACTIONS and not is_line
         return (pays or iteration % 8 == 0) and self._most_terms <= _MOST_TERMS
