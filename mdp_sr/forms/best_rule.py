@@ -12,7 +12,7 @@ import numpy as np
 
 from mdp_sr.forms.answer import Answer
 from mdp_sr.forms.controls import Controls
-from mdp_sr.forms.costing import Coster, Verdict, charge, extrapolated
+from mdp_sr.forms.costing import MOST_DOUBT, Coster, Verdict, charge, extrapolated
 from mdp_sr.forms.descent import Trial
 from mdp_sr.forms.form import EXACT, FORCED, KINDS, LOWER, OFFSETS, UPPER, rising
 from mdp_sr.forms.level_search import BRIEF_WORK, FEW, FULL_WORK, LevelSearch, work_of
@@ -27,7 +27,6 @@ from mdp_sr.solver.space import MAX_STATES, Box, box_text, first_box, space_of, 
 from mdp_sr.solver.unit_check import check_units
 from mdp_sr.solver.widening import settled_optimum
 
-MOST_DOUBT = 5e-3
 _WASTE = 0.5
 """Past a limit's edge the cost may be flat. A search counts each per cent of needless margin as this E_r."""
 

@@ -10,10 +10,12 @@ from mdp_sr.forms.controls import Controls
 from mdp_sr.forms.form import Levels
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model
-from mdp_sr.solver.phases import CRUDER_WEIGHTS, WEIGHTS, phase_boxes
+from mdp_sr.runtime import InputError
+from mdp_sr.solver.phases import CRUDER_WEIGHTS, WEIGHTS, finer, phase_boxes
 from mdp_sr.solver.space import MAX_STATES, Box, Space, open_sides, widened
 from mdp_sr.solver.widening import Costing
 
+MOST_DOUBT = 5e-3
 _MISS = 300.0
 """The E_r, in per cent, that a search counts for missing a limit at all."""
 # A box whose edge holds next to none of the time can still distort a measure that is this small.
@@ -60,15 +62,20 @@ class Verdict:
         return float(self.misses.max()) if self.misses.size else math.nan
 
     @property
+    def cost_doubt(self) -> float:
+        """By what share a cruder extrapolation would change the cost."""
+        cruder = extrapolated([costing.cost for costing in self.costings], CRUDER_WEIGHTS)
+        return abs(cruder - self.cost) / (self.gross_cost or 1.0)
+
+    @property
     def doubt(self) -> float:
-        """By what share a cruder extrapolation would change the cost, or a measure that has a limit."""
+        """The same for the cost, or a measure that has a limit."""
         if len(self.costings) == 1:
             return 0.0
-        cruder = extrapolated([costing.cost for costing in self.costings], CRUDER_WEIGHTS)
-        own, others, gross = self.measures, self._measures(CRUDER_WEIGHTS), self.gross_cost
+        own, others = self.measures, self._measures(CRUDER_WEIGHTS)
         limited = [limit.measure for limit in self._instance.declared_limits()]
         shares = [abs(others[name] / own[name] - 1) for name in limited if own[name]]
-        return max([abs(cruder - self.cost) / (gross or 1.0), *shares])
+        return max([self.cost_doubt, *shares])
 
     @property
     def finest_bounds(self) -> list[float]:
@@ -150,7 +157,21 @@ class Coster:
             self.systems = [costing.system for costing in verdict.costings]
 
     def _verdict(self, levels_on: Callable[[Controls], Levels], confirm: bool) -> Verdict:
-        confirm |= self._has_rare_bound
-        return Verdict(
-            self.instance, [system.cost_of(levels_on, confirm, self.most_states) for system in self.systems]
-        )
+        """A nearly fixed time gets more phases until its extrapolation settles."""
+
+        def costing(system: Controls) -> Costing[Controls]:
+            return system.cost_of(levels_on, confirm or self._has_rare_bound, self.most_states)
+
+        verdict = Verdict(self.instance, [*map(costing, self.systems)])
+        while verdict.converged and verdict.cost_doubt > MOST_DOUBT:
+            if box := finer(verdict.finest.system.space.box):
+                finest = costing(Controls(self.instance, box))
+                verdict = Verdict(self.instance, [*verdict.costings[1:], finest])
+            elif confirm:
+                raise InputError(
+                    f"{self.instance!r}: phases give the cost under a nearly fixed time only to "
+                    f"{verdict.cost_doubt:.1%}: give it an scv of at least 1/32, or use discrete time"
+                )
+            else:
+                break
+        return verdict

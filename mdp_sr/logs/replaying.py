@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mdp_sr.forms.best_rule import MOST_DOUBT
-from mdp_sr.forms.costing import Coster
+from mdp_sr.forms.costing import MOST_DOUBT, Coster
 from mdp_sr.logs.comparison import compared, departures, warn, warn_of_outcome
 from mdp_sr.logs.estimation import Estimator
 from mdp_sr.logs.log import read_log

@@ -22,13 +22,16 @@ from mdp_sr.solver.moves import Clock, Option
 from mdp_sr.solver.problem import Problem, assemble, check_cells
 from mdp_sr.solver.space import Axis, Box, Space, first_box, space_of
 
-_ADDED_SCVS = (1 / 8, 1 / 16, 1 / 32)
-LEAST_SCV = _ADDED_SCVS[-1]
-"""A smaller scv is reached by extrapolation, since k phases have one of 1/k."""
+LEAST_SCV = 1 / 32
+"""A smaller one is nearly fixed. It is extrapolated from three higher ones, each half as far as the last."""
+LEAST_RIVAL_SCV = 1 / 8
+"""Of a time that runs beside a nearly fixed one. An added scv of half its own keeps a race within 1%."""
 WEIGHTS, CRUDER_WEIGHTS = np.array([1 / 3, -2, 8 / 3]), np.array([0, -1, 2])
-"""Of the results at those scvs: the parabola through them at 0, and the line through the last two."""
+"""Of those three results: the parabola through them at 0, and the line through the last two."""
 MOST_SPREADS = 1000
 """The ways to spread one Duration's servers over its phases. The work grows with their cube."""
+_MOST_TO_DOUBLE = 1024
+"""Of the phases of all clocks together. With twice as many, a queue takes over half a minute to solve."""
 # At this rate an event offers its choice in every phase, so that `taken` does not depend on the phase.
 _NEXT_TO_NEVER = 1e-30
 
@@ -71,8 +74,18 @@ def phase_boxes(instance: Model) -> list[Box]:
     box, scvs = first_box(instance), {duration.scv for duration in durations_of(instance).values()}
     if scvs <= {1}:
         return [box]
-    added = _ADDED_SCVS if min(scvs) < LEAST_SCV else (0.0,)
+    fewest = max([8, *(math.ceil(2 / scv) for scv in scvs if scv >= LEAST_RIVAL_SCV)])
+    added = [1 / fewest, 1 / (2 * fewest), 1 / (4 * fewest)] if min(scvs) < LEAST_SCV else [0.0]
     return [(*box, Axis("the phases", 0, 0, 0, added_scv=scv)) for scv in added]
+
+
+def finer(box: Box) -> Box | None:
+    """With twice the phases for a nearly fixed time, unless that is too many."""
+    *own, phases = box
+    assert phases.added_scv
+    if 2 / phases.added_scv > MOST_SPREADS or phases.size > _MOST_TO_DOUBLE:
+        return None
+    return (*own, phases._replace(added_scv=phases.added_scv / 2))
 
 
 def expanded(instance: Model, box: Box) -> tuple[Space, Problem]:
@@ -115,9 +128,8 @@ class _Timer:
     def __init__(self, name: str, moves: Moves, added_scv: float) -> None:
         timed = [(c, c.duration) for c in moves.clocks if c.name == name and c.duration]
         self.name, self.restart = name, any(duration.restart for _, duration in timed)
-        scv = timed[0][1].scv
-        self.nearly_fixed = scv < LEAST_SCV
-        self.law = law_of(scv + added_scv if self.nearly_fixed else scv)
+        self.scv = scv = timed[0][1].scv
+        self.law = law_of(scv + added_scv if scv < LEAST_SCV else scv)
         self.busy = np.zeros(moves.running.shape, np.int64)
         """[action, state after it]: the servers at work."""
         for clock, duration in timed:
@@ -174,17 +186,13 @@ class _Expansion:
         """
         moves, holds = self.moves, self.holds
         actions, states = np.nonzero(holds)
-        places = (
-            holds[actions, states],
-            np.array([action.target for action in moves.actions])[actions, states],
-        )
+        targets = np.array([action.target for action in moves.actions])
+        places = holds[actions, states], targets[actions, states]
         lowest, highest = (np.full((len(self.held) + 1, self.space.size), end) for end in (np.inf, -np.inf))
         np.minimum.at(lowest, places, moves.running[actions, states])
         np.maximum.at(highest, places, moves.running[actions, states])
         entered = lowest <= highest
-        rates = np.where(
-            entered, np.clip(0, lowest, highest), 0
-        )  # What all ways into a state have in common.
+        rates = np.where(entered, np.clip(0, lowest, highest), 0)  # What all ways in have in common.
         prepaid = np.zeros(holds.shape)
         prepaid[actions, states] = moves.running[actions, states] - rates[places]
         in_force = entered[self.hold].T
@@ -223,12 +231,8 @@ class _Expansion:
                 f"event {clock.name!r} has several servers and a choice: decide in actions(self, s)"
             )
         for rate, step in endings:
-            yield self._clock(
-                clock,
-                clock.name,
-                rate,
-                [self._option(option, self.released + step) for option in clock.options],
-            )
+            options = [self._option(option, self.released + step) for option in clock.options]
+            yield self._clock(clock, clock.name, rate, options)
 
     def _changes_of_phase(self, clock: Clock) -> Iterator[Clock]:
         for rate, step in self._steps(clock, ends=False) if clock.duration and clock.name in self.way else ():
@@ -251,22 +255,23 @@ class _Expansion:
 
     def _check(self, problem: Problem) -> None:
         """Refuse what phases cannot stand for, if some policy can come to it."""
-        fixed = [timer for timer in self.timers if timer.nearly_fixed]
+        fixed = [timer for timer in self.timers if timer.scv < LEAST_RIVAL_SCV]
         if len(fixed) < 2 and all(timer.servers == 1 for timer in self.timers):
             return
         visited = reachable(problem.tables, problem.start)
         for action, target in enumerate(problem.tables.target[: len(self.moves.actions)]):
             states, phases = np.divmod(target[visited & (target >= 0)], self.size)
-            if (racing := states[sum((t.busy[action, states] for t in fixed), 0 * states) > 1]).size:
-                names = " and ".join(repr(timer.name) for timer in fixed if timer.busy[action, racing[0]])
-                raise InputError(
-                    f"fixed times of {names} run at once in state {self.space.describe(racing[0])}, and "
-                    "phases cannot tell which ends first: let only one time have an scv below "
-                    f"1/{1 / LEAST_SCV:.0f}, or count periods in discrete time"
-                )
+            racers = sum(timer.busy[action, states] for timer in fixed)
             for timer in self.timers:
-                begun = (timer.spreads[:, 1] * (timer.spreads[:, 0] > 0)).sum(axis=0)[self.way[timer.name]]
                 busy = timer.busy[action, states]
+                if timer.scv < LEAST_SCV and (race := states[(busy > 0) & (racers > 1)]).size:
+                    names = " and ".join(repr(other.name) for other in fixed if other.busy[action, race[0]])
+                    raise InputError(
+                        f"fixed times of {names} run at once in state {self.space.describe(race[0])}, and "
+                        "phases cannot tell which ends first: give all but one an scv of at least "
+                        f"{LEAST_RIVAL_SCV:g}, or count periods in discrete time"
+                    )
+                begun = (timer.spreads[:, 1] * (timer.spreads[:, 0] > 0)).sum(axis=0)[self.way[timer.name]]
                 if (short := states[(busy > 0) & (busy < begun[phases])]).size:
                     raise InputError(
                         f"event {timer.name!r} can lose a server that is at work, on the way to state "

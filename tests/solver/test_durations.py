@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import brentq
+from scipy.stats import gamma
 
 import mdp_sr
 from mdp_sr import Action, Duration, Event, InputError, Mode, Model, Parameter, State, Threshold
@@ -285,10 +286,28 @@ class Race(Model):
         yield Event("deadline", late, when=s.n == 1 + self.after, to={"n": 0}, cost=1)
 
 
-@pytest.mark.parametrize(("deadline", "scv"), [(1.001, 0), (3, 0), (0.9, 0.02)])
+@pytest.mark.parametrize(("deadline", "scv"), [(1.001, 0), (3, 0), (0.9, 0.1)])
 def test_fixed_times_that_run_at_once_are_refused(deadline, scv):
     with pytest.raises(InputError, match="'job' and 'deadline' run at once in state n=1"):
         mdp_sr.solve(Race(deadline=deadline, scv=scv))
+
+
+@pytest.mark.filterwarnings("ignore::mdp_sr.MdpSrWarning")
+@pytest.mark.parametrize(("deadline", "phases"), [(1.1, 8), (1.6, 8), (2.4, 5)])
+def test_a_fixed_time_races_a_nearly_regular_one(deadline, phases):
+    late = gamma.sf(deadline, phases, scale=1 / phases)
+    busy = gamma.cdf(deadline, phases + 1, scale=1 / phases) + deadline * late
+    assert cost_of(Race, "1", deadline=deadline, scv=1 / phases) == pytest.approx(
+        late / (1 + busy), rel=0.005
+    )
+
+
+@pytest.mark.filterwarnings("ignore::mdp_sr.MdpSrWarning")
+def test_a_rare_deadline_gets_more_phases_or_is_refused():
+    late = math.exp(-9)
+    assert cost_of(Race, "1", deadline=9, scv=1) == pytest.approx(late / (2 - late), rel=0.005)
+    with pytest.raises(InputError, match="only to"):
+        mdp_sr.solve(Race(deadline=40, scv=1))
 
 
 def test_fixed_times_that_take_turns_are_not():
