@@ -69,8 +69,9 @@ class Description:
         return all(self.assumes(method) == TRUE for method in methods)
 
     def is_current(self) -> bool:
-        """Whether the methods that have been asked for still give the same on symbols."""
-        return all(self._run(method) == before for method, before in self._unchecked.items())
+        """Whether the methods that could be followed all the way still give the same on symbols."""
+        followed = {m: run for m, run in self._unchecked.items() if getattr(run, "assumes", None) == TRUE}
+        return all(self._run(method) == before for method, before in followed.items())
 
     def _run(self, method: str) -> Recorded | str:
         try:

@@ -41,6 +41,8 @@ class Shape(NamedTuple):
     """What the description says of one method."""
 
     switches: tuple[Switch, ...] = ()
+    vectorised: bool = False
+    """Whether it ran to its end on symbols, so that it has no loop over the states."""
     complete: bool = False
     linear: bool = False
     """Complete, and between its break points every rate is constant, and every cost and move is linear."""
@@ -83,7 +85,7 @@ class _Reader:
             return Shape()
         parts = [terms] if isinstance(terms, Formula) else [*terms]
         parts += [choice for part in parts for choice in getattr(part, "choose", ())]
-        complete = description.is_complete(method)
+        vectorised, complete = description.assumes(method) == TRUE, description.is_complete(method)
         rates = [(part.rate, part.scv) for part in parts if isinstance(part, EventTerms)]
         linear = max(map(self._degree, formulas_in(terms)), default=0) <= 1
         constant = not any(map(self._degree, formulas_in(rates)))
@@ -92,7 +94,7 @@ class _Reader:
         switches = dict.fromkeys(switch for part in parts for switch in self._switches(part))
         ends = formulas_in([getattr(part, "span", None) for part in parts])
         grows = any(self._moving.intersection(end.names) for end in ends)
-        return Shape(tuple(switches), complete, complete and linear and constant, grows)
+        return Shape(tuple(switches), vectorised, complete, complete and linear and constant, grows)
 
     def _switches(self, part: Any) -> Iterator[Switch]:
         own = part._replace(choose=()) if isinstance(part, EventTerms) else part

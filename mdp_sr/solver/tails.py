@@ -25,6 +25,8 @@ _MOST_LEVELS = 2_000
 """How far actions are listed where each level has its own. Solving takes the square of this."""
 _DENSE = 1_000_000
 """Code with no description is run on every state up to this, over the square of its actions and events."""
+_FEW_STATES, _SLOW_STATES = 1_000, 2_048
+"""Fewer states are worth no run of their own. More are too many for code that may loop over them."""
 _HUGE = 1e200
 # A series that goes on turning more often is a pattern, such as n % 2, which its first turns show.
 _MOST_TURNS = 8
@@ -97,15 +99,22 @@ class _Run:
                 far, known = min(far, _MOST_LEVELS), {*map(_key, near)}
             elif not shape.complete:
                 dense = _DENSE // max(len(near), 1) ** 2
+        dense = min(dense, far if shape.vectorised else _SLOW_STATES)
         try:
-            return self._tail_up_to(far, dense, known)
+            return self._densely(far, dense, known)
         except Exception:  # A model need not be defined out there.
             end = bisect.bisect(range(far + 1), False, self._edge, key=self._raises) - 1
-            return self._tail_up_to(end, end, known)._replace(defined=end if end < far else math.inf)
+            return self._densely(end, dense, known)._replace(defined=end)
+
+    def _densely(self, reach: int, dense: int, known: set[Any] | None) -> Tail:
+        """Many states and far ones go in runs of their own, as the work may grow with their product."""
+        if not _FEW_STATES < dense < reach:
+            return self._tail_up_to(reach, dense, known)
+        return self._tail_up_to(reach, 0, known).joined(self._tail_up_to(dense, dense, known))
 
     def _raises(self, reach: int) -> bool:
         try:
-            self._parts(reach, reach)
+            self._parts(reach)
         except Exception:
             return True
         return False
@@ -152,11 +161,10 @@ class _Run:
             if _key(alike[0]) not in known:
                 alike.reverse()
             state = 0 if _at(alike[-1].allowed, 0) else steps.size - 1
-            table = np.array(
-                [[_at(f, state) for f in (a.cost, a.cost_rate, a.allowed)] for a in alike], float
-            )
+            fields = zip(*((each.cost, each.cost_rate, each.allowed) for each in alike), strict=True)
+            table = np.array([[_at(values, state) for values in field] for field in fields], float)
             places, kinds = np.arange(len(alike)), np.array([(_COST, 0), (_COST, 0), (_OTHER, 0)], float)
-            turn = _read(table.T.copy(), kinds, places, min(self._edge, len(alike) - 1))[0]
+            turn = _read(table, kinds, places, min(self._edge, len(alike) - 1))[0]
             tail = tail.joined(Tail(turn=math.ceil(turn * steps[-1] / len(alike))))
         return tail
 

@@ -265,7 +265,7 @@ class _Widener:
         """Stop where the model does, as at the end of a table. If the policy goes on, building fails."""
         space, kept = system.space, {}
         for side, reach in reaches.items():
-            if reach <= (end := self.first.tails[side].defined):
+            if not space.truncated[side] <= (end := self.first.tails[side].defined) < reach:
                 kept[side] = reach
             elif space.truncated[side] < end:
                 kept[side] = int(end)

@@ -91,6 +91,26 @@ def test_a_break_point_follows_a_variable_that_the_code_reads():
         assert solve(model(q=1)).cost == pytest.approx(truck_cost(WINDOWS["equal"], held["q"]))
 
 
+def erlang(n, q):
+    blocking = 1
+    for servers in range(1, 60):
+        blocking = q * blocking / (servers + q * blocking)
+    return blocking * (n == q)
+
+
+@pytest.mark.parametrize(
+    "bonus",
+    [
+        erlang,
+        lambda n, q: sum((n == q + k) / 400 for k in [0] * 400),
+        lambda n, q: np.array([int(count) == q for count in n]),
+    ],
+    ids=["a recursion", "a long sum", "a loop over the states"],
+)
+def test_code_that_is_too_much_for_a_formula(bonus):
+    assert solve(truck(bonus)(q=700)).cost == pytest.approx(truck_cost(bonus, 700))
+
+
 def test_a_table_is_followed_to_its_end():
     table = 1.0 * (np.arange(400) == 390)
     solution = solve(truck(lambda n, q: table[n])(q=1))

@@ -6,10 +6,13 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from mdp_sr.formula import Formula
+from mdp_sr.formula.expression import distinct_parts
 from mdp_sr.formula.logic import negated
 from mdp_sr.runtime import InputError
 
 MOST_BRANCHES = 32
+# A recursion such as Erlang's doubles a formula's size at each turn, and a long sum outgrows Python's stack.
+_MOST_SIZE, _MOST_DEPTH = 20_000, 200
 
 
 class Run:
@@ -23,9 +26,12 @@ class Run:
         self._loops, self._begun = loops, 0
         self._settled: dict[Formula, bool] = {}
         self._shared: dict[Formula, Formula] = {}
+        self._depths: dict[Formula, int] = {}
 
     def shared(self, formula: Formula) -> Formula:
         """Equal parts become one object, so that comparing them takes no time."""
+        if formula.size > _MOST_DEPTH and (formula.size > _MOST_SIZE or self._depth(formula) > _MOST_DEPTH):
+            return unknown("its formula is too large to write out")
         return self._shared.setdefault(formula, formula)
 
     def loop(self, first: Formula, last: Formula) -> str:
@@ -33,6 +39,11 @@ class Run:
         self._begun += 1
         self._loops[key := f"{self._begun}:{hash((first, last))}"] = first, last
         return key
+
+    def _depth(self, formula: Formula) -> int:
+        for node in distinct_parts([formula], self._depths):
+            self._depths[node] = 1 + max((self._depths[arg] for arg in node.args), default=0)
+        return self._depths[formula]
 
     def branch(self, condition: Formula) -> bool:
         if condition.op == "number":
