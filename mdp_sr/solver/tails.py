@@ -35,6 +35,8 @@ _COST, _RATE, _OTHER = range(3)
 
 _added: dict[tuple[type, str, Side], Counter[type]] = {}
 """The events and actions that a method adds as a side moves out."""
+_agrees: dict[tuple[type, str, Side], bool] = {}
+"""Whether its numbers showed no more than its description, which saw only two turns of the loop."""
 
 
 class Tail(NamedTuple):
@@ -64,9 +66,13 @@ def tails_of(instance: Model) -> dict[Side, Tail]:
         tail = Tail()
         for method, shape in shapes_of(instance).items():
             found = Tail(shape.break_point(values, box, side))
-            is_plain = shape.linear and (shape.grows or found.break_point <= edge)
+            key = type(instance), method, side
+            is_plain = shape.linear and (_agrees.get(key) if shape.grows else found.break_point <= edge)
             if not is_plain and method != "measures":
-                found = found.joined(_from_numbers(instance, method, shape, box, side))
+                seen = _from_numbers(instance, method, shape, box, side)
+                _agrees[key] = seen.turn <= max(edge, 1.1 * found.break_point)
+                if not (shape.linear and shape.grows and _agrees[key]):
+                    found = found.joined(seen)
             tail = tail.joined(found)
         tails[side] = tail
     return tails

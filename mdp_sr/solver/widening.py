@@ -141,9 +141,8 @@ def settled_optimum(
             }
             needed = widener.within_model(system, outcome, needed)
             reaches = needed or widener.within_model(system, outcome, _confirming(system, truncated))
-            if not reaches or (
-                not needed and widener.is_ample(system, outcome) and stage.confirmed_by(stage)
-            ):
+            is_ample = reaches and not needed and widener.is_ample(system, outcome)
+            if not reaches or (is_ample and stage.confirmed_by(stage)):
                 return stage if math.isfinite(outcome.cost) else None, stage
             if (box := widener.next_box(system, reaches)) is None:
                 break

@@ -211,9 +211,9 @@ def test_a_dataset_is_checked_against_the_model_with_no_cache(solved, tmp_path, 
 def test_a_test_instance_is_priced_once_it_is_trained_on():
     model = queue(fee=50)
     dataset = build_dataset(model, pd.DataFrame({"lam": [0.3, 0.5, 0.7]}), jobs=1)
-    assert np.isnan(dataset.cost_table("T", "test").helper).all()
+    assert np.isnan(dataset.cost_table("T", "test").extra).all()
     moved = replace(dataset, table=dataset.table.assign(split="train")).completed(model, 1)
-    prices = moved.cost_table("T").helper
+    prices = moved.cost_table("T").extra
     assert len(prices) == 3 and (prices[:, 0] > 0).all()
 
 

@@ -1,6 +1,7 @@
 """An optimum that lies behind a break point, however the model spells it. Renewal theory gives each cost."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import erf
 
@@ -18,6 +19,7 @@ from mdp_sr import (
     State,
     Threshold,
     solve,
+    solve_many,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not of the declared", "ignore:.*never optimal")
@@ -153,6 +155,42 @@ def test_a_discount_among_actions_that_grow_with_the_box(spelling, by):
     sizes = np.arange(step, 2000, step)
     best = (2 / sizes + 5 - DISCOUNTS[spelling](sizes, q) + 0.005 * (sizes + 1)).min()
     assert solve(Shop()).cost == pytest.approx(best)
+
+
+def test_a_discount_that_a_loop_counts_its_way_to():
+    def shop(first):
+        class Shop(Model):
+            x, h = State(0, None), Parameter()
+
+            def cost_rate(self, s):
+                return self.h * s.x
+
+            def actions(self, s):
+                yield Action("wait", allowed=s.x > 0)
+                for count, level in enumerate(range(1, s.x.max() + 1), 1):
+                    price = 2 + level * (3 if count >= first else 5)
+                    yield Action("order", argument=level, allowed=s.x == 0, cost=price, to={"x": level})
+
+            def events(self, s):
+                yield Event("demand", 1, when=s.x > 0, to={"x": s.x - 1})
+
+        return Shop
+
+    for first in (150, 200):
+        for h, solution in zip(
+            (0.01, 0.002), solve_many(shop(first), pd.DataFrame({"h": [0.01, 0.002]}), jobs=1), strict=True
+        ):
+            assert solution.cost == pytest.approx(2 / first + 3 + h * (first + 1) / 2)
+
+
+@pytest.mark.parametrize(
+    "declared", [{"mood": Mode("calm", "not", hidden=True)}, {"subject_to": ["mean <= 1000"]}]
+)
+def test_the_best_rule_of_a_form_lies_behind_a_break_point(declared):
+    form = {"N": Threshold("ship", on="n", over=())}
+    declared = declared | {"thresholds": form, "measures": lambda self, s, taken: {"mean": s.n}}
+    model = type("Truck", (truck(WINDOWS["comparisons"]),), declared)
+    assert solve(model(q=400)).cost == pytest.approx(truck_cost(WINDOWS["comparisons"], 400))
 
 
 @pytest.mark.parametrize("marked", [False, True])
