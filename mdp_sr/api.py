@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import time
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -13,27 +12,26 @@ import pandas as pd
 
 from mdp_sr.dataset import Dataset, read_dataset, read_threshold_table
 from mdp_sr.dataset.builder import build_in
-from mdp_sr.dataset.proposals import SAMPLE, Proposal, propose_forms
+from mdp_sr.dataset.proposals import SAMPLE, propose_forms
 from mdp_sr.models import Model, Rule, load_model, outputs_of, stored_model
 from mdp_sr.models.declarations import require_form
 from mdp_sr.models.pieces import with_form
 from mdp_sr.policy import Signature, ThresholdPolicy
 from mdp_sr.regression.domain import checked_monotone
-from mdp_sr.regression.finalists import PLACEHOLDER
 from mdp_sr.regression.model_fit import fit_model
-from mdp_sr.regression.published import strategy_named
+from mdp_sr.regression.problem import PLACEHOLDER
+from mdp_sr.regression.published import method_named
 from mdp_sr.regression.request import Formulas, Request
 from mdp_sr.regression.settings import positive
-from mdp_sr.regression.strategy import Strategy
 from mdp_sr.regression.table_fit import fit_table
-from mdp_sr.runtime import InputError, MdpSrWarning, check_writable, match_name
+from mdp_sr.runtime import Deadline, InputError, MdpSrWarning, check_writable, match_name
 from mdp_sr.runtime.results import added_beside, folder_for, result_folder
 from mdp_sr.tables import write_table
 
 __all__ = ["discover", "fit"]
 
 RESULT_FILES = ("dataset.parquet", "policy.json", "front.csv", "report.html")
-_PATIENCE = 16
+_PATIENCE = 12
 _SOLVING_SHARE, _LEAST_SEARCH_SHARE = 0.25, 0.5
 _SECONDS_FOR_FULL_SAMPLE = 120
 _SECONDS_WORTH_WORKERS = 20
@@ -76,14 +74,14 @@ def fit(
     `seed` fixes the result for any `jobs`. After `time_limit` seconds or Ctrl-C the best so far is
     returned, and the same call resumes the search.
     """
-    request, strategy = _request(locals())
+    request = _request(locals())
     if target is not None:
         if model is not None or baseline is not None:
             raise InputError(
                 "a table with a target has no model or baseline: fit it, then evaluate with --model"
             )
         table = read_threshold_table(data.table if isinstance(data, Dataset) else data, target, seed=seed)
-        policy = fit_table(table, request, strategy, units or {})
+        policy = fit_table(table, request, units or {})
     else:
         if isinstance(data, pd.DataFrame) or units:
             raise InputError(
@@ -95,7 +93,7 @@ def fit(
             loaded = load_model(with_form(loaded, dataset.form))
         require_form(loaded)
         _check_formulas(loaded, request, baseline)
-        policy = fit_model(loaded, dataset, request, strategy, baseline)
+        policy = fit_model(loaded, dataset, request, baseline)
     for cause in _cut_short_by(policy):
         message = f"the {cause} cut the search short: this is the best so far, and a rerun goes on from here"
         warnings.warn(message, MdpSrWarning, stacklevel=2)
@@ -119,22 +117,23 @@ def discover_into(
     out: Path | None, model: str | type[Model], design: Any, options: dict[str, Any]
 ) -> tuple[ThresholdPolicy, Path | None]:
     """`discover`, and the file that holds its policy."""
-    started, loaded = time.monotonic(), load_model(model)
-    given = inspect.signature(fit).bind(None, **options)
+    loaded, given = load_model(model), inspect.signature(fit).bind(None, **options)
     given.apply_defaults()
-    request, _ = _request(given.arguments)  # Solving takes a while, so slips are caught before it.
+    request = _request(given.arguments)  # Solving takes a while, so slips are caught before it.
+    limit = options.get("time_limit") or math.inf
     if out is not None:
         for name in RESULT_FILES:
             check_writable(out / name)
-    chosen = None if loaded.thresholds else _chosen_form(loaded, design, request)
-    loaded = chosen.model if chosen else loaded
+    chosen, seed = None, request.settings.seed
+    if not loaded.thresholds:
+        sample = SAMPLE // 4 if limit < _SECONDS_FOR_FULL_SAMPLE else SAMPLE
+        chosen = propose_forms(loaded, design, instances=sample, seed=seed, jobs=request.jobs)[0]
+        loaded = chosen.model
     _check_formulas(loaded, request, options.get("baseline"))
-    solving = _SOLVING_SHARE * request.time_limit
-    dataset = build_in(solving, loaded, design, request.settings.seed, request.jobs)
-    if request.time_limit < math.inf:
+    dataset = build_in(_SOLVING_SHARE * limit, loaded, design, seed, request.jobs)
+    if limit < math.inf:
         # Compiling, or one slow instance, may have taken it all, and without a search there is no result.
-        left = request.time_limit - (time.monotonic() - started)
-        options["time_limit"] = max(left, _LEAST_SEARCH_SHARE * request.time_limit)
+        options["time_limit"] = max(request.deadline.left, _LEAST_SEARCH_SHARE * limit)
     policy = fit(dataset, model=loaded, **options)
     if chosen:
         dataset = replace(dataset, form=chosen.pieces)
@@ -154,32 +153,19 @@ def discover_into(
     return policy, folder / "policy.json"
 
 
-def _chosen_form(model: type[Model], design: Any, request: Request) -> Proposal:
-    hurried = request.time_limit < _SECONDS_FOR_FULL_SAMPLE
-    sample = SAMPLE // 4 if hurried else SAMPLE
-    return propose_forms(model, design, instances=sample, seed=request.settings.seed, jobs=request.jobs)[0]
-
-
 def was_interrupted(policy: ThresholdPolicy) -> bool:
     """Whether Ctrl-C cut short the `fit` or `discover` that returned it."""
     return "interrupt" in (*_cut_short_by(policy), *map(policy.provenance.get, ("costing", "report")))
 
 
-def _request(options: Mapping[str, Any]) -> tuple[Request, Strategy]:
+def _request(options: Mapping[str, Any]) -> Request:
     """From the arguments of `fit`, by name."""
-    strategy = strategy_named(options["preset"])
-    settings = strategy.settings(
-        **{
-            key: options[key]
-            for key in ("operators", "fitness", "max_size", "plain", "effort", "seed", "without")
-        },
-        patience=_PATIENCE,
-        has_cost=options["target"] is None,
-    )
+    method = method_named(options["preset"])
+    settings = method.settings({**options, "patience": _PATIENCE}, has_cost=options["target"] is None)
     limit = math.inf if options["time_limit"] is None else positive("time_limit", options["time_limit"])
     monotone = checked_monotone(options["monotone"])
     jobs = 1 if options["jobs"] is None and limit < _SECONDS_WORTH_WORKERS else options["jobs"]
-    return Request(settings, strategy, options["seeds"], options["shape"], monotone, limit, jobs), strategy
+    return Request(settings, method, options["seeds"], options["shape"], monotone, Deadline(limit), jobs)
 
 
 def _check_formulas(model: type[Model], request: Request, baseline: Rule | None) -> None:

@@ -5,7 +5,7 @@ with all other constants refitted, is a projection, and a few dot products score
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +13,73 @@ import numpy as np
 from mdp_sr.evolution.fitting import Linearised, by_row, dot
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.evaluation import run
+from mdp_sr.formula.expression import Formula
 from mdp_sr.formula.program import Program, constant, joined, part, same_unit, spliced, starts_of
 from mdp_sr.runtime.kernels import kernel
 
+_BINARY = {"mul": np.multiply, "div": np.divide, "add": np.add, "sub": np.subtract}
+_UNARY = {"sqrt": np.sqrt, "log": np.log}
 _ADD, _SCALE, _MULTIPLY, _REPLACE, _LIMIT = range(5)
 _WAYS = (_ADD, _ADD, _ADD, _SCALE, _SCALE, _MULTIPLY, _MULTIPLY, _REPLACE, _REPLACE, _REPLACE, _LIMIT)
 _LONGEST = 13
+
+
+class Shape(NamedTuple):
+    formula: Formula
+    unit: int
+    """A code that adds under multiplication; 0 is a pure number."""
+    values: np.ndarray
+
+
+def enumerate_shapes(
+    leaves: Mapping[int, Sequence[Shape]], operators: Collection[str], limit: int
+) -> list[Shape]:
+    """Up to `limit` shapes, smallest first, built from `leaves`, which are listed by their length.
+
+    Shapes are told apart by their values, up to a constant factor. One that is not finite is left out.
+    """
+    levels: dict[int, list[Shape]] = {}
+    seen: set[tuple[int, bytes]] = set()
+    with np.errstate(all="ignore"):
+        for length in range(1, 8):
+            levels[length] = []
+            for shape in _of_length(length, levels, leaves, operators):
+                largest = np.abs(shape.values).max()
+                if not 1e-100 < largest < 1e100:
+                    continue
+                scaled = shape.values / np.copysign(largest, shape.values.sum())
+                key = (shape.unit, (scaled.round(9) + 0.0).tobytes())
+                if key not in seen:
+                    seen.add(key)
+                    levels[length].append(shape)
+                if len(seen) == limit:
+                    break
+            if len(seen) == limit:
+                break
+    return sorted((shape for level in levels.values() for shape in level), key=lambda s: s.formula.size)
+
+
+def _of_length(
+    length: int,
+    levels: Mapping[int, list[Shape]],
+    leaves: Mapping[int, Sequence[Shape]],
+    operators: Collection[str],
+) -> Iterator[Shape]:
+    yield from leaves.get(length, ())
+    for key, function in _UNARY.items():
+        for shape in levels.get(length - 1, ()) if key in operators else ():
+            if shape.unit == 0:
+                yield Shape(Formula(key, (shape.formula,)), 0, function(shape.values))
+    # Pure numbers are of most use, so they come first in case the limit cuts this length short.
+    for pure in (True, False):
+        for key, combine in _BINARY.items():
+            for left_length in range(1, length - 1) if key in operators else ():
+                for left in levels[left_length]:
+                    for right in levels[length - 1 - left_length]:
+                        unit = left.unit + {"mul": right.unit, "div": -right.unit}.get(key, 0)
+                        if (unit == 0) == pure and (key in ("mul", "div") or left.unit == right.unit):
+                            formula = Formula(key, (left.formula, right.formula))
+                            yield Shape(formula, unit, combine(left.values, right.values))
 
 
 class Library(NamedTuple):

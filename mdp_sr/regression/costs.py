@@ -5,15 +5,27 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from mdp_sr.dataset import CostTable
-from mdp_sr.regression.loss import LARGEST_COST, Loss, cost_loss, shares_of, sides_of, threshold_loss
+from mdp_sr.dataset import CostTable, Dataset
+from mdp_sr.forms import to_level
+from mdp_sr.models import Model
+from mdp_sr.regression.loss import (
+    LARGEST_COST,
+    Loss,
+    cost_loss,
+    saturated,
+    shares_of,
+    sides_of,
+    threshold_loss,
+)
 
 ERROR_COST = 2.0
-"""The E_r, in per cent, of a squared relative threshold error of 1. It decides where cost is flat."""
-UNNOTICED = 0.25
+"""The most E_r, in per cent, that an error in the threshold counts for. It decides where cost is flat."""
+UNNOTICED = 0.15
 """Per cent. To a user, scores well below this are all the same."""
 MISSED = 150.0
 """Per cent. An instance that costs more is taken to miss a limit, for which the tables charge twice this."""
+_RARE = 1e-3
+"""A share of the time that is too small to matter."""
 
 
 class TabulatedCost:
@@ -55,19 +67,46 @@ class TabulatedCost:
     def all_right(self, values: np.ndarray) -> bool:
         return not self._base and self._errors.all_right(values)
 
-    def costs(self, levels: np.ndarray) -> np.ndarray:
+    def costs(self, values: np.ndarray) -> np.ndarray:
         """The E_r of each instance."""
-        place = np.interp(np.nan_to_num(levels) - self._level, self._offsets, np.arange(self._offsets.size))
+        place = np.interp(
+            np.nan_to_num(to_level(values, "nearest")) - self._level,
+            self._offsets,
+            np.arange(self._offsets.size),
+        )
         left = np.minimum(place.astype(int), self._offsets.size - 2)
         low, high = (np.take_along_axis(self._extra, (left + k)[:, None], 1)[:, 0] for k in (0, 1))
         return np.bincount(self._instance, low + (place - left) * (high - low))
 
-    def score(self, levels: np.ndarray) -> float:
-        target = self._errors.target
-        errors = self._errors.of(np.where(np.abs(levels - target) <= 0.5, target, levels))
-        return self._base + float(self._shares @ self.costs(levels)) + errors
+    def score(self, values: np.ndarray) -> float:
+        levels, target = to_level(values, "nearest"), self._errors.target
+        errors = np.where(np.abs(levels - target) <= 0.5, 0.0, levels - target)
+        squares = self._errors.by_row(target + saturated(errors, target)).sum()
+        return self._base + float(self._shares @ self.costs(values) + np.nan_to_num(squares, nan=np.inf))
 
     def unsafe_side(self) -> float:
         """From -1, if only a lower level ever misses a limit, to 1, if only a higher one does."""
         down, up = ((self.costs(self._level + step) > MISSED).sum() for step in (-1, 1))
         return float(up - down) / max(up + down, 1)
+
+
+def fitted_table(model: type[Model], dataset: Dataset, key: str) -> CostTable:
+    """A threshold's cost table, without the states that the model wants left out."""
+    table = dataset.cost_table(key)
+    kept = np.ones(len(table.rows), bool)
+    for condition in model.conditions(model.not_fitted_if):
+        if set(condition.names) <= set(table.rows):
+            kept &= ~condition.holds(table.rows)
+    return CostTable(table.rows[kept], table.offsets, table.extra[kept])
+
+
+def directions(rows: pd.DataFrame, over: tuple[str, ...]) -> dict[str, str]:
+    """The state variables in which the curves of a cost table only rise, or only fall."""
+    found = {}
+    for name in over:
+        curves = rows.sort_values(name).groupby(["instance", *(other for other in over if other != name)])
+        steps = curves["threshold"].diff().reindex(rows.index)
+        up, down = (rows["probability"][sign * steps > 0].sum() for sign in (1, -1))
+        if min(up, down) < _RARE * max(up, down):
+            found[name] = "increasing" if up > down else "decreasing"
+    return found

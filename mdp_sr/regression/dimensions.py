@@ -13,7 +13,6 @@ from mdp_sr.runtime import InputError
 
 _ONE = 720
 """The code of the exponent 1, so that halves, thirds and fifths are whole numbers too."""
-_FIELD = 2**32
 _MOST_PRODUCTS = 30_000
 
 Product = tuple[tuple[str, int], ...]
@@ -21,13 +20,15 @@ Product = tuple[tuple[str, int], ...]
 
 
 class Dimensions:
-    """Units as integer codes that add under multiplication, with 0 for a pure number."""
+    """Units as codes that add under multiplication, with 0 for a pure number. A float holds each exactly."""
 
     def __init__(self, names: Sequence[str], units: Mapping[str, Unit], result: Unit) -> None:
         bases = sorted({base for unit in (*units.values(), result) for base in unit})
+        # No small combination of these weights is zero.
+        weights = {base: int(2**32 * math.exp(math.sqrt(place) / 3)) for place, base in enumerate(bases)}
 
         def code(unit: Unit) -> int:
-            return sum(round(power * _ONE) * _FIELD ** bases.index(base) for base, power in unit.items())
+            return sum(round(power * _ONE) * weights[base] for base, power in unit.items())
 
         self.units = {key: code(units.get(key, {})) for key in names}
         self.result = code(result)
@@ -84,16 +85,6 @@ class Dimensions:
         if self.result in self.shortest:
             return [*map(_multiplied, self.shortest[self.result])]
         return [call("sqrt", _multiplied(product)) for product in self.shortest[2 * self.result]]
-
-
-def as_real(unit: int) -> float:
-    """A code as a kernel takes it: the exponents, weighted by numbers that have no rational ratio."""
-    total, place = 0.0, 0
-    while unit:
-        power = (unit + _FIELD // 2) % _FIELD - _FIELD // 2
-        total += power / _ONE * math.exp(math.sqrt(place) / 3)
-        unit, place = (unit - power) // _FIELD, place + 1
-    return total
 
 
 def _holds(product: Product, part: Product) -> bool:

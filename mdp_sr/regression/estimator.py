@@ -16,15 +16,12 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from mdp_sr.formula import Formula, name, parse
 from mdp_sr.formula.units import parse_unit
 from mdp_sr.regression.domain import Domain, checked_monotone
-from mdp_sr.regression.front import contenders, front_by_error, front_of
-from mdp_sr.regression.knowledge import with_knowledge
+from mdp_sr.regression.front import front_by_error, front_of, rows_of
 from mdp_sr.regression.loss import threshold_loss
-from mdp_sr.regression.poles import DataRange
-from mdp_sr.regression.problem import Problem
-from mdp_sr.regression.published import strategy_named
+from mdp_sr.regression.problem import Problem, with_knowledge
+from mdp_sr.regression.published import method_named
 from mdp_sr.regression.search import Outcome, search
 from mdp_sr.regression.settings import Settings, positive
-from mdp_sr.regression.strategy import Strategy
 from mdp_sr.runtime import Deadline, InputError, match_name
 
 
@@ -113,19 +110,20 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         limit = math.inf if self.time_limit is None else positive("time_limit", self.time_limit)
         if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
             raise InputError(f"n_jobs must be a whole number other than 0, got {self.n_jobs!r}")
-        deadline, strategy = Deadline(limit), strategy_named(self.preset)
-        settings = self._settings(strategy)
+        deadline, method, seed = Deadline(limit), method_named(self.preset), self.random_state
+        seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1))
+        settings = method.settings(self.get_params() | {"seed": seed})
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         weights = _weights(sample_weight, len(X))
         self._names = _names(getattr(self, "feature_names_in_", None), X.shape[1])
         outcome = self._search(X, y, weights, settings, deadline)
-        rows = contenders({"y": outcome.finalists})
+        rows = rows_of({"y": outcome.finalists})
         if judge:
             rows = [row._replace(score=judge(row.formulas["y"]), exact=False) for row in rows]
             rows.sort(key=lambda row: (np.nan_to_num(row.score, nan=np.inf), row.size))
             front, chosen = front_of(rows)
         else:
-            front, chosen = front_by_error(rows, strategy, samples=len(np.unique(X[weights > 0], axis=0)))
+            front, chosen = front_by_error(rows, method, samples=len(np.unique(X[weights > 0], axis=0)))
         self.formula_ = chosen.formulas["y"]
         self.front_ = pd.DataFrame(
             [(row.size, row.loss, row.score, row.formulas["y"], row is chosen) for row in front],
@@ -148,17 +146,6 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         formula = self.formula_ if row is None else self.front_["formula"][row]
         return formula.evaluate(dict(zip(self._names, X.T, strict=True)))
 
-    def _settings(self, strategy: Strategy) -> Settings:
-        seed = self.random_state
-        return strategy.settings(
-            operators=self.operators,
-            fitness=self.fitness,
-            max_size=self.max_size,
-            effort=self.effort,
-            patience=self.patience,
-            seed=int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)),
-        )
-
     def _search(
         self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, settings: Settings, deadline: Deadline
     ) -> Outcome:
@@ -169,37 +156,20 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         rows, copies = np.unique(np.column_stack([X, y])[weights > 0], axis=0, return_inverse=True)
         summed = np.bincount(copies.ravel(), weights[weights > 0])
         loss = threshold_loss(rows[:, -1], summed, np.zeros(len(rows)), settings.fitness)
+        names, method, jobs = self._names, method_named(self.preset), effective_n_jobs(self.n_jobs)
         units = {
-            match_name(key, self._names, "column"): parse_unit(text)
-            for key, text in (self.units or {}).items()
+            match_name(key, names, "column"): parse_unit(text) for key, text in (self.units or {}).items()
         }
-        named = dict(zip(self._names, X.T, strict=True))
+        named = dict(zip(names, X.T, strict=True))
         for points in (rows[:, :-1], X):
-            frame = pd.DataFrame(points, columns=list(self._names))
-            domain = Domain.of(frame, self._names, checked_monotone(self.monotone), {})
-            problem = Problem(
-                self._names,
-                rows[:, :-1].T.copy(),
-                loss,
-                domain,
-                units,
-                parse_unit(self.target_unit),
-                data_range=DataRange(frame),
+            domain = Domain.of_table(
+                pd.DataFrame(points, columns=list(names)), names, checked_monotone(self.monotone)
             )
+            problem = Problem(names, rows[:, :-1].T.copy(), loss, domain, units, parse_unit(self.target_unit))
             problem = with_knowledge(problem, self.seeds, self.shape, settings.max_size)
-            outcome = search(
-                problem,
-                settings,
-                strategy_named(self.preset),
-                seconds=deadline.left,
-                jobs=effective_n_jobs(self.n_jobs),
-            )
-            finite = [
-                found for found in outcome.finalists if np.isfinite(found.formula.evaluate(named)).all()
-            ]
-            if min(outcome.finalists, key=lambda found: found.loss) in finite or (
-                finite and outcome.cut_short
-            ):
+            outcome = search(problem, settings, method, seconds=deadline.left, jobs=jobs)
+            finite = [each for each in outcome.finalists if np.isfinite(each.formula.evaluate(named)).all()]
+            if min(outcome.finalists, key=lambda each: each.loss) in finite or (finite and outcome.cut_short):
                 break
         return Outcome(finite, outcome.history, outcome.stopped)
 

@@ -1,7 +1,6 @@
 """From the archive to formulas fit to print: refitted, checked on the whole domain, and rounded."""
 
 import math
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -17,13 +16,11 @@ from mdp_sr.formula.constants import with_digits, with_fractions, with_plain_num
 from mdp_sr.formula.plainness import MOST_DIGITS, has_plain_shape
 from mdp_sr.formula.program import Program, starts_of, to_formula, to_program, units_of
 from mdp_sr.formula.simplification import Simplifier
-from mdp_sr.regression.dimensions import Dimensions, as_real
-from mdp_sr.regression.problem import Member, Scorer
+from mdp_sr.regression.dimensions import Dimensions
+from mdp_sr.regression.problem import Member, Problem
 from mdp_sr.regression.settings import Settings
 from mdp_sr.runtime import InputError
 
-PLACEHOLDER = re.compile(r"c\d*")
-"""In a shape, the name of a constant to be fitted."""
 _CONTENTION = 1.15
 """A formula stays in contention while its loss is within this factor of the best that is no more complex."""
 _SHARP_GAIN = 0.75
@@ -33,30 +30,28 @@ _STARTS = 60
 _POINTS = 1024
 
 
-def polish(archive: list[Member], whole: Scorer, settings: Settings, *, hurry: bool) -> list[Member]:
+def polish(archive: list[Member], whole: Problem, settings: Settings, *, hurry: bool) -> list[Member]:
     # The whole domain is large, so only what is finished is checked on it.
-    scorer = Scorer(
-        replace(whole.problem, domain=whole.problem.domain.thinned(_POINTS, np.random.default_rng(0)))
-    )
-    finisher = _Finisher(scorer, 30 if settings.uses("constants") else 0)
-    simplify, allowed = Simplifier(settings.operators), settings.allowed(scorer.problem.seeds)
-    columns = dict(zip(scorer.problem.names, scorer.problem.domain.points[0], strict=True))
+    problem = replace(whole, domain=whole.domain.thinned(_POINTS, np.random.default_rng(0)))
+    rounder = _Rounder(problem, 30 if settings.uses("constants") else 0)
+    simplify, allowed = Simplifier(settings.operators), settings.allowed(problem.seeds)
+    columns = dict(zip(problem.names, problem.domain.points[0], strict=True))
     finalists: dict[Formula, Member] = {}
     for member in _in_contention(archive, 1.0 if hurry else _CONTENTION):
-        if not (refitted := scorer.refit(member.formula, finisher.iterations)):
+        if not (refitted := problem.refit(member.formula, rounder.iterations)):
             continue
         formula, size = _tidied(refitted.formula, simplify, allowed), math.inf
         # A constant rounded to 0 or 1 may vanish, which folds others into long numbers again.
         while formula.size < size:
-            program = scorer.program(formula)
-            rounded = finisher.finished(program, free_slots(program, True)).formula
+            program = problem.program(formula)
+            rounded = rounder.finished(program, free_slots(program, True)).formula
             formula, size = _tidied(rounded, simplify, allowed), rounded.size
         formula = with_digits(with_fractions(formula) if "div" in allowed else formula, _MOST_DIGITS)
         if {"add", "sub"} <= allowed:
             formula = upright(formula, columns)
-        if formula.size <= settings.max_size and whole.admits(program := scorer.program(formula)):
-            finalists[formula] = finisher.member(program)
-    return [member for member in finalists.values() if whole.problem.allows(member.formula)]
+        if formula.size <= settings.max_size and whole.admits(program := problem.program(formula)):
+            finalists[formula] = rounder.member(program)
+    return [member for member in finalists.values() if whole.allows(member.formula)]
 
 
 def _tidied(formula: Formula, simplify: Simplifier, allowed: set[str]) -> Formula:
@@ -64,8 +59,10 @@ def _tidied(formula: Formula, simplify: Simplifier, allowed: set[str]) -> Formul
     writings = [with_plain_numbers(formula), formula]
     with suppress(ArithmeticError):
         writings.insert(0, with_plain_numbers(simplify(formula)))
-    lawful = (f for f in writings if f is formula or {node.op for node in f.nodes() if node.args} <= allowed)
-    return min(lawful, key=lambda f: (not has_plain_shape(to_program(f)), complexity(f)))
+    feasible = (
+        f for f in writings if f is formula or {node.op for node in f.nodes() if node.args} <= allowed
+    )
+    return min(feasible, key=lambda f: (not has_plain_shape(to_program(f)), complexity(f)))
 
 
 def _in_contention(archive: list[Member], factor: float) -> Iterator[Member]:
@@ -78,26 +75,26 @@ def _in_contention(archive: list[Member], factor: float) -> Iterator[Member]:
             yield member
 
 
-class _Finisher:
+class _Rounder:
     """Gives a fitted program its final constants."""
 
-    def __init__(self, scorer: Scorer, iterations: int) -> None:
-        self._smooth, self.iterations = scorer, iterations
-        self._sharper = [Scorer(replace(scorer.problem, loss=loss)) for loss in scorer.problem.loss.sharper]
-        self._true = self._sharper[-1] if self._sharper else scorer
+    def __init__(self, problem: Problem, iterations: int) -> None:
+        self._smooth, self.iterations = problem, iterations
+        self._sharper = [replace(problem, loss=loss) for loss in problem.loss.sharper]
+        self._true = self._sharper[-1] if self._sharper else problem
 
     def member(self, program: Program) -> Member:
         """With its loss as people read it."""
-        loss = self._true.problem.loss.shown(self._true.loss(program))
-        return Member(to_formula(program, self._smooth.problem.names), loss, self._smooth.is_exact(program))
+        loss = self._true.loss.shown(self._true.total(program))
+        return Member(to_formula(program, self._smooth.names), loss, self._smooth.is_exact(program))
 
     def finished(self, program: Program, slots: np.ndarray) -> Member:
         fitter, check = self._smooth, self._smooth
         # On a staircase, a small gain is luck with these rows, and a large one means that the shape is right.
-        to_beat, trial = _SHARP_GAIN * self._true.loss(program), program
+        to_beat, trial = _SHARP_GAIN * self._true.total(program), program
         for sharper in self._sharper[:-1] if self.iterations and slots.max() >= 0 else ():
             trial = sharper.fit(trial, slots, self.iterations, 1e-3)[1]
-            if (loss := self._true.loss(trial)) < to_beat and self._smooth.admits(trial):
+            if (loss := self._true.total(trial)) < to_beat and self._smooth.admits(trial):
                 to_beat, program, fitter, check = loss, trial, sharper, self._true
         # The loss may hold each constant of a law a little off its round value, so all are tried at once.
         law = Program(program.codes, np.where(slots >= 0, _nearest_round(program.operands), program.operands))
@@ -105,19 +102,19 @@ class _Finisher:
             return self.member(law)
         return self.member(self._rounded(program, slots.copy(), fitter, check))
 
-    def _rounded(self, program: Program, slots: np.ndarray, fitter: Scorer, check: Scorer) -> Program:
+    def _rounded(self, program: Program, slots: np.ndarray, fitter: Problem, check: Problem) -> Program:
         """Give each constant in turn the digits that are worth their price, refitting those still free."""
-        problem, count = check.problem, slots.max() + 1
+        count = slots.max() + 1
 
         def score(trial: Program) -> float:
-            return problem.loss.shown(check.loss(trial)) + problem.loss.unnoticed
+            return check.loss.shown(check.total(trial)) + check.loss.unnoticed
 
         best = score(program)
         for slot in range(count):
             allowed, nodes = best * (1 + PRICE * (slot + 1) / count), slots == slot
             value, slots[nodes] = program.operands[nodes][0], -1
             shorts = [float(f"{value:.{digits}g}") for digits in range(1, 18)]
-            last = shorts[MOST_DIGITS - 1] if problem.plain else value
+            last = shorts[MOST_DIGITS - 1] if check.plain else value
             # Under a min or max, a factor that makes a step can run off towards infinity.
             tame = [math.copysign(size, value) for size in (10, 100, 1000) if 10 * size < abs(value)]
             for short in dict.fromkeys([0.0, *tame, shorts[0], float(_nearest_round(value)), *shorts]):
@@ -134,34 +131,31 @@ def _nearest_round(values: np.ndarray) -> np.ndarray:
     return np.rint(4 * values) / 4 + 0.0
 
 
-def fit_shape(scorer: Scorer, shape: Formula, rng: np.random.Generator) -> Member:
+def fit_shape(problem: Problem, shape: Formula, rng: np.random.Generator) -> Member:
     """Fit the placeholders c, c0, c1, ... of a shape or, if it has none, every number in it."""
-    program, slots = _with_slots(shape, scorer)
-    finisher = _Finisher(scorer, 30)
-    if scorer.is_exact(program) and scorer.admits(program):
-        return finisher.member(program)
+    program, slots = _with_slots(shape, problem)
+    rounder = _Rounder(problem, 30)
+    if problem.is_exact(program) and problem.admits(program):
+        return rounder.member(program)
     # A constant often has to undo the scale of a column, or to supply that of the target.
-    sizes = np.array(
-        [np.abs(values).mean() for values in (*scorer.problem.columns, scorer.problem.loss.target)]
-    )
+    sizes = np.array([np.abs(values).mean() for values in (*problem.columns, problem.loss.target)])
     scales = np.concatenate([sizes[sizes > 0], 1 / sizes[sizes > 0], np.ones(2 * sizes.size)])
     fits = []
     for start in range(_STARTS):
         count = slots.max() + 2
         spread = rng.choice([-1.0, 1.0, 1.0], count) * rng.lognormal(0, 1, count) * rng.choice(scales, count)
         factors = np.where((slots >= 0) & (start > 0), spread[slots], 1.0)
-        fits.append(scorer.fit(Program(program.codes, program.operands * factors), slots, 100, 1e-7))
+        fits.append(problem.fit(Program(program.codes, program.operands * factors), slots, 100, 1e-7))
     for best, fitted in sorted(fits, key=lambda fit: float(f"{fit[0]:.4g}")):
-        if best < math.inf and scorer.admits(fitted):
-            return finisher.finished(fitted, slots)
+        if best < math.inf and problem.admits(fitted):
+            return rounder.finished(fitted, slots)
     raise InputError(
         f"the shape {shape} is undefined, has a pole or is not monotone as asked, at every fit that was "
         "found: change the shape, or write starting values in place of its constants"
     )
 
 
-def _with_slots(shape: Formula, scorer: Scorer) -> tuple[Program, np.ndarray]:
-    problem = scorer.problem
+def _with_slots(shape: Formula, problem: Problem) -> tuple[Program, np.ndarray]:
     free = [name for name in shape.names if name not in problem.names]
     codes, operands = program = to_program(shape, [*problem.names, *free])
     if free:
@@ -172,7 +166,7 @@ def _with_slots(shape: Formula, scorer: Scorer) -> tuple[Program, np.ndarray]:
     # Whole exponents are part of the shape, and fitting that of a quantity with a unit would break the units.
     for power in np.flatnonzero(codes == op.POW):
         base = slice(starts[power], starts[power - 1])
-        has_unit = units_of(Program(codes[base], operands[base]), np.array([*map(as_real, units)]))[-1] != 0
+        has_unit = units_of(Program(codes[base], operands[base]), np.array([*map(float, units)]))[-1] != 0
         if has_unit or (codes[power - 1] == op.NUMBER and operands[power - 1] % 1 == 0):
             fitted[starts[power - 1] : power] = False
     return program, np.where(fitted, np.cumsum(fitted) - 1, -1)

@@ -21,7 +21,7 @@ class Row(NamedTuple):
     formulas: dict[str, Formula]
     loss: float
     score: float
-    """The loss, until a judge gives its own verdict; lower is better."""
+    """The loss, or what takes its place in the choice of a row; lower is better."""
     exact: bool
 
     @property
@@ -39,28 +39,28 @@ class Front(NamedTuple):
     chosen: Row
 
 
-def contenders(finalists: Mapping[str, Sequence[Member]]) -> list[Row]:
+def rows_of(finalists: Mapping[str, Sequence[Member]]) -> list[Row]:
     """One threshold's finalists or, for several, their best together under each limit on complexity."""
     if len(finalists) == 1:
-        teams = [[member] for group in finalists.values() for member in group]
+        combinations = [[member] for group in finalists.values() for member in group]
     else:
         levels = [{member: complexity(member.formula) for member in group} for group in finalists.values()]
         limits = sorted({level for group in levels for level in group.values()})
         within = (
             [[m for m, level in group.items() if level <= limit] for group in levels] for limit in limits
         )
-        teams = [
+        combinations = [
             [min(group, key=lambda m: (not m.exact, m.loss)) for group in groups]
             for groups in within
             if all(groups)
         ]
     rows = []
-    for team in dict.fromkeys(map(tuple, teams)):
+    for combination in dict.fromkeys(map(tuple, combinations)):
         formulas, loss = (
-            dict(zip(finalists, (m.formula for m in team), strict=True)),
-            sum(m.loss for m in team),
+            dict(zip(finalists, (m.formula for m in combination), strict=True)),
+            sum(m.loss for m in combination),
         )
-        rows.append(Row(formulas, loss, loss, all(member.exact for member in team)))
+        rows.append(Row(formulas, loss, loss, all(member.exact for member in combination)))
     return rows
 
 
@@ -72,7 +72,7 @@ def ranked(
     def merit(row: Row) -> tuple[float, float]:
         score = math.inf if math.isnan(row.score) else row.score
         length = sum(map(complexity, linked(row.formulas).values())) - _WORTH_OF_A_LAW * row.is_law
-        return method.merit(score + unnoticed, row.size, length, price), score
+        return method.objective(score + unnoticed, row.size, length, price), score
 
     return sorted(rows, key=merit)
 
@@ -99,7 +99,7 @@ def front_of(ranking: Sequence[Row], is_allowed: Callable[[Row], bool] = lambda 
     return Front(front, chosen)
 
 
-def corners(front: Front) -> Front:
+def on_convex_hull(front: Front) -> Front:
     """Those below every line between two others on a log scale, the chosen row, and the one before it."""
 
     def slope(left: Row, right: Row) -> float:

@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_sr.evolution.library import Library
-from mdp_sr.evolution.shapes import Shape, enumerate_shapes
+from mdp_sr.evolution.library import Library, Shape, enumerate_shapes
 from mdp_sr.formula import OPERATORS, Formula, call, name, number
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.complexity import written_size
 from mdp_sr.formula.program import to_formula, to_program
-from mdp_sr.regression.dimensions import Dimensions, as_real
-from mdp_sr.regression.niches import PLACES, Niches, Rules, breed, consider, member
-from mdp_sr.regression.problem import Member, Problem, Scorer
+from mdp_sr.regression.dimensions import Dimensions
+from mdp_sr.regression.niches import PLACES, Grammar, Niches, breed, consider, member
+from mdp_sr.regression.problem import Member, Problem
 from mdp_sr.regression.settings import Settings
 from mdp_sr.runtime import Deadline
 
@@ -40,7 +39,7 @@ class Task(NamedTuple):
     deadline: Deadline
 
 
-class Harvest(NamedTuple):
+class RoundResult(NamedTuple):
     population: list[Formula]
     best: list[Member]
     """As scored on the whole problem."""
@@ -54,19 +53,16 @@ class Island:
         self._problem, self._settings = problem, settings
         dimensions = Dimensions(problem.names, problem.units, problem.result_unit or {})
         any_unit = problem.result_unit is None
-        self._scales = [*map(name, problem.names)] if any_unit else dimensions.scales()
-        self._library = _library(
-            problem, dimensions, settings, int(np.clip(candidates / 15, 300, _MOST_SHAPES))
-        )
+        self._starts = starting_formulas(problem)
+        self._library = _library(problem, dimensions, settings, candidates)
         allowed = np.zeros(op.LAMBERTW + 1, bool)
-        allowed[[op.NUMBER, op.NAME, *(OPERATORS[key].code for key in settings.allowed(problem.seeds))]] = (
-            True
-        )
+        codes = [OPERATORS[key].code for key in settings.allowed(problem.seeds)]
+        allowed[[op.NUMBER, op.NAME, *codes]] = True
         allowed[op.LAMBERTW] &= not problem.plain
         enumeration, edits = settings.uses("enumeration"), settings.uses("edits")
-        self._rules = Rules(
-            name_units=np.array([*map(as_real, dimensions.units.values())]),
-            result_unit=math.nan if any_unit else as_real(dimensions.result),
+        self._grammar = Grammar(
+            name_units=np.array([*map(float, dimensions.units.values())]),
+            result_unit=math.nan if any_unit else float(dimensions.result),
             operators=np.array(
                 [OPERATORS[key].code for key in settings.operators for _ in range(_EDIT_WEIGHTS.get(key, 1))]
             ),
@@ -80,32 +76,27 @@ class Island:
             from_library=enumeration / (enumeration + 2 * edits),
         )
 
-    def __call__(self, task: Task) -> Harvest:
-        whole = Scorer(self._problem)
+    def __call__(self, task: Task) -> RoundResult:
+        whole = self._problem
         shares = _shares(whole, task.population)
-        sample = Scorer(self._problem.sample(shares, SCREENING_ROWS, SCREENING_POINTS, task.rng))
+        sample = whole.sample(shares, SCREENING_ROWS, SCREENING_POINTS, task.rng)
         niches = Niches.empty(self._settings.max_size, sample.rows.target.size)
-        rules = self._rules._replace(floor=sample.floor, points=sample.points)
-        library = self._library.on(sample.problem.columns)
-        for formula in [*task.population, *task.archive, *self._plainest()]:
-            consider(sample.program(formula), True, niches, rules, sample.rows, 0.0)
+        grammar = self._grammar._replace(floor=sample.floor, points=sample.points)
+        library = self._library.on(sample.columns)
+        for formula in [*task.population, *task.archive, *self._starts]:
+            consider(sample.program(formula), True, niches, grammar, sample.rows, 0.0)
             if formula in self._problem.seeds:  # Its round constants may be mere guesses.
-                consider(sample.program(formula), False, niches, rules, sample.rows, 0.0)
+                consider(sample.program(formula), False, niches, grammar, sample.rows, 0.0)
         tried, enough, perfect = 0, task.candidates, 0
         while tried < enough and (not tried or not task.deadline.passed) and niches.losses.min() < math.inf:
-            breed(niches, rules, sample.rows, library, batch := min(_BATCH, enough - tried), task.rng)
+            breed(niches, grammar, sample.rows, library, batch := min(_BATCH, enough - tried), task.rng)
             tried += batch
             # Once a formula fits perfectly, all that is left is to look for a simpler one.
             if (level := int(np.argmax(niches.losses[:, 0] <= sample.floor))) != perfect:
                 perfect, enough = level, min(task.candidates, tried + 20 * level**2)
-        return Harvest(*self._harvest(niches, whole), tried)
+        return RoundResult(*self._survivors(niches, whole), tried)
 
-    def _plainest(self) -> Iterator[Formula]:
-        middle = number(float(np.median(self._problem.loss.target)))
-        for scale in self._scales:
-            yield from [scale, call("mul", number(1.01), scale)] if scale.names else [middle]
-
-    def _harvest(self, niches: Niches, whole: Scorer) -> tuple[list[Formula], list[Member]]:
+    def _survivors(self, niches: Niches, whole: Problem) -> tuple[list[Formula], list[Member]]:
         """Refit on all rows the formulas that could be on the front, and drop those that prove irregular."""
         population: list[Formula] = []
         best: list[Member] = []
@@ -119,7 +110,7 @@ class Island:
                 formula = to_formula(program, self._problem.names)
                 fits = written_size(program) <= self._settings.max_size
                 if fits and kept < 3 and losses[place] < _CONTENTION * bar:
-                    if not (refitted := whole.refit(formula, self._rules.iterations)):
+                    if not (refitted := whole.refit(formula, self._grammar.iterations)):
                         continue
                     bar, kept, formula = min(bar, losses[place]), kept + 1, refitted.formula
                     best.append(refitted)
@@ -127,9 +118,20 @@ class Island:
         return population, best
 
 
-def _shares(whole: Scorer, population: list[Formula]) -> np.ndarray:
+def starting_formulas(problem: Problem) -> list[Formula]:
+    """The shortest that have the result's unit, each also with a factor to be fitted."""
+    if problem.result_unit is None:
+        scales = [*map(name, problem.names)]
+    elif problem.result_unit:
+        scales = Dimensions(problem.names, problem.units, problem.result_unit).scales()
+    else:
+        return [number(float(np.median(problem.loss.target)))]
+    return [formula for scale in scales for formula in (scale, call("mul", number(1.01), scale))]
+
+
+def _shares(whole: Problem, population: list[Formula]) -> np.ndarray:
     """Rows matter if they are costly to get wrong, and more so if good formulas do get them wrong."""
-    loss = whole.problem.loss
+    loss = whole.loss
     shares = loss.importance()
     leaders = population[len(population) // 2 :: max(1, len(population) // 16)]
     for formula in leaders:
@@ -138,8 +140,9 @@ def _shares(whole: Scorer, population: list[Formula]) -> np.ndarray:
     return shares
 
 
-def _library(problem: Problem, dimensions: Dimensions, settings: Settings, limit: int) -> Library:
-    """Shapes over the number 1, the names, their pure ratios, and the sums of two of those."""
+def _library(problem: Problem, dimensions: Dimensions, settings: Settings, candidates: float) -> Library:
+    """Shapes over the number 1, the names, their pure ratios, the sums of two of those, and hinges."""
+    limit = int(np.clip(candidates / 15, 300, _MOST_SHAPES))
     points = problem.domain.thinned(_PROBES, np.random.default_rng(0)).points[0]
     named = dict(zip(problem.names, points, strict=True))
     binomials = dimensions.binomials([key for key in ("add", "sub") if key in settings.operators])
@@ -151,6 +154,18 @@ def _library(problem: Problem, dimensions: Dimensions, settings: Settings, limit
         4: [Shape(both, 0, both.evaluate(named)) for both in islice(binomials, limit // 4)],
     }
     shelves: dict[int, list] = {}
-    for shape in enumerate_shapes(leaves, settings.operators, limit):
-        shelves.setdefault(shape.unit, []).append(to_program(shape.formula, problem.names))
-    return Library.of({as_real(unit): programs for unit, programs in shelves.items()})
+    shapes = enumerate_shapes(leaves, settings.operators, limit)
+    hinges = _hinges(shapes) if {"min", "max"} <= {*settings.operators} else ()
+    for formula, unit, *_ in [*shapes, *hinges]:
+        shelves.setdefault(unit, []).append(to_program(formula, problem.names))
+    return Library.of({float(unit): programs for unit, programs in shelves.items()})
+
+
+def _hinges(shapes: list[Shape]) -> Iterator[tuple[Formula, int]]:
+    """Where a short difference changes sign, a regime may end: a bend there and, if it is pure, a step."""
+    for formula, unit, values in shapes:
+        if formula.op == "sub" and formula.size <= 5 and 0.15 < np.mean(values > 0) < 0.85:
+            for difference in (formula, call("sub", *formula.args[::-1])):
+                yield (hinge := call("max", number(0), difference)), unit
+                if not unit:
+                    yield call("min", number(1), hinge), unit

@@ -122,7 +122,7 @@ def errors_of(rows: pd.DataFrame, weights: pd.Series | float, fitness: str) -> L
 
 
 def cost_loss(level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_break: Loss) -> Loss:
-    """The expected extra cost of a real-valued threshold, plus the squared errors of `tie_break`.
+    """The expected extra cost of a real-valued threshold, plus the saturated squared errors of `tie_break`.
 
     `extra[row, k]` is the cost of using `level + offsets[k]`, and `tie_break.target` is where the two
     actions break even. Rounding makes the true cost a staircase. Over instances whose targets fall anywhere
@@ -144,11 +144,17 @@ def cost_loss(level: np.ndarray, offsets: np.ndarray, extra: np.ndarray, tie_bre
         own = extra[:, columns[:2][-1]] / (errors[:, :2][:, -1] ** 2 - gap**2 + 1e-12)
         height = np.minimum(curvature / 2, own) * gap**2
         cost = _interpolated(errors, np.sqrt(extra[:, columns] + height[:, None]), reach)
-        halves.append(sign * np.hypot(cost, tie_break.table[:, 1 + sign, None] * reach))
+        error = tie_break.table[:, 1 + sign, None] * saturated(reach, target[:, None])
+        halves.append(sign * np.hypot(cost, error))
     table = np.hstack([halves[0][:, ::-1], np.zeros((target.size, 1)), halves[1]])
     sharper = tuple(_staircase(level, offsets, extra, tie_break, ramp) for ramp in _RAMPS)
     knots = np.concatenate([-reach[::-1], [0.0], reach])
     return Loss(target, knots, table, negligible=_NEGLIGIBLE_COST, sharper=sharper, slack=slack, rounded=True)
+
+
+def saturated(error: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """None above the target's size, so that a large error that costs nothing cannot rule a fit."""
+    return error / np.hypot(1, error / np.maximum(np.abs(target), 1))
 
 
 def _staircase(
@@ -156,16 +162,13 @@ def _staircase(
 ) -> Loss:
     """Free while the value rounds to `level`, with the first step spread over `ramp` to either side."""
     slopes = np.where(offsets < 0, tie_break.table[:, :1], tie_break.table[:, 2:])
-    heights = np.sign(offsets) * np.hypot(np.sqrt(extra), slopes * offsets)
+    heights = np.sign(offsets) * np.hypot(
+        np.sqrt(extra), slopes * saturated(offsets, tie_break.target[:, None])
+    )
     middle = int(np.searchsorted(offsets, 0))
-    knots = np.insert(
-        offsets.astype(float),
-        [middle] * 2 + [middle + 1] * 2,
-        [-0.5 - ramp, ramp - 0.5, 0.5 - ramp, 0.5 + ramp],
-    )
-    columns = np.insert(
-        np.arange(offsets.size), [middle] * 2 + [middle + 1] * 2, [middle - 1, middle, middle, middle + 1]
-    )
+    places = [middle, middle, middle + 1, middle + 1]
+    knots = np.insert(offsets.astype(float), places, [-0.5 - ramp, ramp - 0.5, 0.5 - ramp, 0.5 + ramp])
+    columns = np.insert(np.arange(offsets.size), places, [middle - 1, middle, middle, middle + 1])
     return Loss(level, knots, np.ascontiguousarray(heights[:, columns]), negligible=_NEGLIGIBLE_COST)
 
 

@@ -18,13 +18,13 @@ from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy import FrontRow, ThresholdPolicy, ranges_of
 from mdp_sr.policy.front import Far, Summary
-from mdp_sr.regression.front import Front, corners, front_by_cost, ranked
-from mdp_sr.regression.larger import larger_results
+from mdp_sr.regression.front import Front, Row, front_by_cost, on_convex_hull, ranked
+from mdp_sr.regression.index import IndexSearch, larger_results
 from mdp_sr.regression.limits import keeping_limits
-from mdp_sr.regression.published import run_beside
-from mdp_sr.regression.request import Record, Request
-from mdp_sr.regression.strategy import Strategy
-from mdp_sr.regression.training import most_states
+from mdp_sr.regression.published import Published, run_beside
+from mdp_sr.regression.request import Request
+from mdp_sr.regression.thresholds import ThresholdSearch
+from mdp_sr.regression.training import Training, most_states
 from mdp_sr.runtime import InputError, MdpSrWarning
 from mdp_sr.solver.space import MAX_STATES
 
@@ -34,7 +34,7 @@ _NO_COST = 1e-4
 
 
 def fit_model(
-    model: type[Model], dataset: Dataset, request: Request, strategy: Strategy, baseline: Rule | None
+    model: type[Model], dataset: Dataset, request: Request, baseline: Rule | None
 ) -> ThresholdPolicy:
     splits = {split: dataset.instances(model, split) for split in ("train", "validation", "test")}
     for split in ("train", "test"):
@@ -43,35 +43,25 @@ def fit_model(
     blind = replace(dataset, table=dataset.table[dataset.table["split"] != "test"])
     design = _design(model, dataset, blind)
     # A plain table does not list its failures, but it lacks their rows.
-    lacking = (
-        dataset.optima is None
-        and not design.listed
-        and len(design.instances()) > sum(map(len, splits.values()))
-    )
-    complete = not (dataset.failures or lacking)
-    record, jobs = Record(request), request.jobs
-    rows, added, margins = strategy.explore(model, blind, design, complete, request, record)
+    is_plain_table = dataset.optima is None and not design.listed
+    lacking = is_plain_table and len(design.instances()) > sum(map(len, splits.values()))
+    rows, added, margins = _searched(model, blind, design, not (dataset.failures or lacking), request)
+    method, jobs = request.method, request.jobs
     counts = {split: len(part) for split, part in splits.items()}
-    provenance = record.provenance() | {"instances": counts | added}
+    provenance = request.provenance() | {"instances": counts | added}
 
-    policy = _policy(model, front_by_cost(rows, strategy))
+    policy = _policy(model, front_by_cost(rows, method))
     try:
-        # gplearn fits levels, and an index has none.
-        if (
-            strategy.judges
-            and request.settings.uses("gplearn")
-            and not (model.has_queues or record.cut_short)
-        ):
+        has_rival = method.validates and not model.has_queues  # gplearn fits levels, and an index has none.
+        if has_rival and request.settings.uses("gplearn") and not request.cut_short:
             with suppress(InputError):  # A rival that finds no formula must not cost the user ours.
-                provenance["gplearn"] = run_beside(model, blind, design, request)
+                provenance["gplearn"] = run_beside(model, blind, request)
         while True:
-            if margins and not record.cut_short:
-                policy = _policy(
-                    model, keeping_limits(model, design, ranked(rows, strategy), margins, request)
-                )
+            if margins and not request.cut_short:
+                policy = _policy(model, keeping_limits(model, design, ranked(rows, method), margins, request))
             policy, results = _tested(replace(policy, provenance=provenance), splits["test"], baseline, jobs)
             provenance |= results
-            if not record.cut_short:
+            if not request.cut_short:
                 policy = _tested_far(policy, Region(model, design, FAR), baseline, request)
             false = [
                 row.formulas for row in policy.front_rows if not (row.exact or request.allows(row.formulas))
@@ -80,10 +70,10 @@ def fit_model(
                 break
             # They were only let in as laws, and are none.
             rows = [row for row in rows if row.formulas not in false]
-            policy = _policy(model, front_by_cost(rows, strategy))
+            policy = _policy(model, front_by_cost(rows, method))
         if len(extra := dataset.instances(model, extra=True)):
             provenance["extra"] = _extra_results(policy, extra, splits["test"], jobs)
-        if not record.cut_short and (larger := larger_results(model, design, policy.formulas, request)):
+        if not request.cut_short and (larger := larger_results(model, design, policy.formulas, request)):
             provenance["large"] = larger
     except KeyboardInterrupt:
         message = "interrupted before all costs were known: run the same command again to finish"
@@ -95,6 +85,19 @@ def fit_model(
     return replace(policy, ranges=ranges, design=dataset.design, provenance=provenance)
 
 
+def _searched(
+    model: type[Model], dataset: Dataset, design: Design, complete: bool, request: Request
+) -> tuple[list[Row], dict[str, int], dict[str, float]]:
+    """The finalists, the count of each kind of instance that was added, and the margins under a limit."""
+    if isinstance(request.method, Published):
+        return request.method.rows(model, dataset, request), {"infill": 0}, {}
+    training = Training(model, dataset, design, complete, request)
+    if model.has_queues:
+        return IndexSearch(training, design, request).rows(), training.counts, {}
+    stages = ThresholdSearch(training, request)
+    return stages.rows(), training.counts, stages.margins
+
+
 def _design(model: type[Model], dataset: Dataset, blind: Dataset) -> Design:
     """The ranges as the user gave them or, for a table of instances, those of the rows that are no test."""
     design = None if dataset.design is None else load_design(None, dataset.design)
@@ -104,7 +107,7 @@ def _design(model: type[Model], dataset: Dataset, blind: Dataset) -> Design:
 
 
 def _policy(model: type[Model], front: Front) -> ThresholdPolicy:
-    listed = tuple(FrontRow(row.formulas, exact=row.is_law) for row in corners(front).rows)
+    listed = tuple(FrontRow(row.formulas, exact=row.is_law) for row in on_convex_hull(front).rows)
     return replace(ThresholdPolicy.from_formula(model, front.chosen.formulas), front_rows=listed)
 
 

@@ -31,7 +31,7 @@ _TWIN = 3e-3
 """Losses this close betray one function, written in two ways or with a part that does nothing."""
 
 
-class Rules(NamedTuple):
+class Grammar(NamedTuple):
     name_units: np.ndarray
     result_unit: float
     """NaN if any will do."""
@@ -58,7 +58,7 @@ class Niches(NamedTuple):
     operands: np.ndarray
     sizes: np.ndarray
     losses: np.ndarray
-    misses: np.ndarray
+    residuals: np.ndarray
     """Each member's residuals, scaled to length 1."""
     seen: np.ndarray
     """A lossy table of the shapes that were tried."""
@@ -68,8 +68,8 @@ class Niches(NamedTuple):
         shape = (max_size + _MOST_SURCHARGE + SLACK + 1, PLACES)
         nodes = (*shape, max_size + SLACK)
         losses, seen = np.full(shape, math.inf), np.zeros(2**17, np.int64)
-        sizes, misses = np.zeros(shape, np.int64), np.zeros((*shape, rows))
-        return cls(np.zeros(nodes, np.int64), np.zeros(nodes), sizes, losses, misses, seen)
+        sizes, residuals = np.zeros(shape, np.int64), np.zeros((*shape, rows))
+        return cls(np.zeros(nodes, np.int64), np.zeros(nodes), sizes, losses, residuals, seen)
 
 
 @kernel
@@ -80,25 +80,25 @@ def member(niches: Niches, level: int, place: int) -> Program:
 
 @kernel
 def breed(
-    niches: Niches, rules: Rules, rows: Rows, library: Library, count: int, rng: np.random.Generator
+    niches: Niches, grammar: Grammar, rows: Rows, library: Library, count: int, rng: np.random.Generator
 ) -> None:
     """Try about `count` children."""
     while count > 0:
         parent = _parent(niches, rng)
         for _ in range(below(2 * parent.codes.size, rng) // 2):
             parent = regrouped(parent, rng)
-        at, units = linearise(parent, rows), units_of(parent, rules.name_units)
-        room = rules.max_size + SLACK - parent.codes.size
+        at, units = linearise(parent, rows), units_of(parent, grammar.name_units)
+        room = grammar.max_size + SLACK - parent.codes.size
         for _ in range(6):
             draw, keep_round = rng.random(), rng.random() < 0.5
-            if math.isnan(rules.result_unit) and rng.random() < _RESCALING:
-                children = [rescaled(parent, rules.name_units.size, rng)]
-            elif draw < rules.from_library:
+            if math.isnan(grammar.result_unit) and rng.random() < _RESCALING:
+                children = [rescaled(parent, grammar.name_units.size, rng)]
+            elif draw < grammar.from_library:
                 children = improvements(parent, at, free_slots(parent, keep_round), units, library, room, rng)
             else:
-                children = [edited(parent, at.values, units, rules.operators, library, room < SLACK, rng)]
+                children = [edited(parent, at.values, units, grammar.operators, library, room < SLACK, rng)]
             for child in children:
-                consider(pruned(child), keep_round, niches, rules, rows, rng.random())
+                consider(pruned(child), keep_round, niches, grammar, rows, rng.random())
             count -= max(len(children), 1)
 
 
@@ -114,50 +114,50 @@ def _parent(niches: Niches, rng: np.random.Generator) -> Program:
 
 
 @kernel
-def consider(child: Program, keep_round: bool, niches: Niches, rules: Rules, rows: Rows, luck: float) -> None:
+def consider(
+    child: Program, keep_round: bool, niches: Niches, grammar: Grammar, rows: Rows, draw: float
+) -> None:
     """Fit a child, and offer it a place; then again after each of its constants is made round."""
-    if not _is_lawful(child, rules):
+    if not _is_feasible(child, grammar):
         return
     slots = free_slots(child, keep_round)
     key = _shape_key(child, slots)
-    if niches.seen[key % niches.seen.size] == key and (luck > 0.03 or slots.max() < 0):
+    if niches.seen[key % niches.seen.size] == key and (draw > 0.03 or slots.max() < 0):
         return
     niches.seen[key % niches.seen.size] = key
     while True:
-        goal = _bar(niches, min(child.codes.size - min(2 * slots.max() + 2, _SNAPPING_ROOM), rules.max_size))
-        loss = max(fit_constants(child, slots, rows, rules.iterations, goal, 5e-3), rules.floor)
-        if not loss < goal or not _is_lawful(child, rules):
+        hoped_size = child.codes.size - min(2 * slots.max() + 2, _SNAPPING_ROOM)
+        goal = _bar(niches, min(hoped_size, grammar.max_size))
+        loss = max(fit_constants(child, slots, rows, grammar.iterations, goal, 5e-3), grammar.floor)
+        if not loss < goal or not _is_feasible(child, grammar):
             return
         slots = free_slots(child, np.bool_(True))
         fitted = slots.max() + 1
-        if not rules.plain or (fitted <= MOST_FITTED and has_plain_shape(child)):
-            _offer(child, loss, niches, rules, rows)
-        if not fitted or not rules.iterations:
+        if not grammar.plain or (fitted <= MOST_FITTED and has_plain_shape(child)):
+            _offer(child, loss, niches, grammar, rows)
+        if not fitted or not grammar.iterations:
             return
-        child = snapped(child, slots, rows, loss + rules.unnoticed, luck, rules.plain)
+        child = snapped(child, slots, rows, loss + grammar.unnoticed, draw, grammar.plain)
         slots = free_slots(child, np.bool_(True))
 
 
 @kernel
-def _is_lawful(program: Program, rules: Rules) -> bool:
+def _is_feasible(program: Program, grammar: Grammar) -> bool:
     """Within the limits, with units that add up, and with no operator on numbers alone."""
     codes = program.codes
-    if codes.size > rules.max_size + SLACK + _SNAPPING_ROOM:
+    if codes.size > grammar.max_size + SLACK + _SNAPPING_ROOM:
         return False
     starts = starts_of(codes)
     for node in range(codes.size):
-        if not rules.allowed[codes[node]] or not math.isfinite(program.operands[node]):
+        if not grammar.allowed[codes[node]] or not math.isfinite(program.operands[node]):
             return False
-        if (
-            starts[node] < node
-            and codes[starts[node]] == codes[node - 1] == op.NUMBER
-            and node - starts[node] < 3
-        ):
+        first = starts[node]
+        if 0 < node - first < 3 and codes[first] == codes[node - 1] == op.NUMBER:
             return False
-    if rules.plain and is_too_deep(nesting(program)):
+    if grammar.plain and is_too_deep(nesting(program)):
         return False
-    unit = units_of(program, rules.name_units)[-1]
-    return same_unit(unit, unit if math.isnan(rules.result_unit) else rules.result_unit)
+    unit = units_of(program, grammar.name_units)[-1]
+    return same_unit(unit, unit if math.isnan(grammar.result_unit) else grammar.result_unit)
 
 
 @kernel
@@ -179,45 +179,38 @@ def _bar(niches: Niches, level: int) -> float:
 
 
 @kernel
-def _offer(program: Program, loss: float, niches: Niches, rules: Rules, rows: Rows) -> None:
+def _offer(program: Program, loss: float, niches: Niches, grammar: Grammar, rows: Rows) -> None:
     """A formula that errs much like a member competes with that one alone, so no family fills a niche."""
     size, losses = written_size(program), niches.losses
     level = size + min(surcharge(program, USUAL_DIGITS), _MOST_SURCHARGE)
-    level = level if size <= rules.max_size else size + _MOST_SURCHARGE
-    if size > rules.max_size + SLACK or not loss < _bar(niches, level):
+    level = level if size <= grammar.max_size else size + _MOST_SURCHARGE
+    if size > grammar.max_size + SLACK or not loss < _bar(niches, level):
         return
     for simpler in range(level):
         for place in range(PLACES):
             if abs(losses[simpler, place] - loss) < _TWIN * loss:
                 return
-    misses = linearise(program, rows).residual
-    misses /= math.sqrt(dot(misses, misses)) + 1e-300
-    leaving = PLACES - 1
+    residuals = linearise(program, rows).residual
+    residuals /= math.sqrt(dot(residuals, residuals)) + 1e-300
+    leaving, others = PLACES - 1, niches.residuals[level]
     for place in range(PLACES):
-        alike = dot(misses, niches.misses[level, place]) > _ALIKE
+        alike = dot(residuals, others[place]) > _ALIKE
         if alike or abs(losses[level, place] - loss) < _TWIN * loss:
             leaving = place
             break
-    if loss < losses[level, leaving] and is_regular(program, rules.points):
+    if loss < losses[level, leaving] and is_regular(program, grammar.points):
         while leaving and losses[level, leaving - 1] > loss:
-            above = leaving - 1
-            _put(
-                niches,
-                level,
-                leaving,
-                member(niches, level, above),
-                losses[level, above],
-                niches.misses[level, above],
-            )
-            leaving = above
-        _put(niches, level, leaving, program, loss, misses)
+            above = member(niches, level, leaving - 1)
+            _put(niches, level, leaving, above, losses[level, leaving - 1], others[leaving - 1])
+            leaving -= 1
+        _put(niches, level, leaving, program, loss, residuals)
 
 
 @kernel
-def _put(niches: Niches, level: int, place: int, program: Program, loss: float, misses: np.ndarray) -> None:
+def _put(niches: Niches, level: int, place: int, program: Program, loss: float, errors: np.ndarray) -> None:
     niches.sizes[level, place], niches.losses[level, place] = program.codes.size, loss
     for node in range(program.codes.size):
         niches.codes[level, place, node] = program.codes[node]
         niches.operands[level, place, node] = program.operands[node]
-    for row in range(misses.size):
-        niches.misses[level, place, row] = misses[row]
+    for row in range(errors.size):
+        niches.residuals[level, place, row] = errors[row]

@@ -1,21 +1,19 @@
 """The options of one fit, checked before any work starts, and the searches that they ask for."""
 
 import re
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.parts import linked
 from mdp_sr.formula.plainness import is_plain
-from mdp_sr.regression.knowledge import with_knowledge
-from mdp_sr.regression.problem import Member, Problem
+from mdp_sr.regression.problem import Given, Member, Problem, with_knowledge
 from mdp_sr.regression.search import Method, Outcome, search
 from mdp_sr.regression.settings import Settings
-from mdp_sr.runtime import InputError, match_name
+from mdp_sr.runtime import Deadline, InputError, match_name
 
-Given = str | Formula
 Formulas = Given | Iterable[Given] | Mapping[str, Given | Iterable[Given]] | None
 """Formulas for the one threshold or, for several, a mapping by threshold or texts such as "S=2*d"."""
 
@@ -24,20 +22,19 @@ _SEARCH_SHARE = 0.85
 _LEAST_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
+    """Runs the searches of one fit, which share its time, and keeps their record."""
+
     settings: Settings
     method: Method
     seeds: Formulas
     shape: Formulas
     monotone: Mapping[str, str]
-    time_limit: float
+    deadline: Deadline
     jobs: int | None
-    started: float = field(default_factory=time.monotonic)
-
-    @property
-    def seconds_left(self) -> float:
-        return self.time_limit - (time.monotonic() - self.started)
+    _problems: dict[str, Problem] = field(default_factory=dict, init=False)
+    _outcomes: dict[str, list[Outcome]] = field(default_factory=dict, init=False)
 
     @property
     def has_shape(self) -> bool:
@@ -45,11 +42,8 @@ class Request:
 
     def names_used(self, thresholds: Sequence[str]) -> set[str]:
         """The names in the user's seeds and shapes."""
-        groups = [
-            *by_threshold(self.seeds, thresholds).values(),
-            *by_threshold(self.shape, thresholds).values(),
-        ]
-        return {name for group in groups for formula in group for name in formula.names}
+        groups = (by_threshold(given, thresholds).values() for given in (self.seeds, self.shape))
+        return {name for formula in chain(*chain(*groups)) for name in formula.names}
 
     def allows(self, formulas: Mapping[str, Formula]) -> bool:
         """Whether each formula is plain that has to be. Another that it holds counts as a name."""
@@ -64,19 +58,9 @@ class Request:
         """The problem of one threshold, with the user's seeds or shape for it."""
         if len(shapes := by_threshold(self.shape, thresholds)[key]) > 1:
             raise InputError(f"there are {len(shapes)} shapes for {key}: give one")
-        shape = shapes[0] if shapes else None
         seeds = by_threshold(self.seeds, thresholds)[key]
         problem = replace(problem, plain=self._wants_plain(key, thresholds))
-        return with_knowledge(problem, seeds, shape, self.settings.max_size)
-
-
-class Record:
-    """Runs the searches of one fit, which share its time, and keeps their story."""
-
-    def __init__(self, request: Request) -> None:
-        self._request = request
-        self._problems: dict[str, Problem] = {}
-        self._outcomes: dict[str, list[Outcome]] = {}
+        return with_knowledge(problem, seeds, shapes[0] if shapes else None, self.settings.max_size)
 
     @property
     def cut_short(self) -> bool:
@@ -90,20 +74,16 @@ class Record:
         self, key: str, problem: Problem, share: float, left: float, patience: int = 0
     ) -> list[Member]:
         """Search for one threshold with a `share` of the effort. All searches to come have `left`."""
-        request = self._request
-        seconds = 0.0 if self.was_interrupted else _SEARCH_SHARE * request.seconds_left * share / left
+        settings = self.settings
+        seconds = 0.0 if self.was_interrupted else _SEARCH_SHARE * self.deadline.left * share / left
         outcome = search(
             problem,
-            replace(
-                request.settings,
-                effort=request.settings.effort * share,
-                patience=patience or request.settings.patience,
-            ),
-            request.method,
+            replace(settings, effort=settings.effort * share, patience=patience or settings.patience),
+            self.method,
             seconds=max(seconds, _LEAST_SECONDS),
-            jobs=request.jobs,
+            jobs=self.jobs,
             resume=True,
-            label=f"Searching for {key}" + (f" with {name}" if (name := request.settings.preset) else ""),
+            label=f"Searching for {key}" + (f" with {settings.preset}" if settings.preset else ""),
         )
         self._problems[key] = problem
         self._outcomes.setdefault(key, []).append(outcome)
@@ -115,7 +95,7 @@ class Record:
             outcomes.append(Outcome([], stopped="interrupt"))
 
     def provenance(self) -> dict[str, Any]:
-        settings = asdict(self._request.settings) | {"monotone": dict(self._request.monotone)}
+        settings = asdict(self.settings) | {"monotone": dict(self.monotone)}
         listed = {key: list(value) if isinstance(value, tuple) else value for key, value in settings.items()}
         searches, progress = {}, {}
         for key, problem in self._problems.items():
@@ -125,18 +105,15 @@ class Record:
                 "shape": None if problem.shape is None else str(problem.shape),
                 "stopped": self._outcomes[key][-1].stopped,
             }
-            progress[key] = _progress(self._outcomes[key])
+            history: list[tuple[int, float]] = []
+            for outcome in self._outcomes[key]:
+                before = history[-1][0] if history else 0
+                history += [(before + work, loss) for work, loss in outcome.history]
+            progress[key] = {
+                "candidates": [work for work, _ in history],
+                "loss": [loss for _, loss in history],
+            }
         return {"settings": listed, "searches": searches, "progress": progress}
-
-
-def _progress(outcomes: Iterable[Outcome]) -> dict[str, list[float]]:
-    candidates: list[float] = []
-    losses: list[float] = []
-    for outcome in outcomes:
-        before = candidates[-1] if candidates else 0
-        candidates += [before + work for work, _ in outcome.history]
-        losses += [loss for _, loss in outcome.history]
-    return {"candidates": candidates, "loss": losses}
 
 
 def by_threshold(given: Formulas, thresholds: Sequence[str]) -> dict[str, list[Formula]]:

@@ -9,8 +9,6 @@ from typing import Any
 from mdp_sr.formula import OPERATORS, Formula
 from mdp_sr.runtime import InputError, match_name
 
-LARGEST_SIZE = 100
-LARGEST_EFFORT = 1000
 FITNESSES = ("wrmse", "wmape", "rmse")
 PARTS = ("constants", "enumeration", "edits", "infill", "far", "gplearn")
 """The parts of a default fit that can be switched off."""

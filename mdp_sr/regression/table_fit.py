@@ -11,18 +11,14 @@ from mdp_sr.formula.units import parse_unit
 from mdp_sr.policy import FrontRow, Signature, ThresholdPolicy
 from mdp_sr.policy.ranges import ranges_of_table
 from mdp_sr.regression.domain import Domain
-from mdp_sr.regression.front import contenders, front_by_error
+from mdp_sr.regression.front import front_by_error, rows_of
 from mdp_sr.regression.loss import Loss, sides_of, threshold_loss
-from mdp_sr.regression.poles import DataRange
 from mdp_sr.regression.problem import Problem
-from mdp_sr.regression.request import Record, Request
-from mdp_sr.regression.strategy import Strategy
+from mdp_sr.regression.request import Request
 from mdp_sr.runtime import match_name
 
 
-def fit_table(
-    table: ThresholdTable, request: Request, strategy: Strategy, units: Mapping[str, str]
-) -> ThresholdPolicy:
+def fit_table(table: ThresholdTable, request: Request, units: Mapping[str, str]) -> ThresholdPolicy:
     key, settings = str(table.target.name), request.settings
     given = {match_name(name, table.inputs, "column"): parse_unit(text) for name, text in units.items()}
     asked = request.names_used([key])
@@ -31,7 +27,7 @@ def fit_table(
     ]
     names = tuple(varying or table.inputs)
 
-    def rows_of(*splits: str) -> np.ndarray:
+    def mask_of(*splits: str) -> np.ndarray:
         """The weighted rows of the first of `splits` that has any."""
         masks = (((table.split == split) & (table.weights > 0)).to_numpy() for split in splits)
         return next(mask for mask in masks if mask.any())
@@ -43,25 +39,26 @@ def fit_table(
     def error(formulas: Mapping[str, Formula], rows: np.ndarray, fitness: str) -> float:
         return loss_on(rows, fitness).of(formulas[key].evaluate(table.inputs[rows]))
 
-    train, held_out = rows_of("train"), rows_of("validation", "train")
+    train, held_out = mask_of("train"), mask_of("validation", "train")
     columns = np.array([table.inputs[name][train] for name in names], float)
-    domain = Domain.of(table.inputs, names, request.monotone, {})
+    domain = Domain.of_table(table.inputs, names, request.monotone)
     loss = loss_on(train, settings.fitness)
     loss = replace(loss, rounded=not (loss.target % 1).any())
-    problem = Problem(names, columns, loss, domain, given, data_range=DataRange(table.inputs))
-    record = Record(request)
-    rows = contenders({key: record.search(key, request.informed(key, [key], problem), 1.0, 1.0)})
-    if strategy.judges:  # Each side checks the other: training for chance, validation for overfitting.
-        rows = [
-            row._replace(
-                score=max(row.loss, error(row.formulas, held_out, settings.fitness)),
-                exact=row.exact
-                and loss_on(held_out, "rmse").all_right(row.formulas[key].evaluate(table.inputs[held_out])),
+    problem = Problem(names, columns, loss, domain, given)
+    rows = rows_of({key: request.search(key, request.informed(key, [key], problem), 1.0, 1.0)})
+    if (
+        request.method.validates
+    ):  # Each side checks the other: training for chance, validation for overfitting.
+        for place, row in enumerate(rows):
+            loss, values = (
+                loss_on(held_out, settings.fitness),
+                row.formulas[key].evaluate(table.inputs[held_out]),
             )
-            for row in rows
-        ]
-    front, chosen = front_by_error(rows, strategy, samples=train.sum())
-    test, signature = rows_of("test", "validation", "train"), Signature.of_table(table.inputs, key)
+            rows[place] = row._replace(
+                score=max(row.loss, loss.of(values)), exact=row.exact and loss.all_right(values)
+            )
+    front, chosen = front_by_error(rows, request.method, samples=train.sum())
+    test, signature = mask_of("test", "validation", "train"), Signature.of_table(table.inputs, key)
     return ThresholdPolicy(
         None,
         chosen.formulas,
@@ -70,5 +67,5 @@ def fit_table(
         front_rows=tuple(
             FrontRow(row.formulas, error=100 * error(row.formulas, test, "wmape")) for row in front
         ),
-        provenance=record.provenance() | {"error_on": str(table.split[test].iloc[0])},
+        provenance=request.provenance() | {"error_on": str(table.split[test].iloc[0])},
     )

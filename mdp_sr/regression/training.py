@@ -1,9 +1,12 @@
-"""The instances that the default search learns from: the dataset's, and more between them and far outside.
+"""What a search learns from: the dataset's instances, more between them and far outside, and the inputs.
 
 Nothing here is given a test instance.
 """
 
 import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +14,16 @@ from numpy.typing import ArrayLike
 
 from mdp_sr.dataset import Dataset, Design, build_within
 from mdp_sr.dataset.surroundings import FAR, Region
-from mdp_sr.models import Model
+from mdp_sr.formula import Formula
+from mdp_sr.formula.units import Unit, unit_of
+from mdp_sr.models import Model, outputs_of, units_of
+from mdp_sr.models.queues import by_queue, with_total_columns
+from mdp_sr.policy import Signature
+from mdp_sr.regression.domain import Domain
+from mdp_sr.regression.loss import Loss
+from mdp_sr.regression.problem import Problem
 from mdp_sr.regression.request import Request
-from mdp_sr.runtime import Deadline
+from mdp_sr.runtime import Deadline, InputError, match_name
 
 FAR_WEIGHT = 0.1
 """What the far instances count for together, beside 1 for the dataset's own."""
@@ -27,6 +37,8 @@ _FURTHER, _FURTHEST = 4.0, 10.0
 _POOL = 2048
 _SOLVING_SHARE = 0.15
 """Of the time that is left under a limit, for each kind."""
+_OUTWARDS = (1.2, 1.5, 2, 4, 10)
+"""A formula must stay defined this many times as far out as the states that were solved."""
 
 
 class Training:
@@ -54,9 +66,8 @@ class Training:
         return {kind: int((self._kinds["kind"] == kind).sum()) for kind in _COUNTS}
 
     def weights(self, *splits: str, far: bool = True) -> pd.Series:
-        kinds = self._kinds["kind"][
-            self._kinds["split"].isin(splits) & (far | (self._kinds["kind"] != "far"))
-        ]
+        kinds = self._kinds["kind"][self._kinds["split"].isin(splits)]
+        kinds = kinds if far else kinds[kinds != "far"]
         shares = kinds.map({"own": 1.0, "far": FAR_WEIGHT}) / kinds.map(kinds.value_counts())
         return shares.fillna(_INFILL_WEIGHT)
 
@@ -71,14 +82,13 @@ class Training:
 
     def _count(self, kind: str, most: float = math.inf) -> int:
         """A short search has no use for many more instances, and there is no time for many large ones."""
-        return int(
-            min(_COUNTS[kind] * min(2 * self._request.settings.effort**0.5, 1) * self._lightness, most)
-        )
+        share = min(2 * self._request.settings.effort**0.5, 1) * self._lightness
+        return int(min(_COUNTS[kind] * share, most))
 
     def _add(self, kind: str, instances: pd.DataFrame, validate: bool = False) -> int:
         request, added = self._request, 0
-        deadline = Deadline(_SOLVING_SHARE * request.seconds_left)
-        step = 8 if request.time_limit < math.inf else max(len(instances), 1)
+        deadline = Deadline(_SOLVING_SHARE * request.deadline.left)
+        step = 8 if request.deadline.left < math.inf else max(len(instances), 1)
         for first in range(0, len(instances), step):
             if deadline.passed:
                 break
@@ -96,3 +106,119 @@ class Training:
 def most_states(counts: ArrayLike) -> float:
     """A bound on the work for one further instance: a few times the states of the larger ones."""
     return max(3 * float(np.quantile(np.asarray(counts), 0.9)), 20_000)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    names: tuple[str, ...]
+    features: Mapping[str, Formula]
+    units: Mapping[str, Unit]
+    domain: Domain
+
+    def values(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        return {key: self.features.get(key, Formula("name", name=key)).evaluate(rows) for key in self.names}
+
+    def problem(self, rows: pd.DataFrame, loss: Loss, **options: Any) -> Problem:
+        columns = np.array([*self.values(rows).values()])
+        return Problem(self.names, columns, loss, self.domain, self.units, **options)
+
+
+def inputs_of(
+    model: type[Model],
+    key: str,
+    training: pd.DataFrame,
+    everywhere: pd.DataFrame,
+    request: Request,
+    *,
+    units: bool = True,
+    features: bool = True,
+    pools: Sequence[pd.DataFrame] = (),
+    more: Mapping[str, Formula] | None = None,
+    monotone: Mapping[str, str] | None = None,
+) -> Inputs:
+    """One threshold's inputs, with `more` features. Its domain is `everywhere` and all of `pools`."""
+    signature = Signature.of_model(model)
+    over = list(signature.outputs[key].over)
+    known = [*model.parameters, *over]
+    declared = {name: units_of(model).get(name, {}) for name in known} if units else {}
+    names = _parameters(model, training, declared, request.names_used(list(outputs_of(model)))) + over
+    offered = {**signature.features, **(more or {})} if features else {}
+    offered = {name: formula for name, formula in offered.items() if {*formula.names} <= set(known)}
+    used = {*names, *(name for formula in offered.values() for name in formula.own_names)}
+    totals = dict.fromkeys(str(total) for formula in offered.values() for total in formula.totals)
+    points = everywhere[[*known, *totals]].astype(float)
+    between = (
+        with_total_columns(part, pd.factorize(part.index)[0], offered.values())[list(points)]
+        for pool in pools
+        for part in _in_some_states(
+            by_queue(pool.reset_index(drop=True), offered.values()), points, signature, over
+        )
+    )
+    points = pd.concat([points, *between, *_beyond(points, signature, over, used)], ignore_index=True)
+    offered = {name: f for name, f in offered.items() if np.isfinite(f.evaluate(points)).all()}
+    declared |= {name: unit_of(formula, declared) for name, formula in offered.items() if units}
+    if not (names := [*names, *offered]):
+        raise InputError("nothing varies among the training instances: use a design with several instances")
+
+    variables = [*model.parameters, *(name for output in signature.outputs.values() for name in output.over)]
+    asked = {
+        match_name(name, dict.fromkeys(variables), "monotone variable"): way
+        for name, way in request.monotone.items()
+    }
+    ways = {**(monotone or {}), **{name: way for name, way in asked.items() if name in known}}
+    return Inputs(tuple(names), offered, declared, Domain.of(points, names, ways, offered))
+
+
+def _parameters(
+    model: type[Model], training: pd.DataFrame, units: Mapping[str, Unit], asked: Collection[str]
+) -> list[str]:
+    """Those that vary, and those held constant whose place in a formula follows from the units.
+
+    A constant pure number is no input, and nor is a second constant of one unit: the data say nothing
+    about them, so a formula would only seem to.
+    """
+    bases = sorted({base for unit in units.values() for base in unit})
+    scales = np.empty((0, len(bases)))
+    names = []
+    for name, parameter in model.parameters.items():
+        if training[name].nunique() > 1 or name in asked:
+            names.append(name)
+        elif units.get(name) and not parameter.capacity:
+            wider = np.vstack([scales, [units[name].get(base, 0.0) for base in bases]])
+            if np.linalg.matrix_rank(wider) == len(wider):
+                scales = wider
+                names.append(name)
+    return names
+
+
+def _in_some_states(
+    pool: pd.DataFrame, rows: pd.DataFrame, signature: Signature, over: list[str]
+) -> list[pd.DataFrame]:
+    """Each instance of `pool` in the lowest state of `rows`, in the highest, and in one between."""
+    if pool.empty or not over:
+        return [] if pool.empty else [pool]
+    parts, between = [], rows[over].sample(len(pool), replace=True, random_state=0)
+    for states in (rows[over].min(), rows[over].max(), between):
+        part = pool.copy()
+        for name in over:
+            variable = signature.variables[name]
+            low, high = (None if end is None else end.evaluate(pool) for end in (variable.low, variable.high))
+            part[name] = np.clip(np.broadcast_to(states[name], len(pool)), low, high)
+        parts.append(part)
+    return parts
+
+
+def _beyond(rows: pd.DataFrame, signature: Signature, over: list[str], used: set[str]) -> list[pd.DataFrame]:
+    """Rows past the solved states, wherever a wider truncation or a larger capacity leads."""
+    further = []
+    for name in over:
+        variable = signature.variables[name]
+        others = rows.groupby([other for other in rows if other != name], sort=False)[name]
+        for bound, sign, ends in ((variable.low, -1, others.min()), (variable.high, 1, others.max())):
+            if bound is None or set(bound.names) - used:
+                edge = ends.reset_index()
+                reach = np.maximum(edge[name].abs(), 10)
+                further += [
+                    edge.assign(**{name: edge[name] + sign * np.round((k - 1) * reach)}) for k in _OUTWARDS
+                ]
+    return further

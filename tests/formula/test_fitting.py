@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import least_squares
 
 from mdp_sr.evolution.fitting import Rows, fit_constants, free_slots, is_regular, linearise
-from mdp_sr.evolution.shapes import Shape, enumerate_shapes
+from mdp_sr.evolution.library import Shape, enumerate_shapes
 from mdp_sr.formula import name, parse
 from mdp_sr.formula.program import to_formula, to_program
 

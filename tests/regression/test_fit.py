@@ -7,7 +7,7 @@ import pytest
 
 import mdp_sr
 from mdp_sr import InputError, MdpSrWarning, build_dataset, discover, fit, load_model
-from mdp_sr.regression.curves import directions, fitted_table
+from mdp_sr.regression.costs import directions, fitted_table
 from mdp_sr.regression.training import Training
 
 OWN = Path(__file__).with_name("own_models.py")
@@ -199,7 +199,7 @@ def test_an_interrupt_while_costing_keeps_the_formulas(batches, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("mdp_sr.policy.Judge.marks", interrupt)
+    monkeypatch.setattr("mdp_sr.evaluation.Judge.marks", interrupt)
     with pytest.warns(MdpSrWarning, match="interrupted"):
         policy = fit(batches, model=BATCHES, **QUICK)
     assert policy.er is None

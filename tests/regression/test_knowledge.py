@@ -10,8 +10,8 @@ from mdp_sr.formula import parse
 from mdp_sr.formula.program import to_program, units_of
 from mdp_sr.formula.units import parse_unit, unit_of
 from mdp_sr.regression import ThresholdRegressor
-from mdp_sr.regression.dimensions import Dimensions, as_real
-from mdp_sr.regression.genetics import Genetics
+from mdp_sr.regression.dimensions import Dimensions
+from mdp_sr.regression.published import Genetics
 from mdp_sr.runtime import InputError
 
 UNITS = {"lam": "1/time", "K": "money", "h": "money/time", "rho": ""}
@@ -49,7 +49,7 @@ def test_the_kernels_agree_with_the_reader_on_which_offspring_have_units_that_ad
     child = genetics.crossover(
         genetics.random_formula(), genetics.mutation(genetics.random_formula(), "point")
     )
-    found = units_of(to_program(child, list(UNITS)), np.array([*map(as_real, DIMENSIONS.units.values())]))[-1]
+    found = units_of(to_program(child, list(UNITS)), np.array([*map(float, DIMENSIONS.units.values())]))[-1]
     if np.isnan(found):
         with pytest.raises(InputError):
             unit_of(child, PARSED)

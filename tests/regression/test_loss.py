@@ -21,7 +21,7 @@ def test_threshold_error_decides_where_cost_is_flat():
     target = np.array([700.0])
     tie_break = threshold_loss(target, np.ones(1), np.zeros(1), "wrmse")
     loss = cost_loss(target, OFFSETS, np.zeros((1, OFFSETS.size)), tie_break)
-    assert loss.of(target * 1.1) == pytest.approx(0.01)
+    assert loss.of(target * 1.1) == pytest.approx(0.01, rel=0.01)
 
 
 def test_bounds_are_not_data():

@@ -20,7 +20,7 @@ from mdp_sr import (
 )
 from mdp_sr.formula.plainness import is_plain
 from mdp_sr.regression.front import Row
-from mdp_sr.regression.strategy import Explored, Strategy
+from mdp_sr.regression.thresholds import ThresholdSearch
 
 QUICK = {"effort": 0.01, "max_size": 7, "jobs": 1}
 
@@ -69,7 +69,7 @@ def test_a_table_and_the_estimator_keep_their_freedom():
 
 def test_a_formula_that_is_not_plain_goes_if_it_proves_inexact(data, monkeypatch):
     rows = [Row({"T": parse("sqrt(k)")}, 9, 9, False), Row({"T": parse("k**0.75 - 1")}, 0, 0, True)]
-    monkeypatch.setattr(Strategy, "explore", lambda *_: Explored(rows, {}))
+    monkeypatch.setattr(ThresholdSearch, "rows", lambda _: rows)
     assert [row.formulas for row in fit(data, model=OddPower, **QUICK).front] == [rows[0].formulas]
 
 

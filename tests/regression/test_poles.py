@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from mdp_sr import InputError, ThresholdRegressor, fit, parse
-from mdp_sr.regression.poles import DataRange
+from mdp_sr.regression.domain import DataRange
 
 RNG = np.random.default_rng(1)
 FREE = pd.DataFrame({"lam": [1, *RNG.uniform(2, 50, 200)], "mu": [1, *RNG.uniform(1, 4, 200)]})

@@ -8,11 +8,9 @@ from mdp_sr.control.decisions import steer
 from mdp_sr.control.search.enumeration import BINARY, UNARY, policy_keys
 from mdp_sr.evolution.fitting import Rows, fit_constants, free_slots, linearise
 from mdp_sr.evolution.intervals import is_defined_on
-from mdp_sr.evolution.library import Library, below
-from mdp_sr.evolution.mutation import crossed, edited, regrouped
-from mdp_sr.evolution.shapes import Shape, enumerate_shapes
+from mdp_sr.evolution.library import Library, Shape, below, enumerate_shapes
+from mdp_sr.evolution.mutation import crossed, edited, folded, jittered, regrouped, to_digits, with_term
 from mdp_sr.evolution.snapping import pruned
-from mdp_sr.evolution.steps import folded, jittered, to_digits, with_term
 from mdp_sr.evolution.table import END, Programs, row_of, trees_of
 from mdp_sr.formula import call, name, number
 from mdp_sr.formula import operators as op

@@ -11,8 +11,8 @@ from mdp_sr.control.search.breeding import DIGITS, Breeder, imitation
 from mdp_sr.control.search.halving import halve
 from mdp_sr.control.search.lines import rank_within
 from mdp_sr.evolution.fitting import free_slots
+from mdp_sr.evolution.mutation import jittered, to_digits
 from mdp_sr.evolution.snapping import snapped
-from mdp_sr.evolution.steps import jittered, to_digits
 from mdp_sr.evolution.table import Programs, row_of
 from mdp_sr.formula import Formula
 from mdp_sr.formula.complexity import complexity

@@ -7,21 +7,18 @@ from dataclasses import replace
 import pandas as pd
 
 from mdp_sr.dataset import CostTable
-from mdp_sr.forms import to_level
 from mdp_sr.formula import Formula
 from mdp_sr.formula.arranging import arranged
 from mdp_sr.models import outputs_of
-from mdp_sr.regression.costs import MISSED, TabulatedCost
-from mdp_sr.regression.curves import directions, fitted_table
-from mdp_sr.regression.front import Row, contenders, front_by_cost
-from mdp_sr.regression.inputs import Inputs, inputs_of
+from mdp_sr.regression.costs import MISSED, TabulatedCost, directions, fitted_table
+from mdp_sr.regression.front import Row, front_by_cost, rows_of
 from mdp_sr.regression.limits import MARGIN, moved
 from mdp_sr.regression.loss import errors_of
-from mdp_sr.regression.problem import Member, Problem, Scorer, is_law
-from mdp_sr.regression.request import Record, Request
+from mdp_sr.regression.problem import Member, Problem, is_law
+from mdp_sr.regression.request import Request
 from mdp_sr.regression.responses import response_table
 from mdp_sr.regression.search import FEWEST_ROUNDS
-from mdp_sr.regression.training import Training
+from mdp_sr.regression.training import Inputs, Training, inputs_of
 
 _EFFORT_FOR_STAGES = 0.02
 _TOGETHER = (0.5, 0.3)
@@ -30,11 +27,11 @@ _LAW_IN_REACH, _FOR_A_LAW = 0.03, 0.3
 """The score below which a law may be near, and the share of the effort for looking for it."""
 
 
-class Stages:
+class ThresholdSearch:
     """A formula may use another threshold by its name. `_written_out` replaces the name by its formula."""
 
-    def __init__(self, training: Training, request: Request, record: Record) -> None:
-        self._training, self._request, self._record = training, request, record
+    def __init__(self, training: Training, request: Request) -> None:
+        self._training, self._request = training, request
         self._keys, settings = list(outputs_of(training.model)), request.settings
         self._plan = _TOGETHER if self._keys[1:] and settings.effort >= _EFFORT_FOR_STAGES else (1.0,)
         self._chosen: dict[str, Member] = {}
@@ -47,12 +44,12 @@ class Stages:
     def rows(self) -> list[Row]:
         """The finalists, scored by their tabulated cost."""
         request, rows = self._request, self._stage(self._keys, 0)
-        rows = self._teams() if self._keys[1:] else rows
+        rows = self._combined() if self._keys[1:] else rows
         try:
             if self._plan[1:]:
                 rows += self._stage([key for key in self._keys if not is_law(self._chosen[key])], 1)
         except KeyboardInterrupt:
-            self._record.interrupt()
+            self._request.interrupt()
         if not request.has_shape:
             rows = [row._replace(formulas=arranged(row.formulas)) for row in rows]
         rows = [row for row in rows if row.size <= request.settings.max_size]
@@ -62,7 +59,7 @@ class Stages:
         """At first the other thresholds are at their best, and later they follow their formulas."""
         rows, training, share = [], self._training, self._plan[number]
         for place, key in enumerate(keys):
-            if number and self._record.cut_short:
+            if number and self._request.cut_short:
                 break
             table, base = fitted_table(training.model, training.dataset, key), None
             if number:
@@ -70,7 +67,7 @@ class Stages:
                 table, base = response_table(training.model, table, key, linked, self._request.jobs)
             later = sum(self._plan[number:]) * len(keys) - share * (place + 1)
             self._found[key] = self._searched(key, table, base, share, later)
-            own = contenders({key: self._found[key]})
+            own = rows_of({key: self._found[key]})
             chosen = front_by_cost(own, self._request.method).chosen
             self._chosen[key] = Member(chosen.formulas[key], chosen.score, chosen.exact)
             rows += [row._replace(formulas=self._written_out(row.formulas)) for row in own]
@@ -80,31 +77,26 @@ class Stages:
         self, key: str, table: CostTable, base: pd.Series | None, share: float, later: float
     ) -> list[Member]:
         """One threshold's finalists, with their scores. The searches to come have the effort `later`."""
-        request, record, inputs = self._request, self._record, self._inputs(key, table.rows)
+        request, inputs = self._request, self._inputs(key, table.rows)
         weights, fitness = self._training.weights("train"), request.settings.fitness
         cost = TabulatedCost(table, weights)
-        judge = TabulatedCost(table, self._training.weights("train", "validation"), base)
+        validation = TabulatedCost(table, self._training.weights("train", "validation"), base)
         visits = cost.rows["probability"] * weights[cost.rows["instance"]].to_numpy()
         loss = cost.loss() if fitness == "cost" else errors_of(cost.rows, visits, fitness)
         earlier = tuple(f for f, _, _ in self._earlier.get(key, ()) if set(f.names) <= set(inputs.names))
-        problem = Problem(inputs.names, inputs.columns(cost.rows), loss, inputs.domain, inputs.units)
-        problem = request.informed(key, self._keys, replace(problem, head_start=earlier))
-        found = _scored(record.search(key, problem, share, share + later), inputs, judge)
+        problem = request.informed(key, self._keys, inputs.problem(cost.rows, loss, warm_start=earlier))
+        found = _scored(request.search(key, problem, share, share + later), inputs, validation)
         is_near = fitness == "cost" and base is None and min(m.loss for m in found) < _LAW_IN_REACH
-        if is_near and not record.cut_short and not any(map(is_law, found)):
+        if is_near and not request.cut_short and not any(map(is_law, found)):
             # A law need not be plain, unless its row may fail to be exact through another formula.
             plain, start = problem.plain and len(self._keys) > 1, tuple(member.formula for member in found)
-            free, share = (
-                replace(problem, loss=cost.loss_for_laws(), plain=plain, head_start=start),
-                _FOR_A_LAW * share,
-            )
-            more = _scored(
-                record.search(key, free, share, share + later, patience=FEWEST_ROUNDS), inputs, judge
-            )
+            free = replace(problem, loss=cost.loss_for_laws(), plain=plain, warm_start=start)
+            share *= _FOR_A_LAW
+            more = _scored(request.search(key, free, share, share + later, FEWEST_ROUNDS), inputs, validation)
             found += [member for member in more if is_law(member) or problem.allows(member.formula)]
         self._earlier[key] = found
         if self._training.model.subject_to:
-            found = _scored(self._safer(key, found, problem, inputs, table), inputs, judge)
+            found = _scored(self._safer(key, found, problem, inputs, table), inputs, validation)
         return found
 
     def _safer(
@@ -113,19 +105,19 @@ class Stages:
         """The front's formulas, moved so that they keep the limits with a margin wherever that is known."""
         inside = TabulatedCost(table, self._training.weights("train", "validation", far=False))
         margin = self.margins[key] = MARGIN * inside.unsafe_side()
-        columns, scorer = dict(zip(inputs.names, inputs.columns(inside.rows), strict=True)), Scorer(problem)
+        columns = inputs.values(inside.rows)
         safe = [
             Member(formula, math.inf)
-            for row in front_by_cost(contenders({key: found}), self._request.method).rows
+            for row in front_by_cost(rows_of({key: found}), self._request.method).rows
             for formula in moved(row.formulas[key], keep_shape=problem.shape is not None)
             if formula.size <= self._request.settings.max_size
             and problem.allows(formula)
-            and inside.costs(to_level(formula.evaluate(columns) + margin, "nearest")).max() < MISSED
-            and scorer.admits(scorer.program(formula))
+            and inside.costs(formula.evaluate(columns) + margin).max() < MISSED
+            and problem.admits(problem.program(formula))
         ]
         return [*filter(is_law, found), *safe] or found
 
-    def _teams(self) -> list[Row]:
+    def _combined(self) -> list[Row]:
         """The first stage's finalists together. One that uses another threshold gets its chosen formula."""
         chosen = self._written_out({})
         written = {
@@ -133,7 +125,7 @@ class Stages:
             for key, found in self._found.items()
         }
         score = sum(member.loss for member in self._chosen.values())
-        return [*contenders(written), Row(chosen, score, score, all(m.exact for m in self._chosen.values()))]
+        return [*rows_of(written), Row(chosen, score, score, all(m.exact for m in self._chosen.values()))]
 
     def _written_out(self, changed: Mapping[str, Formula]) -> dict[str, Formula]:
         formulas = {key: member.formula for key, member in self._chosen.items()} | dict(changed)
@@ -160,11 +152,9 @@ class Stages:
         )
 
 
-def _scored(finalists: list[Member], inputs: Inputs, judge: TabulatedCost) -> list[Member]:
-    columns, scored = dict(zip(inputs.names, inputs.columns(judge.rows), strict=True)), []
+def _scored(finalists: list[Member], inputs: Inputs, validation: TabulatedCost) -> list[Member]:
+    columns, scored = inputs.values(validation.rows), []
     for formula, _, exact in finalists:
         values = formula.evaluate(columns)
-        scored.append(
-            Member(formula, judge.score(to_level(values, "nearest")), exact and judge.all_right(values))
-        )
+        scored.append(Member(formula, validation.score(values), exact and validation.all_right(values)))
     return scored
