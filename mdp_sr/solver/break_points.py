@@ -56,7 +56,7 @@ class Shape(NamedTuple):
 
 
 def shapes_of(instance: Model) -> dict[str, Shape]:
-    model = type(instance)
+    model: Any = type(instance)
     return _shapes(model, describe(model), len(instance.queues) if model.has_queues else 0)
 
 

@@ -66,7 +66,8 @@ class Fingerprints:
         description = describe_again(model)
         self._formulas, self._last = "", (list[Any](), "")
         if description.is_complete(*_METHODS):
-            parts = [*description.actions, *(p for e in description.events for p in (e, *e.choose))]
+            parts: list[Any] = [*description.actions, *description.events]
+            parts += [choice for event in description.events for choice in event.choose]
             if not any(part.span for part in parts):  # Only two turns of such a loop were recorded.
                 self._formulas = digest(repr([getattr(description, method) for method in _METHODS]))
 

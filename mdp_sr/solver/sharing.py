@@ -27,7 +27,7 @@ _shared: ContextVar[_Shared | None] = ContextVar("shared", default=None)
 
 
 @contextmanager
-def sharing_tables(model: type[Model], run: Hashable) -> Iterator[None]:
+def sharing_tables(model: Any, run: Hashable) -> Iterator[None]:
     """Among instances of this model, in the blocks of one `run`. Its code may have changed since the last."""
     token = _shared.set(_of_run(model, run))
     try:

@@ -208,7 +208,8 @@ def _series(parts: list[Any], name: str) -> Iterator[tuple[int, Any, Any]]:
     for part in parts:
         yield _COST, getattr(part, "cost", part), None
         if isinstance(part, EventTerms):
-            rate = part.rate if part.when is True else np.where(np.asarray(part.when), part.rate, 0.0)
+            when, rate = np.asarray(part.when), np.asarray(part.rate)
+            rate = np.where(when, rate, 0.0) if when.ndim else rate
             for option in part.choose or [part]:
                 yield _RATE, rate, option.to.get(name, part.to.get(name))
         elif isinstance(part, ActionTerms):
