@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from mdp_sr.runtime.files import plain
 
 if TYPE_CHECKING:
-    from mdp_sr.policy.policy import Policy, Textbook
+    from mdp_sr.policy.policy import Policy
+from mdp_sr.policy.textbook import Textbook
 
 
 def print_json(result: Mapping[str, Any]) -> None:

@@ -30,8 +30,11 @@ BATCHES, _WARM_UP = 20, 3
 _T_QUANTILE = 2.093
 _INSTANCES = 6
 _MOST_INSTANCES = 1000
-# Batches that follow each other this closely are no independent samples.
-_MOST_CORRELATION = 0.68
+_EVENTS, _DOUBLINGS = 2_000_000, 2
+_QUARTERS = 4
+_MOST_CORRELATION = 0.55
+"""Of a quarter of a batch with the next. If the memory fades exponentially, that is where a quarter is as
+long as the memory. The warm-up is then twelve times as long, and whole batches correlate by 0.16."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,14 +73,15 @@ def simulate(
     *,
     queues: int | None = None,
     baseline: Rule | None = None,
-    events: int = 2_000_000,
+    events: int | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Simulation:
     """Simulate an index rule and the baselines for about so many `events` on each instance of a design.
 
     `design` is by default the policy's or the model's. With `queues`, the instances are six from its ranges,
-    each with that many queues.
+    each with that many queues. By default a run has two million events, or up to four times as many if the
+    policy's cost has not settled.
     """
     model, seed = policy.load_model(), whole_number("seed", seed, 0)
     loaded = load_design(model, policy.design if design is None else design)
@@ -87,7 +91,12 @@ def simulate(
     if len(instances) > _MOST_INSTANCES:
         raise InputError(f"the design has {len(instances):,} instances: simulate {_MOST_INSTANCES:,} at most")
     rules = {OWN: policy.formulas} | ({} if baseline is None else {YOUR_RULE: baseline})
-    result = compared(model, instances, rules, whole_number("events", events, 10_000, 10**10), seed, jobs)
+    lengths = [_EVENTS << doubling for doubling in range(_DOUBLINGS + 1)] if events is None else [events]
+    for length in lengths:
+        result = compared(model, instances, rules, whole_number("events", length, 10_000, 10**10), seed, jobs)
+        own = result.table[result.table["rule"] == OWN]
+        if (own["steady"] | own["cost"].isna()).all():
+            break
     for label, rows in result.table.groupby("rule", sort=False):
         if label == OWN and rows["cost"].isna().any():
             raise InputError(
@@ -143,8 +152,9 @@ def _rows(formulas: Mapping[str, Formula], events: int, seed: int, task: tuple[i
         label: min((_batches(run(formula), time, 100 * each) for formula in group), key=np.mean)
         for label, group in rivals.items()
     }
-    own, rows = next(iter(costs.values())), []
-    for label, batches in costs.items():
+    own, rows = next(iter(costs.values())).mean(axis=1), []
+    for label, quarters in costs.items():
+        batches = quarters.mean(axis=1)
         scale = abs(batches.mean()) or 1.0
         # The second term is what the rival's own noise adds to the ratio.
         gaps = (
@@ -153,16 +163,17 @@ def _rows(formulas: Mapping[str, Formula], events: int, seed: int, task: tuple[i
             - (own.mean() - batches.mean()) * (batches - batches.mean()) / (batches.mean() or 1.0)
         )
         row = {"instance": position, "rule": label, **_interval("cost", batches)}
-        rows.append(row | _interval("above", 100 * gaps / scale) | {"steady": _is_steady(batches)})
+        rows.append(row | _interval("above", 100 * gaps / scale) | {"steady": _is_steady(quarters)})
     return rows
 
 
 def _batches(run: Run, time: float, most_events: int) -> np.ndarray:
-    costs = np.full(_WARM_UP + BATCHES, np.nan)
-    for batch in range(costs.size):
-        costs[batch] = run.advance(time, most_events)[0]
-        if np.isnan(costs[batch]):
-            return np.full(BATCHES, np.nan)
+    """The mean cost in [batch, quarter]."""
+    costs = np.full((_WARM_UP + BATCHES, _QUARTERS), np.nan)
+    for place in range(costs.size):
+        costs.flat[place] = run.advance(time / _QUARTERS, most_events // _QUARTERS)[0]
+        if np.isnan(costs.flat[place]):
+            return np.full((BATCHES, _QUARTERS), np.nan)
     return costs[_WARM_UP:]
 
 
@@ -171,6 +182,7 @@ def _interval(name: str, batches: np.ndarray) -> dict[str, float]:
     return {name: mean, f"{name}_low": mean - margin, f"{name}_high": mean + margin}
 
 
-def _is_steady(batches: np.ndarray) -> bool:
-    swing = batches - batches.mean()
-    return bool(swing[1:] @ swing[:-1] <= _MOST_CORRELATION * (swing @ swing))
+def _is_steady(quarters: np.ndarray) -> bool:
+    """A slow drift under much noise shows only in whole batches."""
+    swings = (series - series.mean() for series in (quarters.ravel(), quarters.mean(axis=1)))
+    return all(swing[1:] @ swing[:-1] <= _MOST_CORRELATION * (swing @ swing) for swing in swings)

@@ -9,6 +9,7 @@ from pathlib import Path
 from mdp_sr.exporters.cells import SIGNS, CellWriter, cell_formula
 from mdp_sr.exporters.notes import described, notes
 from mdp_sr.forms.statements import Check, Input
+from mdp_sr.formula import Formula
 from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Policy
 from mdp_sr.policy.ranges import with_slack
@@ -101,7 +102,11 @@ def _levels(policy: Policy, needed: Iterable[Input], sheet: Sheet, writer: CellW
             if policy.guards[key]
             else valid
         )
-        answers.append(cell_formula(f"IF({holds},{writer.text(policy.level(key))},NA())"))
+        level = policy.level(key)
+        if level.op == "where":  # A choice among arguments, which repeats the rounded formula.
+            writer.names["<level>"] = sheet.step(writer.text(level.args[0].args[0]))
+            level = policy.lowering.on_offer(key, Formula("name", name="<level>"))
+        answers.append(cell_formula(f"IF({holds},{writer.text(level)},NA())"))
         sheet.add(
             f"value of {one_line(key)}", cell_formula(f"IF({holds},{writer.text(policy.expanded[key])},NA())")
         )

@@ -1,42 +1,15 @@
 """The notes at the head of every export: the rule, its cost, where it holds, and its inputs."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from mdp_sr.forms.statements import Input
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Policy, Signature
-from mdp_sr.policy.front import Summary
+from mdp_sr.policy.front import Summary, margins_in
 from mdp_sr.policy.words import er_in_words, ranges_in_words
 
 LARGE = "Simulated cost, in per cent above a baseline's, with a 95% interval. Negative is better"
-
-
-class Margin(NamedTuple):
-    """By how many per cent the simulated cost is above a baseline's, with a 95% interval."""
-
-    queues: int
-    instances: int
-    baseline: str
-    mean: float
-    low: float
-    high: float
-
-
-def margins(policy: Policy) -> list[Margin]:
-    """Those that its fit recorded. A record that does not fit is passed over."""
-    records, found = policy.settings.get("large"), []
-    for record in records if isinstance(records, list) else ():
-        try:
-            sizes = int(record["queues"]), int(record["instances"])
-            for label, ratio in record["ratios"].items():
-                # A file holds null for what is not finite.
-                ends = (float("nan" if ratio[key] is None else ratio[key]) for key in ("mean", "low", "high"))
-                found.append(Margin(*sizes, one_line(label), *ends))
-        except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
-            continue
-    return found
 
 
 def features_of(policy: Policy) -> dict[str, Formula]:
@@ -67,7 +40,7 @@ def notes(policy: Policy) -> list[str]:
         lines += _costs(f"Extra cost over {policy.reference} (E_r, per cent)", policy.er, policy.baselines)
     if far := policy.far:
         lines += _costs(f"E_r on {far.where}", far.er, far.baselines)
-    if found := margins(policy):
+    if found := margins_in(policy.provenance):
         lines.append(f"{LARGE}.")
         lines += [
             f"On {m.queues:,} queues, against {m.baseline}: {m.mean:+.3g} "

@@ -53,9 +53,11 @@ class Store(NamedTuple):
 
 def scalar_statements(function: Function) -> list[Any]:
     """With its inputs checked, and with loops in place of each sum, Best and formula along the axis."""
-    # A level is only its value, rounded, and that function checks the same inputs.
-    unchecked = function.result in (Result.TRUTH, Result.LEVEL)
-    checks = [] if unchecked else [Check(item.valid, item.fault) for item in function.inputs]
+    done = function.inputs if function.result is Result.TRUTH else ()
+    match function.body:
+        case [Let(_, Function() as callee), *_] if function.result is Result.LEVEL:
+            done = callee.inputs  # That call checks them.
+    checks = [Check(item.valid, item.fault) for item in function.inputs if item not in done]
     if function.over_queues:
         checks.insert(0, Check(call("ge", name(COUNT), number(2)), "there must be two or more queues"))
     if function.is_random:

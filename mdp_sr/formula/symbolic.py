@@ -22,9 +22,8 @@ _BUILDERS = {
     "log": sympy.log,
     "exp": sympy.exp,
     "abs": sympy.Abs,
-    # Comparing the sides takes SymPy long, and seldom settles anything.
-    "min": functools.partial(sympy.Min, evaluate=False),
-    "max": functools.partial(sympy.Max, evaluate=False),
+    "min": sympy.Min,
+    "max": sympy.Max,
     "lambertw": sympy.LambertW,
     "floor": sympy.floor,
     "ceil": sympy.ceiling,
@@ -63,6 +62,8 @@ def to_sympy(formula: Node, *, real: bool = False, each: Collection[str] = (), d
         arguments[0] = to_condition(formula.args[0], inner)
     if formula.op == "pow" and arguments[1].is_number and abs(arguments[1]) > 64:
         expression = sympy.Pow(*arguments, evaluate=False)  # SymPy would work out all of (9*x)**1e9.
+    elif formula.op in ("min", "max"):  # To compare the sides takes SymPy long, and seldom settles anything.
+        expression = _BUILDERS[formula.op](*arguments, evaluate=all(side.is_number for side in arguments))
     else:
         expression = _BUILDERS[formula.op](*arguments)
     if expression.has(sympy.zoo, sympy.nan, sympy.I) or (expression.is_number and not _is_finite(expression)):

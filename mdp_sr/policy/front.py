@@ -1,14 +1,15 @@
-"""The front: the best formulas of each size, and how they did."""
+"""The evidence on a policy: the best formulas of each size, and how they did in each test."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula.constants import fitted_constants
+from mdp_sr.formula.names import one_line
 from mdp_sr.formula.parts import linked
 
 STATISTICS = ("median", "p95", "mean", "max")
@@ -124,6 +125,32 @@ class Far:
 
     def without(self, baseline: str) -> "Far":
         return replace(self, baselines={key: er for key, er in self.baselines.items() if key != baseline})
+
+
+class Margin(NamedTuple):
+    """By how many per cent the simulated cost is above a baseline's, with a 95% interval."""
+
+    queues: int
+    instances: int
+    baseline: str
+    mean: float
+    low: float
+    high: float
+
+
+def margins_in(provenance: Mapping[str, Any]) -> list[Margin]:
+    """Those that a fit recorded. A record that does not fit is passed over."""
+    records, found = provenance.get("large"), []
+    for record in records if isinstance(records, list) else ():
+        try:
+            sizes = int(record["queues"]), int(record["instances"])
+            for label, ratio in record["ratios"].items():
+                # A file holds null for what is not finite.
+                ends = (float("nan" if ratio[key] is None else ratio[key]) for key in ("mean", "low", "high"))
+                found.append(Margin(*sizes, one_line(label), *ends))
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
+            continue
+    return found
 
 
 @dataclass(frozen=True)

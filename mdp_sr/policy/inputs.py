@@ -116,11 +116,11 @@ class Inputs:
         added = len(point) - len(self.values)
         known = dict(point)
         for total in (total for part in (formula, *(g.condition for g in guards)) for total in part.totals):
-            self._require(total, self.values, what)
+            self.require(total, self.values, what)
             queue_count(self.signature, self.values)
             # The axis of the queues lies before those that were added.
             known[str(total)] = total.evaluate(self.values)[(..., *[None] * added)]
-        self._require(formula, point, what)
+        self.require(formula, point, what)
         result = formula.evaluate(known)
         failures = [(guard.condition.evaluate(known) != 1, guard.fault, 0) for guard in guards]
         by_queue = bool(self.signature.each) and result.ndim > added
@@ -143,7 +143,7 @@ class Inputs:
         return result
 
     @staticmethod
-    def _require(formula: Formula, point: Mapping[str, np.ndarray], what: str) -> None:
+    def require(formula: Formula, point: Mapping[str, np.ndarray], what: str) -> None:
         if missing := [key for key in formula.names if key not in point]:
             raise InputError(f"{what} needs {', '.join(missing)}: add {missing[0]}=VALUE")
 

@@ -1,13 +1,14 @@
 """A policy's formulas on a model as functions: their values, their levels, and each decision."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from mdp_sr.forms.statements import Check, Function, Let, Result, Return, Statement, defined
 from mdp_sr.formula import Formula, call, name, number
 from mdp_sr.formula.logic import TRUE, all_of
 from mdp_sr.formula.names import one_line
-from mdp_sr.policy.decisions import Decision, default_of
-from mdp_sr.policy.model_forms import Choice
+from mdp_sr.policy.decisions import Decision, Offer, default_of
+from mdp_sr.policy.model_forms import ArgumentOutput, Choice, nearest_on_offer
 from mdp_sr.policy.ranges import Ranges, with_slack
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError
@@ -16,7 +17,10 @@ _VALUE, _LEVEL = name("<value>"), name("<level>")
 
 
 class Lowering:
-    """`guards` are, by formula, the checks that keep it from acting where it has no meaning."""
+    """`guards` are, by formula, the checks that keep it from acting where it has no meaning.
+
+    `offers` are those of all decisions, as far as they are known.
+    """
 
     def __init__(
         self,
@@ -24,8 +28,22 @@ class Lowering:
         formulas: Mapping[str, Formula],
         rounding: str,
         guards: Mapping[str, Sequence[Check]],
+        offers: Sequence[Offer],
     ) -> None:
+        self._offers = offers
         self.signature, self.formulas, self.rounding, self.guards = signature, formulas, rounding, guards
+
+    def level(self, key: str, value: Formula) -> Formula:
+        """The whole number that a formula's value stands for."""
+        return self.on_offer(key, self.signature.outputs[key].level(value, self.rounding, self.signature))
+
+    def on_offer(self, key: str, level: Formula) -> Formula:
+        """For an argument, the nearest that the model offers."""
+        output = self.signature.outputs[key]
+        offers = [offer for offer in self._offers if offer.action == output.action]
+        with suppress(InputError):  # `decide` says why it is not known.
+            return nearest_on_offer(level, offers) if isinstance(output, ArgumentOutput) and offers else level
+        return level
 
     def of_formula(self, key: str) -> list[Function]:
         """Its level and its value, or for an index its value for each queue."""
@@ -35,6 +53,8 @@ class Lowering:
             about = "The index of each queue; NaN where it is undefined."
             return [signature.function(key, about, Result.LIST, [*body, Return((index,))])]
         body, level = self._ask(key)
+        if (offered := self.on_offer(key, level)) != level:
+            body.append(Let(level.name, offered))
         about = "The threshold, a whole number."
         return [signature.function(key, about, Result.LEVEL, [*body, Return((level,))]), self._value(key)]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mdp_sr.forms.statements import Best, Check, ForEach, Let, Return, Statement, when
 from mdp_sr.formula import Formula, call, name, number
-from mdp_sr.formula.logic import FALSE, TRUE, all_of, any_of
+from mdp_sr.formula.logic import FALSE, all_of, any_of
 from mdp_sr.policy.decisions import Offer
 from mdp_sr.policy.declared import Declared
 from mdp_sr.runtime import InputError, match_name
@@ -70,28 +70,32 @@ class Choice(NamedTuple):
                 )
 
     def nearest(self, key: str) -> list[Statement]:
-        """The argument on offer that is nearest to the level, and the lower of two, if it is allowed."""
+        """The action with the argument that is nearest to the level, if that is allowed."""
         (body, level), offers = self.ask(key), self.of(self.outputs[key].action)
-        if len(offers) == 1 and offers[0].has_argument:
-            for op, end in offers[0].ends.items():
-                level = call(op, level, end)
-            return [*body, Let(_NEAREST.name, level), *_taken(offers[0], _NEAREST)]
-        ends = [(offer.low, offer.high) for offer in offers]
-        spans = [(a.value, b.value) for a, b in ends if a and b and a.op == b.op == "number"]
-        order = sorted(range(len(spans)), key=spans.__getitem__)
-        gaps = [(spans[low][1], spans[high][0]) for low, high in itertools.pairwise(order)]
-        if len(spans) < len(offers) or any(below >= above for below, above in gaps):
-            raise InputError(
-                f"the arguments of {offers[0].action!r} are neither one range nor distinct numbers"
-            )
-        middles = [number((below + above) / 2) for below, above in gaps]
-        for place, offer in enumerate(offers[n] for n in order):
-            near = [call("gt", level, middles[place - 1]) if place else TRUE]
-            near.append(call("le", level, middles[place]) if place < len(middles) else TRUE)
-            within = call("min", call("max", level, offer.ends["max"]), offer.ends["min"])
-            taken = [Let(_NEAREST.name, within), *_taken(offer, _NEAREST)]
-            body += when(all_of(near), taken if offer.is_range else _taken(offer, offer.low))
+        body.append(Let(_NEAREST.name, nearest_on_offer(level, offers)))
+        for offer in offers:
+            ends = offer.ends.items() if len(offers) > 1 else ()
+            within = all_of(call("ge" if op == "max" else "le", _NEAREST, end) for op, end in ends)
+            body += when(within, _taken(offer, _NEAREST))
         return body
+
+
+def nearest_on_offer(level: Formula, offers: Sequence[Offer]) -> Formula:
+    """Of the arguments of one action, the nearest to a level, and the lower of two."""
+    if len(offers) == 1 and offers[0].has_argument:
+        if not offers[0].is_range and offers[0].low:
+            return offers[0].low
+        for op, end in offers[0].ends.items():
+            level = call(op, level, end)
+        return level
+    if not all(len(o.ends) == 2 and all(end.op == "number" for end in o.ends.values()) for o in offers):
+        raise InputError(f"the arguments of {offers[0].action!r} are neither one range nor fixed numbers")
+    ordered = sorted(offers, key=lambda offer: offer.ends["max"].value)
+    lower, upper = ordered[: len(offers) // 2], ordered[len(offers) // 2 :]
+    middle = (max(offer.ends["min"].value for offer in lower) + upper[0].ends["max"].value) / 2
+    return call(
+        "where", call("le", level, number(middle)), *(nearest_on_offer(level, o) for o in (lower, upper))
+    )
 
 
 def _taken(offer: Offer, argument: Formula | None) -> list[Statement]:

@@ -6,7 +6,7 @@ import contextlib
 import html
 import json
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,18 +19,18 @@ from mdp_sr.formula import Formula, name
 from mdp_sr.formula.group import grouped
 from mdp_sr.formula.latex import notebook_equation
 from mdp_sr.formula.names import one_line
-from mdp_sr.formula.parts import LONG, Parts
 from mdp_sr.models import Model, Rule, load_model, stored_model
 from mdp_sr.policy.decider import Decider
 from mdp_sr.policy.decisions import Decision, decisions_of, default_of
-from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary, size_of, texts_of
+from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary, margins_in, size_of, texts_of
 from mdp_sr.policy.inputs import Inputs, whole_numbers
 from mdp_sr.policy.lowering import Lowering
 from mdp_sr.policy.policy_file import ROUNDINGS, read_policy, write_policy
-from mdp_sr.policy.ranges import Ranges
+from mdp_sr.policy.ranges import QUEUE_COUNT, Ranges
 from mdp_sr.policy.region import Region
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.task_forms import TaskForm
+from mdp_sr.policy.textbook import Textbook, textbook_of
 from mdp_sr.policy.words import ALL_SEEING, BEST_RULE, EXACT, GPLEARN, Wording, model_title
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 from mdp_sr.runtime.digests import digest
@@ -47,17 +47,6 @@ class Prediction(NamedTuple):
 
     values: dict[str, Any]
     thresholds: dict[str, Any]
-
-
-class Textbook(NamedTuple):
-    """A policy's formulas for reading. One that another holds stands there by its name."""
-
-    formulas: dict[str, Formula]
-    where: dict[str, Formula]
-    """The shared parts and the features."""
-    short: Callable[[Formula], Formula]
-    """Writes any formula in these names."""
-    small_print: list[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,10 +102,12 @@ class Policy:
             real = inputs.evaluate(formula, point, f"the formula for {key}", self.guards[key])
             prediction.values[key] = real if real.ndim else real.item()
             if not output.sign:
-                for limit in output.limits.values():
-                    inputs.evaluate(limit, point, f"the limit of {key}")
-                level = whole_numbers(self.level(key, name("<value>")).evaluate(point | {"<value>": real}))
-                prediction.thresholds[key] = level if level.ndim else level.item()
+                level, known = self.level(key, name("<value>")), point | {"<value>": real}
+                inputs.require(level, known, f"the limit of {key}")
+                whole = whole_numbers(level.evaluate(known))
+                if (np.ma.getmaskarray(whole) & ~np.isnan(real)).any():
+                    raise InputError(f"the limit of {key} is undefined: use other values")
+                prediction.thresholds[key] = whole if whole.ndim else whole.item()
         self._warn_if_untested(inputs)
         return prediction
 
@@ -169,11 +160,15 @@ class Policy:
 
     def level(self, key: str, value: Formula | None = None) -> Formula:
         """A threshold as a formula, with its rounding and limits. `value` may stand for its real value."""
-        return self.signature.outputs[key].level(value or self.expanded[key], self.rounding, self.signature)
+        return self.lowering.level(key, value or self.expanded[key])
 
     def levels_at(self, key: str, point: Mapping[str, Any]) -> np.ndarray:
-        """The thresholds of `predict`, without its checks: NaN where the formula is undefined."""
-        return self.level(key).evaluate(point)
+        """The rounded and limited formula, without the checks of `predict`: NaN where it is undefined."""
+        return (
+            self.signature.outputs[key]
+            .level(self.expanded[key], self.rounding, self.signature)
+            .evaluate(point)
+        )
 
     @cached_property
     def guards(self) -> dict[str, list[Check]]:
@@ -208,9 +203,13 @@ class Policy:
                 found.append(Function("decide", "", Result.ACTION, (), fault=one_line(error)))
         return [*found, self.lowering.of_ranges(self.tested_ranges)] if self.ranges else found
 
-    @property
+    @cached_property
     def lowering(self) -> Lowering:
-        return Lowering(self.signature, self.formulas, self.rounding, self.guards)
+        offers = []
+        if any(output.direction == "argument" for output in self.signature.outputs.values()):
+            with contextlib.suppress(InputError):
+                offers = [offer for decision in self.decisions for offer in decision.offers]
+        return Lowering(self.signature, self.formulas, self.rounding, self.guards, offers)
 
     @cached_property
     def _answers(self) -> dict[tuple[Any, ...], Any]:
@@ -336,47 +335,7 @@ class Policy:
         return self.signature.task.kind if self.signature.task else "threshold"
 
     def save(self, path: str | Path) -> None:
-        shared = {key: getattr(self, key) for key in ("kind", "model", "formulas", "rounding")}
-        write_policy(path, shared | (self._task_keys() if self.signature.task else self._model_keys()))
-
-    def _model_keys(self) -> dict[str, Any]:
-        signature = self.signature
-        optional: dict[str, Any] = {"far": self.far, "all_seeing": self.all_seeing}
-        optional |= {key: getattr(signature, key) for key in ("makes_sense_if", "subject_to", "decisions")}
-        with contextlib.suppress(InputError):  # The formulas are worth saving, and `predict` will say why.
-            optional["region"] = self.ranges and self.region
-        with contextlib.suppress(InputError):  # Likewise `decide`.
-            optional["decisions"] = self.decisions if self.system else signature.decisions
-        return {
-            **{key: getattr(self, key) for key in ("er", "baselines", "ranges")},
-            **{key: part for key, part in optional.items() if part},
-            **{key: getattr(signature, key) for key in ("features", "parameters", "variables")},
-            "thresholds": signature.outputs,
-            "front": [row.record() for row in self.front_rows],
-            **{key: getattr(self, key) for key in ("provenance", "design", "test_instances")},
-        }
-
-    def _task_keys(self) -> dict[str, Any]:
-        is_index = self.kind == "index"
-        rows = [
-            {"length": row.size}
-            | ({"formula": row.formulas["index"]} if is_index else {"formulas": row.formulas})
-            | row.figures
-            for row in self.front_rows
-        ]
-        keys = (
-            *(["lookahead"] if is_index else []),
-            "states",
-            "training_box",
-            "discount",
-            "horizon",
-            "search",
-        )
-        ordered = (
-            {"space_order": True} if self.signature.episodes and self.signature.episodes.space_order else {}
-        )
-        content = {key: getattr(self, key) for key in keys} | {"actions": self._form.columns} | ordered
-        return content | {"learning_curve": self.curve, "front": rows}
+        write_policy(path, self)
 
     # ---- The evidence ----
 
@@ -389,7 +348,7 @@ class Policy:
         rules = (self.formulas, *(row.formulas for row in self.front_rows))
         formulas = sorted({signature.written_out(f) for rule in rules for f in rule.values()}, key=str)
         units = {key: parameter.unit for key, parameter in signature.parameters.items()}
-        evidence = self.ranges, self.design, self.test_instances, solved
+        evidence = self._with_simulated_sizes(self.ranges), self.design, self.test_instances, solved
         known = [evidence, units, texts_of(signature.features), [*map(str, formulas)]]
         source = digest(json.dumps(json.loads(json.dumps(known, default=plain), parse_int=float)))
         if self.saved_region and self.saved_region.source == source:
@@ -397,6 +356,13 @@ class Policy:
         from mdp_sr.policy.tested import Tested  # It loads pandas and the solver.
 
         return Tested(signature, *evidence).region(self.far, formulas, source)
+
+    def _with_simulated_sizes(self, ranges: Ranges) -> Ranges:
+        """A fit also tries an index on more queues than its instances have."""
+        if QUEUE_COUNT not in ranges:
+            return ranges
+        sizes = [*ranges[QUEUE_COUNT], *(margin.queues for margin in margins_in(self.provenance))]
+        return ranges | {QUEUE_COUNT: (min(sizes), max(sizes))}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -495,21 +461,8 @@ class Policy:
 
         `symbols` are other names for the formulas themselves.
         """
-        signature = self.signature
         formulas = {(symbols or {}).get(key, key): formula for key, formula in self.formulas.items()}
-        taken = {*signature.names, *(name for formula in formulas.values() for name in formula.names)}
-        taken.update(signature.task.actions if signature.task else ())  # Such a name means the action itself.
-        parts = Parts({key: f for key, f in formulas.items() if key not in taken}, signature.features, taken)
-        parts.name_shared(dict.fromkeys(formulas.values()))
-        parts.name_shared(derived, LONG)
-        shown = {key: parts.inside(formula) for key, formula in formulas.items()}
-        where = parts.definitions | signature.features_in(formulas.values())
-        used = {
-            name for f in (*shown.values(), *where.values(), *map(parts.short, derived)) for name in f.names
-        }
-        held = " or ".join(key for key in shown if key in used - taken)
-        notes = [f"Inside a formula, {held} means the value before rounding."] * bool(held)
-        return Textbook(shown, where, parts.short, notes)
+        return textbook_of(self.signature, formulas, derived)
 
     def row(self, number: int | None) -> Self:
         """The policy of another row of the front, counted from 0. None changes nothing."""

@@ -1,10 +1,10 @@
 """The policy file: JSON that is checked against a schema, and never run."""
 
+import contextlib
 import functools
 import json
 import math
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, field, is_dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -138,8 +138,53 @@ class PolicyFile:
         return Signature.of_task(form, Episodes(starts, self.discount, self.horizon, self.space_order))
 
 
-def write_policy(path: str | Path, content: Mapping[str, Any]) -> None:
+def write_policy(path: str | Path, policy: Any) -> None:
+    content = {key: getattr(policy, key) for key in ("kind", "model", "formulas", "rounding")}
+    content |= _task_keys(policy) if policy.signature.task else _model_keys(policy)
     write_json(path, {"format": FORMAT} | json.loads(json.dumps(content, default=_stored)))
+
+
+def _model_keys(policy: Any) -> dict[str, Any]:
+    signature = policy.signature
+    optional: dict[str, Any] = {"far": policy.far, "all_seeing": policy.all_seeing}
+    optional |= {key: getattr(signature, key) for key in ("makes_sense_if", "subject_to", "decisions")}
+    with contextlib.suppress(InputError):  # The formulas are worth saving, and `predict` will say why.
+        optional["region"] = policy.ranges and policy.region
+    with contextlib.suppress(InputError):  # Likewise `decide`.
+        optional["decisions"] = policy.decisions if policy.system else signature.decisions
+    return {
+        **{key: getattr(policy, key) for key in ("er", "baselines", "ranges")},
+        **{key: part for key, part in optional.items() if part},
+        **{key: getattr(signature, key) for key in ("features", "parameters", "variables")},
+        "thresholds": signature.outputs,
+        "front": [row.record() for row in policy.front_rows],
+        **{key: getattr(policy, key) for key in ("provenance", "design", "test_instances")},
+    }
+
+
+def _task_keys(policy: Any) -> dict[str, Any]:
+    is_index = policy.kind == "index"
+    rows = [
+        {"length": row.size}
+        | ({"formula": row.formulas["index"]} if is_index else {"formulas": row.formulas})
+        | row.figures
+        for row in policy.front_rows
+    ]
+    keys = (
+        *(["lookahead"] if is_index else []),
+        "states",
+        "training_box",
+        "discount",
+        "horizon",
+        "search",
+    )
+    ordered = (
+        {"space_order": True} if policy.signature.episodes and policy.signature.episodes.space_order else {}
+    )
+    content = (
+        {key: getattr(policy, key) for key in keys} | {"actions": policy.signature.task.columns} | ordered
+    )
+    return content | {"learning_curve": policy.curve, "front": rows}
 
 
 def _stored(value: Any) -> Any:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Ranges = dict[str, tuple[float, float]]
 """The lowest and highest value of each quantity, by its formula text."""
 
+QUEUE_COUNT = "sum(1)"
 _MOST_TIES = 8
 _MIXTURES = 4000
 _LEAST_CUT = 0.03
@@ -42,7 +43,7 @@ def ranges_of(signature: Declared, formulas: Iterable[Formula], instances: pd.Da
         texts = [
             text for text in filter(None, texts) if len({key in each for key in parse(text).own_names}) == 1
         ]
-        texts += [f"{key}*sum(1)/sum({key})" for key in each]
+        texts += [f"{key}*sum(1)/sum({key})" for key in each] + [QUEUE_COUNT]
     ranges: dict[Formula, tuple[str, tuple[float, float]]] = {}
     for text in filter(None, texts):
         formula = signature.quantity(text)

@@ -17,7 +17,7 @@ from mdp_sr.formula.constraints import Constraint
 from mdp_sr.formula.logic import poles_of
 from mdp_sr.models.queues import by_queue, with_total_columns
 from mdp_sr.policy.front import Far
-from mdp_sr.policy.ranges import Ranges, Scales, ranges_of, span_of, ties_of, within
+from mdp_sr.policy.ranges import QUEUE_COUNT, Ranges, Scales, ranges_of, span_of, ties_of, within
 from mdp_sr.policy.region import Region
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError, MdpSrWarning
@@ -74,6 +74,7 @@ class Tested:
             far_ranges = self._spans | self._of(replace(self._design.unsampled(), vary=vary, listed=False))
         quantities = {text: simplify(self._signature.quantity(text)) for text in self.ranges}
         names = {text: self._names[part] for text, part in quantities.items() if part in self._names}
+        names |= {QUEUE_COUNT: "queues"} if QUEUE_COUNT in self.ranges else {}
         return Region(self.ranges, far_ranges, names, self._signs(formulas), source)
 
     def _signs(self, formulas: Iterable[Formula]) -> dict[str, int]:

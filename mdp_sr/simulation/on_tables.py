@@ -24,12 +24,17 @@ def simulate_pair(
     edges = np.cumsum([0.0, *tables.rate.max(axis=1), tables.leak])
     happens = (tables.members[:, None, :] == np.arange(len(tables.rate))[:, None]).any(axis=2)
     arrays = (tables.target, tables.lump, tables.running, tables.rate, happens[tables.group], edges)
-    policies = [(chosen, outcome_of(problem, chosen).ended.astype(bool)) for chosen in (policy, reference)]
+    policies = [(chosen, outcome_of(problem, chosen)) for chosen in (policy, reference)]
     gains = np.empty((RUNS, 2))
     for run in gains:
         draws = rng.random(STEPS + STEPS // 5) * edges[-1]
         events = np.searchsorted(edges[1:-1], draws, side="right")
-        run[:] = [_run(*arrays, *each, problem.start, draws, events, STEPS) for each in policies]
+        share = rng.random()
+        for place, (chosen, outcome) in enumerate(policies):
+            # From the stationary law, since no fixed warm-up is long enough for a chain that mixes slowly.
+            first = np.searchsorted(np.cumsum(outcome.probability)[:-1], share * outcome.probability.sum())
+            starts = problem.start, problem.start if outcome.ended.size else int(first)
+            run[place] = _run(*arrays, chosen, outcome.ended.astype(bool), *starts, draws, events, STEPS)
     costs = np.array([*gains.T, gains[:, 0] - gains[:, 1]]) / (tables.leak or 1.0)
     mean, margin = costs.mean(axis=1), _T_QUANTILE * costs.std(axis=1, ddof=1) / np.sqrt(RUNS)
     return np.column_stack([mean, mean - margin, mean + margin])
@@ -46,6 +51,7 @@ def _run(
     chosen: np.ndarray,
     ended: np.ndarray,
     start: int,
+    first: int,
     draws: np.ndarray,
     events: np.ndarray,
     counted: int,
@@ -54,7 +60,7 @@ def _run(
 
     If there are states in which it has `ended`, they restart it, and the result is the mean total.
     """
-    cost, tick, state = 0.0, 1.0 / edges[-1], start
+    cost, tick, state = 0.0, 1.0 / edges[-1], first
     totals, episodes = 0.0, 0
     for step in range(draws.size):
         if ended.size and ended[state]:

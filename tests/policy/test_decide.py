@@ -498,3 +498,15 @@ def test_the_command_gives_the_action_for_a_whole_state(arguments, ending, monke
     with pytest.raises(SystemExit):
         main()
     assert capsys.readouterr().out.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("formula", "listed", "ranged"), [("-3", 1, 0), ("3", 2, 3), ("5.2", 4, 5), ("40", 6, 8)]
+)
+def test_an_argument_is_one_that_is_on_offer(formula, listed, ranged):
+    packs = ThresholdPolicy.from_formula(Packs, {"q": formula, "s": "1", "late": "9"})
+    stock, point = ThresholdPolicy.from_formula(Stock, formula), {"room": 8, "left": 1}
+    for policy, expected in ((packs, listed), (stock, ranged)):
+        assert policy.predict(point).thresholds["q"] == module_of(policy)["q"](**point) == expected
+        assert export(policy, "sympy").thresholds["q"].subs(point) == expected
+        assert export(policy, "excel").startswith("=IF(")

@@ -257,3 +257,11 @@ def test_on_the_command_line(monkeypatch, capsys, tmp_path):
     (tmp_path / "light.csv").write_text('lam,mu\n1,"2,2,2,2,2,2,2,2"\n')
     large = run("evaluate", "dispatch", "--formula", "n", "--design", str(tmp_path / "light.csv"))
     assert large["simulation"][0]["cost"] == pytest.approx(0.5, rel=0.01)
+
+
+def test_a_run_that_is_shorter_than_the_memory_of_its_queues_is_not_steady():
+    """At a load of 0.98 the system takes some 20,000 events to forget, and a batch has a tenth of that."""
+    design = {"vary": {"queues": 10, "mu": 1, "lam": 9.8}}
+    with pytest.warns(ConvergenceWarning):
+        runs = [mdp_sr.simulate(rule(Dispatch, "n"), design, events=50_000, seed=k, jobs=1) for k in range(5)]
+    assert not any(run.table["steady"][0] for run in runs)

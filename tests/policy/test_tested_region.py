@@ -101,3 +101,13 @@ def test_a_policy_that_was_evaluated_elsewhere_is_tested_there(tmp_path):
     policy = fitted(tmp_path, LOADS)
     moved = replace(policy, ranges=ranges_of(policy.signature, [], rows), test_instances=rows.to_dict("list"))
     assert not said(moved, lam=3.6, mu1=2, mu2=2) and said(moved, lam=2, mu1=2, mu2=2)
+
+
+def test_the_number_of_queues_counts_up_to_the_most_that_were_simulated():
+    policy = ThresholdPolicy.from_formula("dispatch", "(n + 1)/mu")
+    rows = pd.DataFrame({"lam": [1, 1.5], "mu": [(1, 1), (1, 1, 1)]})
+    policy = replace(policy, ranges=ranges_of(policy.signature, policy.formulas.values(), rows))
+    large = [{"queues": 30, "instances": 4, "ratios": {"rival": {"mean": 0, "low": -1, "high": 1}}}]
+    thirty = {"lam": 15, "mu": [1] * 30, "n": 0}
+    assert "queues = sum(1) = 30 (tested from 2 to 3)" in said(policy, **thirty)
+    assert not said(replace(policy, provenance={"large": large}), **thirty)

@@ -10,12 +10,13 @@ from mdp_sr.analysis import domain, plots
 from mdp_sr.analysis.plots.results import front_columns, recorded_progress
 from mdp_sr.analysis.reporting.content import Cell, Subject, Table, digits, figures, per_cent, table
 from mdp_sr.analysis.reporting.pictures import figure
-from mdp_sr.exporters.notes import LARGE, margins
+from mdp_sr.exporters.notes import LARGE
 from mdp_sr.formula import Formula, parse
 from mdp_sr.models.queues import by_queue
-from mdp_sr.policy.front import Summary
-from mdp_sr.policy.policy import Policy, Textbook
+from mdp_sr.policy.front import Summary, margins_in
+from mdp_sr.policy.policy import Policy
 from mdp_sr.policy.task_forms import Direct
+from mdp_sr.policy.textbook import Textbook
 from mdp_sr.policy.words import (
     ALL_SEEING,
     GPLEARN,
@@ -111,7 +112,7 @@ def _extra_instances(record: Any) -> str:
 def large(subject: Subject) -> list:
     rows = [
         [m.queues, m.baseline, m.mean, Cell(f"{figures(m.low)} to {figures(m.high)}", "number"), m.instances]
-        for m in margins(subject.policy)
+        for m in margins_in(subject.policy.provenance)
     ]
     header = ["Queues", "Baseline", "Above it, %", "95% interval", "Instances"]
     return [f"{LARGE}. The optimum of such a system is not known.", table(header, rows)] if rows else []
