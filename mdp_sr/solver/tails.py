@@ -94,29 +94,25 @@ class _Run:
         self._edge = open_sides(box)[side]
 
     def tail(self, shape: Shape) -> Tail:
-        far, dense, known = far_reach(self._box, self._side), 0, None
+        far, known = far_reach(self._box, self._side), None
         if shape.grows or not shape.complete:
-            near, key = self._parts(8), (type(self._instance), self._method, self._side)
+            key = type(self._instance), self._method, self._side
             if key not in _added:
-                _added[key] = _counts(self._parts(max(self._edge, 16))) - _counts(near)
+                _added[key] = _counts(self._parts(max(self._edge, 16))) - _counts(self._parts(8))
             if _added[key][EventTerms]:
                 return Tail()
             if _added[key][ActionTerms]:
-                far, known = min(far, _MOST_LEVELS), {*map(_key, near)}
-            elif not shape.complete:
-                dense = _DENSE // max(len(near), 1) ** 2
-        dense = min(dense, far if shape.vectorised else _SLOW_STATES)
+                far, known = min(far, _MOST_LEVELS), {*map(_key, self._parts(8))}
         try:
-            return self._densely(far, dense, known)
+            parts, tail = self._parts(far), Tail()
         except Exception:  # A model need not be defined out there.
-            end = bisect.bisect(range(far + 1), False, self._edge, key=self._raises) - 1
-            return self._densely(end, dense, known)._replace(defined=end)
-
-    def _densely(self, reach: int, dense: int, known: set[Any] | None) -> Tail:
-        """Many states and far ones go in runs of their own, as the work may grow with their product."""
-        if not _FEW_STATES < dense < reach:
-            return self._tail_up_to(reach, dense, known)
-        return self._tail_up_to(reach, 0, known).joined(self._tail_up_to(dense, dense, known))
+            far = bisect.bisect(range(far + 1), False, self._edge, key=self._raises) - 1
+            parts, tail = self._parts(far), Tail(defined=far)
+        tail = tail.joined(self._tail_of(parts, far, 0, known))
+        dense = min(_DENSE // max(len(parts), 1) ** 2, far, far if shape.vectorised else _SLOW_STATES)
+        if shape.complete or known or dense < min(_FEW_STATES, far):
+            return tail
+        return tail.joined(self._tail_of(self._parts(dense, dense), dense, dense, None))
 
     def _raises(self, reach: int) -> bool:
         try:
@@ -133,9 +129,9 @@ class _Run:
             return [terms]
         return [each for part in terms for each in (part, *getattr(part, "choose", ()))]
 
-    def _tail_up_to(self, reach: int, dense: int, known: set[Any] | None) -> Tail:
+    def _tail_of(self, parts: list[Any], reach: int, dense: int, known: set[Any] | None) -> Tail:
         """Actions other than the `known` ones come with a wider box, and are read one after the other."""
-        (name, sign), parts = self._side, self._parts(reach, dense)
+        name, sign = self._side
         states, steps = _rays(self._box, self._side, reach, dense)
         along, tail = np.asarray(getattr(states, name)), Tail()
         if known is not None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdp_sr.formula import Formula, name
+from mdp_sr.formula import Formula, name, number
 from mdp_sr.formula.logic import FALSE, TRUE, all_of, any_of, negated, truth, where
 from mdp_sr.formula.operators import TRUTHS
 from mdp_sr.models.describing.runs import RUN, Run
@@ -140,7 +140,8 @@ def _reader(model: type[Model], instance: Model | None, free: str) -> Reader:
         declared = (instance or model).variables[key]
         symbol = Symbol(formula, WHOLE, words=getattr(declared, "names", ()), varies=True)
         for end, bound in (("min", declared.low), ("max", declared.high)):
-            symbol.ends[end] = name(edge_name(end, key)) if bound is None else model.expand(bound)
+            read: Any = model.expand if isinstance(bound, str) else number
+            symbol.ends[end] = name(edge_name(end, key)) if bound is None else read(bound)
         return symbol
 
     def taken(action: str) -> Symbol:
