@@ -11,14 +11,19 @@ import pandas as pd
 from mdp_sr.dataset.dataset import FORMAT, Dataset, with_types
 from mdp_sr.dataset.design_reader import DesignSource, load_design
 from mdp_sr.dataset.optima import SOLVED, Portion, report_failures, solve_optima
-from mdp_sr.dataset.portions import portions
 from mdp_sr.dataset.splits import split_instances
 from mdp_sr.models import Model, load_model, outputs_of, units_of
 from mdp_sr.models.declarations import require_form
 from mdp_sr.models.queues import as_floats, with_case_totals
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import Deadline, InputError, MdpSrWarning
+from mdp_sr.solver.batch import instances_of
+from mdp_sr.solver.space import first_box, state_count
 from mdp_sr.tables.frames import MAX_ROWS
 
+_FIRST = 3
+"""So many more than the first are solved in any case. Together they hold an instance of each split."""
+_STATES_A_SECOND = 20_000
+"""A cautious pace, for instances that may be far larger than those that have been timed."""
 _TIME_UNITS = frozenset(
     {"time", "ms", "s", "sec", "second", "min", "minute", "h", "hr", "hour", "day", "week", "month", "year"}
 )
@@ -47,7 +52,7 @@ def build_in(
     instances["split"] = [*split_instances(model, own, seed), *["test"] * len(extra)]
     instances["extra"] = instances.index >= len(own)
 
-    optima, failures = solve_optima(model, portions(model, instances, seconds, seed, jobs))
+    optima, failures = solve_optima(model, _portions(model, instances, seconds, seed, jobs))
     tried = len(failures) + len(set(optima.get("instance", ())))
     report_failures(failures, tried)
     if tried < len(instances):
@@ -81,6 +86,41 @@ def build_within(
         return Dataset(with_types(pd.DataFrame(columns=list(_column_order(model)))), failures)
     rows = _rows(model, instances.assign(split="train", extra=False), optima)
     return Dataset(_in_time_unit(model, rows, 1.0, {}), failures, optima)
+
+
+def _portions(
+    model: type[Model], instances: pd.DataFrame, seconds: float, seed: int, jobs: int | None
+) -> Iterator[Portion]:
+    """What to solve next, when there may be no time for all. One portion's time sets the next one's size."""
+    own, extra = instances[~instances["extra"]], instances[instances["extra"]]
+    if seconds == math.inf:
+        yield from _by_need(own, jobs)
+        yield from _by_need(extra, jobs)  # Apart, so that the large ones do not share one batch.
+        return
+    waiting = _shuffled(own, seed)
+    yield from _by_need(waiting.iloc[:1], 1)  # Off the clock, since it also loads or compiles the kernels.
+    deadline, waiting, size = Deadline(seconds), waiting.iloc[1:], _FIRST
+    while len(waiting) and size > 0:
+        before = deadline.left
+        yield from _by_need(waiting.iloc[:size], jobs if size > _FIRST else 1)
+        seconds_each = max(before - deadline.left, 1e-6) / size
+        waiting, size = waiting.iloc[size:], min(3 * size, math.floor(0.7 * deadline.left / seconds_each))
+    for position, instance in enumerate(instances_of(model, extra)):
+        if state_count(first_box(instance)) < _STATES_A_SECOND * deadline.left:
+            yield from _by_need(extra.iloc[[position]], 1)
+
+
+def _by_need(instances: pd.DataFrame, jobs: int | None) -> Iterator[Portion]:
+    """No search trains on a test instance, so those get no prices."""
+    for is_test, alike in instances.groupby(instances["split"] == "test"):
+        yield Portion(alike, jobs, priced=not is_test)
+
+
+def _shuffled(instances: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """In a random order, any start of which keeps the shares of the splits."""
+    shuffled = instances.sample(frac=1, random_state=np.random.default_rng(seed))
+    splits = shuffled.groupby("split")["split"]
+    return shuffled.iloc[np.argsort((splits.cumcount() / splits.transform("size")).to_numpy(), kind="stable")]
 
 
 def _time_powers(model: type[Model]) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """A dataset: the optimal thresholds of many instances in one table, and its file."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,10 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mdp_sr.dataset.design import check_instances
-from mdp_sr.dataset.design_cells import with_design_cut
 from mdp_sr.dataset.optima import (
+    FINGERPRINT,
     NO_ERROR,
-    RECEIPT,
     SOLVED,
     CostTable,
     Portion,
@@ -36,6 +36,11 @@ from mdp_sr.tables import check_table_path, write_table
 FORMAT = 1
 NOTES = b"mdp-sr"
 """The key, in the metadata of a Parquet file, of what has no place in a row."""
+_LONGEST_CELL = 32_767
+_PART_LENGTH = 32_000
+_PARTS_IN_A_ROW = 16
+_PART = re.compile(r"part (\d+): <(.*)>", re.DOTALL)
+_FURTHER_COLUMN = re.compile(r"design\.\d+")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,12 +139,12 @@ class Dataset:
         """This dataset, with what a plain table lacks or an edit has outdated asked of the solver."""
         wanted, known, failures = self.instances(model), None, dict(self.failures)
         missing = wanted
-        if self.optima is not None and RECEIPT in self.optima:
+        if self.optima is not None and FINGERPRINT in self.optima:
             stated = self.instances(model, extra=None)
             listed = self.optima.merge(by_queue(stated).astype(float).reset_index())
             firsts = listed.drop_duplicates("instance")
             models = instances_of(model, stated.loc[firsts["instance"]])
-            valid = np.array([*map(Fingerprints(model).holds, firsts[RECEIPT], models)], bool)
+            valid = np.array([*map(Fingerprints(model).holds, firsts[FINGERPRINT], models)], bool)
             if not valid.all():
                 failures = {}  # They were those of another model.
             trained_on = firsts["instance"].isin(self.rows(["train", "validation"])["instance"])
@@ -204,6 +209,30 @@ def with_types(table: pd.DataFrame) -> pd.DataFrame:
     return table.astype({"format": np.int64, "instance": np.int64, "extra": bool, **texts})
 
 
+def with_design_cut(table: pd.DataFrame) -> pd.DataFrame:
+    """One too long for a spreadsheet's cell fills design, design.2, ... in numbered parts, row by row."""
+    text = next(iter(table["design"].dropna()), "")
+    if len(text) <= _LONGEST_CELL:
+        return table
+    starts = range(0, len(text), _PART_LENGTH)
+    parts = [f"part {number}: <{text[at : at + _PART_LENGTH]}>" for number, at in enumerate(starts, 1)]
+    width = max(min(len(parts), _PARTS_IN_A_ROW), -(-len(parts) // len(table)))
+    names = ["design", *(f"design.{number}" for number in range(2, width + 1))]
+    columns = {name: pd.Series(parts[k::width], dtype="string") for k, name in enumerate(names)}
+    return table.reset_index(drop=True).assign(**columns)
+
+
+def with_design_joined(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows may have been sorted since."""
+    further = [name for name in table if _FURTHER_COLUMN.fullmatch(name)]
+    cells = (str(cell) for name in ("design", *further) for cell in table[name].dropna())
+    parts = {int(match[1]): match[2] for cell in cells if (match := _PART.fullmatch(cell))}
+    if not parts:
+        return table
+    text = "".join(parts[number] for number in sorted(parts))
+    return table.drop(columns=further).assign(design=pd.Series([text], table.index[:1], dtype=object))
+
+
 def _with_lists(rows: pd.DataFrame, model: type[Model]) -> pd.DataFrame:
     """Each row has one queue's values. Here it has those of all the queues of its instance."""
     each = [name for name, parameter in model.parameters.items() if parameter.each]
@@ -226,7 +255,7 @@ def _check_fits(table: pd.DataFrame, model: type[Model]) -> None:
         if key not in outputs:
             raise InputError(f"{model.name} has no threshold {key!r:.40}; {again}")
         mine = (table["name"] == key).to_numpy(dtype=bool)
-        for name in (*model.parameters, *outputs[key], *["case", "queue"] * model.has_queues):
+        for name in (*model.parameters, *outputs[key], *(("case", "queue") if model.has_queues else ())):
             if name not in table:
                 raise InputError(f"the dataset has no column {name}; {again}")
             if (wrong := mine & ~np.isfinite(table[name].to_numpy())).any():

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from mdp_sr.dataset.dataset import FORMAT, NOTES, Dataset, digest_of, with_types
-from mdp_sr.dataset.design_cells import with_design_joined
+from mdp_sr.dataset.dataset import FORMAT, NOTES, Dataset, digest_of, with_design_joined, with_types
 from mdp_sr.dataset.design_reader import load_design
 from mdp_sr.dataset.optima import SOLVED
 from mdp_sr.dataset.splits import SPLITS

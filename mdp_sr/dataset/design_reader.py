@@ -185,7 +185,9 @@ def _require_all(signature: _Signature, given: Iterable[str], fix: str) -> None:
 
 def _from_ranges(signature: _Signature, keys: Mapping[str, Any]) -> Design:
     varied, derived = (syntax.section(keys.get(key, {}), key) for key in ("vary", "derive"))
-    names = syntax.spelled([*varied, *derived], signature.parameters + (QUEUES,) * bool(signature.each))
+    names = syntax.spelled(
+        [*varied, *derived], (*signature.parameters, QUEUES) if signature.each else signature.parameters
+    )
     vary: dict[str, Axis] = {
         name: syntax.read_axis(name, value, name in signature.integers)
         for name, value in zip(names, varied.values(), strict=False)

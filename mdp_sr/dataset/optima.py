@@ -17,7 +17,7 @@ from mdp_sr.solver.batch import collected_fingerprints, instances_of
 
 SOLVED = "solved."
 """Starts the name of each column that holds a result. The other columns say which row it is for."""
-RECEIPT = f"{SOLVED}receipt"
+FINGERPRINT = f"{SOLVED}receipt"
 NO_ERROR = f"{SOLVED}er+0"
 """The one price that is known beforehand. It is empty where an instance was not priced."""
 _NO_BOUND = 1e18
@@ -66,7 +66,7 @@ def solve_optima(
     if most_states is None:
         solved = instances_of(model, instances.loc[list(solutions)])
         warn_of_notes(list(zip(solved, solutions.values(), strict=True)))
-    by_instance = pd.Series(fingerprints, instances.index, name=RECEIPT, dtype=object)
+    by_instance = pd.Series(fingerprints, instances.index, name=FINGERPRINT, dtype=object)
     return optima_of(instances, solutions).join(by_instance, on="instance"), failures
 
 

@@ -3,22 +3,110 @@
 import math
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from mdp_sr.forms.costing import Verdict
-from mdp_sr.logs.chance import Chance, by_chance
 from mdp_sr.logs.clocks import Clock
 from mdp_sr.logs.estimation import Target
 from mdp_sr.logs.moments import Statistic
-from mdp_sr.logs.result import Interval, Replay
-from mdp_sr.logs.running import Run, Runner
+from mdp_sr.logs.running import Drive, Run, Runner
 from mdp_sr.logs.streams import Stream
 from mdp_sr.models import Model
-from mdp_sr.runtime import ConvergenceWarning, MdpSrWarning
+from mdp_sr.runtime import ConvergenceWarning, MdpSrWarning, progress
 
+RUNS = 100
+_FEWEST_STEPS = 40_000
+_SIGMAS = 3.3
+# A long log shows differences that are real, and too small to act on.
+_NEGLIGIBLE = 0.03
+# What is too rare to turn up in the runs may still turn up this often in the log.
+_STRAY_STEPS = 8
 _LARGE = 0.2
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A policy's run on a log, beside the model's prediction. Every interval is a 95% one."""
+
+    parameters: dict[str, Any]
+    """All of them: estimated, given or by default."""
+    estimated: dict[str, Interval]
+    thresholds: dict[str, Any]
+    cost: float
+    """Per unit of time, on the log."""
+    measures: dict[str, float]
+    intervals: dict[str, Interval]
+    """Of the cost and each measure."""
+    predicted: dict[str, Any]
+    """The model's exact `cost` and `measures` at `parameters`, and whether they `converged`."""
+    by_chance: dict[str, Interval]
+    """Where the cost and each measure would fall on a log of this length that obeys the model."""
+    limits: list[dict[str, Any]]
+    """For each `limit`: its `bound`, whether the run `kept` it, its `miss` as a share of the bound (negative
+    if it was kept), and whether the measure's interval is `clear` of the bound."""
+    disagrees: list[str]
+    """The cost and measures that fell outside `by_chance`."""
+    findings: list[str]
+    """Where the log departs from the model, whether or not that mattered."""
+    notes: list[str]
+    """How the log was read and used."""
+    rows: int
+    span: float
+    """From the first time to the last, in seconds."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for the cost and for each measure."""
+        happened = {"cost": self.cost} | self.measures
+        predicted = {"cost": self.predicted["cost"]} | self.predicted["measures"]
+        rows = {
+            name: (value, *self.intervals[name], predicted[name], name not in self.disagrees)
+            for name, value in happened.items()
+        }
+        return pd.DataFrame(rows.values(), list(rows), ["happened", "low", "high", "predicted", "agrees"])
+
+    def _repr_html_(self) -> str:
+        return str(self.table.to_html(float_format="{:.4g}".format))
+
+
+class Chance(NamedTuple):
+    """How far from the prediction the cost and each measure of a log that obeys the model would come out."""
+
+    margin: np.ndarray
+    """Half of a 95% interval."""
+    low: np.ndarray
+    high: np.ndarray
+
+
+def _by_chance(
+    runner: Runner, run: Run, span: float, predicted: np.ndarray, seed: np.random.SeedSequence
+) -> Chance:
+    """From runs of the model on its own laws. The log's own scatter would not do: a cycle inflates it."""
+    share = min(1, max(_FEWEST_STEPS / max(run.steps, 1), 2 / RUNS))
+    results = []
+    with progress("Running the model on its own laws", RUNS) as advance:
+        for each in seed.spawn(RUNS):
+            results.append([result.value for result in runner.run(Drive(span * share), each, 1).results])
+            advance()
+    samples = np.ma.masked_invalid(results)
+    mean, scatter = samples.mean(axis=0), samples.std(axis=0)
+    skew = math.sqrt(share) * (((samples - mean) / scatter) ** 3).mean(axis=0).filled(0)
+    deviation = math.sqrt(share) * scatter.filled(math.nan)
+    # A run starts from rest, which counts for less the longer it is.
+    centre = predicted + share * (mean.filled(math.nan) - predicted)
+    # Rare losses come in clusters, so one tail is long: Cornish and Fisher's first term.
+    longer = (_SIGMAS**2 - 1) / 6 * skew
+    least = _NEGLIGIBLE * np.abs(predicted) + 1e-12
+    below = np.maximum(deviation * (_SIGMAS + np.maximum(-longer, 0)) + _STRAY_STEPS * run.grain, least)
+    above = np.maximum(deviation * (_SIGMAS + np.maximum(longer, 0)) + _STRAY_STEPS * run.grain, least)
+    margin = np.fmax(1.96 * deviation, _STRAY_STEPS * run.grain)
+    return Chance(margin, np.minimum(predicted, centre) - below, np.maximum(predicted, centre) + above)
 
 
 def warn(message: str, category: type[Warning] = MdpSrWarning) -> None:
@@ -36,7 +124,7 @@ def compared(
     else:
         if not verdict.converged:
             warn("the prediction rests on a truncation that was not confirmed", ConvergenceWarning)
-        chance = by_chance(runner, run, span, np.array([verdict.cost, *verdict.measures.values()]), seed)
+        chance = _by_chance(runner, run, span, np.array([verdict.cost, *verdict.measures.values()]), seed)
 
     def by_name(low: np.ndarray, high: np.ndarray) -> dict[str, Interval]:
         ends = np.clip([low, high], *run.bounds.T).tolist()

@@ -6,6 +6,7 @@ No name tells what a parameter is for. The model's description gives each mean a
 import functools
 import math
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ Target = tuple[str, str]
 _SERVERS = "<servers>"
 
 
-class Moment(NamedTuple):
+class Described(NamedTuple):
     """A mean or an scv as a formula in one parameter. Its other names are in `states`."""
 
     formula: Formula
@@ -46,6 +47,28 @@ class Moment(NamedTuple):
         slopes = slopes[~np.isnan(slopes)]
         moves = slopes.size and abs(slopes[0]) * (abs(value) or 1) > 1e-9 * self.at(value)
         return float(slopes[0]) if moves and np.allclose(slopes, slopes[0], 1e-9, 0) else 0.0
+
+
+class Opaque(NamedTuple):
+    """The same where the model's code has no formula, so that only its numbers can be had."""
+
+    instance: Model
+    parameter: str
+    target: Target
+    logged: list[list[str]]
+
+    def at(self, value: float) -> float:
+        try:
+            instance = type(self.instance)(**self.instance.values | {self.parameter: value})
+            clocks = clocks_of(System(instance, first_box(instance)), *self.logged)
+        except InputError:
+            return math.nan
+        return getattr(clocks[self.target[0]], self.target[1])
+
+    def slope(self, value: float) -> float:
+        step, before = 1e-6 * (abs(value) or 1), self.at(value)
+        slopes = ((self.at(value + each) - before) / each for each in (step, -step))
+        return next((slope for slope in slopes if abs(slope) * step > 1e-13 * before), 0.0)
 
 
 class Estimator:
@@ -68,14 +91,15 @@ class Estimator:
             states = system.space.values | {_SERVERS: servers}
             self._states[event] = {key: values[servers > 0] for key, values in states.items()}
             self._targets += [(event, what) for what in ("mean", "scv") if getattr(clocks[event], what) >= 0]
-        self._faults: dict[str, str] = {}
         free = [key for key, p in declared.items() if not (key in given or p.integer or p.each)]
         self.sources = self._matched(self._slopes(self._start, free))
         """By parameter, what it is estimated from, in the order in which they can be found."""
         settled = {*given, *self.sources}
         if missing := [key for key in declared if key not in settled and declared[key].default is None]:
-            cause = self._faults.get(missing[0], "which these columns do not give")
-            raise InputError(f"{model.name} needs {', '.join(missing)}, {cause}: add {missing[0]}=VALUE")
+            raise InputError(
+                f"{model.name} needs {', '.join(missing)}, which these columns do not give: "
+                f"add {missing[0]}=VALUE"
+            )
 
     def estimate(self, observed: Mapping[Target, Statistic]) -> tuple[Model, dict[str, tuple[float, float]]]:
         """The instance, and the 95% interval of each parameter that was estimated."""
@@ -93,28 +117,30 @@ class Estimator:
             intervals[key] = float(low), float(high)
         return self.model(**values), intervals
 
-    def _moment(self, description: Description, key: str, target: Target) -> Moment:
-        event, what = target
-        terms = [each for each in description.events if each.name == event]
-        if not terms or any(each.span for each in terms):
-            raise InputError(f"{event!r} comes from a loop that ends at the edge of the states")
-        if what == "scv":
-            return Moment(known(terms[0].scv), key, {})
-        rate, states = known(_rate(terms)), self._states[event]
-        happens = rate.evaluate(states | {key: self._start[key]}) > 0
-        return Moment(call("div", name(_SERVERS), rate), key, {k: v[happens] for k, v in states.items()})
+    def _moments(self, values: Mapping[str, float], key: str) -> dict[Target, Described | Opaque]:
+        """Each target as a function of one parameter."""
+        description, moments = Description(instance := self.model(**values), key), {}
+        for event, what in self._targets:
+            moment: Described | Opaque = Opaque(instance, key, (event, what), [self.timed, self.lasting])
+            with suppress(InputError):
+                terms, states = (
+                    [each for each in description.events if each.name == event],
+                    self._states[event],
+                )
+                if terms and not any(each.span for each in terms):
+                    happens = (rate := known(_rate(terms))).evaluate(states | {key: values[key]}) > 0
+                    formula = known(terms[0].scv) if what == "scv" else call("div", name(_SERVERS), rate)
+                    moment = Described(formula, key, {k: each[happens] for k, each in states.items()})
+            moments[event, what] = moment
+        return moments
 
     def _slopes(self, values: Mapping[str, float], keys: Collection[str]) -> dict[Target, dict[str, float]]:
         """For each target, its derivative by each parameter that moves it."""
         slopes: dict[Target, dict[str, float]] = {target: {} for target in self._targets}
         for key in keys:
-            description = Description(self.model(**values), key)
-            for target in self._targets:
-                try:
-                    if slope := self._moment(description, key, target).slope(values[key]):
-                        slopes[target][key] = slope
-                except InputError as error:
-                    self._faults[key] = f"and {key} cannot be estimated ({error})"
+            for target, moment in self._moments(values, key).items():
+                if slope := moment.slope(values[key]):
+                    slopes[target][key] = slope
         return slopes
 
     def _matched(self, slopes: dict[Target, dict[str, float]]) -> dict[str, Target]:
@@ -135,7 +161,7 @@ class Estimator:
         return sources
 
     def _solved(self, values: Mapping[str, float], key: str, target: Target, wanted: float) -> float:
-        moment = self._moment(Description(self.model(**values), key), key, target)
+        moment = self._moments(values, key)[target]
 
         def excess(value: float) -> float:
             return moment.at(value) - wanted

@@ -131,7 +131,8 @@ def advance(
     def interrupt(clock: int) -> None:
         """A request has left in the middle of its service. It may have been any."""
         busy[clock] -= 1
-        for place in range(int(rng.random() * (busy[clock] + 1)), busy[clock]):
+        gone = int(rng.random() * (busy[clock] + 1)) if busy[clock] else 0
+        for place in range(gone, busy[clock]):
             due[clock, place], serving[clock, place] = due[clock, place + 1], serving[clock, place + 1]
 
     def restart(clock: int) -> None:

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.forms.costing import MOST_DOUBT, Coster
-from mdp_sr.logs.comparison import compared, departures, warn, warn_of_outcome
+from mdp_sr.logs.comparison import Replay, compared, departures, warn, warn_of_outcome
 from mdp_sr.logs.estimation import Estimator
 from mdp_sr.logs.log import read_log
-from mdp_sr.logs.result import Replay
 from mdp_sr.logs.running import Drive, Runner
 from mdp_sr.logs.streams import length_text, streams_of
 from mdp_sr.models import Model

@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Set
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from mdp_sr.runtime import InputError, MdpSrWarning
@@ -20,6 +20,8 @@ _LIST = re.compile(r"[\[(]\d[\d.eE+,; -]{2,9999}[\])]|\d[\d.]{0,30}(,\d[\d.]{0,3
 _DATE = re.compile(r"\W?(\w{3},? +){0,2}\d.{0,20}\d[:/.-]\d")
 _SUMMARY = r"(grand |sub)?(totals?|sum|average|mean):?$"
 _FIELDS = "#Fields:"
+ACCESS_LINE = re.compile(r'(\S+ ){3,4}\[\d+/\w+/\d+:[^]]*\] "')
+_ACCESS_FIELD = re.compile(r'\[[^]]*\]|(?:[^\s"]+|"(?:[^"\\]+|\\.)*+")++')
 
 
 class Header(NamedTuple):
@@ -38,6 +40,22 @@ def csv_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
         map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
     )
     return ((reader.line_num, cells) for cells in reader)
+
+
+def access_rows(lines: Iterable[str]) -> Iterator[Row]:
+    """Of a web server's access log, which has no header. The one that its first line suggests is row 0."""
+    rows = enumerate(map(_ACCESS_FIELD.findall, lines), 1)
+    _, fields = first = next(rows)
+    names = [f"field_{number}" for number in range(1, len(fields) + 1)]
+    time = next(position for position, field in enumerate(fields) if field.startswith("["))
+    names[time] = "time"
+    # After the request, the status and the size. Apache's %D is whole, and nginx's seconds are not.
+    if len(bare := [k for k in range(time + 4, len(fields)) if looks_numeric(fields[k].strip('"'))]) == 1:
+        names[bare[0]] = "request_time" if "." in fields[bare[0]] else "request_time_us"
+    keys = {k: key[0] for k, field in enumerate(fields) if k > time and (key := re.match(r"\w+=", field))}
+    yield 0, [keys.get(k, name).removesuffix("=") for k, name in enumerate(names)]
+    for number, fields in chain([first], rows):
+        yield number, [field.removeprefix(keys.get(k, "")).strip('"') for k, field in enumerate(fields)]
 
 
 def find_separator(start: str, expected: Set[str]) -> str:

@@ -1,6 +1,7 @@
 """The columns of a text file, a workbook, a Parquet file or a DataFrame."""
 
 import csv
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence, Set
@@ -59,7 +60,8 @@ class Reader:
             return self._of_frame(self.source)
         readers = dict.fromkeys((".csv", ".tsv", ".txt", ".log"), self._of_text)
         readers |= {".xlsx": self._of_workbook, ".parquet": self._of_parquet}
-        if (suffix := Path(self.source).suffix.lower()) not in readers:
+        name = Path(self.source).name.lower()
+        if (suffix := ".log" if re.search(r"[._]log[-.\d]*$", name) else Path(name).suffix) not in readers:
             raise InputError(f"cannot read {self.label} as a table: save it as .csv, .xlsx or .parquet")
         return readers[suffix](readable_file(self.source, self.max_bytes))
 
@@ -108,8 +110,10 @@ class Reader:
             try:
                 if (start := file.read(_BLOCK_BYTES // 8)).startswith("\N{REPLACEMENT CHARACTER}"):
                     raise not_text
-                separator = layout.find_separator(start, self.expected)
                 file.seek(0)
+                if layout.ACCESS_LINE.match(start):
+                    return self._of_rows(layout.access_rows(file), ".")
+                separator = layout.find_separator(start, self.expected)
                 rows = _checking_quotes(layout.csv_rows(file, separator), path)
                 # Semicolons go with a decimal comma, so there 1.234 proves nothing.
                 return self._of_rows(rows, None if separator == ";" else ".")

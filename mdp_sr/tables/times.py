@@ -23,11 +23,13 @@ _DAY = 86_400
 _EPOCH = (6.7e8, 4.1e9)
 # The same years in a spreadsheet's days.
 _SERIAL = (33_239, 73_051)
+# The date stands before the time of day, after it, or as in C's ctime on both sides.
 _STAMP = (
-    r"(?s)^['\[]?(?P<day>.*?)"
-    r"(?:(?:^|[ T_:,@-]+)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[AaPp][Mm])? ?(?P<zone>(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?(?: [A-Z]+)?|[A-Z]{1,5})?"
-    r"(?P<year> \d{4})?)?['\]]?$"
+    r"(?s)^['\[]?(?P<before>.*?)(?:(?:^| at |[ Tt_:,@-]+)"
+    r"(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]?\d)(?::(?P<second>[0-6]?\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>(?i:[ap]m))?"
+    r" ?(?P<zone>(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?(?: ?[\[(]?[A-Z][\pL/_ ]*[\])]?)?|[A-Z]{1,5}|z)?"
+    r"(?P<after> [^:]*\d)?)?['\]]?$"
 )
 _HOURS_EAST = {
     "": 0,
@@ -76,7 +78,9 @@ class _Dates(NamedTuple):
 def read_times(column: Column, hints: Hints) -> Times:
     if pa.types.is_duration(column.cells.type):
         return Times(0, column.cells.to_numpy() / np.timedelta64(1, "s"), "times since a start")
-    if not column.filled.any() or (column.holds_numbers and not hints.layout):
+    if not column.filled.any():
+        return Times(0, np.full(column.rows.size, np.nan), "nothing")
+    if column.holds_numbers and not hints.layout:
         return _of_numbers(column, hints.unit)
     whole, fraction, zoned, lacks = _dates(column, hints)
     how = {"": "dates and times", "year": "dates and times with no year", "date": "times of one day"}[lacks]
@@ -116,7 +120,7 @@ def with_time_of_day(day: Column, clock: Column) -> Column | None:
 def _of_numbers(column: Column, unit: str | None) -> Times:
     values = column.numbers()
     if np.isnan(values).all():
-        return Times(0, values, "nothing")
+        column.refuse(column.filled, "write a number")
     middle = float(np.nanmedian(values))
     sizes = ("seconds", "milliseconds", "microseconds", "nanoseconds")
     epoch = next((size for size in sizes if _EPOCH[0] < middle * SECONDS[size] < _EPOCH[1]), None)
@@ -162,10 +166,12 @@ def _dates(column: Column, hints: Hints) -> _Dates:
             return _of_timestamps(iso)
     text = pc.replace_substring_regex(column.text, r"^(\d{8})[ T_-](\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4")
     parts = pc.extract_regex(text, _STAMP)
-    day, year, half, zone = (pc.struct_field(parts, field) for field in ("day", "year", "half", "zone"))
+    before, after, half, zone = (
+        pc.struct_field(parts, field) for field in ("before", "after", "half", "zone")
+    )
     hour, minute, second = (numbers_of(parts, field) for field in ("hour", "minute", "second"))
     hour = np.where(matches(half, "."), hour % 12 + 12 * matches(half, "[Pp]"), hour)
-    midnight, lacks = _midnights(column, pc.binary_join_element_wise(day, year, ""), hints)
+    midnight, lacks = _midnights(column, pc.binary_join_element_wise(before, after, ""), hints)
     zoned = matches(zone, ".")
     usual = 2 * zoned.sum() > column.filled.sum()
     column.require(zoned == usual, "some times have a zone and some have none; give one to all, or to none")
@@ -204,7 +210,7 @@ def _in_layout(column: Column, layout: str) -> _Dates:
 
 def _midnights(column: Column, days: pa.ChunkedArray, hints: Hints) -> tuple[np.ndarray, str]:
     """The start of each cell's day, in the one layout that reads them all; and what that lacks."""
-    texts, codes = distinct(days)
+    texts, codes = distinct(pc.utf8_trim_whitespace(days))
     if not any(texts):
         return np.zeros(codes.size), "date"
     if not hints.layout:  # Drop weekdays, and cut months to three letters.
@@ -250,7 +256,7 @@ def _offsets(column: Column, zones: pa.ChunkedArray, alone: bool) -> np.ndarray:
     def hours(zone: str) -> float:
         if offset := re.search(r"([+-])(\d\d?):?(\d\d)?\b", zone):
             return (int(offset[2]) + int(offset[3] or 0) / 60) * (-1 if offset[1] == "-" else 1)
-        return _HOURS_EAST.get(zone, 0 if alone and len(set(names) - {""}) == 1 else np.nan)
+        return _HOURS_EAST.get(zone.upper(), 0 if alone and len(set(names) - {""}) == 1 else np.nan)
 
     names, codes = distinct(zones)
     offsets = 3600 * np.array([*map(hours, names)], float)[codes]

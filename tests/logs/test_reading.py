@@ -69,6 +69,9 @@ TIMES = {
             "%d/%b/%Y:%H:%M:%S.%f %z",
             "[%d/%b/%Y:%H:%M:%S.%f %z]",
             "%b %e %H:%M:%S.%f",
+            "%d %B %Y at %H:%M:%S.%f",
+            "%H:%M:%S.%f %d/%m/%Y",
+            "%a %b %d %Y %H:%M:%S.%f GMT%z (%Z)",
         )
     },
 }
@@ -249,6 +252,28 @@ def test_a_w3c_log(read, tmp_path):
     path.write_text(head + rows + head.replace("c-ip time-taken", "time-taken c-ip"))
     with pytest.raises(InputError, match=r"row 10 .* other columns"):
         read_log(path, {"in": "date+time"}, {})
+
+
+@pytest.mark.parametrize(
+    ("ending", "name"),
+    [
+        ('"-" "curl \\"8\\" [en]" {:.3f}', "request_time"),
+        ('"-" "-" "10.0.0.2, 10.0.0.3" rt={:.3f} urt="0.1, 0.2"', "rt"),
+        ("{:.0f}", "request_time_us"),
+    ],
+)
+def test_the_access_logs_of_web_servers(tmp_path, ending, name):
+    scale = 1e6 if name.endswith("us") else 1
+    lines = (
+        f'::1 - ann [{at:%d/%b/%Y:%T %z}] "GET /?a=1,2 HTTP/1.1" 200 512 {ending.format(scale * took)}\n'
+        for at, took in zip(DATES.dt.tz_convert("Europe/Berlin"), LENGTHS, strict=True)
+    )
+    (path := tmp_path / "access.log.1").write_text("".join(lines))
+    log = read_log(path, {"in": "time"}, {"work": name})
+    assert (log.times["in"].tolist(), log.rows.tolist()) == (np.floor(SECONDS).tolist(), [1, 2, 3, 4, 5])
+    assert log.durations["work"] == pytest.approx(LENGTHS)
+    with pytest.raises(InputError, match=f"use one of .*time.*{name}"):
+        read_log(path, {"in": "time"}, {"work": "took"})
 
 
 def test_of_two_events_only_one_may_have_durations():

@@ -8,6 +8,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit, logit
 from scipy.stats import poisson
 
 import mdp_sr
@@ -249,14 +250,30 @@ class Awkward(Model):
         yield Event("service", Duration(1 / speed, self.scv), when=s.n > 0, to={"n": s.n - 1})
 
 
+class Squashed(Model):
+    """Its rates have no formula."""
+
+    odds, mu = Parameter(), Parameter()
+    n = State(0, None)
+    thresholds = {"K": Threshold("reject", on="n")}
+
+    def events(self, s):
+        yield Event(
+            "arrival", expit(self.odds), choose=[Action("admit", to={"n": s.n + 1}), Action("reject")]
+        )
+        yield Event("service", np.array([self.mu * (n > 0) for n in s.n]), to={"n": s.n - 1})
+
+
 def test_estimates_come_from_the_description(rng):
     log = log_of(rng)[:3_000]
     result = replay(log, "5", Awkward, size=2)
     assert list(result.estimated) == ["gap", "mu", "scv"]
     assert result.parameters["gap"] == pytest.approx(log.time.diff().mean())
     assert result.parameters["mu"] == pytest.approx(1 / log.took.mean())
-    with pytest.raises(InputError, match=r"size cannot be estimated .*line \d+.*add size=VALUE"):
+    with pytest.raises(InputError, match="needs size, which these columns do not give"):
         replay(log, "5", Awkward)
+    found = replay(log.assign(took=rng.exponential(1, len(log))), "5", Squashed).parameters
+    assert found["odds"] == pytest.approx(logit(1 / log.time.diff().mean()))
     with pytest.raises(InputError, match=r"one clock that speeds up with n.*servers="):
         replay(log, "5", Awkward, size=2, c=3)
 

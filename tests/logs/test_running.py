@@ -25,7 +25,7 @@ from mdp_sr import (
     ThresholdPolicy,
     replay,
 )
-from mdp_sr.logs import chance
+from mdp_sr.logs import comparison
 
 pytestmark = pytest.mark.filterwarnings("ignore::mdp_sr.MdpSrWarning")
 ARRIVALS = {"arrival": "time"}
@@ -35,7 +35,7 @@ ARRIVALS = {"arrival": "time"}
 def few_runs_by_chance():
     """Only the run on the log counts here."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chance, "RUNS", 3)
+        patch.setattr(comparison, "RUNS", 3)
         yield
 
 
