@@ -85,7 +85,7 @@ def read_log(
         if np.count_nonzero(~np.isnan(lengths[event])) < FEWEST_ROWS or not np.nansum(lengths[event]):
             raise InputError(f"{name} of {first.source} is nearly all 0 or empty: name another column")
 
-    shortest = min(map(np.nanmean, lengths.values()), default=0)
+    shortest = min((float(np.nanmean(each)) for each in lengths.values()), default=0.0)
     ticks = {event: coarse_tick(stamp.seconds, shortest) for event, (stamp, _) in stamps.items()}
     order = _in_order_of(earliest)
     _warn_of_hole(earliest[order], first.rows[order], first.source)

@@ -128,10 +128,11 @@ class Runner:
             self._system.problem.start,
         )
         position, size = _start(course, script, start), self._post.size
-        time_in, missed, totals = np.zeros(size), np.zeros(len(self.clocks)), []
+        time_in, missed = np.zeros(size), np.zeros(len(self.clocks))
+        totals: list[list[tuple[float, float]]] = []
         with progress("Running the policy", blocks) as advance:
             for until in np.linspace(0, drive.span, blocks + 1)[1:]:
-                visits = kernel.Visits(*map(np.zeros, (size, size, course.rate.shape, course.pace.shape)))
+                visits = kernel.Visits(*map(np.zeros_like, (time_in, time_in, course.rate, course.pace)))
                 visits.entered[start] = not totals
                 while status := kernel.advance(course, script, position, visits, until, _STEPS_AT_ONCE, rng):
                     if status == kernel.AT_EDGE:

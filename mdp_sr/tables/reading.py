@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ MAX_SHEET_BYTES = 1_000_000_000
 _CHUNK_ROWS = 2_000
 _BLOCK_BYTES = 1 << 20
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 
 def label_of(source: Source) -> str:
