@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 
 _PICTURES = (".png", ".svg", ".pdf")
 _MOST_LINES = 40
-_AMONG_FORMS = (
-    "With general times, hidden variables or limits, E_r is against the best of the forms that were tried."
-)
+_FAIR_RIVAL = "E_r is against the best policy found that sees only what it may and keeps any limits."
 
 
 def forms(
@@ -41,14 +39,14 @@ def forms(
         return
     print(f"The least E_r of each form, in per cent, on {best.instances:,} instances:")
     rows = (
-        [round(p.least_er, 6), round(p.worst_er, 6), "?" * (not p.confirmed), p.declaration]
+        [round(p.least_er, 6), round(p.worst_er, 6), "" if p.confirmed else "?", p.declaration]
         for p in proposals
     )
     print_table(["mean", "max", "", "declaration"], rows)
     if not all(proposal.confirmed for proposal in proposals):
         print("? Not confirmed: some of these rules go past the truncation, and may cost more.")
     if best.restricted:
-        print(_AMONG_FORMS)
+        print(_FAIR_RIVAL)
     if best.good:
         print("The first is the simplest of the best. Paste it into the model, or let discover use it.")
     else:
@@ -62,7 +60,7 @@ def print_chosen_form(form: Mapping[str, Any]) -> None:
     least = round(form["least_er"], 6)
     print(f"Its least E_r is {least:.3g}%{doubt}, on {form['instances']} instances.{verdict}")
     if form["restricted"]:
-        print(_AMONG_FORMS)
+        print(_FAIR_RIVAL)
 
 
 def action_records(table: "pd.DataFrame") -> list[dict[str, Any]]:

@@ -65,7 +65,7 @@ def models(
 
 
 def _shown(details: dict[str, Any], kind: str) -> list[str]:
-    return [key + "[]" * (key in details["each"]) for key in details[kind]]
+    return [f"{key}[]" if key in details["each"] else key for key in details[kind]]
 
 
 def solve(

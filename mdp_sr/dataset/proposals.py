@@ -36,7 +36,7 @@ class Proposal:
     """False if some rule went past the truncation. Its true cost is then likely to be higher."""
     instances: int
     restricted: bool = field(repr=False)
-    """Whether E_r is against the best of the forms proposed, as the optimum is no fair rival."""
+    """Whether E_r is against the best table over the visible variables, as the optimum is no fair rival."""
     pieces: dict[str, Piece] = field(repr=False)
     model: type[Model] = field(repr=False)
     """The model with this declaration."""

@@ -171,7 +171,7 @@ def _curves(search: LevelSearch, verdict: Verdict, per_cent: float, priced: bool
         return search.exact(point + step.astype(np.int64), widest=True)
 
     for key, shift in search.shifts.items():
-        form, (rows, shares) = verdict.finest.system.forms[key], search.visited(key, verdict)
+        form, (rows, shares) = verdict.finest.system.level_forms[key], search.visited(key, verdict)
         level, steps = search.levels_at(point)[key][rows], search.steps(key, rows)
         strides = [beside - level for beside in form.neighbours(level)]
         with np.errstate(invalid="ignore"):  # An unstable rule's cost is infinite.

@@ -61,6 +61,11 @@ class Controls(System):
     def grids(self) -> dict[str, dict[str, np.ndarray]]:
         return {key: self.forms[key].grid for key in self.instance.thresholds}
 
+    @property
+    def level_forms(self) -> dict[str, LevelForm]:
+        """Those of a model that has no index."""
+        return cast(dict[str, LevelForm], self.forms)
+
     def decisions(self, levels: Levels, otherwise: np.ndarray | None = None) -> np.ndarray:
         """Where no formula applies, those of the table `otherwise`: by default the first action allowed."""
         chosen = (self._idle if otherwise is None else otherwise).copy()
@@ -79,7 +84,7 @@ class Controls(System):
         possible = np.zeros(self.problem.tables.target.shape, bool)
         np.put_along_axis(possible, self._idle, True, axis=0)
         for form in self._deciding:
-            cast(LevelForm, form).allow(possible, low, high)
+            self.level_forms[form.key].allow(possible, low, high)
         return possible
 
     def carried(self, levels: Levels, source: Space) -> np.ndarray:

@@ -7,7 +7,7 @@ option that some of those levels would take there, and keeps the limits.
 import heapq
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +15,9 @@ import numpy as np
 from mdp_sr.forms.controls import Controls
 from mdp_sr.forms.costing import Coster, Verdict
 from mdp_sr.forms.descent import Descent, Trial
-from mdp_sr.forms.form import Levels
+from mdp_sr.forms.form import LevelForm, Levels
 from mdp_sr.solver.bound import Bound, Programme
+from mdp_sr.solver.pulse import working
 from mdp_sr.solver.space import Box, Space, space_of, state_count, widened
 from mdp_sr.solver.widening import Reaches, box_with_break_points
 
@@ -56,7 +57,7 @@ class LevelSearch:
 
     def __init__(self, cost: Coster, levels: Levels, space: Space) -> None:
         self.cost, self.space = cost, space
-        self.gap, self._work = math.inf, 0.0
+        self.gap, self.work = math.inf, 0.0
         self._start_from(levels)
 
     def _start_from(self, levels: Levels) -> None:
@@ -64,7 +65,7 @@ class LevelSearch:
         owners = np.repeat(list(levels), sizes)
         self.shifts = {key: (owners == key).astype(np.int64) for key in levels}
         self._exact: dict[bytes, Trial] = {}
-        forms = self.cost.systems[0].forms
+        forms = self.cost.systems[0].level_forms
         self.ends = np.array([forms[key].ends for key in levels], float).repeat(sizes, axis=0).T
         start = self._within_ends(np.rint(np.concatenate([*levels.values()])))
         self.verdict = self.cost.of_levels(self.levels_at(start), self.space, confirm=False)
@@ -79,11 +80,12 @@ class LevelSearch:
         return {key: point[shift > 0] * 1.0 for key, shift in self.shifts.items()}
 
     def run(self, most_work: float = FULL_WORK) -> "LevelSearch":
-        self._most_work = most_work
-        self._descend()
-        while self._covers_more():
+        self.most_work = most_work
+        with working("Finding the best rule"):
             self._descend()
-        self._branch()
+            while self._covers_more():
+                self._descend()
+            self._branch()
         for shift in self.shifts.values():
             if shift.sum() == 1 and not self.descent.best.violation:
                 self.descent.tighten(shift)
@@ -98,7 +100,7 @@ class LevelSearch:
         """The best rule on a wider box. If it does worse there, a level past its own box meant "never"."""
         verdict, levels = self.cost.of_levels(self.levels, self.space), self.levels
         if self.descent.best.beats(self._trial(verdict)._replace(noise=10 * _CLOSED * verdict.gross_cost)):
-            for key, form in self.verdict.finest.system.forms.items():
+            for key, form in self.verdict.finest.system.level_forms.items():
                 (low, high), (first, last) = form.ends, form.levels_on_box[[0, -1]]
                 ends = np.select([levels[key] <= first, levels[key] >= last], [low, high], levels[key])
                 levels[key] = form.on_offer(ends.clip(-_NEVER, _NEVER))
@@ -109,9 +111,8 @@ class LevelSearch:
     def exact(self, point: np.ndarray, *, widest: bool = False) -> Trial:
         """With `widest`, the box that it takes is kept for the next trials, though the point is no better."""
         if (point := self._within_ends(point)).tobytes() not in self._exact:
-            self._take(
-                point, verdict := self.cost.of_levels(self.levels_at(point), self.space, confirm=False)
-            )
+            verdict = self.cost.of_levels(self.levels_at(point), self.space, confirm=False)
+            self._take(point, verdict)
             if widest:
                 self.cost.keep_boxes(verdict)
         return self._exact[point.tobytes()]
@@ -136,14 +137,13 @@ class LevelSearch:
         return self._exact.setdefault(point.tobytes(), self._trial(verdict))
 
     def _trial(self, verdict: Verdict) -> Trial:
-        self._work += sum(work_of(part.system) for part in verdict.costings)
+        self.work += sum(work_of(part.system) for part in verdict.costings)
         return Trial(verdict.cost, verdict.misses, _NOISE * verdict.gross_cost)
 
     def _descend(self) -> None:
         descent, few = self.descent, self.descent.point.size <= FEW
-        shifts = [
-            stride * shift for stride in ((1,) if few else (1, 4, 16)) for shift in self.shifts.values()
-        ]
+        strides = (1,) if few else (1, 4, 16)
+        shifts = [stride * shift for stride in strides for shift in self.shifts.values()]
 
         def single_steps() -> np.ndarray:
             return np.vstack([self.steps(key, self.visited(key, self.verdict)[0]) for key in self.shifts])
@@ -151,11 +151,9 @@ class LevelSearch:
         if not few:
             descent.repair(np.vstack([single_steps(), *self.shifts.values()]))
         descent.shift(shifts)
-        while (
-            descent.point.size > 1
-            and (few or self._work < self._most_work)
-            and descent.reshape(single_steps())
-        ):
+        while descent.point.size > 1 and (few or self.work < self.most_work):
+            if not descent.reshape(single_steps()):
+                break
             descent.shift(shifts)
 
     def descend_from(self, point: np.ndarray) -> None:
@@ -176,16 +174,15 @@ class LevelSearch:
         return True
 
     def _move_to_offers(self) -> None:
-        forms, levels = self.verdict.finest.system.forms, self.levels
+        forms, levels = self.verdict.finest.system.level_forms, self.levels
         self.descent.point = np.concatenate([forms[k].on_offer(levels[k]) for k in levels]).astype(np.int64)
 
     def visited(self, key: str, verdict: Verdict) -> tuple[np.ndarray, np.ndarray]:
         """The likeliest rows of a curve, or all that a short one can come to, and their shares of time."""
         outcome = verdict.finest.outcome
         shares = self.cost.by_row(verdict, self.space, key, outcome.probability)
-        weights = shares + self.cost.by_row(
-            verdict, self.space, key, outcome.passing + 1e-30 * outcome.reached
-        )
+        on_the_way = outcome.passing + 1e-30 * outcome.reached
+        weights = shares + self.cost.by_row(verdict, self.space, key, on_the_way)
         count = np.count_nonzero(weights > (_VISITED if weights.size > _MOST_POINTS else 0))
         rows = np.sort(np.argsort(-weights, kind="stable")[: np.clip(count, 1, _MOST_POINTS)])
         return rows, shares[rows]
@@ -197,14 +194,15 @@ class LevelSearch:
     def _branch(self) -> None:
         """Best bound first. While no rule keeps the limits, the bounds only ask whether one can."""
         self._move_to_offers()
-        tree, order, self._work, unsettled = _Tree(self), itertools.count(0, -1), 0.0, math.inf
+        tree, order, self.work, unsettled = _Tree(self), itertools.count(0, -1), 0.0, math.inf
         seeking = self.descent.best.violation > 0
-        brief = not seeking and self.descent.point.size > FEW
+        if not self.verdict.converged:  # Most likely no rule is stable, which no bound can show.
+            most = 5 * BRIEF_WORK
+        else:
+            most = math.inf if seeking or self.descent.point.size <= FEW else BRIEF_WORK
         nodes = [_Node(-math.inf, next(order), *ends, self.descent.point, tree.box) for ends in tree.roots()]
         heapq.heapify(nodes)
-        while nodes and nodes[0].bound < tree.closing:
-            if self._work >= min(self._most_work, BRIEF_WORK if brief else math.inf):
-                break
+        while nodes and nodes[0].bound < tree.closing and self.work < min(most, self.most_work):
             if (children := tree.children(node := heapq.heappop(nodes))) is None:
                 unsettled = min(unsettled, node.bound)
             for child in children or ():
@@ -225,7 +223,7 @@ class _Tree:
         system = verdict.finest.system if verdict.converged else search.cost.systems[-1]
         self._bounds, self._relaxed = verdict.finest_bounds, dict[Box, tuple[Controls, Programme]]()
         self.box = box_with_break_points(system)
-        self._forms = system.forms
+        self._forms = system.level_forms
         if self.box == system.space.box:
             self._relaxed[self.box] = system, Programme(system, self._bounds)
 
@@ -269,10 +267,15 @@ class _Tree:
         point, split = self._rounded(system, node, bound, allowed)
         node = node._replace(bound=max(bound.cost, node.bound), near=point)
         if split:
-            if point.size > FEW and bound.cost > -math.inf and not crowded:
+            if (
+                point.size > FEW
+                and math.isfinite(bound.cost)
+                and not crowded
+                and search.work < BRIEF_WORK / 2
+            ):
                 search.descend_from(point)
             search.descent.at(point)
-            parts = self._split(system.forms, node.low, node.high, *split)
+            parts = self._split(system.level_forms, node.low, node.high, *split)
             return [node._replace(low=low, high=high) for low, high in parts]
         search.exact(point)
         if not crowded or (node.low == node.high).all():
@@ -292,7 +295,7 @@ class _Tree:
         )
         allowed, before = system.options_between(low, high), programme.solves
         bound = programme.bound(system.decisions(guess), self.ceiling, allowed)
-        search._work += (programme.solves - before) * work_of(system)
+        search.work += (programme.solves - before) * work_of(system)
         mass, space = bound.optimum.outcome.probability + bound.optimum.outcome.passing, system.space
         least = _CROWDED * min([1, *(abs(each) for each in self._bounds if each)])
         crowded = (side for side in space.truncated if space.eighths(mass, side)[0].sum() > least)
@@ -305,7 +308,7 @@ class _Tree:
     def _wider(self, box: Box, reaches: Reaches) -> Box:
         search, system, wider = self._search, self._relaxed[box][0], widened(box, reaches)
         # The options may grow with the box, and a bound takes many solves.
-        affordable = 20 * work_of(system) < search._most_work - search._work
+        affordable = 20 * work_of(system) < search.most_work - search.work
         return wider if affordable and state_count(wider) <= search.cost.most_states else ()
 
     def _rounded(
@@ -323,7 +326,7 @@ class _Tree:
             time[chosen[decision], system.space.index] += is_open * decided
         point, split, most = node.near.clip(node.low, node.high), None, -1.0
         for key, shift in self._search.shifts.items():
-            form, own = system.forms[key], np.flatnonzero(shift)
+            form, own = system.level_forms[key], np.flatnonzero(shift)
             levels = form.levels_on_box
             table = 1e-20 * np.abs(levels - point[own, None])
             np.add.at(table, form.rows_in(self._search.space), form.departures(time))
@@ -338,7 +341,7 @@ class _Tree:
         return point.astype(np.int64), split
 
     def _split(
-        self, forms: dict, low: np.ndarray, high: np.ndarray, place: int, level: float
+        self, forms: Mapping[str, LevelForm], low: np.ndarray, high: np.ndarray, place: int, level: float
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The ranges with one level below a value, above it, and at it."""
         key = next(key for key, shift in self._search.shifts.items() if shift[place])

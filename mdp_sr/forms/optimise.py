@@ -34,8 +34,9 @@ def solve(instance: Model, *, method: str = "pi") -> Solution:
 
     `method` is "pi" (policy iteration), "vi" (relative value iteration) or "hiive". An unbounded
     variable is truncated, and widened until the cost and the thresholds settle. If they do not, or if
-    the policy is not of the declared form, a warning says so. With a Duration, a hidden variable or a limit,
-    the result is the best rule of the declared form, and a limit that none keeps is an InputError.
+    the policy is not of the declared form, a warning says so, and the thresholds are the best of their form.
+    With a Duration, a hidden variable or a limit, the result is that best rule, and a limit that none keeps
+    is an InputError.
     A model that declares no form, or an index, gets a table of `actions` in place of thresholds.
     """
     if not isinstance(instance, Model):

@@ -52,7 +52,8 @@ class Solution:
 
     `cost` is the long-run average, or the total from the start state. Rewards count as negative costs.
     It is exact for the policy found, which costs at most `error_bound` more than the best one on the same
-    box. Unless `converged`, trust none of it: `error_bound` is infinite, and `notes` says why.
+    box, or if `restricted` than the best rule of its form. Unless `converged`, trust none of it:
+    `error_bound` is infinite, and `notes` says why.
     """
 
     cost: float
@@ -63,7 +64,7 @@ class Solution:
     exceptions: list[str]
     """The likeliest states in which the optimal action is not that of the declared thresholds."""
     threshold_cost: float
-    """The cost of the nearest threshold policy: `cost`, unless there are exceptions."""
+    """The cost of the rule with these thresholds: `cost`, unless there are exceptions."""
     notes: list[str]
     gross_cost: float = field(repr=False)
     """What `cost` would be if no reward offset any cost."""

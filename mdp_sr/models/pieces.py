@@ -112,5 +112,5 @@ def _call(model: type[Model], piece: Piece, pieces: tuple[Piece, ...]) -> tuple[
 
 def _literal(value: Any) -> str:
     if isinstance(value, tuple):
-        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
+        return f"({', '.join(map(_literal, value))}{',' if len(value) == 1 else ''})"
     return "None" if value is None else json.dumps(value, ensure_ascii=False)

@@ -179,7 +179,7 @@ def _excess(system: System, limit: Limit, bound: float) -> Tables | None:
     happens = (tables.members[:, None] == np.arange(len(problem.events))[:, None]).any(axis=2)
     counted = happens & np.isin(problem.events, list(events))
     weights = (counted @ tables.rate if events else np.ones(tables.total.shape)) * _under_way(system)
-    lump, unseen = np.zeros_like(tables.lump), np.zeros_like(weights)
+    lump = np.zeros_like(tables.lump)
     for decision in {decision for decision, _ in changes} - {0}:
         options, rate = problem.options_of(decision), tables.rate[decision - 1]
         names = (problem.names[option] for option in options)
@@ -187,13 +187,10 @@ def _excess(system: System, limit: Limit, bound: float) -> Tables | None:
         during = weights[happens[:, decision - 1]]
         lump[options] = np.minimum(extra * during.min(axis=0), extra * during.max(axis=0))
         lump[options] /= np.where(rate > 0, rate, np.inf)
-        # Where the event cannot happen, its choice still counts as taken, and costs nothing.
-        least = np.where(tables.target[options] >= 0, extra, np.inf).min(axis=0)
-        unseen += np.where(happens[:, decision - 1, None] & (rate > 0), 0, least)
     running = np.empty_like(tables.running)
     for action, (group, name) in enumerate(zip(tables.group, problem.names, strict=False)):
         own = measure(name) if name in asked else plain
-        running[action] = (weights[group] * (own + unseen[group]))[tables.target[action]]
+        running[action] = (weights[group] * own)[tables.target[action]]
     return tables._replace(running=running, lump=lump)
 
 

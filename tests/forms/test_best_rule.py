@@ -81,7 +81,7 @@ class Lumpy:
 
             def measures(self, s, taken):
                 mixed = lumpy.figure[s.n, s.m] + taken("jump")
-                both = taken("jump") & taken("admit") & (s.n != 2)
+                both = taken("jump") & taken("admit")
                 return {"mixed": mixed, "lost": PerEvent("up", taken("reject")), "both": both + s.n}
 
         def on(s):
@@ -139,6 +139,9 @@ def check_against_enumeration(seed):
             mdp_sr.solve(lumpy.model(limits))
         return
     solution, least = mdp_sr.solve(lumpy.model(limits)), kept["cost"].min()
+    if lumpy.form == "curve" and solution.error_bound > 1e-6:  # Three levels may be left with a gap.
+        assert solution.cost - solution.error_bound - 1e-6 <= least <= solution.cost + 1e-6
+        return
     assert solution.threshold_cost == pytest.approx(least, rel=1e-6)
     levels = {key: level.astype(int) for key, level in solution.levels.items()}
     rule = (

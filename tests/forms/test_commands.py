@@ -113,3 +113,19 @@ def test_a_policy_keeps_its_limits_on_a_model_with_no_form(run):
     bare = type("Bare", (mdp_sr.load_model("write-behind"),), {"thresholds": {}})
     declared = mdp_sr.load_policy("p.json", model=bare).load_model().thresholds["flush"]
     assert (declared.on, declared.over, declared.limits) == ("y", ("x",), ("1", "B"))
+
+
+def test_solve_prints_each_level_of_a_curve_beside_its_state(run, tmp_path):
+    """A job is worth 2.5*k and costs 1 for each place up to its own. At k=3 the door cannot be shut."""
+    (tmp_path / "door.py").write_text(
+        "from mdp_sr import *\n"
+        "class Door(Model):\n"
+        "    n, k = State(0, 9), State(1, 3)\n"
+        "    thresholds = {'K': Threshold('shut', on='n')}\n"
+        "    def events(self, s):\n"
+        "        enter = Action('enter', cost=s.n + 1 - 2.5 * s.k)\n"
+        "        yield Event('job', 1, choose=[enter, Action('shut', allowed=s.k < 3)])\n"
+        "        yield Event('next', 1, to={'n': (s.n + 1) % 10, 'k': (s.k - (s.n < 9)) % 3 + 1})\n"
+    )
+    out = run(f"solve {tmp_path / 'door.py'}:Door")[1]
+    assert "K(k) = 2 at k=1, 4 at k=2, - at k=3" in out and "A dash: the action is not taken" in out

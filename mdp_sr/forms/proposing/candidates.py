@@ -94,7 +94,7 @@ class Candidates:
             for name in others:
                 slices = self._slices(name, values[name])
                 few = _has_few_values(variables[name])
-                alone = slices if few else [variables[name].low] * (variables[name].low in slices)
+                alone = [value for value in slices if few or value == variables[name].low]
                 for over in _subsets([other for other in others if other != name]):
                     for value, direction in itertools.product(alone, _DIRECTIONS):
                         yield (piece(direction, over, {name: value}),)
@@ -139,8 +139,11 @@ def named(model: type[Model], pieces: Pieces) -> dict[str, Piece]:
         alike = [other for other in pieces if bool(other.on) == bool(piece.on)]
         same = [other for other in alike if other.action == piece.action]
         slices = [value for name, value in piece.at if any((name, value) not in other.at for other in same)]
-        words: list[int | str] = ["T" if piece.on else "A", *[piece.action] * (len(same) < len(alike))]
-        words += slices or [piece.direction] * (len(same) > 1)
+        words: list[int | str] = ["T" if piece.on else "A"]
+        if len(same) < len(alike):
+            words.append(piece.action)
+        if len(same) > 1:
+            words += slices or [piece.direction]
         key = re.sub(r"\W+", "_", "_".join(map(str, words)), flags=re.ASCII)
         key = next(k for n in itertools.count() if (k := f"{key}{n or ''}").casefold() not in taken)
         form[key] = piece

@@ -51,7 +51,7 @@ def ranked_forms(instances: Sequence[Model], jobs: int | None) -> tuple[list[Jud
     restricted = any(map(is_restricted, instances))
     entries, notes = shortlist(model, _probes(found), _MOST_RESTRICTED if restricted else _MOST_FORMS)
     forms = [named(model, entry.pieces) for entry in entries]
-    work = functools.partial(_against_each_other if restricted else _against_optimum, forms)
+    work = functools.partial(_against_best_table if restricted else _against_optimum, forms)
     judged = map_instances("Judging the forms", work, found, jobs)
     failures += [result.cause for result in judged if isinstance(result, Failure)]
     if len(failures) == len(instances):
@@ -94,7 +94,7 @@ def _against_optimum(forms: list[dict[str, Piece]], found: Solved) -> list[tuple
     return [*map(Probe.of(found).least, forms)]
 
 
-def _against_each_other(forms: list[dict[str, Piece]], found: Solved) -> list[tuple[float, bool]] | Failure:
+def _against_best_table(forms: list[dict[str, Piece]], found: Solved) -> list[tuple[float, bool]] | Failure:
     try:
         solutions = _best_rules(found.instance, forms, policy_iteration, MOST_STATES)
     except InputError as error:

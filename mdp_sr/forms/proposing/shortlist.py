@@ -153,7 +153,8 @@ def _first(entries: Sequence[Entry], kind: Callable[[Pieces], object], count: in
     kept = []
     for entry in entries:
         seen[key := kind(entry.pieces)] += 1
-        kept += [entry] * (seen[key] <= count)
+        if seen[key] <= count:
+            kept.append(entry)
     return kept
 
 
