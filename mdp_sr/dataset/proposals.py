@@ -10,7 +10,7 @@ import numpy as np
 from mdp_sr.dataset.design_reader import DesignSource, load_design
 from mdp_sr.dataset.splits import split_instances
 from mdp_sr.forms.best_rule import is_restricted
-from mdp_sr.forms.proposing.ranking import ranked_forms
+from mdp_sr.forms.proposing.judging import ranked_forms
 from mdp_sr.forms.proposing.shortlist import GOOD
 from mdp_sr.models import Model, load_model
 from mdp_sr.models.pieces import Piece, declaration_text, with_form

@@ -14,7 +14,7 @@ from mdp_sr.evaluation.marks import Marks
 from mdp_sr.evaluation.solved import SolvedInstances, expanded
 from mdp_sr.forms import Solution
 from mdp_sr.forms.best_rule import all_seeing_cost, best_fixed_levels
-from mdp_sr.forms.costing import Coster
+from mdp_sr.forms.costing import PolicyEvaluator
 from mdp_sr.models import Model, Rule, model_of, outputs_of
 from mdp_sr.policy.policy import Policy
 from mdp_sr.policy.signature import Signature
@@ -112,10 +112,10 @@ def _typical_levels(solved: SolvedInstances) -> dict[str, Rule]:
 
 def _baseline_costs(pair: tuple[Model, Solution]) -> dict[str, np.ndarray]:
     instance, solution = pair
-    coster, costs = Coster(instance, solution.box), {}
+    evaluator, costs = PolicyEvaluator(instance, solution.box), {}
     for label, declared in instance.baselines.items():
         try:
-            costs[label] = np.array(_best_cost(coster, declared))
+            costs[label] = np.array(_best_cost(evaluator, declared))
         except InputError as error:
             costs[label] = np.array(str(error))
     if _gets_best_fixed(model_of(instance)):
@@ -147,16 +147,16 @@ def warn_of_stop(label: str, where: str) -> None:
     warnings.warn(f"{message}: a shorter list is tried in full", MdpSrWarning, stacklevel=4)
 
 
-def _best_cost(coster: Coster, declared: Any) -> tuple[float, float, int]:
+def _best_cost(evaluator: PolicyEvaluator, declared: Any) -> tuple[float, float, int]:
     """The cost and the miss of the cheapest of the rules that come nearest to keeping the limits.
 
     With how many were tried, if that is not all of them, and otherwise 0.
     """
-    signature = _signature(model_of(coster.instance))
-    rules, endless = listed_rules(coster.instance, declared)
+    signature = _signature(model_of(evaluator.instance))
+    rules, endless = listed_rules(evaluator.instance, declared)
     best, result, last_gain = (math.inf, math.inf), (math.inf, math.inf), 0
     for count, rule in enumerate(rules, 1):
-        verdict = coster.of(expanded(signature, rule), "nearest", confirm=False)
+        verdict = evaluator.of(expanded(signature, rule), "nearest", confirm=False)
         violation, cost = float(verdict.misses.max(initial=0)), verdict.cost
         if (violation, cost + 1e-12 * abs(cost)) < best:
             last_gain = count

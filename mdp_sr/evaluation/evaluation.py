@@ -18,7 +18,7 @@ from mdp_sr.evaluation.results import Evaluation
 from mdp_sr.evaluation.solved import SolvedInstances, expanded
 from mdp_sr.evaluation.threshold_errors import ThresholdErrors
 from mdp_sr.forms import Solution
-from mdp_sr.forms.costing import Coster, Verdict
+from mdp_sr.forms.costing import PolicyCost, PolicyEvaluator
 from mdp_sr.forms.form import VISITED, to_level
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
@@ -196,22 +196,24 @@ def _cost_instance(
     result |= {"closed_classes": 1, "rivals": []}
     if is_optimal and not rivals:
         return result
-    coster = Coster(instance, solution.box)
+    evaluator = PolicyEvaluator(instance, solution.box)
     if not is_optimal:
-        verdict = coster.of(formulas, rounding)
+        verdict = evaluator.of(formulas, rounding)
         result |= {key: getattr(verdict, key) for key in ("cost", "miss", "converged", "measures")}
         result["closed_classes"] = verdict.finest.outcome.closed_classes
         if seed is not None:
             rng = np.random.default_rng([seed, position])
-            result["simulation"] = _simulate(coster, verdict, solution, rng)
-    result["rivals"] = [_rival_cost(coster, label, rule, rounding) for label, rule in rivals.items()]
+            result["simulation"] = _simulate(evaluator, verdict, solution, rng)
+    result["rivals"] = [_rival_cost(evaluator, label, rule, rounding) for label, rule in rivals.items()]
     return result
 
 
-def _rival_cost(coster: Coster, label: str, formulas: _Formulas, rounding: str) -> tuple[float, float]:
+def _rival_cost(
+    evaluator: PolicyEvaluator, label: str, formulas: _Formulas, rounding: str
+) -> tuple[float, float]:
     """The cost and the miss. Only the user's own rule is theirs to mend, so another that fails gives NaN."""
     try:
-        verdict = coster.of(formulas, rounding, confirm=label == YOUR_RULE)
+        verdict = evaluator.of(formulas, rounding, confirm=label == YOUR_RULE)
     except InputError:
         if label == YOUR_RULE:
             raise
@@ -220,14 +222,14 @@ def _rival_cost(coster: Coster, label: str, formulas: _Formulas, rounding: str) 
 
 
 def _simulate(
-    coster: Coster, verdict: Verdict, solution: Solution, rng: np.random.Generator
+    evaluator: PolicyEvaluator, verdict: PolicyCost, solution: Solution, rng: np.random.Generator
 ) -> dict[str, float]:
     columns = [name + end for name in ("cost", "optimal_cost", "er") for end in ("", "_low", "_high")]
     if math.isinf(verdict.cost):
         return dict.fromkeys(columns, math.nan)
     system, source = verdict.finest.system, space_of(solution.box)
     if solution.restricted:
-        best = system.decisions(coster.spread(solution.levels, source, system))
+        best = system.decisions(evaluator.spread(solution.levels, source, system))
     else:
         best = policy_iteration(system.problem, system.carried(solution.levels, source)).chosen
     estimates = simulate_pair(system.problem, verdict.finest.chosen, best, rng)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mdp_sr.evaluation.marks import Marks
 from mdp_sr.evaluation.solved import SolvedInstances, expanded
-from mdp_sr.forms.costing import Coster
+from mdp_sr.forms.costing import PolicyEvaluator
 from mdp_sr.forms.form import to_level
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule, model_of, outputs_of
@@ -117,15 +117,15 @@ def _costs(
 ) -> list[tuple[int, _Result, bool]]:
     """(rule, result, whether it holds for all rules with these levels), for groups that agree on the box."""
     instance, box, groups = task
-    coster, results = Coster(instance, box), []
+    evaluator, results = PolicyEvaluator(instance, box), []
     has_curve = any(outputs_of(model_of(instance)).values())
     for group in groups:
         result, reusable = (np.nan, np.nan), False
         for number in group:
             if not reusable:
                 try:
-                    verdict = coster.of(rules[number], rounding, confirm=False)
-                    same_box = [costing.system for costing in verdict.costings] == coster.systems
+                    verdict = evaluator.of(rules[number], rounding, confirm=False)
+                    same_box = [costing.system for costing in verdict.costings] == evaluator.systems
                     result, reusable = (verdict.cost, verdict.miss), same_box or not has_curve
                 except InputError:  # One rule that cannot be costed must not hide the others.
                     result = np.nan, np.nan

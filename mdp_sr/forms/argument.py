@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, LevelForm, Levels, Reading
+from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, LevelForm, Levels, OptimalCurve
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.models.model import owner_of
 from mdp_sr.runtime import InputError
@@ -99,10 +99,10 @@ class ArgumentForm(_Arguments):
 
     def allow(self, possible: np.ndarray, low: Levels, high: Levels) -> None:
         one, other = (self.owner.acts(end[self.owner.key]) for end in (low, high))
-        taken, left = (possible[part].any(axis=0)[self.cells] for part in (self.ranked, self.owner.rest))
+        taken, left = (possible[part][:, self.cells].any(axis=0) for part in (self.ranked, self.owner.rest))
         self._allow(possible, low[self.key], high[self.key], one | other | taken, (one & other) | ~left)
 
-    def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
+    def read(self, optimum: Optimum, others: Mapping[str, OptimalCurve]) -> OptimalCurve:
         """The best argument in the first state where the action is taken."""
         owner, rows = others[self.owner.key], np.arange(len(self.cells))
         column = np.minimum(self.owner.column_of(owner.onset).astype(int), self.owner.axis.size - 1)
@@ -132,7 +132,7 @@ class LoneArgumentForm(_Arguments):
     def allow(self, possible: np.ndarray, low: Levels, high: Levels) -> None:
         self._allow(possible, low[self.key], high[self.key], True, True)
 
-    def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
+    def read(self, optimum: Optimum, others: Mapping[str, OptimalCurve]) -> OptimalCurve:
         """In each row, the argument with the least regret over the states that the optimal policy visits."""
         problem, values, states = self.problem, optimum.values, self.space.index
         otherwise = problem.plain_policy(frozenset([problem.names[self.options[0]]]))[self.decision]
@@ -144,4 +144,4 @@ class LoneArgumentForm(_Arguments):
         level, kind, target = self._best((regrets * (shares + (share == 0)[:, None])).sum(axis=2))
         found = allowed.any(axis=0)[self.cells].any(axis=1) | (share.size == 1)
         kind = np.where(found, kind, FORCED)
-        return Reading(level, kind, target, found, share / share.sum(), level, np.zeros(share.size, int))
+        return OptimalCurve(level, kind, target, found, share / share.sum(), level, np.zeros(share.size, int))

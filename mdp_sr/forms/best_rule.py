@@ -10,12 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdp_sr.forms.answer import Answer
 from mdp_sr.forms.controls import Controls
-from mdp_sr.forms.costing import MOST_DOUBT, Coster, Verdict, charge, extrapolated
+from mdp_sr.forms.costing import MOST_DOUBT, PolicyCost, PolicyEvaluator, charge, extrapolated
 from mdp_sr.forms.descent import Trial
 from mdp_sr.forms.form import EXACT, FORCED, KINDS, LOWER, OFFSETS, UPPER, rising
 from mdp_sr.forms.level_search import BRIEF_WORK, FEW, FULL_WORK, LevelSearch, work_of
+from mdp_sr.forms.optimal_levels import OptimalLevels
 from mdp_sr.forms.solution import Curve, Solution
 from mdp_sr.models import Argument, Model, Threshold
 from mdp_sr.models.model import with_curve_variables
@@ -40,79 +40,81 @@ def best_rule(
     instance: Model, method: Method, most_states: float, priced: bool = False, most_work: float = FULL_WORK
 ) -> Solution:
     search = _started(instance, method, min(most_states, MAX_STATES)).run(most_work)
-    verdict, levels = search.confirmed(), search.levels
-    if verdict.converged and verdict.miss > 0:
-        raise InputError(_out_of_reach(search, verdict))
+    costed, levels = search.confirmed(), search.levels
+    if costed.converged and costed.miss > 0:
+        raise InputError(_out_of_reach(search, costed))
     notes = []
-    if not verdict.converged:
-        box_reached = box_text(verdict.finest.system.space.box)
+    if not costed.converged:
+        box_reached = box_text(costed.finest.system.space.box)
         notes.append(
             f"the cost of the best rule found had not settled at {box_reached}, so the result is not exact; "
             "the system may be unstable, or need more states than fit: check its load"
         )
-    elif verdict.doubt > MOST_DOUBT:
-        notes.append(f"a nearly fixed time is extrapolated, and may be off by {100 * verdict.doubt:.2g}%")
+    elif costed.doubt > MOST_DOUBT:
+        notes.append(f"a nearly fixed time is extrapolated, and may be off by {100 * costed.doubt:.2g}%")
     solution = Solution(
-        cost=verdict.cost,
-        converged=verdict.converged,
-        error_bound=verdict.doubt * verdict.gross_cost + search.gap if verdict.converged else math.inf,
+        cost=costed.cost,
+        converged=costed.converged,
+        error_bound=costed.doubt * costed.gross_cost + search.gap if costed.converged else math.inf,
         iterations=len(search.descent.known),
-        measures=verdict.measures,
+        measures=costed.measures,
         exceptions=[],
-        threshold_cost=verdict.cost,
-        notes=notes + _unproven(search) if verdict.converged else notes,
-        gross_cost=verdict.gross_cost,
-        box=search.space.box if any(part.over for part in instance.thresholds.values()) else search.cost.box,
+        threshold_cost=costed.cost,
+        notes=notes + _unproven(search) if costed.converged else notes,
+        gross_cost=costed.gross_cost,
+        box=search.space.box
+        if any(part.over for part in instance.thresholds.values())
+        else search.evaluator.box,
         levels=levels,
         curves={},
-        states=verdict.finest.system.space.size,
+        states=costed.finest.system.space.size,
         restricted=True,
     )
-    return replace(solution, curves=_curves(search, verdict, solution.per_cent, priced))
+    return replace(solution, curves=_curves(search, costed, solution.per_cent, priced))
 
 
 def _started(instance: Model, method: Method, most_states: float) -> LevelSearch:
     """From the optimum with exponential times. Under limits it is a rough one, as it may be unstable."""
-    solve_on, box = functools.partial(Answer, instance, method), Box()
+    solve_on, box = functools.partial(OptimalLevels, instance, method), Box()
     if instance.subject_to and state_count(first_box(instance)) <= most_states:
         check_units(instance)
         start = solve_on(first_box(instance), None)
         if sum(level.size for level in start.levels.values()) > FEW:  # So many cannot walk to the limit.
-            start.readings = start.system.read(Relaxed(start.system, start.optimum.chosen).optimum)
+            start.optimal = start.system.read(Relaxed(start.system, start.optimum.chosen).optimum)
     else:
         confirmed, wide = settled_optimum(instance, solve_on, most_states)
         start, box = confirmed or wide, confirmed.system.space.box if confirmed else ()
-    cost, levels = Coster(instance, box, most_states), {}
-    for key, reading in start.readings.items():
-        form = cost.systems[0].forms[key]
-        level = reading.level if box else np.where(reading.beyond, form.first_guess(), reading.level)
+    evaluator, levels = PolicyEvaluator(instance, box, most_states), {}
+    for key, curve in start.optimal.items():
+        form = evaluator.systems[0].forms[key]
+        level = curve.level if box else np.where(curve.beyond, form.first_guess(), curve.level)
         levels[key] = level[form.rows_in(start.system.space)]
-    return LevelSearch(cost, levels, space_of(cost.box))
+    return LevelSearch(evaluator, levels, space_of(evaluator.box))
 
 
-def best_of_its_form(optimum: Solution, wide: Answer, priced: bool) -> Solution:
+def best_of_its_form(optimum: Solution, wide: OptimalLevels, priced: bool) -> Solution:
     """An optimum that is not of the declared form, with the best levels in place of those read from it."""
     system, notes = wide.system, []
     # A poor rule can need a far larger box than the optimum.
-    cost = Coster(system.instance, system.space.box, max(4 * system.space.size, 200_000))
-    search = LevelSearch(cost, wide.levels, system.space)
+    evaluator = PolicyEvaluator(system.instance, system.space.box, max(4 * system.space.size, 200_000))
+    search = LevelSearch(evaluator, wide.levels, system.space)
     read, few = search.descent.best, search.descent.point.size <= FEW
     if read.cost - optimum.cost > 100 * read.noise:
         notes = _unproven(search.run(FULL_WORK if few else 3 * BRIEF_WORK))
-    verdict, levels = search.confirmed(), search.levels
+    costed, levels = search.confirmed(), search.levels
     if search.descent.best is not read or (few and search.gap < math.inf):
-        curves = _curves(search, verdict, optimum.per_cent, priced)
+        curves = _curves(search, costed, optimum.per_cent, priced)
         box = search.space.box if any(curve.over for curve in curves.values()) else optimum.box
         optimum = replace(optimum, levels=levels, curves=curves, box=box)
-    doubt = "" if verdict.converged else " (not confirmed)"
+    doubt = "" if costed.converged else " (not confirmed)"
     note = (
         f"the optimal policy is not of the declared threshold form; see {'; '.join(optimum.exceptions[:3])}. "
-        f"The nearest threshold policy costs {verdict.cost:.10g}{doubt}, against {optimum.cost:.10g}"
+        f"The nearest threshold policy costs {costed.cost:.10g}{doubt}, against {optimum.cost:.10g}"
     )
-    return replace(optimum, threshold_cost=verdict.cost, notes=[note, *optimum.notes, *notes])
+    return replace(optimum, threshold_cost=costed.cost, notes=[note, *optimum.notes, *notes])
 
 
-def best_fixed_levels(instance: Model, solution: Solution) -> Verdict:
+def best_fixed_levels(instance: Model, solution: Solution) -> PolicyCost:
     """The best rule in which every level is a number, and none a curve. It starts from the curves' means."""
     fixed, levels = copy.copy(instance), {}
     declared = {
@@ -123,10 +125,10 @@ def best_fixed_levels(instance: Model, solution: Solution) -> Verdict:
     for key, curve in solution.curves.items():
         weights = (curve.probability + 1e-12) * np.where(curve.kind == "forced", 1e-12, 1.0)
         levels[key] = np.array([np.average(curve.level, weights=weights) if weights.size else 0])
-    search = LevelSearch(cost := Coster(fixed, solution.box), levels, space_of(solution.box))
+    search = LevelSearch(evaluator := PolicyEvaluator(fixed, solution.box), levels, space_of(solution.box))
     # Ruling out all others takes some 50 solves, and for a single level seldom finds a better one.
-    affordable = len(levels) > 1 or 200 * work_of(cost.systems[-1]) < BRIEF_WORK
-    return search.run(BRIEF_WORK if affordable else 0).verdict
+    affordable = len(levels) > 1 or 200 * work_of(evaluator.systems[-1]) < BRIEF_WORK
+    return search.run(BRIEF_WORK if affordable else 0).costed
 
 
 def all_seeing_cost(instance: Model, solution: Solution) -> float:
@@ -137,7 +139,7 @@ def all_seeing_cost(instance: Model, solution: Solution) -> float:
         return Relaxed(system, system.carried(solution.levels, space_of(solution.box)))
 
     costs = []
-    for system in Coster(instance, solution.box).systems:
+    for system in PolicyEvaluator(instance, solution.box).systems:
         confirmed, wide = settled_optimum(instance, solve_on, first=system.space.box)
         costs.append(wide.optimum.outcome.cost if confirmed else math.nan)
     return float(np.minimum(extrapolated(costs), solution.cost))
@@ -151,27 +153,27 @@ def _unproven(search: LevelSearch) -> list[str]:
     return [f"the system is too large to rule out all other levels, so another may cost less{gap}"]
 
 
-def _out_of_reach(search: LevelSearch, verdict: Verdict) -> str:
-    instance = search.cost.instance
-    limit = instance.declared_limits()[int(np.argmax(verdict.misses))]
+def _out_of_reach(search: LevelSearch, costed: PolicyCost) -> str:
+    instance = search.evaluator.instance
+    limit = instance.declared_limits()[int(np.argmax(costed.misses))]
     rule = f"value of {', '.join(search.shifts)}" if search.descent.point.size == 1 else "rule of this form"
-    kept = f"keeps the limit {limit}{' together with the other limits' if verdict.misses.size > 1 else ''}"
+    kept = f"keeps the limit {limit}{' together with the other limits' if costed.misses.size > 1 else ''}"
     cause = f"the search ran out of work before it found a rule that {kept}, though there may be one"
     return (
         f"{instance!r}: {cause if search.gap else f'no {rule} {kept}'}. The nearest found gives "
-        f"{verdict.measures[limit.measure]:.4g}, against a bound of {limit.value(instance.values):.4g}: "
+        f"{costed.measures[limit.measure]:.4g}, against a bound of {limit.value(instance.values):.4g}: "
         "loosen the limit, or add capacity"
     )
 
 
-def _curves(search: LevelSearch, verdict: Verdict, per_cent: float, priced: bool) -> dict[str, Curve]:
+def _curves(search: LevelSearch, costed: PolicyCost, per_cent: float, priced: bool) -> dict[str, Curve]:
     point, here, curves = search.descent.point, search.descent.best, {}
 
     def at(step: np.ndarray) -> Trial:
         return search.exact(point + step.astype(np.int64), widest=True)
 
     for key, shift in search.shifts.items():
-        form, (rows, shares) = verdict.finest.system.level_forms[key], search.visited(key, verdict)
+        form, (rows, shares) = costed.finest.system.level_forms[key], search.visited(key, costed)
         level, steps = search.levels_at(point)[key][rows], search.steps(key, rows)
         strides = [beside - level for beside in form.neighbours(level)]
         with np.errstate(invalid="ignore"):  # An unstable rule's cost is infinite.
@@ -198,9 +200,9 @@ def _curves(search: LevelSearch, verdict: Verdict, per_cent: float, priced: bool
             # A shift of the whole curve is exact, and is split among its points as single steps suggest.
             parts = np.abs(slope[:, None] * OFFSETS + bend[:, None] * OFFSETS**2) + 1e-300
             table = rising(prices * (parts / parts.sum(axis=0)))
-        taken = np.isin(verdict.finest.chosen[form.decision][form.cells], form.options).any(axis=1)
+        taken = np.isin(costed.finest.chosen[form.decision][form.cells], form.options).any(axis=1)
         found = np.bincount(form.rows_in(search.space), taken, shift.sum())[rows] > 0
-        grid, whole = search.space.grid(search.cost.instance.thresholds[key].over), level.astype(int)
+        grid, whole = search.space.grid(search.evaluator.instance.thresholds[key].over), level.astype(int)
         over = {name: values[rows] for name, values in grid.items()}
         curves[key] = Curve(over, whole, np.array(KINDS)[kind], level + gap, found, shares, whole, table)
     return curves

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from mdp_sr.forms.argument import ArgumentForm, LoneArgumentForm
-from mdp_sr.forms.form import Form, LevelForm, Levels, Reading
+from mdp_sr.forms.form import Form, LevelForm, Levels, OptimalCurve
 from mdp_sr.forms.index import IndexForm
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.formula import Formula
@@ -73,11 +73,11 @@ class Controls(System):
             form.decide(chosen, levels)
         return chosen
 
-    def read(self, optimum: Optimum) -> dict[str, Reading]:
-        readings: dict[str, Reading] = {}
+    def read(self, optimum: Optimum) -> dict[str, OptimalCurve]:
+        optimal: dict[str, OptimalCurve] = {}
         for key, form in self.forms.items():
-            readings[key] = form.read(optimum, readings)
-        return readings
+            optimal[key] = form.read(optimum, optimal)
+        return optimal
 
     def options_between(self, low: Levels, high: Levels) -> np.ndarray:
         """[option, state]: whether some levels from `low` to `high` may take it there."""

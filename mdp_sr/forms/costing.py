@@ -36,7 +36,7 @@ def extrapolated(values: Sequence[float], weights: np.ndarray = WEIGHTS) -> floa
     return float(weights @ values)
 
 
-class Verdict:
+class PolicyCost:
     """How one rule does on one instance. It has a Costing for each expansion into phases, the finest last."""
 
     def __init__(self, instance: Model, costings: list[Costing[Controls]]) -> None:
@@ -108,7 +108,7 @@ class Verdict:
         return [each.system.measures(each.chosen, each.outcome) for each in self.costings]
 
 
-class Coster:
+class PolicyEvaluator:
     """Costs rules on one instance, starting from a box that reaches as far as `box`."""
 
     def __init__(self, instance: Model, box: Box = (), most_states: float = MAX_STATES) -> None:
@@ -124,26 +124,26 @@ class Coster:
         """Of the model's own variables."""
         return tuple(axis for axis in self.systems[0].space.box if axis.name in self.instance.variables)
 
-    def of(self, formulas: Mapping[str, Formula], rounding: str, *, confirm: bool = True) -> Verdict:
+    def of(self, formulas: Mapping[str, Formula], rounding: str, *, confirm: bool = True) -> PolicyCost:
         """Of formulas in the parameters and state variables."""
-        return self._verdict(lambda system: system.levels_of(formulas, rounding), confirm)
+        return self._cost(lambda system: system.levels_of(formulas, rounding), confirm)
 
-    def of_levels(self, levels: Levels, source: Space, *, confirm: bool = True) -> Verdict:
+    def of_levels(self, levels: Levels, source: Space, *, confirm: bool = True) -> PolicyCost:
         """Of levels over the visible variables of `source`, with the outermost repeated."""
-        return self._verdict(lambda system: self.spread(levels, source, system), confirm)
+        return self._cost(lambda system: self.spread(levels, source, system), confirm)
 
-    def on_box(self, levels: Levels, source: Space) -> Verdict:
+    def on_box(self, levels: Levels, source: Space) -> PolicyCost:
         """The same with no widening. Unless it is `converged`, its figures are those of the truncation."""
         costings = (
             system.cost_of(functools.partial(self.spread, levels, source), self._has_rare_bound, 0)
             for system in self.systems
         )
-        return Verdict(self.instance, [each._replace(cost=each.outcome.cost) for each in costings])
+        return PolicyCost(self.instance, [each._replace(cost=each.outcome.cost) for each in costings])
 
-    def by_row(self, verdict: Verdict, source: Space, key: str, mass: np.ndarray) -> np.ndarray:
+    def by_row(self, costed: PolicyCost, source: Space, key: str, mass: np.ndarray) -> np.ndarray:
         """A mass over a rule's states, such as its time, summed for each row of a formula over `source`."""
-        form = verdict.finest.system.forms[key]
-        decided = form.problem.where_decided(form.decision, verdict.finest.chosen, mass)
+        form = costed.finest.system.forms[key]
+        decided = form.problem.where_decided(form.decision, costed.finest.chosen, mass)
         count = math.prod(source.axes[name].size for name in self.instance.thresholds[key].over)
         return np.bincount(form.rows_in(source), decided[form.cells].sum(axis=1), count)
 
@@ -151,27 +151,27 @@ class Coster:
         """Those levels in each row of a system."""
         return {key: levels[key][form.rows_in(source)] for key, form in system.forms.items()}
 
-    def keep_boxes(self, verdict: Verdict) -> None:
+    def keep_boxes(self, costed: PolicyCost) -> None:
         """Start from where this rule's cost settled, which suits the rules near it."""
-        if verdict.converged and not self._has_rare_bound:
-            self.systems = [costing.system for costing in verdict.costings]
+        if costed.converged and not self._has_rare_bound:
+            self.systems = [costing.system for costing in costed.costings]
 
-    def _verdict(self, levels_on: Callable[[Controls], Levels], confirm: bool) -> Verdict:
+    def _cost(self, levels_on: Callable[[Controls], Levels], confirm: bool) -> PolicyCost:
         """A nearly fixed time gets more phases until its extrapolation settles."""
 
         def costing(system: Controls) -> Costing[Controls]:
             return system.cost_of(levels_on, confirm or self._has_rare_bound, self.most_states)
 
-        verdict = Verdict(self.instance, [*map(costing, self.systems)])
-        while verdict.converged and verdict.cost_doubt > MOST_DOUBT:
-            if box := finer(verdict.finest.system.space.box):
+        costed = PolicyCost(self.instance, [*map(costing, self.systems)])
+        while costed.converged and costed.cost_doubt > MOST_DOUBT:
+            if box := finer(costed.finest.system.space.box):
                 finest = costing(Controls(self.instance, box))
-                verdict = Verdict(self.instance, [*verdict.costings[1:], finest])
+                costed = PolicyCost(self.instance, [*costed.costings[1:], finest])
             elif confirm:
                 raise InputError(
                     f"{self.instance!r}: phases give the cost under a nearly fixed time only to "
-                    f"{verdict.cost_doubt:.1%}: give it an scv of at least 1/32, or use discrete time"
+                    f"{costed.cost_doubt:.1%}: give it an scv of at least 1/32, or use discrete time"
                 )
             else:
                 break
-        return verdict
+        return costed

@@ -44,7 +44,7 @@ def rising(prices: np.ndarray) -> np.ndarray:
     return prices
 
 
-class Reading(NamedTuple):
+class OptimalCurve(NamedTuple):
     """The optimal levels on one box. The fields are those of a Curve, with `kind` as a position in KINDS."""
 
     level: np.ndarray
@@ -88,9 +88,9 @@ class Form(ABC):
         """Of a formula in the parameters and state variables."""
         return to_level(formula.evaluate(self.instance.values | self.grid).ravel(), rounding)
 
-    def shown(self, reading: Reading) -> np.ndarray:
+    def shown(self, curve: OptimalCurve) -> np.ndarray:
         """The rows that a solution keeps, if they have settled."""
-        return np.ones(reading.level.size, bool)
+        return np.ones(curve.level.size, bool)
 
     @abstractmethod
     def first_guess(self) -> float | np.ndarray:
@@ -101,7 +101,7 @@ class Form(ABC):
         """Write the decisions that these levels make into the table `chosen`."""
 
     @abstractmethod
-    def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
+    def read(self, optimum: Optimum, others: Mapping[str, OptimalCurve]) -> OptimalCurve:
         """The best levels, from the optimal values. Values can tell two actions apart where costs cannot."""
 
     @abstractmethod
@@ -125,12 +125,12 @@ class Form(ABC):
     def by_row(self, loss: np.ndarray) -> np.ndarray:
         return loss[self.cells].sum(axis=1) if len(self.cells) > 1 else loss.sum(keepdims=True)
 
-    def hidden_sides(self, reading: Reading) -> set[Side]:
+    def hidden_sides(self, curve: OptimalCurve) -> set[Side]:
         """The sides of the box that are worth widening, because the best level may lie behind them."""
         return set()
 
-    def settled(self, own: Reading, wide: Reading) -> tuple[Reading, np.ndarray]:
-        """The answer in each row, given a wider box's reading of the same rows, and where it has settled."""
+    def settled(self, own: OptimalCurve, wide: OptimalCurve) -> tuple[OptimalCurve, np.ndarray]:
+        """The levels in each row, given those of a wider box, and where they have settled."""
         same = (wide.level == own.level) | (np.abs(wide.target - own.target) < _NEAR_TIE)
         same &= (wide.found == own.found) & (wide.beyond == 0)
         return wide, same | (~wide.found & ~own.found & (own.beyond == 0))

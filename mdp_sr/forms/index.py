@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from mdp_sr.forms.form import EXACT, FORCED, OFFSETS, Form, Levels, Reading
+from mdp_sr.forms.form import EXACT, FORCED, OFFSETS, Form, Levels, OptimalCurve
 from mdp_sr.formula import Formula
 from mdp_sr.models import Index
 from mdp_sr.runtime import InputError
@@ -76,7 +76,7 @@ class IndexForm(Form):
         best, acts = np.where(self._offered, level, np.inf).argmin(axis=1), self._offered.any(axis=1)
         chosen[self.decision, acts] = np.array(self.options)[best[acts]]
 
-    def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
+    def read(self, optimum: Optimum, others: Mapping[str, OptimalCurve]) -> OptimalCurve:
         problem, (chosen, outcome) = self.problem, optimum[:2]
         values, choices = optimum.values[self.options].T, self.choices().reshape(self._offered.shape)
         rank = 1 + values.argsort(axis=1, kind="stable").argsort(axis=1).astype(np.int16)
@@ -93,18 +93,20 @@ class IndexForm(Form):
         target = np.nan_to_num((outcome.duration * stands_for * often)[:, None] * regret).ravel()
         kind, rank = np.where(choices, EXACT, FORCED).ravel(), rank.ravel()
         probability = np.repeat(stands_for * share, self.count)
-        return Reading(rank, kind, target, probability > 0, probability, rank, np.zeros(rank.size, np.int8))
+        return OptimalCurve(
+            rank, kind, target, probability > 0, probability, rank, np.zeros(rank.size, np.int8)
+        )
 
     def price(self, level: np.ndarray, loss_at: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
         """The targets are the prices."""
         return np.broadcast_to(0.0, (level.size, OFFSETS.size))
 
-    def settled(self, own: Reading, wide: Reading) -> tuple[Reading, np.ndarray]:
+    def settled(self, own: OptimalCurve, wide: OptimalCurve) -> tuple[OptimalCurve, np.ndarray]:
         """The values settle with the cost. Two queues may be too close for any box to tell apart."""
         return wide, np.ones(own.level.size, bool)
 
-    def shown(self, reading: Reading) -> np.ndarray:
-        return reading.found if reading.found.any() else self.cells[:, 0] == self.problem.start
+    def shown(self, curve: OptimalCurve) -> np.ndarray:
+        return curve.found if curve.found.any() else self.cells[:, 0] == self.problem.start
 
 
 def _sample(weights: np.ndarray) -> np.ndarray:

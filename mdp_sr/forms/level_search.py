@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.forms.controls import Controls
-from mdp_sr.forms.costing import Coster, Verdict
+from mdp_sr.forms.costing import PolicyCost, PolicyEvaluator
 from mdp_sr.forms.descent import Descent, Trial
 from mdp_sr.forms.form import LevelForm, Levels
 from mdp_sr.solver.bound import Bound, Programme
@@ -55,8 +55,8 @@ class LevelSearch:
     found. If that misses a limit, a gap of 0 shows that all do.
     """
 
-    def __init__(self, cost: Coster, levels: Levels, space: Space) -> None:
-        self.cost, self.space = cost, space
+    def __init__(self, evaluator: PolicyEvaluator, levels: Levels, space: Space) -> None:
+        self.evaluator, self.space = evaluator, space
         self.gap, self.work = math.inf, 0.0
         self._start_from(levels)
 
@@ -65,13 +65,13 @@ class LevelSearch:
         owners = np.repeat(list(levels), sizes)
         self.shifts = {key: (owners == key).astype(np.int64) for key in levels}
         self._exact: dict[bytes, Trial] = {}
-        forms = self.cost.systems[0].level_forms
+        forms = self.evaluator.systems[0].level_forms
         self.ends = np.array([forms[key].ends for key in levels], float).repeat(sizes, axis=0).T
         start = self._within_ends(np.rint(np.concatenate([*levels.values()])))
-        self.verdict = self.cost.of_levels(self.levels_at(start), self.space, confirm=False)
+        self.costed = self.evaluator.of_levels(self.levels_at(start), self.space, confirm=False)
         """That of the best point."""
-        self.descent = Descent(self._screened, start, self._recorded(start, self.verdict))
-        self.cost.keep_boxes(self.verdict)
+        self.descent = Descent(self._screened, start, self._recorded(start, self.costed))
+        self.evaluator.keep_boxes(self.costed)
 
     def _within_ends(self, point: np.ndarray) -> np.ndarray:
         return point.clip(*self.ends).astype(np.int64)
@@ -96,49 +96,49 @@ class LevelSearch:
     def levels(self) -> Levels:
         return self.levels_at(self.descent.point)
 
-    def confirmed(self) -> Verdict:
+    def confirmed(self) -> PolicyCost:
         """The best rule on a wider box. If it does worse there, a level past its own box meant "never"."""
-        verdict, levels = self.cost.of_levels(self.levels, self.space), self.levels
-        if self.descent.best.beats(self._trial(verdict)._replace(noise=10 * _CLOSED * verdict.gross_cost)):
-            for key, form in self.verdict.finest.system.level_forms.items():
+        costed, levels = self.evaluator.of_levels(self.levels, self.space), self.levels
+        if self.descent.best.beats(self._trial(costed)._replace(noise=10 * _CLOSED * costed.gross_cost)):
+            for key, form in self.costed.finest.system.level_forms.items():
                 (low, high), (first, last) = form.ends, form.levels_on_box[[0, -1]]
                 ends = np.select([levels[key] <= first, levels[key] >= last], [low, high], levels[key])
                 levels[key] = form.on_offer(ends.clip(-_NEVER, _NEVER))
             self.descent.point = np.concatenate([*levels.values()]).astype(np.int64)
-            verdict = self.cost.of_levels(levels, self.space)
-        return verdict
+            costed = self.evaluator.of_levels(levels, self.space)
+        return costed
 
     def exact(self, point: np.ndarray, *, widest: bool = False) -> Trial:
         """With `widest`, the box that it takes is kept for the next trials, though the point is no better."""
         if (point := self._within_ends(point)).tobytes() not in self._exact:
-            verdict = self.cost.of_levels(self.levels_at(point), self.space, confirm=False)
-            self._take(point, verdict)
+            costed = self.evaluator.of_levels(self.levels_at(point), self.space, confirm=False)
+            self._take(point, costed)
             if widest:
-                self.cost.keep_boxes(verdict)
+                self.evaluator.keep_boxes(costed)
         return self._exact[point.tobytes()]
 
     def _screened(self, point: np.ndarray) -> Trial:
         """A nearly unstable rule takes long to cost. So the box widens only for one that may win on it."""
         if (point := self._within_ends(point)).tobytes() in self._exact:
             return self.exact(point)
-        verdict = self.cost.on_box(self.levels_at(point), self.space)
-        if verdict.converged:
-            self._take(point, verdict)
-        elif self.descent.best.beats(rough := self._trial(verdict)):
+        costed = self.evaluator.on_box(self.levels_at(point), self.space)
+        if costed.converged:
+            self._take(point, costed)
+        elif self.descent.best.beats(rough := self._trial(costed)):
             return rough
         return self.exact(point)
 
-    def _take(self, point: np.ndarray, verdict: Verdict) -> None:
-        if self.descent.offer(point, self._recorded(point, verdict)):
-            self.verdict = verdict
-            self.cost.keep_boxes(verdict)
+    def _take(self, point: np.ndarray, costed: PolicyCost) -> None:
+        if self.descent.offer(point, self._recorded(point, costed)):
+            self.costed = costed
+            self.evaluator.keep_boxes(costed)
 
-    def _recorded(self, point: np.ndarray, verdict: Verdict) -> Trial:
-        return self._exact.setdefault(point.tobytes(), self._trial(verdict))
+    def _recorded(self, point: np.ndarray, costed: PolicyCost) -> Trial:
+        return self._exact.setdefault(point.tobytes(), self._trial(costed))
 
-    def _trial(self, verdict: Verdict) -> Trial:
-        self.work += sum(work_of(part.system) for part in verdict.costings)
-        return Trial(verdict.cost, verdict.misses, _NOISE * verdict.gross_cost)
+    def _trial(self, costed: PolicyCost) -> Trial:
+        self.work += sum(work_of(part.system) for part in costed.costings)
+        return Trial(costed.cost, costed.misses, _NOISE * costed.gross_cost)
 
     def _descend(self) -> None:
         descent, few = self.descent, self.descent.point.size <= FEW
@@ -146,7 +146,7 @@ class LevelSearch:
         shifts = [stride * shift for stride in strides for shift in self.shifts.values()]
 
         def single_steps() -> np.ndarray:
-            return np.vstack([self.steps(key, self.visited(key, self.verdict)[0]) for key in self.shifts])
+            return np.vstack([self.steps(key, self.visited(key, self.costed)[0]) for key in self.shifts])
 
         if not few:
             descent.repair(np.vstack([single_steps(), *self.shifts.values()]))
@@ -158,15 +158,15 @@ class LevelSearch:
 
     def descend_from(self, point: np.ndarray) -> None:
         """Keep the better of the best point, and where a fresh descent ends."""
-        before = self.descent, self.verdict, self._exact, self.cost.systems
+        before = self.descent, self.costed, self._exact, self.evaluator.systems
         self._start_from(self.levels_at(point))
         self._descend()
         if not self.descent.best.beats(before[0].best):
-            self.descent, self.verdict, self._exact, self.cost.systems = before
+            self.descent, self.costed, self._exact, self.evaluator.systems = before
 
     def _covers_more(self) -> bool:
         """Give the curves a point for each state that the search has come to, and say if any was new."""
-        old, new, declared = self.space, space_of(self.cost.box), self.cost.instance.thresholds
+        old, new, declared = self.space, space_of(self.evaluator.box), self.evaluator.instance.thresholds
         if all(old.axes[name] == new.axes[name] for part in declared.values() for name in part.over):
             return False
         levels, self.space = self.levels, new
@@ -174,15 +174,15 @@ class LevelSearch:
         return True
 
     def _move_to_offers(self) -> None:
-        forms, levels = self.verdict.finest.system.level_forms, self.levels
+        forms, levels = self.costed.finest.system.level_forms, self.levels
         self.descent.point = np.concatenate([forms[k].on_offer(levels[k]) for k in levels]).astype(np.int64)
 
-    def visited(self, key: str, verdict: Verdict) -> tuple[np.ndarray, np.ndarray]:
+    def visited(self, key: str, costed: PolicyCost) -> tuple[np.ndarray, np.ndarray]:
         """The likeliest rows of a curve, or all that a short one can come to, and their shares of time."""
-        outcome = verdict.finest.outcome
-        shares = self.cost.by_row(verdict, self.space, key, outcome.probability)
+        outcome = costed.finest.outcome
+        shares = self.evaluator.by_row(costed, self.space, key, outcome.probability)
         on_the_way = outcome.passing + 1e-30 * outcome.reached
-        weights = shares + self.cost.by_row(verdict, self.space, key, on_the_way)
+        weights = shares + self.evaluator.by_row(costed, self.space, key, on_the_way)
         count = np.count_nonzero(weights > (_VISITED if weights.size > _MOST_POINTS else 0))
         rows = np.sort(np.argsort(-weights, kind="stable")[: np.clip(count, 1, _MOST_POINTS)])
         return rows, shares[rows]
@@ -196,7 +196,7 @@ class LevelSearch:
         self._move_to_offers()
         tree, order, self.work, unsettled = _Tree(self), itertools.count(0, -1), 0.0, math.inf
         seeking = self.descent.best.violation > 0
-        if not self.verdict.converged:  # Most likely no rule is stable, which no bound can show.
+        if not self.costed.converged:  # Most likely no rule is stable, which no bound can show.
             most = 5 * BRIEF_WORK
         else:
             most = math.inf if seeking or self.descent.point.size <= FEW else BRIEF_WORK
@@ -219,9 +219,9 @@ class _Tree:
     """The bounds and the splits of a search's nodes, on the finest expansion into phases."""
 
     def __init__(self, search: LevelSearch) -> None:
-        self._search, verdict = search, search.verdict
-        system = verdict.finest.system if verdict.converged else search.cost.systems[-1]
-        self._bounds, self._relaxed = verdict.finest_bounds, dict[Box, tuple[Controls, Programme]]()
+        self._search, costed = search, search.costed
+        system = costed.finest.system if costed.converged else search.evaluator.systems[-1]
+        self._bounds, self._relaxed = costed.finest_bounds, dict[Box, tuple[Controls, Programme]]()
         self.box = box_with_break_points(system)
         self._forms = system.level_forms
         if self.box == system.space.box:
@@ -229,12 +229,12 @@ class _Tree:
 
     @property
     def ceiling(self) -> float:
-        return math.inf if self._search.descent.best.violation else self._search.verdict.finest.cost
+        return math.inf if self._search.descent.best.violation else self._search.costed.finest.cost
 
     @property
     def closing(self) -> float:
         """A node with such a bound holds no better rule."""
-        outcome = self._search.verdict.finest.outcome
+        outcome = self._search.costed.finest.outcome
         return self.ceiling - (_CLOSED * outcome.scale + _NOISE * outcome.gross) * outcome.duration
 
     def roots(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -286,11 +286,11 @@ class _Tree:
         """With the options that the node allows, and how far the sides that its policy crowds should go."""
         search = self._search
         if node.box not in self._relaxed:
-            system = Controls(search.cost.instance, node.box)
+            system = Controls(search.evaluator.instance, node.box)
             self._relaxed[node.box] = system, Programme(system, self._bounds)
         system, programme = self._relaxed[node.box]
         low, high, guess = (
-            search.cost.spread(search.levels_at(point), search.space, system)
+            search.evaluator.spread(search.levels_at(point), search.space, system)
             for point in (node.low, node.high, near)
         )
         allowed, before = system.options_between(low, high), programme.solves
@@ -309,7 +309,7 @@ class _Tree:
         search, system, wider = self._search, self._relaxed[box][0], widened(box, reaches)
         # The options may grow with the box, and a bound takes many solves.
         affordable = 20 * work_of(system) < search.most_work - search.work
-        return wider if affordable and state_count(wider) <= search.cost.most_states else ()
+        return wider if affordable and state_count(wider) <= search.evaluator.most_states else ()
 
     def _rounded(
         self, system: Controls, node: _Node, bound: Bound, allowed: np.ndarray

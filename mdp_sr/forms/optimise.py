@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdp_sr.forms.actions import action_table
-from mdp_sr.forms.answer import Answer
 from mdp_sr.forms.best_rule import all_seeing_cost, best_of_its_form, best_rule, is_restricted
 from mdp_sr.forms.form import VISITED
-from mdp_sr.forms.proposing.ranking import best_of_any_form
+from mdp_sr.forms.optimal_levels import OptimalLevels
+from mdp_sr.forms.proposing.judging import best_of_any_form
 from mdp_sr.forms.solution import Curve, Solution
 from mdp_sr.models import Model, load_model, model_of
 from mdp_sr.models.description import describe_again
@@ -131,8 +131,10 @@ def _solution(
     tabulated: bool = False,
 ) -> Solution:
     if is_restricted(instance):
-        return (best_rule if instance.thresholds else best_of_any_form)(instance, method, most_states, priced)
-    solve_on = functools.partial(Answer, instance, method)
+        if not instance.thresholds:
+            return best_of_any_form(instance, method, most_states)
+        return best_rule(instance, method, most_states, priced)
+    solve_on = functools.partial(OptimalLevels, instance, method)
     confirmed, wide = settled_optimum(instance, solve_on, most_states, known_cost)
     narrow, system, optimum = confirmed or wide, wide.system, wide.optimum
     problem, outcome, box = system.problem, optimum.outcome, box_text(system.space.box)
@@ -185,7 +187,7 @@ def _solution(
     return best_of_its_form(solution, wide, priced) if exceptions else solution
 
 
-def _exceptions(narrow: Answer, wide: Answer) -> list[str]:
+def _exceptions(narrow: OptimalLevels, wide: OptimalLevels) -> list[str]:
     """The likeliest states where the levels' action is not the best, unless the truncation is why."""
     space, problem, optimum = wide.system.space, wide.system.problem, wide.optimum
     nearest = wide.system.decisions(wide.levels)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, LevelForm, Levels, Reading
+from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, LevelForm, Levels, OptimalCurve
 from mdp_sr.models import Model, Threshold
 from mdp_sr.runtime import InputError
 from mdp_sr.runtime.kernels import kernel
@@ -103,7 +103,7 @@ class ThresholdForm(LevelForm):
         columns = self.column_of(self.levels_on_box).clip(0, self.axis.size).astype(int)
         return before[:, columns * self.width] + waiting.sum(axis=1, keepdims=True)
 
-    def read(self, optimum: Optimum, others: Mapping[str, Reading]) -> Reading:
+    def read(self, optimum: Optimum, others: Mapping[str, OptimalCurve]) -> OptimalCurve:
         problem, axis = self.problem, self.axis
         probability = problem.where_decided(self.decision, optimum.chosen, optimum.outcome.probability)
         acting, waiting = (_least(optimum.values, part) for part in (self.options, self.rest))
@@ -120,7 +120,7 @@ class ThresholdForm(LevelForm):
             kind = np.array([EXACT, UPPER, LOWER, FORCED])[kind]
         onset, level, target = (self.origin + self.sign * at for at in (first, column * 1.0, crossing))
         beyond = self._beyond(level, kind)
-        return Reading(level, kind, target, first < axis.size, probability.sum(axis=1), onset, beyond)
+        return OptimalCurve(level, kind, target, first < axis.size, probability.sum(axis=1), onset, beyond)
 
     def _beyond(self, level: np.ndarray, kind: np.ndarray) -> np.ndarray:
         low, high = self.axis.inner
@@ -138,13 +138,13 @@ class ThresholdForm(LevelForm):
         acting[(time < _UNSEEN * time.sum(axis=1, keepdims=True)) & (waiting < np.inf)] = np.inf
         return acting, waiting, time, margins.max(axis=2)
 
-    def hidden_sides(self, reading: Reading) -> set[Side]:
-        budget = SEARCH_FOR_NUMBER if reading.level.size == self.width == 1 else SEARCH_FOR_CURVE
+    def hidden_sides(self, curve: OptimalCurve) -> set[Side]:
+        budget = SEARCH_FOR_NUMBER if curve.level.size == self.width == 1 else SEARCH_FOR_CURVE
         if self.problem.size >= budget or self.problem.tables.target.size >= 10 * SEARCH_FOR_NUMBER:
             return set()
-        return {(self.axis.name, int(side)) for side in set(reading.beyond[reading.matters]) - {0}}
+        return {(self.axis.name, int(side)) for side in set(curve.beyond[curve.matters]) - {0}}
 
-    def settled(self, own: Reading, wide: Reading) -> tuple[Reading, np.ndarray]:
+    def settled(self, own: OptimalCurve, wide: OptimalCurve) -> tuple[OptimalCurve, np.ndarray]:
         """Where both boxes put the threshold past the narrow one, its edge is a bound."""
         _, same = super().settled(own, wide)
         if np.count_nonzero(same) == same.size:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mdp_sr.forms.costing import Verdict
+from mdp_sr.forms.costing import PolicyCost
 from mdp_sr.logs.clocks import Clock
 from mdp_sr.logs.estimation import Target
 from mdp_sr.logs.moments import Statistic
@@ -114,7 +114,7 @@ def warn(message: str, category: type[Warning] = MdpSrWarning) -> None:
 
 
 def compared(
-    instance: Model, verdict: Verdict, runner: Runner, run: Run, span: float, seed: np.random.SeedSequence
+    instance: Model, verdict: PolicyCost, runner: Runner, run: Run, span: float, seed: np.random.SeedSequence
 ) -> dict[str, Any]:
     """The fields of a Replay that say what happened and what was predicted."""
     names = ["cost", *runner.measures]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mdp_sr.forms.costing import MOST_DOUBT, Coster
+from mdp_sr.forms.costing import MOST_DOUBT, PolicyEvaluator
 from mdp_sr.logs.comparison import Replay, compared, departures, warn, warn_of_outcome
 from mdp_sr.logs.estimation import Estimator
 from mdp_sr.logs.log import read_log
@@ -86,12 +86,12 @@ def replay(
 
     inputs = {name: instance.values[name] for name in policy.signature.parameters}
     thresholds = {} if model.has_queues else policy.predict(inputs).thresholds
-    coster = Coster(instance)
-    verdict = coster.of(policy.expanded, policy.rounding)
-    coster.keep_boxes(verdict)
+    evaluator = PolicyEvaluator(instance)
+    verdict = evaluator.of(policy.expanded, policy.rounding)
+    evaluator.keep_boxes(verdict)
     if verdict.doubt > MOST_DOUBT:
         notes.append(f"The prediction extrapolates to a fixed time, and may be off by {verdict.doubt:.1%}.")
-    runner = Runner(instance, policy, *logged, coster.box)
+    runner = Runner(instance, policy, *logged, evaluator.box)
     run = runner.run(drive, running)
     for event, row in run.lacking.items() if not fill else ():
         fix = "give it, or add --fill to draw one from the other rows"

@@ -8,9 +8,9 @@ import pandas as pd
 
 from mdp_sr.dataset import CostTable
 from mdp_sr.forms import Solution, to_level
-from mdp_sr.forms.answer import Answer
-from mdp_sr.forms.costing import Coster, charge
+from mdp_sr.forms.costing import PolicyEvaluator, charge
 from mdp_sr.forms.form import Levels
+from mdp_sr.forms.optimal_levels import OptimalLevels
 from mdp_sr.forms.optimise import solve_each
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, model_of, outputs_of
@@ -89,23 +89,23 @@ def _reply(
 
 
 def _unrestricted(instance: Model, solution: Solution, key: str) -> _Pricing:
-    answer = Answer(instance, policy_iteration, solution.box, None)
-    form = answer.system.forms[key]
+    optimum = OptimalLevels(instance, policy_iteration, solution.box, None)
+    form = optimum.system.forms[key]
 
     def loss(levels: Levels) -> np.ndarray:
-        return form.by_row(answer.loss(levels, form.decision)) * solution.per_cent
+        return form.by_row(optimum.loss(levels, form.decision)) * solution.per_cent
 
-    return answer.system.space, solution.levels[key] * 1.0, loss
+    return optimum.system.space, solution.levels[key] * 1.0, loss
 
 
 def _restricted(instance: Model, solution: Solution, key: str) -> _Pricing:
     """Each row gets the share of the whole loss that it has of the time."""
-    coster, space = Coster(instance, solution.box), space_of(solution.box)
-    best = coster.of_levels(solution.levels, space, confirm=False)
-    shares = coster.by_row(best, space, key, best.finest.outcome.probability)
+    evaluator, space = PolicyEvaluator(instance, solution.box), space_of(solution.box)
+    best = evaluator.of_levels(solution.levels, space, confirm=False)
+    shares = evaluator.by_row(best, space, key, best.finest.outcome.probability)
 
     def loss(levels: Levels) -> np.ndarray:
-        verdict = coster.of_levels(levels, space, confirm=False)
+        verdict = evaluator.of_levels(levels, space, confirm=False)
         er = (verdict.cost - solution.cost) * solution.per_cent + charge(verdict.miss)
         return min(float(er), _UNSTABLE) * (shares + 1e-12) / (shares + 1e-12).sum()
 

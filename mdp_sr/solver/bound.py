@@ -61,7 +61,7 @@ class Programme:
 
     def priced(self, prices: np.ndarray, allowed: np.ndarray | bool = True) -> Problem:
         running, lump = (
-            sum(price * getattr(part, name) for price, part in zip(prices, self._parts, strict=True))
+            np.sum([price * getattr(part, name) for price, part in zip(prices, self._parts, strict=True)], 0)
             for name in ("running", "lump")
         )
         target = np.where(allowed, self.problem.tables.target, np.int32(-1))
@@ -144,7 +144,7 @@ class _Master:
                 break
             self._basis[falls[np.argmin(chances[falls] / way[falls])]] = gains.argmax()
         prices[1:] = np.maximum(-duals[:-1], 0)
-        pairs = zip(chances, self._basis, strict=True)
+        pairs = zip(chances, self._basis.tolist(), strict=True)
         self.mixture = [(chance, self._columns[k]) for chance, k in pairs if k in self._columns]
 
 

@@ -23,7 +23,7 @@ from mdp_sr import (
     solve,
 )
 from mdp_sr.evaluation import Judge
-from mdp_sr.forms.costing import Coster
+from mdp_sr.forms.costing import PolicyEvaluator
 from mdp_sr.runtime import reporting
 from mdp_sr.solver import methods, pulse, widening
 from mdp_sr.solver.linear import factors
@@ -244,7 +244,7 @@ class Series(Model):
 
 def test_three_unbounded_queues_are_each_widened_as_far_as_they_need():
     instance = Series(lam=0.5)
-    costing = Coster(instance, solve(instance).box).of({"T": mdp_sr.parse("1e9")}, "nearest")
+    costing = PolicyEvaluator(instance, solve(instance).box).of({"T": mdp_sr.parse("1e9")}, "nearest")
     assert costing.converged and costing.cost == pytest.approx(1 + 1 / 3 + 3, rel=1e-8)
     a, b, _ = costing.finest.system.space.box
     assert b.high < 0.7 * a.high
@@ -268,7 +268,7 @@ def test_iteration_does_not_stall_on_a_long_line():
             yield Event("fourth", 1, when=s.d > 0, to={"d": s.d - 1})
 
     instance = Four(lam=0.7)
-    costing = Coster(instance, first_box(instance)).of({"T": mdp_sr.parse("3")}, "nearest")
+    costing = PolicyEvaluator(instance, first_box(instance)).of({"T": mdp_sr.parse("3")}, "nearest")
     assert costing.cost == pytest.approx(0.7 * (1 - 0.7**3) / (1 - 0.7**4), rel=1e-8)
 
 

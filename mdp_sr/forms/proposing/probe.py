@@ -10,7 +10,7 @@ import numpy as np
 from mdp_sr.forms.actions import carried_table
 from mdp_sr.forms.best_index import best_index
 from mdp_sr.forms.controls import Controls
-from mdp_sr.forms.costing import Coster
+from mdp_sr.forms.costing import PolicyEvaluator
 from mdp_sr.forms.descent import best_shift
 from mdp_sr.forms.form import Levels
 from mdp_sr.forms.index import IndexForm
@@ -116,12 +116,12 @@ class Probe(Relaxed):
         space, er = self.system.space, self.er(controls.decisions(levels))
         if er <= _OPTIMAL:
             return er, True
-        cost = Coster(controls.instance, space.box, max(4 * space.size, 20_000))
+        evaluator = PolicyEvaluator(controls.instance, space.box, max(4 * space.size, 20_000))
         if isinstance(index, IndexForm):
-            wide = cost.of_levels(levels, space, confirm=False)
+            wide = evaluator.of_levels(levels, space, confirm=False)
         else:
             few = sum(level.size for level in levels.values()) <= FEW
-            wide = LevelSearch(cost, levels, space).run(BRIEF_WORK * (10 if few else 0.3)).verdict
+            wide = LevelSearch(evaluator, levels, space).run(BRIEF_WORK * (10 if few else 0.3)).costed
         if not wide.converged:
             return er, False
         return max(wide.cost - self.optimum.outcome.cost, 0.0) * self._per_cent, True
@@ -145,4 +145,4 @@ class Probe(Relaxed):
 
 def _levels(controls: Controls, optimum: Optimum) -> Levels:
     with np.errstate(invalid="ignore"):  # Under a poor rule, two actions can both have infinite values.
-        return {key: reading.level for key, reading in controls.read(optimum).items()}
+        return {key: curve.level for key, curve in controls.read(optimum).items()}

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdp_sr.forms.actions import ActionTable, action_table
 from mdp_sr.forms.best_rule import best_rule, is_restricted
-from mdp_sr.forms.costing import Coster
+from mdp_sr.forms.costing import PolicyEvaluator
 from mdp_sr.forms.level_search import BRIEF_WORK
 from mdp_sr.forms.proposing.candidates import named
 from mdp_sr.forms.proposing.probe import Probe, Solved, solved
@@ -64,7 +64,7 @@ def ranked_forms(instances: Sequence[Model], jobs: int | None) -> tuple[list[Jud
     return [Judged(forms[k], ers[k], bool(confirmed[k].all())) for k in order], notes
 
 
-def best_of_any_form(instance: Model, method: Method, most_states: float, priced: bool) -> Solution:
+def best_of_any_form(instance: Model, method: Method, most_states: float) -> Solution:
     """For an instance whose optimum is no fair rival: the best rule of the simplest form that does best."""
     model, probe = model_of(instance), Probe.of(solved(instance, min(most_states, MOST_STATES)))
     entries = shortlist(model, [probe], _MOST_RESTRICTED).entries
@@ -112,9 +112,9 @@ def _best_table(instance: Model, rule: Solution) -> float:
     It is policy iteration at the limits' best prices, in which states that look alike must agree. It starts
     from the rule and from the all-seeing optimum, so with nothing hidden and no limit it is the optimum.
     """
-    verdict = Coster(instance, rule.box).of_levels(rule.levels, space_of(rule.box))
-    system, chosen, outcome = verdict.finest[2:]
-    relaxed, space = Relaxed(system, chosen, verdict.finest_bounds), system.space
+    costed = PolicyEvaluator(instance, rule.box).of_levels(rule.levels, space_of(rule.box))
+    system, chosen, outcome = costed.finest[2:]
+    relaxed, space = Relaxed(system, chosen, costed.finest_bounds), system.space
     programme, seen = relaxed.programme, [name for name, v in instance.variables.items() if not v.hidden]
     alike = space.table(seen, [name for name in space.axes if name not in seen])
     priced, least = programme.priced(relaxed.bound.prices), outcome.cost
@@ -123,7 +123,7 @@ def _best_table(instance: Model, rule: Solution) -> float:
             table, before = _agreed(priced, table, alike), table
             (cost, *excesses), _, after = programme.column(table, outcome_of(system.problem, table))
             edge = sum(space.eighths(after.probability, side)[0].sum() for side in space.truncated)
-            if max(excesses, default=0) <= 0 and edge < 1e-6 and cost < least - 1e-8 * verdict.gross_cost:
+            if max(excesses, default=0) <= 0 and edge < 1e-6 and cost < least - 1e-8 * costed.gross_cost:
                 least = cost
             if np.array_equal(table, before):
                 break
@@ -190,7 +190,7 @@ def _actions(instance: Model, solution: Solution) -> ActionTable:
     import pandas as pd
 
     _, _, system, chosen, outcome = (
-        Coster(instance, solution.box).of_levels(solution.levels, space_of(solution.box)).finest
+        PolicyEvaluator(instance, solution.box).of_levels(solution.levels, space_of(solution.box)).finest
     )
     table = action_table(system, (chosen, outcome), system, chosen)
     seen = [name for name, variable in instance.variables.items() if not variable.hidden]

@@ -4,7 +4,7 @@ import numpy as np
 
 from mdp_sr.forms.actions import carried_table
 from mdp_sr.forms.controls import Controls
-from mdp_sr.forms.form import KINDS, OFFSETS, Levels, Reading
+from mdp_sr.forms.form import KINDS, OFFSETS, Levels, OptimalCurve
 from mdp_sr.forms.solution import Curve
 from mdp_sr.forms.threshold import SEARCH_FOR_CURVE
 from mdp_sr.models import Model
@@ -14,11 +14,11 @@ from mdp_sr.solver.outcome import outcome_of
 from mdp_sr.solver.space import Box, Side
 
 
-class Answer:
+class OptimalLevels:
     levels: Levels
     optimum: Optimum
 
-    def __init__(self, instance: Model, method: Method, box: Box, previous: "Answer | None") -> None:
+    def __init__(self, instance: Model, method: Method, box: Box, previous: "OptimalLevels | None") -> None:
         self.system = system = Controls(instance, box)
         if previous and not system.forms:
             guess = carried_table(previous.system, previous.optimum.chosen, system)
@@ -29,15 +29,15 @@ class Answer:
                 {k: np.full(len(f.cells), f.first_guess()) for k, f in system.forms.items()}
             )
         self.optimum = method(system.problem, guess)
-        self.readings = system.read(self.optimum)
-        self.levels = {key: self.readings[key].level for key in system.grids}
+        self.optimal = system.read(self.optimum)
+        self.levels = {key: self.optimal[key].level for key in system.grids}
 
     def hidden_sides(self) -> set[Side]:
         return {
-            side for key, form in self.system.forms.items() for side in form.hidden_sides(self.readings[key])
+            side for key, form in self.system.forms.items() for side in form.hidden_sides(self.optimal[key])
         }
 
-    def confirmed_by(self, wide: "Answer") -> bool:
+    def confirmed_by(self, wide: "OptimalLevels") -> bool:
         if wide is self:  # One level, which the policy comes to, and which is optimal in every state.
             form, chosen = next(iter(self.system.forms.values()), None), self.optimum.chosen
             if not form or len(self.levels) > 1 or len(form.cells) > 1:
@@ -49,17 +49,17 @@ class Answer:
         # Part of a curve can be so flat that no box settles it. In the end that part is left out.
         last_try = wide.system.space.size > 2 * SEARCH_FOR_CURVE
         return all(
-            settled[reading.matters].all() or (last_try and settled.size > 1 and settled.any())
-            for reading, settled in (self._beside(wide, key) for key in self.levels)
+            settled[curve.matters].all() or (last_try and settled.size > 1 and settled.any())
+            for curve, settled in (self._beside(wide, key) for key in self.levels)
         )
 
-    def curve(self, key: str, wide: "Answer", priced: bool) -> Curve:
+    def curve(self, key: str, wide: "OptimalLevels", priced: bool) -> Curve:
         """The rows that `wide` confirms."""
-        reading, keep = self._beside(wide, key)
-        keep = keep & self.system.forms[key].shown(reading)
+        curve, keep = self._beside(wide, key)
+        keep = keep & self.system.forms[key].shown(curve)
         if (left := self.system.instance.horizon_variable()) in self.system.grids[key]:
             keep = keep & (self.system.grids[key][left] > 0)
-        level, kind, target, found, probability, onset, _ = (column[keep] for column in reading)
+        level, kind, target, found, probability, onset, _ = (column[keep] for column in curve)
         over = {name: values[keep] for name, values in self.system.grids[key].items()}
         prices = np.full((keep.size, OFFSETS.size), np.nan)
         if priced:
@@ -71,12 +71,14 @@ class Answer:
             over, level.astype(int), kinds, target, found, probability, onset.astype(int), prices[keep]
         )
 
-    def _beside(self, wide: "Answer", key: str) -> tuple[Reading, np.ndarray]:
-        own = self.readings[key]
+    def _beside(self, wide: "OptimalLevels", key: str) -> tuple[OptimalCurve, np.ndarray]:
+        own = self.optimal[key]
         if wide is self:
             return own._replace(found=own.found & (own.beyond == 0)), np.ones(own.level.size, bool)
         rows = self.system.forms[key].rows_in(wide.system.space)
-        return self.system.forms[key].settled(own, Reading(*(column[rows] for column in wide.readings[key])))
+        return self.system.forms[key].settled(
+            own, OptimalCurve(*(column[rows] for column in wide.optimal[key]))
+        )
 
     def loss(self, levels: Levels, decision: int) -> np.ndarray:
         """The extra cost of levels, as regrets: these keep their digits where two costs are one double."""
