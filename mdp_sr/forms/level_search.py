@@ -134,6 +134,8 @@ class LevelSearch:
             self.evaluator.keep_boxes(costed)
 
     def _recorded(self, point: np.ndarray, costed: PolicyCost) -> Trial:
+        if not costed.converged:  # It went through every box that fits.
+            self.work += BRIEF_WORK / 2
         return self._exact.setdefault(point.tobytes(), self._trial(costed))
 
     def _trial(self, costed: PolicyCost) -> Trial:

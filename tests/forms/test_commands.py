@@ -127,5 +127,5 @@ def test_solve_prints_each_level_of_a_curve_beside_its_state(run, tmp_path):
         "        yield Event('job', 1, choose=[enter, Action('shut', allowed=s.k < 3)])\n"
         "        yield Event('next', 1, to={'n': (s.n + 1) % 10, 'k': (s.k - (s.n < 9)) % 3 + 1})\n"
     )
-    out = run(f"solve {tmp_path / 'door.py'}:Door")[1]
+    out = run(f"solve {tmp_path / 'door.py'}:Door")
     assert "K(k) = 2 at k=1, 4 at k=2, - at k=3" in out and "A dash: the action is not taken" in out
