@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.forms.controls import Controls
-from mdp_sr.forms.costing import PolicyCost, PolicyEvaluator
+from mdp_sr.forms.costing import MOST_DOUBT, PolicyCost, PolicyEvaluator
 from mdp_sr.forms.descent import Descent, Trial
 from mdp_sr.forms.form import LevelForm, Levels
 from mdp_sr.solver.bound import Bound, Programme
@@ -122,7 +122,7 @@ class LevelSearch:
         if (point := self._within_ends(point)).tobytes() in self._exact:
             return self.exact(point)
         costed = self.evaluator.on_box(self.levels_at(point), self.space)
-        if costed.converged:
+        if costed.converged and costed.cost_doubt <= MOST_DOUBT:
             self._take(point, costed)
         elif self.descent.best.beats(rough := self._trial(costed)):
             return rough
@@ -224,6 +224,7 @@ class _Tree:
         self._search, costed = search, search.costed
         system = costed.finest.system if costed.converged else search.evaluator.systems[-1]
         self._bounds, self._relaxed = costed.finest_bounds, dict[Box, tuple[Controls, Programme]]()
+        self._offset = costed.finest.cost - costed.cost if math.isfinite(costed.cost) else 0.0
         self.box = box_with_break_points(system)
         self._forms = system.level_forms
         if self.box == system.space.box:
@@ -231,7 +232,8 @@ class _Tree:
 
     @property
     def ceiling(self) -> float:
-        return math.inf if self._search.descent.best.violation else self._search.costed.finest.cost
+        best = self._search.descent.best
+        return math.inf if best.violation else best.cost + self._offset
 
     @property
     def closing(self) -> float:
