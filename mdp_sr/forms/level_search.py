@@ -297,8 +297,10 @@ class _Tree:
             search.evaluator.spread(search.levels_at(point), search.space, system)
             for point in (node.low, node.high, near)
         )
-        allowed, before = system.options_between(low, high), programme.solves
-        bound = programme.bound(system.decisions(guess), self.ceiling, allowed)
+        # No solve is spent on improving the states that nothing leads to.
+        allowed, before = system.options_between(low, high) & system.reachable, programme.solves
+        np.put_along_axis(allowed, chosen := system.decisions(guess), True, axis=0)
+        bound = programme.bound(chosen, self.ceiling, allowed)
         search.work += (programme.solves - before) * work_of(system)
         mass, space = bound.optimum.outcome.probability + bound.optimum.outcome.passing, system.space
         least = _CROWDED * min([1, *(abs(each) for each in self._bounds if each)])
