@@ -30,7 +30,7 @@ BATCHES, _WARM_UP = 20, 3
 _T_QUANTILE = 2.093
 _INSTANCES = 6
 _MOST_INSTANCES = 1000
-_EVENTS, _DOUBLINGS = 2_000_000, 2
+_DOUBLINGS = 2
 _QUARTERS = 4
 _MOST_CORRELATION = 0.55
 """Of a quarter of a batch with the next. If the memory fades exponentially, that is where a quarter is as
@@ -73,15 +73,14 @@ def simulate(
     *,
     queues: int | None = None,
     baseline: Rule | None = None,
-    events: int | None = None,
+    events: int = 2_000_000,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Simulation:
     """Simulate an index rule and the baselines for about so many `events` on each instance of a design.
 
     `design` is by default the policy's or the model's. With `queues`, the instances are six from its ranges,
-    each with that many queues. By default a run has two million events, or up to four times as many if the
-    policy's cost has not settled.
+    each with that many queues. If the policy's cost has not settled, the runs are up to four times as long.
     """
     model, seed = policy.load_model(), whole_number("seed", seed, 0)
     loaded = load_design(model, policy.design if design is None else design)
@@ -91,9 +90,9 @@ def simulate(
     if len(instances) > _MOST_INSTANCES:
         raise InputError(f"the design has {len(instances):,} instances: simulate {_MOST_INSTANCES:,} at most")
     rules = {OWN: policy.formulas} | ({} if baseline is None else {YOUR_RULE: baseline})
-    lengths = [_EVENTS << doubling for doubling in range(_DOUBLINGS + 1)] if events is None else [events]
-    for length in lengths:
-        result = compared(model, instances, rules, whole_number("events", length, 10_000, 10**10), seed, jobs)
+    for doubling in range(_DOUBLINGS + 1):
+        length = whole_number("events", events, 10_000, 10**10) << doubling
+        result = compared(model, instances, rules, length, seed, jobs)
         own = result.table[result.table["rule"] == OWN]
         if (own["steady"] | own["cost"].isna()).all():
             break

@@ -84,7 +84,7 @@ class Policy:
 
     # ---- Acting ----
 
-    def predict(self, table: Any = None, /, **values: Any) -> Any:
+    def predict(self, table: Any = None, /, *, env: Any = None, seed: Any = None, **values: Any) -> Any:
         """The thresholds at given parameters and states: numbers or arrays by name, or a table's columns.
 
         If a state variable is left out, the result gains a last axis over it, from its lowest value.
@@ -93,6 +93,7 @@ class Policy:
 
         On a simulator it is the action, by action variable, for a state that is given as to `indices`.
         """
+        values |= {key: value for key, value in (("env", env), ("seed", seed)) if value is not None}
         if form := self.signature.task:
             return form.action(self.formulas, *self._on_task(table, values))
         inputs, prediction = Inputs(self.signature, table, values), Prediction({}, {})
@@ -262,7 +263,7 @@ class Policy:
 
     # ---- On a simulator ----
 
-    def indices(self, state: Any = None, **values: Any) -> Any:
+    def indices(self, state: Any, *, env: Any = None, seed: int | None = None) -> Any:
         """The index of every action, along a new last axis; NaN where it is invalid.
 
         `state` maps names to numbers or arrays, or is an array with the variables along its last axis.
@@ -270,7 +271,9 @@ class Policy:
         `env=`. Or put `r` and the `_next` values into `state`, with the actions along their last axis.
         Ties and the noise of lookahead are drawn afresh on every call, unless `seed=` is given.
         """
-        return self._form.values(self.formulas, *self._on_task(state, values))
+        return self._form.values(
+            self.formulas, state, partial(self._simulator.look, env), np.random.default_rng(seed)
+        )
 
     def act(self, observation: Any, *, env: Any = None, seed: int | None = None) -> Any:
         """The action for one Gymnasium observation, ready for `env.step`."""

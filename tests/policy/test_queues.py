@@ -265,3 +265,10 @@ def test_a_run_that_is_shorter_than_the_memory_of_its_queues_is_not_steady():
     with pytest.warns(ConvergenceWarning):
         runs = [mdp_sr.simulate(rule(Dispatch, "n"), design, events=50_000, seed=k, jobs=1) for k in range(5)]
     assert not any(run.table["steady"][0] for run in runs)
+
+
+def test_a_thousand_queues_are_simulated():
+    """At so light a load nobody waits, so the mean number is the load."""
+    design = {"vary": {"queues": 1000, "mu": 1, "lam": 20}}
+    table = mdp_sr.simulate(rule(Dispatch, "n"), design, events=20_000, jobs=1).table
+    assert table["cost"][0] == pytest.approx(20, rel=0.05)

@@ -68,6 +68,7 @@ def _keywords(thing):
         return []
     parts = inspect.signature(thing).parameters.values()
     named = [part for part in parts if part.default is not part.empty or part.kind is part.KEYWORD_ONLY]
+    named = [part for part in named if part.kind is not part.POSITIONAL_ONLY]
     return [text for part in named for text in _keyword(part.name, part.default)]
 
 

@@ -109,7 +109,7 @@ def recorded(model: type[Model], instance: Model | None, method: str, free: str 
     def followed(outcomes: list[bool]) -> Recorded:
         if next(paths, None) is None:
             raise InputError(f"{method} takes more than {MOST_PATHS} paths, by its branches on parameters")
-        token = RUN.set(run := Run(files, loops, outcomes))
+        token = RUN.set(run := Run(files, loops, outcomes, len(getattr(instance, "queues", ()))))
         try:
             terms = getattr(_reader(model, instance, free), method)()
             found = Recorded(terms)

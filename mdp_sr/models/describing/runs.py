@@ -12,25 +12,32 @@ from mdp_sr.runtime import InputError
 
 MOST_BRANCHES = 32
 # A recursion such as Erlang's doubles a formula's size at each turn, and a long sum outgrows Python's stack.
-_MOST_SIZE, _MOST_DEPTH = 20_000, 200
+_MOST_DEPTH, _SIZE_PER_LEVEL = 200, 100
 
 
 class Run:
     """At its first branches it goes as `outcomes` say, and after those as if each condition held."""
 
     def __init__(
-        self, files: Collection[str], loops: dict[str, tuple[Formula, Formula]], outcomes: Iterable[bool]
+        self,
+        files: Collection[str],
+        loops: dict[str, tuple[Formula, Formula]],
+        outcomes: Iterable[bool],
+        queues: int,
     ) -> None:
         self.files, self._outcomes = files, list(outcomes)
         self.branches: list[Formula] = []
         self._loops, self._begun = loops, 0
         self._settled: dict[Formula, bool] = {}
         self._shared: dict[Formula, Formula] = {}
+        self._most_depth = _MOST_DEPTH + 2 * queues  # A sum over the queues of an instance is that deep.
         self._depths: dict[Formula, int] = {}
 
     def shared(self, formula: Formula) -> Formula:
         """Equal parts become one object, so that comparing them takes no time."""
-        if formula.size > _MOST_DEPTH and (formula.size > _MOST_SIZE or self._depth(formula) > _MOST_DEPTH):
+        if formula.size > _MOST_DEPTH and (
+            formula.size > _SIZE_PER_LEVEL * self._most_depth or self._depth(formula) > self._most_depth
+        ):
             return unknown("its formula is too large to write out")
         return self._shared.setdefault(formula, formula)
 
