@@ -15,7 +15,7 @@ class Case(NamedTuple):
     rule: dict
     """Formula text by the threshold's name."""
     levels: dict
-    """For each threshold, all the levels that act differently. Empty for a curve or an index."""
+    """For each threshold, all the levels that act differently. Empty if there are too many."""
     features: set
     arrival_scv: float | None
     """Of the arrivals, if they come whatever the state."""
@@ -65,7 +65,8 @@ class _Drawing:
             if body:
                 lines += [f"def {heading}:", *(f"    {line}" for line in body)]
         source = "\n    ".join(["class Drawn(Model):", *lines]) + "\n"
-        levels = self.levels if self.levels.keys() == self.forms.keys() else {}
+        is_all = self.levels.keys() == self.forms.keys() and "unbounded" not in self.features
+        levels = self.levels if is_all else {}
         return Case(source, self.values, self.rule, levels, self.features, self.arrival_scv)
 
     def declare_criterion(self):
@@ -90,9 +91,8 @@ class _Drawing:
         if self.has("action rate", 0.5):
             fields.append(f"cost_rate=({self.number(0, 1)} * {size} + {self.number(0, 1)}){self.alive}")
         if self.actions and self.has("action cost", 0.5):
-            fields.append(
-                f"{self.rng.choice(['cost', 'cost', 'reward'])}={self.number(0, 0.5)} * (1 + {size})"
-            )
+            field = "reward" if "unbounded" not in self.features and self.rng.random() < 0.3 else "cost"
+            fields.append(f"{field}={self.number(0, 0.5)} * (1 + {size})")
         if argument is not None:
             fields.append(f"argument={argument}")
         label = name if argument is None else f"{name}[{argument}]"
@@ -138,7 +138,8 @@ class _Drawing:
         self.forms[key] = f"Threshold({action!r}, on='n', over={over}{more})"
 
     def station(self):
-        self.declared += ["mu = Parameter()", f"n = State(0, {self.room})"]
+        unbounded = self.criterion in ("average", "discounted") and self.has("unbounded", 0.15)
+        self.declared += ["mu = Parameter()", f"n = State(0, {None if unbounded else self.room})"]
         self.measures["number"] = "s.n"
         control = self.one_of("no action", "set-up", "batch", "serve", "speed", "speed in force", "discard")
         speed, cost_rate = "self.mu", f"{self.number(0.2, 1)} * s.n"
@@ -148,7 +149,7 @@ class _Drawing:
             self.event("change", "0.5", turn, timing=self.timing(0.2, 2.5))
             speed += " * np.where(s.mood == 'wild', 0.4, 1)"
         self.service(control, speed)
-        if control == "no action" or self.has("choice at an event", 0.4):
+        if control == "no action" or unbounded or self.has("choice at an event", 0.4):
             self.admission()
         else:
             timing = self.timing(0.3)
@@ -159,7 +160,7 @@ class _Drawing:
             self.event("timeout", "0.6", "to={'n': s.n - 1}, cost=2", waiting, timing=self.timing(0.6, 0.5))
         if self.rng.random() < 0.5:
             self.measures["seen by arrivals"] = "PerEvent('arrival', s.n)"
-        if self.has("limit", 0.25):
+        if not unbounded and self.has("limit", 0.3):
             bound = self.rng.choice(["<=", ">="]), self.number(0.15, 0.5) * self.room
             self.declared.append("subject_to = ['number {} {:.3f}']".format(*bound))
         return cost_rate + " + 0.5 * (s.server == 'on')" if control == "set-up" else cost_rate
@@ -209,7 +210,8 @@ class _Drawing:
         self.forms["k"], self.rule["k"], self.levels["k"] = "Argument('run')", self.rng.choice("0123"), (1, 2)
 
     def admission(self):
-        admit = f"Action('admit', allowed=s.n < {self.room}, to={{'n': s.n + 1}})"
+        fits = "True" if "unbounded" in self.features else f"s.n < {self.room}"
+        admit = f"Action('admit', allowed={fits}, to={{'n': s.n + 1}})"
         choices = self.rng.sample([admit, f"Action('reject', cost={self.number(1, 6)})"], 2)
         scv, when = self.rng.choice(SCVS), "True"
         if "hidden" in self.features and self.rng.random() < 0.5:

@@ -55,7 +55,7 @@ def keeps_limits(chain):
 
 def feasible_costs(subject):
     """Of the drawn rule and all whose levels are numbers, if they keep the limits."""
-    levels = subject.case.levels or dict.fromkeys(subject.case.rule, range(6))
+    levels = subject.case.levels or dict.fromkeys(subject.case.rule, range(4))
     rules = (dict(zip(levels, map(str, each), strict=True)) for each in itertools.product(*levels.values()))
     chains = [subject.chain]
     for rule in rules:
