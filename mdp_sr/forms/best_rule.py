@@ -139,8 +139,10 @@ def all_seeing_cost(instance: Model, solution: Solution) -> float:
         return Relaxed(system, system.carried(solution.levels, space_of(solution.box)))
 
     costs = []
-    for system in PolicyEvaluator(instance, solution.box).systems:
-        confirmed, wide = settled_optimum(instance, solve_on, first=system.space.box)
+    # The search has been far past the best rule, so its box is needlessly dear.
+    best = PolicyEvaluator(instance).of_levels(solution.levels, space_of(solution.box), confirm=False)
+    for costing in best.costings:
+        confirmed, wide = settled_optimum(instance, solve_on, first=costing.system.space.box)
         costs.append(wide.optimum.outcome.cost if confirmed else math.nan)
     return float(np.minimum(extrapolated(costs), solution.cost))
 
