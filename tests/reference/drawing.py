@@ -63,7 +63,7 @@ class _Drawing:
         lines = [*self.declared, f"thresholds = {{{forms}}}"]
         for heading, body in methods.items():
             if body:
-                lines += [f"def {heading}:", *(f"    {line}" for line in body)]
+                lines += [f"def {heading}:", *(f"    {_looped(line)}" for line in body)]
         source = "\n    ".join(["class Drawn(Model):", *lines]) + "\n"
         is_all = self.levels.keys() == self.forms.keys() and "unbounded" not in self.features
         levels = self.levels if is_all else {}
@@ -225,26 +225,29 @@ class _Drawing:
             self.measures["shut"] = "taken('reject')"
 
     def queues(self):
+        """In discrete time each queue is spelled out, and otherwise a line that has an i is looped over."""
         self.values["mu"] = [self.number(0.5, 1.5) for _ in range(2)]
         self.declared += ["mu = Parameter(each=True)", f"n = State(0, {self.room}, each=True)"]
         self.measures["number"] = "sum(s.n)"
         routes = self.one_of("routing", "scheduling") == "routing"
-        joins = [
-            f"allowed=s.n[{i}] < {self.room}, argument={i}, to={{'n[{i}]': s.n[{i}] + 1}}" for i in (0, 1)
-        ]
         if routes:
-            choices = ", ".join(f"Action('join', {join})" for join in joins)
-            self.event("arrival", "self.lam", f"choose=[{choices}, Action('lose', cost=3)]")
+            join = f"Action('join', allowed=s.n[j] < {self.room}, argument=j, to={{f'n[{{j}}]': s.n[j] + 1}})"
+            self.event(
+                "arrival", "self.lam", f"choose=[{join} for j in self.queues] + [Action('lose', cost=3)]"
+            )
         else:
             self.action("wait", "True", size="sum(s.n)")
-        for i in (0, 1):
-            n, during = f"s.n[{i}]", () if routes else (f"serve[{i}]",)
+        for i in (0, 1) if self.discrete else ("i",):
+            n, key, during = f"s.n[{i}]", f"f'n[{{{i}}}]'", () if routes else (f"serve[{i}]",)
             if not routes:
                 self.action("serve", f"{n} > 0", argument=i, size=n)
-                self.event("arrival", "self.lam / 2", f"to={{'n[{i}]': {n} + 1}}", f"{n} < {self.room}")
-            self.event("service", f"self.mu[{i}]", f"to={{'n[{i}]': {n} - 1}}", f"{n} > 0", during)
-        self.forms["index"] = (
-            f"Index({'join' if routes else 'serve'!r}, best={self.one_of('lowest', 'highest')!r})"
-        )
+                self.event("arrival", "self.lam / 2", f"to={{{key}: {n} + 1}}", f"{n} < {self.room}")
+            self.event("service", f"self.mu[{i}]", f"to={{{key}: {n} - 1}}", f"{n} > 0", during)
+        action, best = "join" if routes else "serve", self.one_of("lowest", "highest")
+        self.forms["index"] = f"Index({action!r}, best={best!r})"
         self.rule["index"] = self.rng.choice(["n", "(n + 1)/mu", "mu", "n*mu - lam"])
         return f"{self.number(0.2, 1)} * sum(s.n)"
+
+
+def _looped(line):
+    return "for i in self.queues: " + line.replace("'serve[i]'", "f'serve[{i}]'") if "[i]" in line else line

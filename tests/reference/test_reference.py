@@ -104,8 +104,8 @@ def test_decisions(subject, way):
     ruled, exported = {form.action for form in system.model.thresholds.values()}, {}
     if way == "export":
         exec(text := mdp_sr.export(policy, "python"), exported)
-        if "queues" in case.features and "could not be written" in text:
-            pytest.skip("the export refuses an index that has another action beside it")
+        if {"queues", "discrete time"} <= case.features and "singles out a queue" in text:
+            pytest.skip("an export serves any number of queues, and this model has two")
     for event, offered, state, action in chain.decisions:
         if not ruled & {each.name for each in offered}:
             continue
