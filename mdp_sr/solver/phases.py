@@ -303,7 +303,7 @@ def _held_actions(
     again = idle.argmax(axis=0)[target]
     forced = (idle.any(axis=0) & (np.count_nonzero(target >= 0, axis=0) == 1))[target]
     same = forced & (kinds[again] == kinds[:, None]) & (moves.running[again, target] == moves.running)
-    ticking = np.take_along_axis(sum(timer.busy for timer in timers) > 0, target, axis=1)
+    ticking = np.take_along_axis(np.any([timer.busy for timer in timers], axis=0), target, axis=1)
     needed = (target >= 0) & ticking & ~idle & ~same
     held = np.unique(kinds[needed.any(axis=1)])
     stays = [(k, Option(names[k], space.index, 0.0, moves.actions[k].argument)) for k in held.tolist()]
@@ -315,7 +315,7 @@ def _prepay(problem: Problem, changes: range, rates: np.ndarray) -> None:
     tables = problem.tables
     for group in np.unique(tables.group[: len(rates)][rates.any(axis=1)]):
         events = [event for event in tables.members[group] if event in changes]
-        time, before = np.zeros(problem.size), None
+        time, before = np.zeros(problem.size), np.ones(problem.size)
         while not np.array_equal(time, before):  # Phases only move on, so this ends with the exact time.
             later = sum(tables.rate[e] * time[tables.target[tables.first[e + 1]]] for e in events)
             time, before = (1 + later) / tables.total[group], time

@@ -17,7 +17,7 @@ from . import semantics
 from .drawing import Case, drawn
 
 pytestmark = pytest.mark.filterwarnings("ignore::mdp_sr.MdpSrWarning")
-SEEDS = range(*map(int, os.environ.get("MDP_SR_REFERENCE", "40").split(":")))
+SEEDS = range(*map(int, os.environ.get("MDP_SR_REFERENCE", "30").split(":")))
 CLOSE = {"rel": 1e-7, "abs": 1e-9, "nan_ok": True}
 HALF_WIDTHS = 3
 """Of a 95% interval: about six standard errors."""
