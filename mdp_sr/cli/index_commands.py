@@ -110,7 +110,7 @@ def _print_search(policy: "TaskPolicy", as_json: bool) -> None:
         return
     listed = "{enumerated:,} formulas up to length {enumerated_length} make {policies:,} policies; "
     played = "{plays:,} episodes took {steps:,} simulator steps."
-    print((listed * bool(record["enumerated"]) + played).format(**record))
+    print((listed + played if record["enumerated"] else played).format(**record))
     if front:
         print("\nBest of each length, on fresh training starts:")
         print_table(

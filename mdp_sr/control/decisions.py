@@ -46,7 +46,7 @@ def choose(
 
 
 @kernel
-def steer(
+def direct_actions(
     codes: np.ndarray,
     operands: np.ndarray,
     arm: np.ndarray,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_sr.control.decisions import choose, steer
+from mdp_sr.control.decisions import choose, direct_actions
 from mdp_sr.control.gym.batches import CompiledBatch, GymBatch, VectorBatch
 from mdp_sr.control.gym.task import GymTask
 from mdp_sr.control.simulator import ArrayBatch, Batch, draw_states
@@ -68,7 +68,7 @@ def by_formula(task: Task, programs: Programs) -> Decide:
     variables = task._outline.variables
     if isinstance(variables, Direct):
         table, bounds = (programs.codes, programs.operands), variables.choices
-        return lambda batch, arm, node, draw: steer(*table, arm, node, batch.state, bounds)
+        return lambda batch, arm, node, draw: direct_actions(*table, arm, node, batch.state, bounds)
     lookahead = (programs.operands[programs.codes == NAME] >= len(variables.names(lookahead=False))).any()
 
     def decide(batch: Batch, arm: np.ndarray, node: np.ndarray, draw: np.ndarray) -> np.ndarray:

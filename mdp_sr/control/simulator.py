@@ -35,7 +35,7 @@ class Batch(ABC):
     @staticmethod
     def is_repeatable(task: Any) -> bool:
         """Whether an episode's number fixes its noise, so that the same actions give the same result."""
-        return bool(task.deterministic or overrides(task, "noise"))
+        return True
 
     @abstractmethod
     def _start(self) -> np.ndarray: ...
@@ -64,6 +64,22 @@ def draw_states(task: Task, method: str, rng: np.random.Generator, count: int) -
     if not np.isfinite(states).all():
         raise InputError(f"{task.name}.{method} returned NaN or infinity; return finite states")
     return states
+
+
+def check_finite(
+    task: Task, source: str, state: np.ndarray, actions: np.ndarray, following: np.ndarray, reward: np.ndarray
+) -> None:
+    if not (np.isfinite(following).all() and np.isfinite(reward).all()):
+        lane = int(np.argmin(np.isfinite(following).all(axis=0) & np.isfinite(reward)))
+        raise InputError(
+            f"{source} returned next state {following[:, lane].tolist()} and reward {reward[lane]} "
+            f"at {describe(task, state, actions, lane)}; it must return finite numbers"
+        )
+
+
+def describe(task: Task, state: np.ndarray, actions: np.ndarray, lane: int) -> str:
+    variables = task._outline.variables
+    return variables.describe(state[:, lane], variables.values_of(actions)[:, lane])
 
 
 def one_line(error: BaseException) -> str:
@@ -96,6 +112,10 @@ class ArrayBatch(Batch):
 
     SHARING = 8
     _seen: Transition | None = None
+
+    @staticmethod
+    def is_repeatable(task: Any) -> bool:
+        return bool(task.deterministic or overrides(task, "noise"))
 
     def _start(self) -> np.ndarray:
         self.method = "rough_step" if self.rough else "step"
@@ -147,12 +167,7 @@ class ArrayBatch(Batch):
         except Exception as error:
             raise InputError(self._blame(error, state, action, noise, before)) from error
         following, reward, ended = self._unpack(outcome, state.shape)
-        if not (np.isfinite(following).all() and np.isfinite(reward).all()):
-            lane = int(np.argmin(np.isfinite(following).all(axis=0) & np.isfinite(reward)))
-            raise InputError(
-                f"{self.task.name}.{self.method} returned next state {following[:, lane].tolist()} and "
-                f"reward {reward[lane]} at {self._describe(state, action, lane)}; return finite numbers"
-            )
+        check_finite(self.task, f"{self.task.name}.{self.method}", state, action, following, reward)
         if self.task.deterministic and before is not None and before != self.rng.bit_generator.state:
             raise InputError(f"{self.task.name}.step draws random numbers; remove deterministic = True")
         return following, reward, ended
@@ -183,11 +198,8 @@ class ArrayBatch(Batch):
             try:
                 self._call(state[:, one], action[:, one], noise if noise is self.rng else noise[..., one])
             except Exception:
-                return f"{raised} at {self._describe(state, action, lane)}"
+                return f"{raised} at {describe(self.task, state, action, lane)}"
         return (
             f"{raised} on {state.shape[1]} episodes at once but on none alone, the first at "
-            f"{self._describe(state, action, 0)}; it must work on arrays (np.where in place of if)"
+            f"{describe(self.task, state, action, 0)}; it must work on arrays (np.where in place of if)"
         )
-
-    def _describe(self, state: np.ndarray, action: np.ndarray, lane: int) -> str:
-        return self.task._outline.variables.describe(state[:, lane], action[:, lane])

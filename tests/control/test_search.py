@@ -4,9 +4,9 @@ from scipy.stats import norm
 
 from mdp_sr import ConvergenceWarning, IndexSearch, InputError, MdpSrWarning, Task, load_task, parse
 from mdp_sr.control.rollout import by_formula, draw_starts, play
-from mdp_sr.control.search.arena import Arena
 from mdp_sr.control.search.bandit import run_bandit
-from mdp_sr.control.search.identity import identity_of
+from mdp_sr.control.search.evaluator import Evaluator
+from mdp_sr.control.search.probes import fingerprint
 from mdp_sr.evolution.table import Programs
 from mdp_sr.runtime import Checkpoint
 
@@ -123,12 +123,12 @@ def test_the_bandit_follows_the_published_rule():
     for _ in range(497):
         plays[np.argmax(means + 2 / plays)] += 1
     task = Payouts()
-    arena = Arena(task, 0, 1, Checkpoint("bandit"))
+    evaluator = Evaluator(task, 0, 1, Checkpoint("bandit"))
     run_bandit(
-        arena, Programs.of([parse(text) for text in ("-u", "-abs(u - 2)", "u")], ("x", "u")), 500, False
+        evaluator, Programs.of([parse(text) for text in ("-u", "-abs(u - 2)", "u")], ("x", "u")), 500, False
     )
-    assert (arena.plays, arena.steps) == (500, plays @ [1, 2, 3])
-    assert str(arena.leaders[0]) == "u"
+    assert (evaluator.plays, evaluator.steps) == (500, plays @ [1, 2, 3])
+    assert str(evaluator.leaders[0]) == "u"
 
 
 def test_the_bandit_has_a_learning_curve():
@@ -200,8 +200,8 @@ def test_an_edited_task_does_not_resume(edited):
     def play():
         task = load_task(Corridor)
         programs = Programs.of([task._outline.variables.read("u*side")], ("x", "side", "u"))
-        arena = Arena(task, 0, 1, Checkpoint("edited", edited, identity_of(task)))
-        return arena.play_all(programs, np.array([[0.0], [1.0]])).item()
+        evaluator = Evaluator(task, 0, 1, Checkpoint("edited", edited, fingerprint(task)))
+        return evaluator.play_all(programs, np.array([[0.0], [1.0]])).item()
 
     steps = 30 if edited == "everywhere" else 5
     assert play() == steps

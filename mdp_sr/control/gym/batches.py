@@ -7,7 +7,7 @@ import numpy as np
 
 from mdp_sr.control.gym.environments import make_vector
 from mdp_sr.control.gym.task import GymTask
-from mdp_sr.control.simulator import Batch, Transition, explained
+from mdp_sr.control.simulator import Batch, Transition, check_finite, explained
 from mdp_sr.runtime import InputError
 
 Past = tuple[Any, ...]
@@ -24,10 +24,6 @@ class GymBatch(Batch):
 
     LANES = 128
     task: GymTask
-
-    @staticmethod
-    def is_repeatable(task: Any) -> bool:
-        return True
 
     def _start(self) -> np.ndarray:
         self._envs = [self.task._take() for _ in self.episode]
@@ -128,16 +124,13 @@ class VectorBatch(Batch):
         raise NotImplementedError("lookahead needs single environments, which can be copied")
 
     def move(self, parents: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        self._slots, self.episode, before = (
-            self._slots[parents],
-            self.episode[parents],
-            self.state[:, parents],
-        )
+        before = self.state[:, parents]
+        self._slots, self.episode = self._slots[parents], self.episode[parents]
         self._actions[self._slots] = self.task._native_array(actions)
         with explained(f"the vectorised form of {self.task.name} raised "):
             observations, rewards, terminated, truncated, _ = self._env.step(self._actions.copy())
             self.state, rewards = self._states(observations), np.asarray(rewards, float)[self._slots]
-        self.task._check_finite(before, actions, self.state, rewards)
+        check_finite(self.task, self.task.name, before, actions, self.state, rewards)
         self.steps += parents.size
         return rewards, np.logical_or(terminated, truncated)[self._slots]
 
@@ -155,10 +148,6 @@ class CompiledBatch(Batch):
 
     SHARING = 8
     task: GymTask
-
-    @staticmethod
-    def is_repeatable(task: Any) -> bool:
-        return True
 
     def _start(self) -> np.ndarray:
         assert self.task._compiled is not None

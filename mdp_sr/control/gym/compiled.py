@@ -109,9 +109,9 @@ class CompiledStep:
 
     @property
     def _tape(self) -> Tape:
-        if not (shelf := _shelf(self.name)):
-            shelf.append(Tape(self._step, len(self.scale)))
-        return shelf[0]
+        if not (tapes := _tapes(self.name)):
+            tapes.append(Tape(self._step, len(self.scale)))
+        return tapes[0]
 
     def _step(self, inputs: np.ndarray) -> list[Any]:
         env = recording_instance(self.kind)
@@ -166,6 +166,6 @@ def _numbers_of(outcome: tuple[Any, ...], space: Any) -> np.ndarray:
 
 
 @lru_cache(maxsize=2)
-def _shelf(name: str) -> list[Tape]:
+def _tapes(name: str) -> list[Tape]:
     """A worker gets the step anew with each piece of work, and keeps its tape in between."""
     return []

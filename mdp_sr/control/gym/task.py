@@ -14,7 +14,7 @@ import numpy as np
 from mdp_sr.control.gym.compiled import CompiledStep
 from mdp_sr.control.gym.environments import blind_copy, exact_copy, has_vector_form, make, source_of
 from mdp_sr.control.gym.spaces import action_values, check_continuous, flatten
-from mdp_sr.control.simulator import Transition, explained, one_line
+from mdp_sr.control.simulator import Transition, check_finite, describe, explained, one_line
 from mdp_sr.control.task import Task
 from mdp_sr.policy.task_forms import MAX_VARIABLES
 from mdp_sr.runtime import InputError, require, whole_number
@@ -196,24 +196,10 @@ class GymTask(Task):
             rewards = np.array(paid, float).reshape(len(envs))
             ended = np.logical_or(terminated, truncated).reshape(len(envs))
         except Exception as error:
-            place = self._at(state, actions, len(outcomes) % len(envs))
+            place = describe(self, state, actions, len(outcomes) % len(envs))
             raise InputError(f"{self.name} raised {one_line(error)} at {place}") from error
-        self._check_finite(state, actions, following, rewards)
+        check_finite(self, self.name, state, actions, following, rewards)
         return following, rewards, ended
-
-    def _check_finite(
-        self, state: np.ndarray, actions: np.ndarray, following: np.ndarray, rewards: np.ndarray
-    ) -> None:
-        if not (finite := np.isfinite(following).all(axis=0) & np.isfinite(rewards)).all():
-            lane = int(np.argmin(finite))
-            raise InputError(
-                f"{self.name} returned next state {following[:, lane].tolist()} and "
-                f"reward {rewards[lane]} at {self._at(state, actions, lane)}; it must return finite numbers"
-            )
-
-    def _at(self, state: np.ndarray, actions: np.ndarray, lane: int) -> str:
-        variables = self._outline.variables
-        return variables.describe(state[:, lane], variables.values_of(actions)[:, lane])
 
 
 @lru_cache(maxsize=1)

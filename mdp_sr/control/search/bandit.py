@@ -10,7 +10,7 @@ import heapq
 import numpy as np
 
 from mdp_sr.control.rollout import BANDIT, lane_limit
-from mdp_sr.control.search.arena import Arena
+from mdp_sr.control.search.evaluator import Evaluator
 from mdp_sr.evolution.table import Programs
 from mdp_sr.runtime.kernels import kernel
 
@@ -18,11 +18,11 @@ ALPHA = 2.0
 CURVE_POINTS = 16
 
 
-def run_bandit(arena: Arena, programs: Programs, budget: int, lookahead: bool) -> None:
+def run_bandit(evaluator: Evaluator, programs: Programs, budget: int, lookahead: bool) -> None:
     """Play `budget` episodes, or one per arm if that is more."""
-    task, arms = arena.task, np.arange(len(programs))
+    task, arms = evaluator.task, np.arange(len(programs))
     steps_per_move = task._outline.variables.count + (not task.deterministic) if lookahead else 1
-    totals, durations = arena.play_each(programs, arms, arena.fresh_stream(BANDIT))
+    totals, durations = evaluator.play_each(programs, arms, evaluator.fresh_stream(BANDIT))
     plays, moves = np.ones(arms.size, np.int64), int(durations.sum())
     # Arm a's unused episodes are stock[:, following[a]:last[a]]: returns above, durations below.
     stock, following, last = np.empty((2, 0)), np.zeros_like(plays), np.zeros_like(plays)
@@ -34,13 +34,13 @@ def run_bandit(arena: Arena, programs: Programs, budget: int, lookahead: bool) -
                 waiting = queue[: lane_limit(task)]
                 waiting = waiting[following[waiting] == last[waiting]]
                 sizes = np.minimum(plays[waiting] + 3, int(budget - plays.sum()))
-                fresh = arena.play_each(programs, waiting.repeat(sizes), arena.fresh_stream(BANDIT))
+                fresh = evaluator.play_each(programs, waiting.repeat(sizes), evaluator.fresh_stream(BANDIT))
                 last[waiting] = stock.shape[1] + np.cumsum(sizes)
                 following[waiting] = last[waiting] - sizes
                 stock = np.hstack((stock, np.array(fresh)))
             moves += _spend(left, queue, totals, plays, stock, following, last)
-        arena.plays, arena.steps = int(stop), moves * steps_per_move
-        arena.report(programs, np.lexsort((arms, -totals / plays)))
+        evaluator.plays, evaluator.steps = int(stop), moves * steps_per_move
+        evaluator.report(programs, np.lexsort((arms, -totals / plays)))
 
 
 @kernel

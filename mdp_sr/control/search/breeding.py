@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mdp_sr.control.decisions import steer
+from mdp_sr.control.decisions import direct_actions
 from mdp_sr.control.search.enumeration import BINARY, UNARY, policy_keys
 from mdp_sr.evolution.fitting import Rows, fit_constants, free_slots, linearise
 from mdp_sr.evolution.intervals import is_defined_on
@@ -48,7 +48,7 @@ class Breeder:
         leaves = [Shape(name(text), 0, values) for text, values in zip(names, sample, strict=True)]
         sizes = [Shape(call("abs", leaf.formula), 0, abs(leaf.values)) for leaf in leaves]
         self.shapes = enumerate_shapes({1: leaves, 2: sizes}, ("add", "sub", "mul", "div"), SHAPES)
-        self._shelf = [to_program(shape.formula, names) for shape in self.shapes or leaves]
+        self._entries = [to_program(shape.formula, names) for shape in self.shapes or leaves]
 
     def children(
         self,
@@ -60,7 +60,7 @@ class Breeder:
     ) -> Programs:
         """One for each row in `parents`, of at most `limit` nodes a formula."""
         # The first shapes of a length are drawn most, so no variable may always come first.
-        library = Library.of({0.0: [self._shelf[place] for place in rng.permutation(len(self._shelf))]})
+        library = Library.of({0.0: [self._entries[place] for place in rng.permutation(len(self._entries))]})
         table = programs.codes, programs.operands
         codes, operands = _breed(*table, parents, donors, self.rows, self.bounds, library, limit, rng)
         return Programs(codes, operands, self.names)
@@ -90,7 +90,7 @@ class Breeder:
             return policy_keys(programs, self.columns)
         arm, probe = np.indices((len(programs), self.columns.shape[2])).reshape(2, -1)
         states = self.columns.reshape(len(self.names), -1)
-        actions = steer(programs.codes, programs.operands, arm, probe, states, self.bounds)
+        actions = direct_actions(programs.codes, programs.operands, arm, probe, states, self.bounds)
         levels = np.rint(LEVELS * actions / np.diff(self.bounds)).astype(np.int64)
         weights = np.random.default_rng(0).integers(2**62, size=(len(actions), 1, states.shape[1]))
         return (levels.reshape(len(actions), len(programs), -1) * weights).sum(axis=(0, 2))
@@ -126,11 +126,14 @@ def _breed(
     shape = parents.size, max(limit * len(bounds), codes.shape[1])
     new_codes, new_operands = np.full(shape, END, np.int8), np.zeros(shape)
     for child in range(parents.size):
-        row, gifts = row_of(codes, operands, parents[child]), trees_of(row_of(codes, operands, donors[child]))
+        row, donor_trees = (
+            row_of(codes, operands, parents[child]),
+            trees_of(row_of(codes, operands, donors[child])),
+        )
         trees, which, first = trees_of(row), below(len(bounds), rng), 0
         for earlier in range(which):
             first += trees[earlier].codes.size
-        parent, donor = trees[which], gifts[below(len(gifts), rng)]
+        parent, donor = trees[which], donor_trees[below(len(donor_trees), rng)]
         for _ in range(10):
             new = _mutant(parent, donor, rows, bounds[which], library, limit, rng)
             if new.codes.size <= limit and _is_allowed(new):

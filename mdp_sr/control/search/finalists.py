@@ -6,10 +6,10 @@ import numpy as np
 
 from mdp_sr.control.gym.task import GymTask
 from mdp_sr.control.rollout import MUTATING, RACING, draw_starts
-from mdp_sr.control.search.arena import Arena
 from mdp_sr.control.search.breeding import DIGITS, Breeder, imitation
+from mdp_sr.control.search.evaluator import Evaluator
 from mdp_sr.control.search.halving import halve
-from mdp_sr.control.search.lines import rank_within
+from mdp_sr.control.search.population import rank_within
 from mdp_sr.evolution.fitting import free_slots
 from mdp_sr.evolution.mutation import jittered, to_digits
 from mdp_sr.evolution.snapping import snapped
@@ -26,19 +26,18 @@ PLAIN, SAFE = 0.0005, 0.003
 MOST_VARIANTS, POLISHES = 16, 2
 
 
-def choose_finalist(arena: Arena, programs: Programs, breeder: Breeder, budget: int) -> None:
-    """Leave the winner first in `arena.leaders`, and after it the best of each shorter length.
+def choose_finalist(evaluator: Evaluator, programs: Programs, breeder: Breeder, budget: int) -> None:
+    """Leave the winner first in `evaluator.leaders`, and after it the best of each shorter length.
 
     Each of three steps plays about `budget` episodes: for the shape, for its constants, and for their digits.
     """
-    programs = _best_of_each_kind(arena, programs, breeder, budget)
+    programs = _best_of_each_kind(evaluator, programs, breeder, budget)
     for _ in range(POLISHES):
         leaders = programs.take(np.flatnonzero(rank_within(breeder.are_defined(programs)) == 0))
         pruned = [each for row in range(len(leaders)) for each in _prunings(leaders.formula(row))]
-        programs += Programs.of([leaders.formula(0), *pruned], programs.names) + _jitters(
-            arena, leaders, budget
-        )
-        programs = _best_of_each_kind(arena, programs, breeder, budget // POLISHES)
+        programs += Programs.of([leaders.formula(0), *pruned], programs.names)
+        programs += _jitters(evaluator, leaders, budget)
+        programs = _best_of_each_kind(evaluator, programs, breeder, budget // POLISHES)
     front = [*map(programs.formula, np.flatnonzero(rank_within(programs.lengths) == 0).tolist())]
     safe = [*map(programs.formula, np.flatnonzero(breeder.are_defined(programs))[:1].tolist())]
     shorter = [formula for formula in front if formula.size < front[0].size]
@@ -46,23 +45,23 @@ def choose_finalist(arena: Arena, programs: Programs, breeder: Breeder, budget: 
         variant for formula in (front[0], *safe, *shorter[:2]) for variant in _variants(formula, breeder)
     ]
     variants = list(dict.fromkeys([*variants, *_prunings(front[0]), *shorter]))
-    winner = variants[_plainest(arena, Programs.of(variants, programs.names), breeder, budget)]
+    winner = variants[_plainest(evaluator, Programs.of(variants, programs.names), breeder, budget)]
     front = [winner, *(formula for formula in front if formula.size < winner.size)]
     front = [grouped(map(with_plain_numbers, members(formula))) for formula in front]
-    arena.report(Programs.of(front, programs.names), np.arange(len(front)))
+    evaluator.report(Programs.of(front, programs.names), np.arange(len(front)))
 
 
-def _best_of_each_kind(arena: Arena, programs: Programs, breeder: Breeder, budget: int) -> Programs:
+def _best_of_each_kind(evaluator: Evaluator, programs: Programs, breeder: Breeder, budget: int) -> Programs:
     """Best first. A kind is a length, with being defined everywhere or not."""
     programs = Programs.of(list(dict.fromkeys(map(programs.formula, range(len(programs))))), programs.names)
     kinds = 2 * programs.lengths + breeder.are_defined(programs)
-    ranking = halve(arena, programs, budget, kinds, rounds=max(1, len(programs).bit_length() - 2))
+    ranking = halve(evaluator, programs, budget, kinds, rounds=max(1, len(programs).bit_length() - 2))
     return programs.take(ranking[rank_within(kinds[ranking]) == 0])
 
 
-def _jitters(arena: Arena, programs: Programs, budget: int) -> Programs:
-    """The same formulas with constants nearby, which more episodes can tell apart than the lines had."""
-    rng = np.random.default_rng((arena.seed, *arena.fresh_stream(MUTATING)))
+def _jitters(evaluator: Evaluator, programs: Programs, budget: int) -> Programs:
+    """The same formulas with constants nearby, which take more episodes to tell apart."""
+    rng = np.random.default_rng((evaluator.seed, *evaluator.fresh_stream(MUTATING)))
     rows = np.repeat(np.arange(len(programs)), 1 + int(budget**0.5) // 4)
     moved = [jittered(row_of(programs.codes, programs.operands, row), rng) for row in rows]
     for program in moved:
@@ -70,13 +69,13 @@ def _jitters(arena: Arena, programs: Programs, budget: int) -> Programs:
     return Programs.stacked(moved, programs.names)
 
 
-def _plainest(arena: Arena, programs: Programs, breeder: Breeder, budget: int) -> int:
+def _plainest(evaluator: Evaluator, programs: Programs, breeder: Breeder, budget: int) -> int:
     """The row of the plainest formula that trails the best only by chance or by a small price."""
-    task, rng = arena.task, np.random.default_rng((arena.seed, *arena.fresh_stream(RACING)))
+    task, rng = evaluator.task, np.random.default_rng((evaluator.seed, *evaluator.fresh_stream(RACING)))
     count = max(2, min(budget // len(programs), 5 * task.score_episodes))
     starts = draw_starts(task, rng, count, spread=True)
     # A vectorised environment is no approximation, as another task's rough step is.
-    returns = arena.play_all(programs, starts, rough=isinstance(task, GymTask))
+    returns = evaluator.play_all(programs, starts, rough=isinstance(task, GymTask))
     means, defined = returns.mean(axis=1), breeder.are_defined(programs)
 
     def close_to_best(rows: np.ndarray, price: float) -> np.ndarray:

@@ -7,7 +7,7 @@ paired differences are used, so the scale of the rewards does not matter.
 import numpy as np
 
 from mdp_sr.control.rollout import RACING, draw_starts
-from mdp_sr.control.search.arena import Arena
+from mdp_sr.control.search.evaluator import Evaluator
 from mdp_sr.evolution.table import Programs
 
 # A race spends about this many rounds' worth of episodes.
@@ -17,8 +17,8 @@ FINALISTS = 3
 SHORT_EPISODES = ((1000, 0.02), (50, 1e-4))
 # An arm leaves early if, after this many episodes, it trails by this many standard errors.
 EVIDENCE, STANDARD_ERRORS = 32, 4.0
-# Arms with equal means after this many episodes count as twins, and after that many as one policy.
-TWINS, SETTLED = 8, 256
+# Arms with equal means after this many episodes count as duplicates, and after that many as one policy.
+DUPLICATES, SETTLED = 8, 256
 # Where rewards are rare, no arm leaves before this many episodes, at up to this many times the budget.
 RARE_EPISODES, RARE_BUDGETS = 64, 24
 
@@ -26,12 +26,12 @@ RARE_EPISODES, RARE_BUDGETS = 64, 24
 class Race:
     """The arms still in the running, best first, with their returns as [arm, episode]."""
 
-    def __init__(self, arena: Arena, programs: Programs, kinds: np.ndarray) -> None:
-        self.arena, self.programs, self.kinds = arena, programs, kinds
+    def __init__(self, evaluator: Evaluator, programs: Programs, kinds: np.ndarray) -> None:
+        self.evaluator, self.programs, self.kinds = evaluator, programs, kinds
         self.rows, self.lengths = np.arange(len(programs)), programs.lengths
         self.returns = np.empty((len(programs), 0))
         self._out: list[np.ndarray] = []
-        self._stream = (arena.seed, *arena.fresh_stream(RACING))
+        self._stream = (evaluator.seed, *evaluator.fresh_stream(RACING))
 
     @property
     def played(self) -> int:
@@ -43,15 +43,15 @@ class Race:
         return np.concatenate([self.rows, *reversed(self._out)])
 
     def report(self) -> None:
-        self.arena.report(self.programs, self.ranking)
+        self.evaluator.report(self.programs, self.ranking)
 
     def play(self, count: int) -> None:
-        task = self.arena.task
+        task = self.evaluator.task
         # One sequence serves all rounds, so that the starts are even when taken together.
         starts = draw_starts(task, np.random.default_rng(self._stream), self.played + count, spread=True)
         weights = [weight for crowd, weight in SHORT_EPISODES if self.rows.size > crowd]
         horizon = task._outline.steps_above(*weights[:1])
-        fresh = self.arena.play_all(
+        fresh = self.evaluator.play_all(
             self.programs.take(self.rows), starts[:, -count:], horizon=horizon, rough=True
         )
         self.returns = np.hstack((self.returns, fresh))
@@ -73,7 +73,7 @@ class Race:
         return np.unique(np.concatenate(kept))
 
     def is_settled(self, places: int) -> bool:
-        """Whether the leader has no rival but its twins, or has always earned what no arm ever exceeded."""
+        """Whether the leader's only rivals are duplicates, or it always earned what no arm ever exceeded."""
         if self.played < SETTLED:
             return False
         leader, rivals = self.returns[0], self.returns[_contenders(self.returns, places)]
@@ -83,13 +83,17 @@ class Race:
 
 
 def halve(
-    arena: Arena, programs: Programs, budget: int, kinds: np.ndarray | None = None, rounds: int = ROUNDS
+    evaluator: Evaluator,
+    programs: Programs,
+    budget: int,
+    kinds: np.ndarray | None = None,
+    rounds: int = ROUNDS,
 ) -> np.ndarray:
     """Race in about `budget` episodes. Returns all rows of the programs, from the winner to the first out.
 
     The best of each kind stay to the end. By default a kind is a length.
     """
-    race = Race(arena, programs, programs.lengths if kinds is None else kinds)
+    race = Race(evaluator, programs, programs.lengths if kinds is None else kinds)
     per_round, places = budget // rounds, len(programs)
     race.play(max(1, per_round // places))
     race.report()
@@ -118,7 +122,7 @@ def _contenders(returns: np.ndarray, places: int) -> np.ndarray:
     if played >= EVIDENCE:
         gaps = returns[0] - returns
         stays &= gaps.mean(axis=1) <= STANDARD_ERRORS * gaps.std(axis=1, ddof=1) / np.sqrt(played)
-    if played >= TWINS:  # They may be one policy under many names, and must not fill every place.
+    if played >= DUPLICATES:  # They may be one policy under many names, and must not fill every place.
         losses = -returns.mean(axis=1)
         stays &= np.arange(losses.size) - np.searchsorted(losses, losses) < max(2, places // 8)
     return np.flatnonzero(stays)[:places]

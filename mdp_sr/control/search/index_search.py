@@ -14,15 +14,14 @@ from mdp_sr.control.gym.task import GymTask
 from mdp_sr.control.policies import DirectPolicy, IndexPolicy, TaskPolicy
 from mdp_sr.control.rollout import CHECKING, PROBING, draw_starts
 from mdp_sr.control.scoring import score
-from mdp_sr.control.search.arena import Arena
 from mdp_sr.control.search.bandit import run_bandit
 from mdp_sr.control.search.breeding import Breeder
 from mdp_sr.control.search.enumeration import count_formulas, distinct_policies
+from mdp_sr.control.search.evaluator import Evaluator
 from mdp_sr.control.search.finalists import choose_finalist
 from mdp_sr.control.search.halving import halve
-from mdp_sr.control.search.identity import identity_of
 from mdp_sr.control.search.local_search import LocalSearch
-from mdp_sr.control.search.probes import STATED, VISITED, probe_columns
+from mdp_sr.control.search.probes import STATED, VISITED, fingerprint, probe_columns
 from mdp_sr.control.task import Task
 from mdp_sr.evolution.table import Programs
 from mdp_sr.formula.group import Group
@@ -124,7 +123,7 @@ class IndexSearch:
             "enumerated_length": listed,
             "enumerated": count_formulas(len(names), listed),
         }
-        with Checkpoint("index-search", identity_of(task), write_seconds=1.0) as checkpoint:
+        with Checkpoint("index-search", fingerprint(task), write_seconds=1.0) as checkpoint:
             columns = probe_columns(task, self.lookahead, self.seed)
             if listed:
                 programs = _listing(columns, names, listed, checkpoint)
@@ -135,15 +134,15 @@ class IndexSearch:
                     guesses, self.max_length, np.random.default_rng((self.seed, PROBING, 1))
                 )
             record["policies"] = len(programs)
-            arena = Arena(task, self.seed, self.jobs, checkpoint)
+            evaluator = Evaluator(task, self.seed, self.jobs, checkpoint)
             try:
-                with progress("episodes", None) as arena.advance:
-                    self._select(arena, programs, columns, budget, listed)
-                    record |= {"plays": arena.plays, "steps": arena.steps}
-                    policy = _describe(arena)
+                with progress("episodes", None) as evaluator.advance:
+                    self._select(evaluator, programs, columns, budget, listed)
+                    record |= {"plays": evaluator.plays, "steps": evaluator.steps}
+                    policy = _describe(evaluator)
                 result = score(task, policy.formula, seed=self.seed)
             except KeyboardInterrupt:
-                self._keep_best_so_far(arena, record)
+                self._keep_best_so_far(evaluator, record)
                 raise
         record |= {"complete": True, "score": result.score, "stderr": result.stderr}
         self.policy_: Any = dataclasses.replace(policy, provenance=record)
@@ -219,25 +218,25 @@ class IndexSearch:
         return with_local_search if listed < self.max_length else race
 
     def _select(
-        self, arena: Arena, programs: Programs, columns: np.ndarray, budget: int, listed: int
+        self, evaluator: Evaluator, programs: Programs, columns: np.ndarray, budget: int, listed: int
     ) -> None:
         if self.selector == "bandit":
-            run_bandit(arena, programs, budget, self.lookahead)
+            run_bandit(evaluator, programs, budget, self.lookahead)
         elif listed == self.max_length:
-            halve(arena, programs, budget)
+            halve(evaluator, programs, budget)
         else:
             share = min(BUDGETS[0], budget // RACE_SHARE)
-            ranking = halve(arena, programs, share)
-            search = LocalSearch(arena, programs.names, columns, self.max_length, budget - 4 * share)
+            ranking = halve(evaluator, programs, share)
+            search = LocalSearch(evaluator, programs.names, columns, self.max_length, budget - 4 * share)
             finalists, breeder = search.run(programs.take(ranking))
-            spare = min((budget - arena.plays) // 3, BUDGETS[0])  # The lines may have stopped early.
-            choose_finalist(arena, finalists, breeder, max(share, spare))
+            spare = min((budget - evaluator.plays) // 3, BUDGETS[0])  # It may have stopped early.
+            choose_finalist(evaluator, finalists, breeder, max(share, spare))
 
-    def _keep_best_so_far(self, arena: Arena, record: dict[str, Any]) -> None:
-        if arena.leaders:
-            spent = {"plays": arena.plays, "steps": arena.steps}
+    def _keep_best_so_far(self, evaluator: Evaluator, record: dict[str, Any]) -> None:
+        if evaluator.leaders:
+            spent = {"plays": evaluator.plays, "steps": evaluator.steps}
             record = spent | record | {"complete": False, "score": None, "stderr": None}
-            policy = _leader(arena)
+            policy = _leader(evaluator)
             self.policy_ = dataclasses.replace(policy, provenance=record)
             message = f"interrupted: {policy.formula} is only the best so far; run the search again to resume"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
@@ -250,29 +249,29 @@ def _listing(columns: np.ndarray, names: tuple[str, ...], length: int, checkpoin
     return Programs(**table, names=names)
 
 
-def _leader(arena: Arena) -> TaskPolicy:
-    kind = DirectPolicy if arena.task.direct is True else IndexPolicy
-    task = arena.task._with(_compiled=None) if isinstance(arena.task, GymTask) else arena.task
-    return kind.from_formula(task, arena.leaders[0])
+def _leader(evaluator: Evaluator) -> TaskPolicy:
+    kind = DirectPolicy if evaluator.task.direct is True else IndexPolicy
+    task = evaluator.task._with(_compiled=None) if isinstance(evaluator.task, GymTask) else evaluator.task
+    return kind.from_formula(task, evaluator.leaders[0])
 
 
-def _describe(arena: Arena) -> TaskPolicy:
+def _describe(evaluator: Evaluator) -> TaskPolicy:
     """The winner with its tables. They are scored on episodes that had no part in choosing them."""
-    task, by_length = arena.task, {formula.size: formula for formula in reversed(arena.leaders)}
+    task, by_length = evaluator.task, {formula.size: formula for formula in reversed(evaluator.leaders)}
     points = GYM_CURVE_POINTS if isinstance(task, GymTask) else CURVE_POINTS
-    picks = np.unique(np.linspace(0, len(arena.milestones) - 1, points).round().astype(int))
-    milestones = [arena.milestones[pick] for pick in picks]
+    picks = np.unique(np.linspace(0, len(evaluator.milestones) - 1, points).round().astype(int))
+    milestones = [evaluator.milestones[pick] for pick in picks]
     formulas = list(dict.fromkeys([*by_length.values(), *(point.formula for point in milestones)]))
     programs = Programs.of(formulas, task._outline.variables.names(lookahead=True))
     count = min(task.score_episodes, max(50, task.score_episodes // 25))
-    returns = arena.play_all(
-        programs, draw_starts(task, np.random.default_rng((arena.seed, CHECKING)), count)
+    returns = evaluator.play_all(
+        programs, draw_starts(task, np.random.default_rng((evaluator.seed, CHECKING)), count)
     )
     scores = {
         formula: (float(row.mean()), float(row.std(ddof=1) / np.sqrt(count)))
         for formula, row in zip(formulas, returns, strict=True)
     }
-    policy = _leader(arena)
+    policy = _leader(evaluator)
     rows = (
         FrontRow(policy.signature.read(formula), score=scores[formula][0], stderr=scores[formula][1])
         for _, formula in sorted(by_length.items())

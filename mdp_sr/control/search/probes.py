@@ -1,13 +1,16 @@
-"""The states on which formulas are told apart."""
+"""What sample episodes show: the states on which formulas are told apart, and a task's fingerprint."""
 
-from typing import NamedTuple
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdp_sr.control.gym.task import GymTask
-from mdp_sr.control.rollout import PROBING, Decide, draw_starts, play
+from mdp_sr.control.rollout import PROBING, Decide, batch_type, draw_starts, play
 from mdp_sr.control.simulator import ArrayBatch, Batch, draw_states
-from mdp_sr.control.task import Task
+from mdp_sr.control.task import Task, overrides
 from mdp_sr.policy.task_forms import Direct
 
 STATED, VISITED = 64, 128
@@ -30,16 +33,28 @@ def probe_columns(task: Task, lookahead: bool, seed: int) -> np.ndarray:
     such as where a rate is exactly zero.
     """
     rng = np.random.default_rng([seed, PROBING])
-    visited = (
-        visit(task, wander(task, rng), 1, lookahead, rng, rough=isinstance(task, GymTask))
-        .columns[:, :, :VISITED]
-        .copy()
-    )
-    if isinstance(task, GymTask):  # An environment cannot be put into a state.
-        return visited
-    return np.concatenate(
-        (columns_at(task, draw_states(task, "probes", rng, STATED), lookahead, rng), visited), 2
-    )
+    is_gym = isinstance(task, GymTask)
+    visited = visit(task, random_play(task, rng), 1, lookahead, rng, rough=is_gym).columns[:, :, :VISITED]
+    if is_gym:  # An environment cannot be put into a state.
+        return visited.copy()
+    stated = columns_at(task, draw_states(task, "probes", rng, STATED), lookahead, rng)
+    return np.concatenate((stated, visited), axis=2)
+
+
+def fingerprint(task: Task) -> list[Any]:
+    """What tells a task from another, and from itself before an edit: its declarations and its random play.
+
+    No sample visits every state, so its files count too, and `Evaluator` replays the best formulas' episodes.
+    """
+    outline, rng = task._outline, np.random.default_rng(PROBING)
+    parts = [task.name, bool(task.deterministic), batch_type(task, rough=True).__name__, outline.box]
+    parts += [outline.variables.names(False), outline.variables.choices, outline.discount, outline.horizon]
+    for rough in sorted({False, overrides(task, "rough_step")}):
+        parts.append(visit(task, random_play(task, rng), 1, False, rng, rough=rough))
+    for base in type(task).__mro__:
+        with suppress(KeyError, AttributeError, TypeError, OSError):  # A notebook's class has no file.
+            parts.append(Path(str(sys.modules[base.__module__].__file__)).read_bytes())
+    return parts
 
 
 def columns_at(task: Task, states: np.ndarray, lookahead: bool, rng: np.random.Generator) -> np.ndarray:
@@ -75,21 +90,13 @@ def visit(
 
     episode = np.arange(count)
     starts = draw_starts(task, rng, count, spread=True)
-    play(
-        task,
-        record,
-        episode * arms // count,
-        episode,
-        starts,
-        [int(rng.integers(2**63))],
-        rough=rough,
-        watch=watch,
-    )
+    stream = [int(rng.integers(2**63))]
+    play(task, record, episode * arms // count, episode, starts, stream, rough=rough, watch=watch)
     columns = np.concatenate(seen, axis=2)
     return Visit(columns.take(rng.permutation(columns.shape[2]), axis=2), np.array(rewards))
 
 
-def wander(task: Task, rng: np.random.Generator) -> Decide:
+def random_play(task: Task, rng: np.random.Generator) -> Decide:
     """Random actions, held briefly in some episodes and for long in others, which then go further."""
     variables = task._outline.variables
     held, change = variables.at_random(rng, EPISODES), rng.permutation(np.geomspace(0.03, 1, EPISODES))

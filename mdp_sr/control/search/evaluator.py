@@ -62,7 +62,7 @@ def _play_piece(task: Task, piece: _Piece) -> Outcome:
     return play(task, by_formula(task, piece.programs), *piece[1:])
 
 
-class Arena:
+class Evaluator:
     """Plays training episodes only. Every call gets fresh noise."""
 
     def __init__(self, task: Task, seed: int, jobs: int | None, checkpoint: Checkpoint) -> None:

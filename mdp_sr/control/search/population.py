@@ -1,7 +1,7 @@
-"""Lines of descent: the formulas that breed, with their returns on one set of episodes.
+"""The formulas that breed, with their returns on one set of episodes.
 
-A formula competes only within its line, and only with those that are as short and as well defined as it is.
-So a line that found something early does not crowd out the others, nor a long formula the short ones.
+A formula competes only within its lineage, and only with those that are as short and as well defined. So a
+lineage that found something early does not crowd out the others, nor a long formula the short ones.
 """
 
 from __future__ import annotations
@@ -19,9 +19,9 @@ PLACES = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
+class Population:
     programs: Programs
-    line: np.ndarray
+    lineage: np.ndarray
     defined: np.ndarray
     """On the whole box of states."""
     returns: np.ndarray
@@ -32,14 +32,14 @@ class Lines:
     def __len__(self) -> int:
         return len(self.programs)
 
-    def __add__(self, other: Lines) -> Lines:
-        arrays = zip(*((each.line, each.defined, each.returns) for each in (self, other)), strict=True)
-        line, defined, returns = map(np.concatenate, arrays)
-        return Lines(self.programs + other.programs, line, defined, returns, self.limit)
+    def __add__(self, other: Population) -> Population:
+        arrays = zip(*((each.lineage, each.defined, each.returns) for each in (self, other)), strict=True)
+        lineage, defined, returns = map(np.concatenate, arrays)
+        return Population(self.programs + other.programs, lineage, defined, returns, self.limit)
 
-    def take(self, rows: np.ndarray) -> Lines:
-        return Lines(
-            self.programs.take(rows), self.line[rows], self.defined[rows], self.returns[rows], self.limit
+    def take(self, rows: np.ndarray) -> Population:
+        return Population(
+            self.programs.take(rows), self.lineage[rows], self.defined[rows], self.returns[rows], self.limit
         )
 
     @cached_property
@@ -55,9 +55,9 @@ class Lines:
         return self.programs.lengths <= self.limit
 
     @cached_property
-    def branches(self) -> np.ndarray:
-        """A line has four, for formulas that fit or not and are defined everywhere or not."""
-        return 4 * self.line + 2 * self.fits + self.defined
+    def niches(self) -> np.ndarray:
+        """A lineage has four, for formulas that fit or not and are defined everywhere or not."""
+        return 4 * self.lineage + 2 * self.fits + self.defined
 
     @cached_property
     def shapes(self) -> np.ndarray:
@@ -67,48 +67,48 @@ class Lines:
         mixed = kinds * np.uint64(0x9E3779B97F4A7C15)
         return (mixed ^ mixed >> np.uint64(29)).sum(axis=1)
 
-    def rivals(self, others: Lines) -> np.ndarray:
+    def rivals(self, others: Population) -> np.ndarray:
         """[i, j]: whether our j competes with i of `others`."""
         simpler = (self.sizes <= others.sizes[:, None]) & (self.defined >= others.defined[:, None])
         simpler &= self.programs.lengths <= others.programs.lengths[:, None]
-        return simpler & (self.line == others.line[:, None])
+        return simpler & (self.lineage == others.lineage[:, None])
 
-    def survivors(self) -> Lines:
+    def survivors(self) -> Population:
         """Best first. Of formulas with one shape or one mean return, only the first."""
         ranked = self.take(np.lexsort((~self.defined, self.sizes, -self.means)))
-        kin = (ranked.shapes == ranked.shapes[:, None]) | (ranked.means == ranked.means[:, None])
-        ranked = ranked.take(np.flatnonzero(~(ranked._beaten_by() & kin).any(axis=1)))
+        alike = (ranked.shapes == ranked.shapes[:, None]) | (ranked.means == ranked.means[:, None])
+        ranked = ranked.take(np.flatnonzero(~(ranked._beaten_by() & alike).any(axis=1)))
         return ranked.take(np.flatnonzero(ranked._beaten_by().sum(axis=1) < PLACES))
 
     def leaders(self) -> np.ndarray:
-        """The row of the best survivor of each branch within the limit, best first."""
-        return np.flatnonzero(self.fits & (rank_within(self.branches) == 0))
+        """The row of the best survivor of each niche within the limit, best first."""
+        return np.flatnonzero(self.fits & (rank_within(self.niches) == 0))
 
     def front(self) -> np.ndarray:
         """The rows of the survivors within the limit that no rival beats."""
         return np.flatnonzero(self.fits & ~self._beaten_by().any(axis=1))
 
-    def heirs(self, count: int) -> Lines:
-        """The most fertile survivors of each line, and its shortest."""
-        order = np.argsort(-self.fertility(), kind="stable")
+    def elite(self, count: int) -> Population:
+        """The survivors of each lineage that are selected most, and its shortest."""
+        order = np.argsort(-self.selection_weights(), kind="stable")
         by_length = np.argsort(self.programs.lengths, kind="stable")
-        shortest = by_length[rank_within(self.line[by_length]) == 0]
-        return self.take(np.union1d(order[rank_within(self.line[order]) < count], shortest))
+        shortest = by_length[rank_within(self.lineage[by_length]) == 0]
+        return self.take(np.union1d(order[rank_within(self.lineage[order]) < count], shortest))
 
-    def fertility(self) -> np.ndarray:
-        """Shares of children. Each line has the same, and gives most to the best of each branch."""
-        weights = 1 / (1 + self._beaten_by().sum(axis=1)) / (2 + rank_within(self.branches))
+    def selection_weights(self) -> np.ndarray:
+        """Shares of the offspring. Each lineage has the same, and gives most to the best of each niche."""
+        weights = 1 / (1 + self._beaten_by().sum(axis=1)) / (2 + rank_within(self.niches))
         weights *= np.where(self.fits, 1, 0.5) * np.where(self.defined, 1, 0.7)
-        weights /= np.bincount(self.line, weights)[self.line]
+        weights /= np.bincount(self.lineage, weights)[self.lineage]
         return weights / weights.sum()
 
-    def bars(self, children: Lines) -> np.ndarray:
+    def cutoffs(self, children: Population) -> np.ndarray:
         """The mean return that each child needs to survive."""
         rivals = self.rivals(children)
         last = rivals & (rivals.cumsum(axis=1) <= PLACES)
-        kin = rivals & (self.shapes == children.shapes[:, None])
+        alike = rivals & (self.shapes == children.shapes[:, None])
         weakest = np.where(last, self.means, np.inf).min(axis=1)
-        return np.maximum(weakest, np.where(kin, self.means, -np.inf).max(axis=1))
+        return np.maximum(weakest, np.where(alike, self.means, -np.inf).max(axis=1))
 
     def _beaten_by(self) -> np.ndarray:
         return np.tril(self.rivals(self), -1)
