@@ -1,6 +1,8 @@
 """Running episodes of a Gymnasium environment."""
 
 import math
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from mdp_sr.runtime import InputError
 
 Past = tuple[Any, ...]
 """Nothing, or an earlier past and the next action. Nodes share what they have in common."""
-# Where episodes give a score, so many are played again after one step, and this share of the longest in full.
+# Of a score's episodes, so many are replayed after one step, and this share of the longest in full.
 _REPLAYED_STARTS, _REPLAYED_SHARE = 32, 1 / 32
 
 
@@ -28,7 +30,7 @@ class GymBatch(Batch):
     def _start(self) -> np.ndarray:
         self._envs = [self.task._take() for _ in self.episode]
         self._pasts: list[Past] = [()] * self.episode.size
-        self._totals = np.zeros(self.episode.size)
+        self._totals, self._is_scored = np.zeros(self.episode.size), not self.rough
         return np.column_stack([*map(self.task._reset, self._envs, self.starts[0, self.episode].tolist())])
 
     def look(self) -> np.ndarray:
@@ -41,6 +43,7 @@ class GymBatch(Batch):
         nodes, is_first = parents.tolist(), not self._pasts[0]
         envs = [self._envs[node] for node in nodes]
         if len(nodes) > len(self._envs):
+            self._is_scored = False
             for child in np.delete(np.arange(len(nodes)), np.unique(parents, return_index=True)[1]):
                 envs[child], steps = self._replay(nodes[child])
                 self.steps += steps
@@ -75,24 +78,24 @@ class GymBatch(Batch):
         return following, rewards, ended
 
     def _check_repeats(self, count: int) -> None:
-        if not self.rough:
+        if self._is_scored:
             for node in range(min(count, len(self._envs))):
                 self.task._idle.append(self._replay(node)[0])
 
     def _replay(self, node: int) -> tuple[Any, int]:
         """Another environment in the node's state, and the steps that it took."""
-        task, past, actions, total = self.task, self._pasts[node], [], 0.0
+        task, past, actions, rewards = self.task, self._pasts[node], [], []
         while past:
             past, action = past
             actions.append(action)
         env = task._take()
-        state = task._reset(env, int(self.starts[0, self.episode[node]]))
+        state, total = task._reset(env, int(self.starts[0, self.episode[node]])), 0.0
         if actions:
             with explained(f"{task.name} failed on steps that it had made before: "):
                 for native in task._natives(np.array(actions[::-1]).T):
-                    observation, reward, *_ = env.step(native)
-                    total += np.asarray(reward, float).item()
-                state = task._flatten(observation)
+                    outcome = env.step(native)
+                    rewards.append(outcome[1])
+                state, total = task._flatten(outcome[0]), np.array(rewards, float).cumsum()[-1]
         if total != self._totals[node] or not np.array_equal(state, self.state[:, node]):
             raise InputError(
                 f"{task.name} gave two results for one seed and the same actions. Draw random numbers only "
@@ -151,10 +154,8 @@ class CompiledBatch(Batch):
 
     def _start(self) -> np.ndarray:
         assert self.task._compiled is not None
-        self._compiled, env = self.task._compiled, self.task._take()
-        seeds = self.starts[0, self.episode].tolist()
-        pairs = [(self.task._reset(env, seed), self._compiled.snapshot(env)) for seed in seeds]
-        self.task._idle.append(env)
+        self._compiled = self.task._compiled
+        pairs = map(_compiled_starts(self.task), self.starts[0, self.episode].tolist())
         states, snapshots = zip(*pairs, strict=True)
         self._hidden = self._compiled.hidden(snapshots)
         return np.column_stack(states)
@@ -177,3 +178,10 @@ class CompiledBatch(Batch):
         self.steps += nodes.size
         values = self.task._outline.variables.values_of(actions)
         return self._compiled(self._hidden.take(nodes, axis=1), values)
+
+
+@lru_cache(maxsize=1)
+def _compiled_starts(task: Any) -> Callable[[int], tuple[np.ndarray, dict[str, Any]]]:
+    """The observation and the hidden attributes by seed. Every generation of an epoch has the same seeds."""
+    env = task._take()
+    return lru_cache(4096)(lambda seed: (task._reset(env, seed), task._compiled.snapshot(env)))

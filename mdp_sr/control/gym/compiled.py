@@ -58,15 +58,15 @@ class CompiledStep:
         starts, before, taken, after, results = [], [], [], [], []
         for seed in range(max(episodes), max(episodes) + SAMPLED_RESETS):
             env.reset(seed=seed)
-            starts.append(copy.deepcopy(_plain_attributes(env)))
+            starts.append(_plain_attributes(env))
         for seed, actions in episodes.items():
             env.reset(seed=seed)
-            now = copy.deepcopy(_plain_attributes(env))
+            now = _plain_attributes(env)
             for action in actions:
                 results.append(_numbers_of(env.step(action), env.observation_space).astype(float))
                 before.append(now)
                 taken.append(np.ravel(action))
-                after.append(now := copy.deepcopy(_plain_attributes(env)))
+                after.append(now := _plain_attributes(env))
                 if results[-1][-1]:
                     break
         step = cls(env, before + after + starts, results[0].size - 2)
@@ -77,10 +77,10 @@ class CompiledStep:
 
     def snapshot(self, env: Any) -> dict[str, Any]:
         """The hidden attributes after a reset, which must have left the constants as they were."""
-        if (found := self._fingerprints(_plain_attributes(env))) != self.constants:
+        if (found := self._fingerprints(attributes := _plain_attributes(env))) != self.constants:
             key = min(key for key, _ in found.items() ^ self.constants.items())
             raise NotRecordableError(f"a reset gave {key} a new value")
-        return {key: copy.deepcopy(vars(env).get(key)) for key in self.shapes}
+        return {key: attributes.get(key) for key in self.shapes}
 
     def hidden(self, samples: Sequence[Mapping[str, Any]]) -> np.ndarray:
         """A column for each sample of the attributes."""
@@ -147,9 +147,9 @@ class CompiledStep:
 
 
 def _plain_attributes(env: Any) -> dict[str, Any]:
-    """All but the generators, from which a recorded step may not draw, and what describes the environment."""
+    """Copies of all but the spaces, the spec and the generators, from which a recorded step may not draw."""
     return {
-        key: value
+        key: value if type(value) in _SCALARS else copy.deepcopy(value)
         for key, value in vars(env).items()
         if key not in ("spec", "action_space", "observation_space") and type(value) is not np.random.Generator
     }
