@@ -13,6 +13,7 @@ from mdp_sr.analysis.result import Sensitivity
 from mdp_sr.analysis.stable_ranges import stable_range
 from mdp_sr.formula import Formula, number
 from mdp_sr.formula.derivatives import derivative, outer_totals, quick_slope, readable_slopes
+from mdp_sr.formula.operators import BINDERS
 from mdp_sr.formula.simplification import simplify
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.decider import Decider
@@ -39,10 +40,8 @@ def local_sensitivity(
     """If `quick`, a threshold's derivatives stay term by term, and its elasticities get no formulas."""
     require_thresholds(policy)
     for key, formula in policy.expanded.items():
-        if formula.size > MAX_SIZE:
-            raise InputError(
-                f"the formula for {key} has size {formula.size:,}: use one of at most {MAX_SIZE}"
-            )
+        if (size := len([*formula.nodes(BINDERS)])) > MAX_SIZE:  # A loop is never taken apart.
+            raise InputError(f"the formula for {key} has size {size:,}: use one of at most {MAX_SIZE}")
     result, signature = Sensitivity({}, {}, {}, {}, {}, {}, {}, {}, {}, policy), policy.signature
     given = {str(name) for name in [*(() if at is None else at), *values]}
     for key, formula in policy.formulas.items():
@@ -124,6 +123,8 @@ def _mend(slope: np.ndarray, formula: Formula, name: str, point: Mapping[str, np
 
 def _active(node: Formula, point: Point) -> Formula:
     """The formula near `point`: of each min and max, only the side that counts there."""
+    if node.op in BINDERS:
+        return node
     if node.op in ("min", "max"):
         first, second = (float(side.evaluate(point)) for side in node.args)
         if first != second:

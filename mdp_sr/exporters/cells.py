@@ -7,10 +7,13 @@ value, which every function used here passes on.
 from collections.abc import Callable
 from itertools import accumulate
 
+from mdp_sr.exporters.loops import BETWEEN, IS_VALID, PROBE, START
 from mdp_sr.exporters.writer import Writer
-from mdp_sr.formula.expression import Formula
-from mdp_sr.formula.operators import ATOM, COMPARISONS
+from mdp_sr.formula.expression import DEFINITIONS, Formula, call, name, with_bound, written_in_full
+from mdp_sr.formula.loops import FARTHEST
+from mdp_sr.formula.operators import ATOM, BINDERS, COMPARISONS
 from mdp_sr.formula.printer import number_text
+from mdp_sr.formula.reader import parse
 from mdp_sr.runtime import InputError
 
 SIGNS = COMPARISONS | {"eq": "=", "ne": "<>"}
@@ -30,10 +33,12 @@ class CellWriter(Writer):
     # AND and OR would work out what is not needed, and may be undefined.
     functions |= {"and": "IF({}=1,{},0)", "or": "IF({}=1,1,{})", "not": "(1-{})", "where": "IF({}=1,{},{})"}
     functions |= {op: f"IF({{}}{sign}{{}},1,0)" for op, sign in SIGNS.items()}
+    functions |= dict.fromkeys([*BINDERS, *DEFINITIONS], "")
     gap = ""
 
     def __init__(self, names: dict[str, str], store: Callable[[str], str]) -> None:
         self.names, self._store = names, store
+        self._loops: dict[Formula, str] = {}
 
     def checked(self, node: Formula) -> str:
         return self.text(node, ATOM)
@@ -42,9 +47,44 @@ class CellWriter(Writer):
         return number_text(value).upper()
 
     def function(self, node: Formula) -> str:
+        if node.op in BINDERS or node.op in DEFINITIONS:
+            if node not in self._loops:
+                self._loops[node] = self._loop(written_in_full(node))
+            return self._loops[node]
         if node.op == "pow":
             return self._power(*node.args)
         return self._lambertw(self._repeated(*node.args)) if node.op == "lambertw" else super().function(node)
+
+    def _loop(self, node: Formula) -> str:
+        inside = [part.op for part in node.nodes()]
+        if "recurrence" in inside or (node.op == "crossing" and "crossing" in inside[1:]):
+            raise InputError(
+                "a sheet cannot hold a sum over levels, or one crossing inside another: export to python or c"
+            )
+        if node.op == "let":
+            return self.text(with_bound(node.args[2], node.args[0], self._cell(node.args[1])), ATOM)
+        return self.text(self._crossing(*node.args))
+
+    def _cell(self, value: Formula) -> Formula:
+        cell = self._store(self.text(value))
+        self.names[f"<{cell}>"] = cell
+        return name(f"<{cell}>")
+
+    def _crossing(self, variable: Formula, low: Formula, high: Formula, margin: Formula) -> Formula:
+        """A few cells for each probe that could be needed."""
+        own = {"low": self._cell(call("ceil", low)), "high": self._cell(call("floor", high))}
+
+        def step(**texts: object) -> None:
+            own.update({key: self._cell(parse(str(text)).substitute(own)) for key, text in texts.items()})
+
+        step(start=START, under="low - 1", over=f"where({IS_VALID}, high, 0/0)", lack=-1, excess=0)
+        for turn in range(2 * FARTHEST.bit_length()):
+            step(probe=f"where(over - under > 1, {PROBE.substitute({'reach': parse(str(2**turn))})}, start)")
+            own["margin"] = self._cell(with_bound(margin, variable, own["probe"]))
+            step(side="where(over - under > 1, where(margin < 0, -1, 1), 0)")
+            step(over="where(side > 0, probe, over)", excess="where(side > 0, margin, excess)")
+            step(under="where(side < 0, probe, under)", lack="where(side < 0, margin, lack)")
+        return self._cell(BETWEEN.substitute(own))
 
     def _repeated(self, node: Formula) -> str:
         text = self.text(node, ATOM)

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from mdp_sr.exporters.loops import without_loops
 from mdp_sr.exporters.writer import Writer
 from mdp_sr.forms.statements import (
     DRAW,
@@ -65,7 +66,7 @@ def scalar_statements(function: Function) -> list[Any]:
         checks.append(Check(drawn, "the draw must be in [0, 1)"))
     along = {*function.tables, *(item.name for item in function.inputs if item.each)}
     totals, marked = dict[Formula, Formula](), list[tuple[bool, Any]]()
-    for statement in (*checks, *function.body):
+    for statement in (*checks, *without_loops(function.body)):
         for total in (t for part in walk([statement]) for f in formulas_of(part) for t in f.totals):
             if total not in totals:
                 own = name(f"<sum {' '.join(total.names)}{'_' * len(totals)}>")

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Mapping
 
-from mdp_sr.formula.expression import Formula, call, name, number
-from mdp_sr.formula.operators import TRUTHS
+from mdp_sr.formula.expression import DEFINITIONS, Formula, call, name, number
+from mdp_sr.formula.operators import BINDERS, TRUTHS
 from mdp_sr.formula.reader import parse
 from mdp_sr.formula.tidying import Tidier
 
 ZERO, ONE = number(0), number(1)
+_RELATIVE_STEP = 1e-6
 _POWERS = {"sqrt": number(0.5), "inv": number(-1), "neg": ONE, "abs": ONE}
 
 # For each operator, its partial derivatives by its arguments u and v. Those of abs, min and max hold
@@ -75,6 +76,8 @@ class _Rules:
             return ZERO
         if node.op in ("where", "lookup"):
             return call(node.op, node.args[0], *map(self.slope, node.args[1:]))
+        if node.op in BINDERS or node.op in DEFINITIONS:
+            return self._central_difference(node.substitute(self._features))
         if self._relative and node.op == "log":
             return call("div", self.elasticity(node.args[0]), name(self._by))
         is_power = node.op in ("sqrt", "lambertw") or (node.op == "pow" and not self._moves(node.args[1]))
@@ -107,6 +110,12 @@ class _Rules:
         if power is not None and not self._moves(power):
             return call("mul", power, self.elasticity(node.args[0]))
         return call("div", call("mul", name(self._by), self.slope(node)), node)
+
+    def _central_difference(self, node: Formula) -> Formula:
+        """A search or a loop has no derivative in closed form. This one is good to about nine digits."""
+        by, step = name(self._by), call("mul", number(_RELATIVE_STEP), name(self._by))
+        ends = (node.substitute({self._by: call(op, by, step)}) for op in ("add", "sub"))
+        return call("div", call("sub", *ends), call("mul", number(2 * _RELATIVE_STEP), by))
 
     def _of_total(self, inner: Formula) -> Formula:
         """A queue's own input moves one term. What the queues share, such as a total, moves them all."""

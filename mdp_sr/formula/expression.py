@@ -6,25 +6,28 @@ import functools
 import itertools
 import math
 import sys
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from mdp_sr.formula.latex import to_latex
-from mdp_sr.formula.operators import ALL_OPERATORS, LAMBERTW, NAME, NUMBER, OPERATORS
+from mdp_sr.formula.loops import has_loop, looped
+from mdp_sr.formula.operators import ALL_OPERATORS, BINDERS, LAMBERTW, NAME, NUMBER, OPERATORS
 from mdp_sr.formula.printer import to_text
 from mdp_sr.formula.uncompiled import run_uncompiled, without_opcode
 from mdp_sr.runtime import InputError, match_name
 
 _FEW_VALUES, _FEW_CALLS = 20_000, 300
 _calls = itertools.count()
+DEFINITIONS: dict[str, Callable[..., Formula]] = {}
+"""By operator, what it stands for. definitions.py fills it, since that takes the reader."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Formula:
-    """An immutable expression tree. `op` is "number", "name" or a key of `ALL_OPERATORS`."""
+    """An immutable expression tree. `op` is "number", "name", "bound" or a key of `ALL_OPERATORS`."""
 
     op: str
     args: tuple[Formula, ...] = ()
@@ -99,6 +102,8 @@ class Formula:
         for index, (key, leaf) in enumerate(leaves.items()):
             if isinstance(key, str) and key in values:
                 columns[index] = values[key]
+            elif leaf.op in BINDERS or (leaf.op == "where" and has_loop(leaf) and not leaf.totals):
+                columns[index] = looped(leaf, values, shape)
             elif leaf.args and not (leaf.op == "sum" and hasattr(values, "columns")):
                 columns[index] = without_opcode(leaf.op, [arg.evaluate(values) for arg in leaf.args])
             else:
@@ -157,7 +162,7 @@ def _column(leaf: Formula) -> Any:
 
 @functools.lru_cache(maxsize=1024)  # Costing evaluates a few formulas on thousands of instances in turn.
 def _program(formula: Formula) -> tuple[dict[Any, Formula], np.ndarray, np.ndarray]:
-    leaves = leaves_of(formula)
+    leaves = leaves_of(formula := written_in_full(formula))
     return leaves, *postfix(formula, list(leaves))
 
 
@@ -203,4 +208,27 @@ def name(text: str) -> Formula:
 def call(op: str, *args: Formula) -> Formula:
     if (arity := ALL_OPERATORS[op].arity) and len(args) != arity:
         raise ValueError(f"{op} takes {arity} arguments, got {len(args)}")
+    if scope := BINDERS.get(op):
+        own = Formula("bound", name=args[0].name)
+        args = (own, *args[1:scope], *(arg.substitute({own.name: own}) for arg in args[scope:]))
     return Formula(op, args)
+
+
+def with_bound(node: Formula, variable: Formula, value: Formula) -> Formula:
+    """A binder's body, with a value in place of its variable."""
+    if not node.args:
+        return value if node == variable else node
+    first, end = (1, BINDERS[node.op]) if node.op in BINDERS and node.args[0] == variable else (0, None)
+    args = list(node.args)
+    args[first:end] = [with_bound(arg, variable, value) for arg in args[first:end]]
+    return Formula(node.op, tuple(args))
+
+
+@functools.lru_cache(maxsize=1024)
+def written_in_full(formula: Formula) -> Formula:
+    """Without the operators that are defined by others."""
+    if not any(node.op in DEFINITIONS for node in formula.nodes()):
+        return formula
+    if formula.op in DEFINITIONS:
+        return written_in_full(DEFINITIONS[formula.op](*formula.args))
+    return Formula(formula.op, tuple(map(written_in_full, formula.args)))

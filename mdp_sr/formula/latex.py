@@ -13,6 +13,8 @@ _GREEK = re.compile(
 )
 _FUNCTIONS = {"log": r"\ln", "exp": r"\exp", "min": r"\min", "max": r"\max", "lambertw": "W_0"}
 _FUNCTIONS["trunc"] = r"\operatorname{trunc}"
+_FUNCTIONS |= {"lambertw_lower": "W_{-1}", "erlang_b": r"\mathrm{B}", "erlang_c": r"\mathrm{C}"}
+_FUNCTIONS |= {op: rf"\operatorname{{{op}}}" for op in ("geometric", "recurrence")}
 _RELATIONS = {"lt": "<", "le": r"\le", "eq": "=", "ne": r"\ne", "ge": r"\ge", "gt": ">"}
 _OR, _AND, _RELATION, _SUM, _SIGNED, _PRODUCT, _FRACTION, _POWER, _ATOM = range(9)
 
@@ -63,7 +65,7 @@ def _word(word: str) -> str:
 
 def _written(node: Node) -> tuple[str, int]:
     """The text, and how tightly it binds."""
-    if node.op == "name":
+    if node.op in ("name", "bound"):
         return symbol(node.name), _ATOM
     if node.op == "number":
         text = latex_number(node.value)
@@ -110,6 +112,17 @@ def _written(node: Node) -> tuple[str, int]:
             return (f"{{{stem}}}" if "_" in stem else stem) + f"_{{{node.name}}}", _ATOM
         case "sum":
             return rf"\sum_{{{node.name}}} {_operand(first, _PRODUCT)}", _SUM
+        case "sum_over" | "product_over":
+            sign, (low, high) = "sum" if node.op == "sum_over" else "prod", map(to_latex, node.args[1:3])
+            return rf"\{sign}_{{{to_latex(first)} = {low}}}^{{{high}}} {_operand(last, _PRODUCT)}", _SUM
+        case "let":
+            return (
+                rf"\left[ {to_latex(last)} \right]_{{{to_latex(first)} = {to_latex(node.args[1])}}}",
+                _POWER,
+            )
+        case "crossing":
+            among = r" \le ".join(to_latex(node.args[place]) for place in (1, 0, 2))
+            return rf"\operatorname{{crossing}}_{{{among}}} \left( {to_latex(last)} \right)", _POWER
         case "abs":
             return rf"\left| {to_latex(first)} \right|", _ATOM
     return rf"{_FUNCTIONS[node.op]}\left( {', '.join(map(to_latex, node.args))} \right)", _POWER

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable
 
 from mdp_sr.formula.expression import Formula, call, number
-from mdp_sr.formula.operators import TRUTHS
+from mdp_sr.formula.operators import BINDERS, TRUTHS
 
 TRUE, FALSE = number(1), number(0)
 _OPPOSITE = {"lt": "ge", "le": "gt", "eq": "ne", "ne": "eq", "ge": "lt", "gt": "le"}
@@ -75,7 +75,7 @@ def is_safe(condition: Formula) -> bool:
 
 def domain_of(formula: Formula) -> Formula:
     """Where no root, logarithm, power or divisor is out of its domain. The inner ones come first."""
-    if formula.op in ("where", "lookup", "sum", *TRUTHS) or not formula.args:
+    if formula.op in ("where", "lookup", "sum", *TRUTHS, *BINDERS) or not formula.args:
         return TRUE
     first, last, own = formula.args[0], formula.args[-1], TRUE
     if formula.op in ("sqrt", "log", "lambertw"):
@@ -102,7 +102,7 @@ def poles_of(formula: Formula) -> list[Formula]:
         return [node] if node.names else []
 
     found = []
-    for node in formula.nodes(("where", "lookup")):
+    for node in formula.nodes(("where", "lookup", *BINDERS)):
         if node.op in ("div", "inv"):
             found += factors(node.args[-1])
         elif node.op == "pow" and node.args[1].op == "number" and node.args[1].value < 0:

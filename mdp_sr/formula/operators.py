@@ -66,7 +66,17 @@ ALL_OPERATORS = OPERATORS | {
     "mod": Operator(-1, 2),  # With the sign of the divisor, as in Python.
     "lookup": Operator(-1, 0),  # A position, counted from 0, and then the entries of a table.
     "sum": Operator(-1, 1),  # Over a model's queues.
+    "let": Operator(-1, 3),  # let(u, value, body)
+    "recurrence": Operator(-1, 6),  # recurrence(k, first, last, y, ratio, term) repeats y = y*ratio + term.
+    "crossing": Operator(-1, 4),  # crossing(n, low, high, margin): rounded, the least n with margin >= 0.
+    # These are written in the others, in definitions.py.
+    **dict.fromkeys(("sum_over", "product_over"), Operator(-1, 4)),
+    **dict.fromkeys(("erlang_b", "erlang_c"), Operator(-1, 2)),
+    "geometric": Operator(-1, 3),
+    "lambertw_lower": Operator(-1, 1),
 }
+BINDERS = {"let": 2, "recurrence": 4, "crossing": 3, "sum_over": 3, "product_over": 3}
+"""Their first argument is a variable of their own, a "bound" leaf, which holds from this argument on."""
 
 # Python's order. A function call, a name and a positive number bind tightest.
 PRECEDENCE = {"or": 1, "and": 2, "not": 3} | dict.fromkeys(COMPARISONS, 4)

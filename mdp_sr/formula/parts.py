@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from mdp_sr.formula.expression import Formula, name
+from mdp_sr.formula.operators import BINDERS
 
 _LETTERS = "uvwzgpq"
 LONG = 5
@@ -14,6 +15,13 @@ def linked(formulas: Mapping[str, Formula]) -> dict[str, Formula]:
     """The formulas, each with the names of the others where it holds them whole."""
     parts = Parts(formulas)
     return {key: parts.inside(formula) for key, formula in formulas.items()}
+
+
+def _unbound(part: Formula) -> set[str]:
+    """The variables in it that belong to a sum or a crossing around it."""
+    if part.op == "bound":
+        return {part.name}
+    return set().union(*map(_unbound, part.args)) - ({part.args[0].name} if part.op in BINDERS else set())
 
 
 class Parts:
@@ -74,5 +82,7 @@ class Parts:
                 yield from self._unnamed(part)
 
     def _is_worth(self, part: Formula, least_size: int) -> bool:
+        if _unbound(part):
+            return False
         shown = self.inside(part)
         return bool(shown.names) and shown.size >= (least_size if len(shown.names) > 1 else LONG)

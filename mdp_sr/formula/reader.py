@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn
 
 from mdp_sr.formula.expression import Formula, call, name, number
 from mdp_sr.formula.logic import truth
-from mdp_sr.formula.operators import ALL_OPERATORS, COMPARISONS, PRECEDENCE
+from mdp_sr.formula.operators import ALL_OPERATORS, BINDERS, COMPARISONS, PRECEDENCE
 from mdp_sr.runtime import InputError
 
 MAX_LENGTH = 10_000
@@ -105,7 +105,7 @@ class _Reader:
         if op not in _FUNCTIONS:
             self.fail(token, f"'*' before '(', or one of the functions {', '.join(_FUNCTIONS)}")
         arity = ALL_OPERATORS[op].arity
-        usage = f"as in {op}({', '.join('abc'[: arity or 3])})"
+        usage = f"as in {op}({', '.join('abcdef'[: arity or 3])})"
         self.tokens.pop()
         arguments = [self.expression(0, nesting)]
         while len(arguments) < (arity or 2) or (not arity and self.tokens[-1].text == ","):
@@ -115,6 +115,10 @@ class _Reader:
         formulas, depths = zip(*arguments, strict=True)
         if op == "where":
             formulas = (truth(formulas[0]), *formulas[1:])
+        if op in BINDERS and formulas[0].op != "name":
+            self.fail(token, f"a name for its own variable, {usage}")
+        if op in BINDERS and any(formula.totals for formula in formulas):
+            self.fail(token, "no sum over the queues inside it")
         return call(op, *formulas), self.check_depth(max(depths) + 1)
 
     def check_depth(self, depth: int) -> int:

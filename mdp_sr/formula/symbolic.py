@@ -5,12 +5,49 @@ import operator
 import sys
 from collections.abc import Callable, Collection
 
+import numpy as np
 import sympy
 
+from mdp_sr.formula.loops import crossing
 from mdp_sr.formula.operators import COMPARISONS, TRUTHS, Node
 from mdp_sr.runtime import InputError
 
+
+class Crossing(sympy.Function):
+    """Crossing(Lambda(n, margin), low, high). It becomes a number once every parameter is one."""
+
+    @classmethod
+    def eval(cls, margin: sympy.Lambda, low: sympy.Expr, high: sympy.Expr) -> sympy.Expr | None:
+        if margin.free_symbols or low.free_symbols or high.free_symbols:
+            return None
+        ends = np.ceil([float(low)]), np.floor([float(high)])
+        with np.errstate(all="ignore"):
+            (found,) = crossing(lambda _, n: np.array([float(margin(int(n[0])).doit())]), *ends)
+        return sympy.Float(found)
+
+
+def _recurrence(k: sympy.Expr, first: sympy.Expr, last: sympy.Expr, *parts: sympy.Expr) -> sympy.Expr:
+    (start, ratio, term), j, last = parts, sympy.Dummy("j", integer=True), sympy.Max(last, first - 1)
+    if ratio == 1:
+        return start + sympy.Sum(term, (k, first, last))
+    later = sympy.Sum(term * sympy.Product(ratio.subs(k, j), (j, k + 1, last)), (k, first, last))
+    return start * sympy.Product(ratio, (k, first, last)) + (later if term != 0 else 0)
+
+
+def _erlang_b(load: sympy.Expr, servers: sympy.Expr) -> sympy.Expr:
+    return load**servers * sympy.exp(-load) / sympy.uppergamma(servers + 1, load)
+
+
 _BUILDERS = {
+    "let": lambda variable, value, body: body.subs(variable, value),
+    "recurrence": _recurrence,
+    "crossing": lambda n, low, high, margin: Crossing(sympy.Lambda(n, margin), low, high),
+    "sum_over": lambda k, first, last, term: _recurrence(k, first, last, 0, 1, term),
+    "product_over": lambda k, first, last, part: _recurrence(k, first, last, 1, part, 0),
+    "erlang_b": _erlang_b,
+    "erlang_c": lambda a, c: _erlang_b(a, c) / (1 - a / c * (1 - _erlang_b(a, c))),
+    "geometric": lambda x, n, m: sympy.binomial(n, m) * sympy.hyper([1, m - n], [m + 1], 1 - x),
+    "lambertw_lower": lambda value: sympy.LambertW(value, -1),
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -47,6 +84,8 @@ def to_sympy(formula: Node, *, real: bool = False, each: Collection[str] = (), d
         if formula.name in each:
             return sympy.IndexedBase(formula.name, **assumed)[_index(depth)]
         return sympy.Symbol(formula.name, **assumed)
+    if formula.op == "bound":
+        return sympy.Symbol(formula.name, real=True, finite=True)
     if formula.op == "sum":
         term, index = inner(formula.args[0], depth=depth + 1), _index(depth + 1)
         return sympy.Sum(term, (index, 0, QUEUES - 1)) if term.has(index) else QUEUES * term

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 
 from mdp_sr.formula.constants import is_round, with_fractions
 from mdp_sr.formula.expression import Formula, call, name, number
+from mdp_sr.formula.operators import BINDERS
 from mdp_sr.formula.reader import parse
 from mdp_sr.formula.simplification import multiplied, simplify
 
@@ -22,7 +23,7 @@ class Tidier:
     def __init__(self, source: Formula, *, factor: bool = True) -> None:
         self._source = source
         self._rewrites = (_simplified, _one_fraction) if factor else (_simplified,)
-        parts = [node for node in source.nodes() if node.args and (node.names or node.totals)]
+        parts = [node for node in source.nodes(BINDERS) if node.args and (node.names or node.totals)]
         self._functions = {node for node in parts if not _is_rational(node)}
         arguments = {argument for node in self._functions for argument in node.args}
         self._groups = {node for node in parts if node.op in _SUMS or node in arguments}
@@ -43,7 +44,7 @@ class Tidier:
 
     def _in_source_order(self, node: Formula) -> Formula:
         """Simplifying turns 1 + v into v + 1, which could then not take the name of that part."""
-        if not node.args or node in self._functions:
+        if not node.args or node in self._functions or node.op in BINDERS:
             return node
         args = tuple(map(self._in_source_order, node.args))
         swapped = Formula(node.op, args[::-1])
@@ -73,7 +74,7 @@ def _around(
     stand_ins: dict[Formula, Formula] = {}
 
     def hidden(node: Formula) -> Formula:
-        if is_kept(node):
+        if is_kept(node) or node.op in BINDERS:
             return stand_ins.setdefault(node, name(f"~{len(stand_ins)}"))
         return Formula(node.op, tuple(map(hidden, node.args))) if node.args else node
 
@@ -122,6 +123,8 @@ def _with_whole_factors(rewrite: Callable[[Formula], Formula], formula: Formula)
 
 def _in_fractions(node: Formula) -> Formula:
     """0.5*a/b as a/(2*b), and a third as 1/3."""
+    if node.op in BINDERS:
+        return node
     if node.op not in ("mul", "div"):
         return Formula(node.op, tuple(map(_in_fractions, node.args))) if node.args else with_fractions(node)
     top, bottom = (node.args[0], _factors(node.args[1])) if node.op == "div" else (node, [])

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from mdp_sr.formula.expression import Formula
-from mdp_sr.formula.operators import COMPARISONS, TRUTHS
+from mdp_sr.formula.expression import DEFINITIONS, Formula
+from mdp_sr.formula.operators import BINDERS, COMPARISONS, TRUTHS
 from mdp_sr.formula.reader import parse
 from mdp_sr.runtime import InputError
 
@@ -39,6 +39,12 @@ def unit_of(formula: Formula, units: Mapping[str, Unit]) -> Unit:
     """The unit of `formula`; InputError where its units do not add up. Unlisted names are pure numbers."""
     if not formula.args:
         return dict(units.get(formula.name, {}))
+    if formula.op == "let":
+        variable, value, body = formula.args
+        return unit_of(body, {**units, variable.name: unit_of(value, units)})
+    if formula.op in BINDERS:
+        last = unit_of(formula.args[-1], {**units, formula.args[0].name: {}})
+        return {} if formula.op == "crossing" else last
     args = formula.args[1:] if formula.op in ("where", "lookup") else formula.args
     if formula.op in COMPARISONS:  # Zero has every unit.
         args = tuple(arg for arg in args if arg.op != "number" or arg.value) or args
@@ -49,7 +55,7 @@ def unit_of(formula: Formula, units: Mapping[str, Unit]) -> Unit:
         return combine({}, first, -1.0 if formula.op == "inv" else 0.5)
     if formula.op == "pow" and first and not formula.args[1].names:
         return combine({}, first, float(formula.args[1].evaluate({})))
-    if formula.op in ("pow", "log", "exp", "lambertw", "floor", "ceil", "trunc"):
+    if formula.op in ("pow", "log", "exp", "lambertw", "floor", "ceil", "trunc", *DEFINITIONS):
         if wrong := next((unit for unit in (first, *rest) if unit), None):
             raise InputError(f"units do not add up: {formula} needs a pure number, got {unit_text(wrong)}")
     elif other := [unit for unit in rest if combine(first, unit, -1.0)]:

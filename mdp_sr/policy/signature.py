@@ -6,7 +6,9 @@ from typing import Any
 
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.constraints import Constraint
+from mdp_sr.formula.expression import written_in_full
 from mdp_sr.formula.group import members
+from mdp_sr.formula.loops import has_loop
 from mdp_sr.formula.names import one_line
 from mdp_sr.formula.operators import TRUTHS
 from mdp_sr.models import Argument, Index, Mode, Model, load_model
@@ -164,6 +166,8 @@ class Signature(Declared):
 
     def _checked(self, key: str, formula: Formula) -> Formula:
         check_totals(formula := formula.with_names_from(self.names), bool(self.each))
+        if self.each and has_loop(written_in_full(formula)):
+            raise InputError("an index over queues cannot hold a loop over levels: use a closed form")
         if formula.op in TRUTHS:
             raise InputError(f"the formula for {key} is a condition: give the level itself, as in 'mu - lam'")
         usable = (*self.parameters, *self.outputs[key].over)

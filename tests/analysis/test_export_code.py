@@ -63,6 +63,10 @@ TRAPS += [
     "lookup(x, y, 1/2, 3, z)",
     "(x < y or log(x) > z) + (not x*y == 0)",
     "where(0 <= x < y, log(x), 2)",
+    "crossing(n, -50, 1e9, n*abs(n) - x) + crossing(n, y, z, log(n))",
+    "crossing(n, 0, 20, n - let(u, crossing(k, 0, 9, k - n/3), u*x))",
+    "where(x < 9, sum_over(k, y, 3, product_over(j, k, 3, x + j)), geometric(y, 4, 2))",
+    "lambertw_lower(x) + erlang_c(abs(y), 4)",
 ]
 
 

@@ -173,6 +173,20 @@ def test_lambert_w_is_supplied(plain_policy, x):
     assert Spreadsheet(policy, x=-0.37).shown("A1") is None
 
 
+@pytest.mark.parametrize("x", [0.5, 1, 1.3])
+def test_a_crossing_is_a_run_of_cells(plain_policy, x):
+    policy = plain_policy({"T": "crossing(n, 0, 1e9, geometric(x, n + 2, 2) - 40)"})
+    sheet = Spreadsheet(policy, x=x)
+    for row in range(1, len(sheet.rows) + 1):  # From the top, as a spreadsheet works them out.
+        if sheet.rows[row - 1][0] == "step":
+            sheet.shown(f"B{row}")
+    assert sheet.shown("A1") == next(
+        n for n in range(99) if sum((n + 1 - j) * x**j for j in range(n + 1)) >= 40
+    )
+    with pytest.raises(InputError, match="cannot hold a sum over levels"):
+        export(plain_policy({"T": "erlang_b(x, 3)"}), "excel")
+
+
 def test_limits_defaults_inputs_and_range():
     policy = replace(ThresholdPolicy.from_formula("write-behind", "rho*x - b"), ranges={"rho": (0.1, 0.9)})
     point = {"lam": 1, "beta1": 0.5, "a": 0.75, "b": 0.25}

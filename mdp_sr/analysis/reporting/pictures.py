@@ -60,7 +60,7 @@ def figure(draw: Callable[..., Any], caption: str, *, size: tuple[float, float] 
 def equation(left: str | None, formula: Formula, subscripts: Subscripts | None = None) -> Equation:
     """The formula, after "`left` =" if there is a left side."""
     text = str(formula) if left is None else f"{left} = {formula}"
-    if formula.size > _LARGEST_TYPESET or _nesting(formula) > _DEEPEST_TYPESET:
+    if formula.size > _LARGEST_TYPESET or _nesting(formula) > _DEEPEST_TYPESET or _has_cases(formula):
         return Equation(text, [])
     first, *rest = latex_terms(subscripts.on(formula) if subscripts else formula)
     terms = [
@@ -73,6 +73,11 @@ def equation(left: str | None, formula: Formula, subscripts: Subscripts | None =
         *(rf"{t[0]} \; {t[1:]}" for t in rest),
     ]
     return Equation(text, [_outline(term) for term in terms])
+
+
+def _has_cases(formula: Formula) -> bool:
+    """Matplotlib cannot set them."""
+    return any(node.op == "where" for node in formula.nodes())
 
 
 def _nesting(node: Formula) -> int:
@@ -106,4 +111,4 @@ def _outline(latex: str) -> Term:
 
 
 def _full_size(latex: str) -> str:
-    return latex.replace(r"\frac", r"\dfrac")
+    return latex.replace(r"\frac", r"\dfrac").replace(r"\le ", r"\leq ").replace(r"\ge ", r"\geq ")
