@@ -19,7 +19,7 @@ from mdp_sr.formula.printer import to_text
 from mdp_sr.formula.uncompiled import run_uncompiled, without_opcode
 from mdp_sr.runtime import InputError, match_name
 
-_FEW_VALUES, _FEW_CALLS = 20_000, 300
+_FEW_VALUES, _FEW_CALLS = 20_000, 2000
 _calls = itertools.count()
 DEFINITIONS: dict[str, Callable[..., Formula]] = {}
 """By operator, what it stands for. definitions.py fills it, since that takes the reader."""

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from mdp_sr.formula import Formula
@@ -12,6 +13,8 @@ from mdp_sr.models.model import Model
 from mdp_sr.models.pieces import class_of
 from mdp_sr.models.terms import ActionTerms, EventTerms, MeasureTerms, known
 from mdp_sr.runtime import InputError
+
+_CHECKS = 4
 
 
 class Description:
@@ -52,8 +55,8 @@ class Description:
 
     def choices(self) -> Iterator[tuple[str, list[str]]]:
         """The names of the actions in the state, and then at each event, even where the code resists."""
-        yield "", [action.name for action in (self._on_arrays("actions"))[1]]
-        for event in (self._on_arrays("events"))[1]:
+        yield "", [action.name for action in next(self._on_arrays("actions"))[1]]
+        for event in next(self._on_arrays("events"))[1]:
             yield event.name, [action.name for action in event.choose]
 
     def assumes(self, method: str) -> Formula:
@@ -66,7 +69,7 @@ class Description:
             known([self._recorded(method).terms for method in methods])
         except InputError:
             return False
-        return all(self.assumes(method) == TRUE for method in methods)
+        return all(self.assumes(m) == TRUE and not self._recorded(m).has_loop for m in methods)
 
     def is_current(self) -> bool:
         """Whether the methods that could be followed all the way still give the same on symbols."""
@@ -91,23 +94,24 @@ class Description:
         return found
 
     def _checked(self, method: str, found: Recorded) -> Recorded:
-        check, real = self._on_arrays(method, found)
-        return found._replace(terms=check.passed(method, found.terms, real))
+        for check, real in islice(self._on_arrays(method, found), _CHECKS):
+            found = found._replace(terms=check.passed(method, found.terms, real))
+        return found
 
-    def _on_arrays(self, method: str, found: Recorded | None = None) -> tuple[Check, Any]:
-        """On arrays, for an instance that the record covers."""
-        fault = found.fault if found else "the constructor refuses them"
+    def _on_arrays(self, method: str, found: Recorded | None = None) -> Iterator[tuple[Check, Any]]:
+        """For instances that the record covers. InputError if there is none."""
+        fault: str | None = found.fault if found else "the constructor refuses them"
         for instance in [self._instance] if self._instance else some_instances(self._model):
             try:
                 real = (check := Check(instance, self._instance is None)).real(method)
             except Exception as error:  # Such values may make no sense to the model.
-                fault = str(error)
+                fault = None if fault is None else str(error)
                 continue
             if not found or check.covers(found):
-                return check, real
-        raise InputError(
-            f"the {method} of {self._model.name} ran on none of the instances tried: {fault:.200}"
-        )
+                fault = None
+                yield check, real
+        if fault is not None:
+            raise InputError(f"the {method} of {self._model.name} ran on no instance tried: {fault:.200}")
 
 
 def describe(subject: type[Model] | Model) -> Description:

@@ -3,7 +3,6 @@
 Where a model's conditions could not be written down, its code gives their values for the same statements.
 """
 
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,7 +22,6 @@ from mdp_sr.runtime import InputError, match_name
 
 Values = Mapping[str, np.ndarray]
 """[point, queue] by name. Without queues, the second axis is 1 long."""
-_HIDDEN_REACH = 32
 
 
 class Choice(NamedTuple):
@@ -100,7 +98,8 @@ class Decider:
         self, instance: Model, place: int, values: Values, points: int
     ) -> tuple[Outcome, Function]:
         """Each point is tried with every value of the hidden variables, and they must agree."""
-        states, tries = self._states(instance, values, points)
+        states, rows = self._states(instance, values)
+        tries = rows.shape[1]
         choices, arises = self._choices(instance, place, states)
         given = {key: np.repeat(array, tries, axis=0) for key, array in values.items()}
         ranked = {part.action for part in self._signature.outputs.values() if part.sign}
@@ -108,7 +107,9 @@ class Decider:
         for position, choice in enumerate(choices):
             each, has_argument = choice.name in ranked, choice.argument is not None
             key = "<allowed>" if each else f"<allowed {position}>"
-            given[key] = np.column_stack([given.get(key, np.empty((points * tries, 0))), choice.allowed[:-2]])
+            given[key] = np.column_stack(
+                [given.get(key, np.empty((points * tries, 0))), choice.allowed[rows.ravel()]]
+            )
             argument = number(choice.argument[0]) if has_argument and not each else None
             offers.append(
                 Offer(choice.name, call("ne", name(key), FALSE), has_argument, argument, argument, each)
@@ -116,7 +117,7 @@ class Decider:
         function = self._lowering.of_decision(Decision(offers=tuple(dict.fromkeys(offers))))
         if function.fault:
             raise InputError(function.fault)
-        outcome, arises = run(function, given, points * tries), arises[:-2].reshape(points, tries)
+        outcome, arises = run(function, given, points * tries), arises[rows]
         first = Outcome(*(part[tries * np.arange(points) + arises.argmax(axis=1)] for part in outcome))
         differs = outcome.actions.reshape(points, tries) != first.actions[:, None]
         differs |= np.nan_to_num(outcome.values[:, 0].reshape(points, tries) - first.values[:, :1]) != 0
@@ -125,20 +126,32 @@ class Decider:
         first.faults[~arises.any(axis=1)] = "the event cannot happen"
         return first, function
 
-    def _states(self, instance: Model, values: Values, points: int) -> tuple[dict[str, np.ndarray], int]:
-        """The lowest and the highest state follow, since the code may take bounds from the arrays."""
-        lowering, visible = self._lowering, self._signature.variables
-        levels = [self._signature.written_out(f).evaluate(values) for f in lowering.formulas.values()]
-        reach = np.abs(np.nan_to_num([*levels, *(values[key] for key in visible)])).max(initial=0)
-        far = int(min(2 * reach + 64, 1e5))
-        ends = {key: instance.bounds_of(key, far) for key in instance.variables}
-        hidden = {k: instance.bounds_of(k, _HIDDEN_REACH) for k, v in instance.variables.items() if v.hidden}
-        grid = np.array([*itertools.product(*(range(low, high + 1) for low, high in hidden.values()))])
-        columns = {key: np.tile(column, points) for key, column in zip(hidden, grid.T, strict=True)}
-        for key in ends.keys() - hidden.keys():
-            stem, _, queue = key.rstrip("]").partition("[")
-            columns[key] = np.repeat(values[stem][:, int(queue or 0)], len(grid))
-        return {key: np.append(columns[key], ends[key]).astype(np.int64) for key in ends}, len(grid)
+    def _states(self, instance: Model, values: Values) -> tuple[Values, np.ndarray]:
+        """States for the model's code, and which of them each point may be: [point, hidden values].
+
+        They are a box, as the solver gives, since code may use the ends or the order of its arrays.
+        """
+        from mdp_sr.solver.space import first_box, open_sides, space_of, widened
+
+        box, visible = first_box(instance), self._signature.variables
+        outputs, formulas = self._signature.outputs, self._lowering.formulas
+        targets = [formulas[key] for key in outputs if outputs[key].direction == "argument"]
+        far = [*(self._signature.written_out(f).evaluate(values) for f in targets), *map(values.get, visible)]
+        reach = int(min(2 * np.abs(np.nan_to_num(far)).max(initial=0) + 16, 1e6))
+        hidden = [axis.name for axis in box if instance.variables[axis.name].hidden]
+        starts = {axis.name: abs(axis.start) for axis in box if axis.name not in hidden}
+        box = widened(box, {side: reach + starts[side[0]] for side in open_sides(box) if side[0] in starts})
+        if instance.has_queues:  # No box would fit. The lowest and the highest state stand in for it.
+            states = {}
+            for axis in box:
+                stem, _, queue = axis.name.rstrip("]").partition("[")
+                states[axis.name] = np.append(values[stem][:, int(queue or 0)], [axis.low, axis.high]).astype(
+                    int
+                )
+            return states, np.arange(len(states[axis.name]) - 2)[:, None]
+        space = space_of(box)
+        seen = sum((values[key].astype(int) - space.axes[key].low) * space.stride[key] for key in visible)
+        return space.values, seen + space.table((), hidden)
 
     def _choices(self, instance: Model, place: int, states: Values) -> tuple[Sequence[Any], np.ndarray]:
         """The actions of the decision, and the states in which it arises."""

@@ -66,10 +66,7 @@ class Fingerprints:
         description = describe_again(model)
         self._formulas, self._last = "", (list[Any](), "")
         if description.is_complete(*_METHODS):
-            parts: list[Any] = [*description.actions, *description.events]
-            parts += [choice for event in description.events for choice in event.choose]
-            if not any(part.span for part in parts):  # Only two turns of such a loop were recorded.
-                self._formulas = digest(repr([getattr(description, method) for method in _METHODS]))
+            self._formulas = digest(repr([getattr(description, method) for method in _METHODS]))
 
     def taken_during(self, work: Callable[[], Any], instance: Model) -> tuple[Any, str]:
         """The result of work on this very object, and its fingerprint. An empty one never holds."""

@@ -101,3 +101,23 @@ def test_the_models_module_is_left_as_it_was():
     before = dict(globals())
     assert describe(plant(cost_rate=lambda m, s: math.exp(float(m.c)))).cost_rate == parse("exp(c)")
     assert all(before[key] is value for key, value in globals().items())
+
+
+def test_a_loop_up_to_a_parameter_is_never_taken_for_its_first_turns():
+    def actions(self, s):
+        count = 0
+        for level in range(self.k):
+            count += 1
+            yield Action("go", argument=level, allowed=s.n < level)
+        yield Action("wait", cost=count)
+
+    go, wait = describe(plant(actions=actions)).actions
+    assert (go.allowed, go.span, wait.cost.op) == (
+        parse("n < _argument"),
+        (parse("0"), parse("k - 1")),
+        "unknown",
+    )
+    fastest = plant(
+        cost_rate=lambda m, s: max(v for _, v in zip(range(m.k), [2, *[1] * 50, 3], strict=False))
+    )
+    assert not describe(fastest).is_complete("cost_rate")  # So the cache does not rely on it.

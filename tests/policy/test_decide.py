@@ -383,6 +383,20 @@ def test_one_of_several_events_must_be_named():
 ROOM = np.array([True, True, False, True])
 
 
+def changed_under_another_name(model, s):
+    same = free = s.n < 9
+    if model.c > 100:
+        same &= s.n < 5
+    return free
+
+
+def with_a_way_out(model, s):
+    try:
+        return s.n < {2000: 4}[model.c]
+    except Exception:
+        return s.n < 7
+
+
 @pytest.mark.parametrize(
     "allowed",
     [
@@ -400,6 +414,10 @@ ROOM = np.array([True, True, False, True])
         lambda m, s: (s.n > 2) + (s.n > 4) == 1,
         lambda m, s: s.n > (m.c > 1) + (m.c > 3) + 2,
         lambda m, s: (-s.n / 4).astype(int) < 0,
+        lambda m, s: s.n < int(math.log10(m.c / 2)) + 3,
+        lambda m, s: ROOM[np.minimum(s.n, 3) - 2],
+        lambda m, s: (m.c - 2) / np.maximum(s.n - 3, 0) > 200,
+        changed_under_another_name,
     ],
 )
 def test_what_python_and_numpy_compute_is_written_down(allowed, tmp_path):
@@ -411,6 +429,11 @@ def test_what_python_and_numpy_compute_is_written_down(allowed, tmp_path):
     [
         lambda m, s: np.sin(s.n) > 0,
         lambda m, s: s.n & 1,
+        lambda m, s: np.arange(len(s.n)) < 5,
+        lambda m, s: s.n < sum(3 for _ in range(int(m.c / 500) + 2)),
+        lambda m, s: s.n < len(str(m.c)),
+        lambda m, s: s.n < (3 if (m.c > 6) is True else 5),
+        with_a_way_out,
         lambda m, s: s.n > scipy.stats.poisson.ppf(0.5, m.c / 400),
         lambda m, s: s.n > [1, 3][m.c > 1000],
         lambda m, s: s.n > sum(k for k in range(int(m.c / 500))),
@@ -422,7 +445,7 @@ def test_what_cannot_be_written_down_needs_the_model(allowed, tmp_path):
     assert pairs(policy.decide(states, c=2000)) == expected
     with pytest.raises(InputError, match="decide needs the model"):
         without_model(policy, tmp_path).decide(c=2000, n=3)
-    with pytest.raises(ValueError, match=r"could not be written: (test_decide.py, line|actions has a loop)"):
+    with pytest.raises(ValueError, match=r"could not be written: test_decide.py, line"):
         module_of(policy)["decide"](c=2000, n=3)
     assert not hasattr(library_of(policy, tmp_path), "mine_decide")
 

@@ -9,33 +9,41 @@ import numpy as np
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula.expression import distinct_parts
-from mdp_sr.models.describing.recording import Reader, Recorded
+from mdp_sr.models.describing.recording import Reader, Recorded, line_of
 from mdp_sr.models.model import Model, States
 from mdp_sr.models.parts import Parameter
 from mdp_sr.models.terms import ARGUMENT, QUEUE, edge_name, taken_name
 from mdp_sr.models.whole import as_named
 from mdp_sr.runtime import InputError
 
-_STATES, _REACH, _QUEUES, _ATTEMPTS = 64, 12, 3, 20
+_STATES, _REACH, _ATTEMPTS = 64, 12, 20
+_PLACES = (0.5, 0.0, 1.0, 3.0)
+"""Along each parameter's usual range: its middle, both ends, and well past the high one."""
 
 
 def some_instances(model: type[Model]) -> Iterator[Model]:
-    """Valid ones, the usual values first."""
+    """Valid ones: at each of those places in turn, and then at random. Their numbers of queues differ."""
     rng = np.random.default_rng(0)
     for attempt in range(_ATTEMPTS):
-        values = {
-            key: [_drawn(p, rng, attempt) for _ in range(_QUEUES)] for key, p in model.parameters.items()
-        }
+        values: dict[str, Any] = {}
+        for key, parameter in model.parameters.items():
+            places = rng.random(3 + attempt % 4)
+            if attempt < len(_PLACES):
+                places = _PLACES[attempt] * (1 - 0.2 * places)  # Equal parameters would hide a mix-up.
+            own = [_along(parameter, place) for place in places]
+            values[key] = own if parameter.each else own[0]
+            if attempt % len(_PLACES) == 0 and parameter.default is not None and not parameter.each:
+                values[key] = parameter.default
         with suppress(Exception):  # A model's own constructor may refuse these values in any way.
-            yield model(**{key: own if model.parameters[key].each else own[0] for key, own in values.items()})
+            yield model(**values)
 
 
-def _drawn(parameter: Parameter, rng: np.random.Generator, attempt: int) -> float:
-    low, high = parameter.at_least or 0.0, min(parameter.at_most, parameter.below - parameter.integer)
-    if parameter.default is not None and attempt % 2 == 0:
-        return parameter.default
-    first = min(max(low, 0.0), max(low, high - 1)) + 3 * parameter.integer  # A loop on symbols has two turns.
-    value = min(max(rng.uniform(*parameter.range or (min(first, high), min(high, first + 4))), low), high)
+def _along(parameter: Parameter, place: float) -> float:
+    least = parameter.at_least if parameter.at_least is not None else 1.0 if parameter.integer else 1e-3
+    most = min(parameter.at_most, parameter.below - (1 if parameter.integer else 1e-3))
+    first = min(max(least, 0.0), most)
+    low, high = parameter.range or (first, min(most, max(first + 8, parameter.default or 0)))
+    value = min(max(low + place * (high - low), min(least, low)), max(most, high))
     return round(value) if parameter.integer else value
 
 
@@ -102,11 +110,11 @@ class Check:
                 if is_off and not (twins and not (_on(twins[0]) & live).any()):
                     continue  # It belongs to the other side of a branch.
                 if not twins:
-                    raise InputError(f"{method} gives another list on symbols than on arrays")
+                    raise InputError(self._differs(method, "another list"))
                 part = self._compared(method, part, binding, twins.pop(0), live)
             found.append(part)
         if any((_on(part) & live).any() for parts in left.values() for part in parts):
-            raise InputError(f"{method} gives another list on symbols than on arrays")
+            raise InputError(self._differs(method, "another list"))
         return tuple(found)
 
     def _compared(self, method: str, part: Any, binding: dict[str, int], real: Any, live: Any) -> Any:
@@ -149,7 +157,10 @@ class Check:
         return np.broadcast_to(found[:, binding.get(QUEUE, 0)] if self._has_axis else found, _STATES + 2)
 
     def _unknown(self, method: str) -> Formula:
-        return Formula("unknown", name=f"{method} gives other numbers on symbols than on arrays")
+        return Formula("unknown", name=self._differs(method, "other numbers"))
+
+    def _differs(self, method: str, what: str) -> str:
+        return f"{line_of(type(self._instance), method)} gives {what} on symbols than on arrays"
 
 
 def _on(real: Any) -> Any:

@@ -5,6 +5,7 @@ import functools
 import traceback
 import warnings
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -39,7 +40,7 @@ from mdp_sr.models.terms import (
 )
 from mdp_sr.runtime import InputError
 
-MOST_PATHS = 64
+MOST_PATHS = 128
 
 
 class Recorded(NamedTuple):
@@ -48,6 +49,8 @@ class Recorded(NamedTuple):
     """The parameters for which the code could be followed."""
     fault: str = ""
     """Why it could not for the others."""
+    has_loop: bool = False
+    """Whether it loops over a range of symbols, of which it saw only two turns."""
 
 
 class Reader:
@@ -106,30 +109,59 @@ def recorded(model: type[Model], instance: Model | None, method: str, free: str 
     functions = [f for base in own for f in vars(base).values() if isinstance(f, FunctionType)]
     files, paths = {function.__code__.co_filename for function in functions}, iter(range(MOST_PATHS))
 
-    def followed(outcomes: list[bool]) -> Recorded:
+    def followed(outcomes: list[bool], turns: int) -> Recorded:
         if next(paths, None) is None:
             raise InputError(f"{method} takes more than {MOST_PATHS} paths, by its branches on parameters")
-        token = RUN.set(run := Run(files, loops, outcomes, len(getattr(instance, "queues", ()))))
+        token = RUN.set(run := Run(files, outcomes, len(getattr(instance, "queues", ())), turns))
         try:
             terms = getattr(_reader(model, instance, free), method)()
-            found = Recorded(terms)
+            found = Recorded(None, FALSE, run.fault) if run.fault else Recorded(terms)
         except Exception as error:  # Code that was written for arrays may fail on symbols in any way.
             cause = f"{'' if isinstance(error, InputError) else type(error).__name__ + ': '}{error}"
-            found = Recorded(None, FALSE, run.placed(cause[:200], traceback.extract_tb(error.__traceback__)))
+            placed = run.placed(cause[:200], traceback.extract_tb(error.__traceback__))
+            found = Recorded(None, FALSE, run.fault or placed)
         finally:
             RUN.reset(token)
+        loops.update(run.loops)
         for depth in reversed(range(len(outcomes), len(run.branches))):
-            other = followed([*outcomes, *[True] * (depth - len(outcomes)), False])
+            other = followed([*outcomes, *[True] * (depth - len(outcomes)), False], turns)
             found = _either(run.branches[depth], found, other)
         return found
 
     loops: dict[str, tuple[Formula, Formula]] = {}
     with standing_in(functions), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        found = followed([])
+        found = followed([], 2)
+        once = followed([], 1) if loops else found
     if found.assumes == FALSE or any(turn in used for turn in TURNS for used in found.assumes.names):
         raise InputError(found.fault)
-    has_loops = loops or (model.has_queues and instance is None)
-    return found._replace(terms=_without_turns(_folded(found.terms, loops), method)) if has_loops else found
+    if not (loops or (model.has_queues and instance is None)):
+        return found
+    cause = (
+        f"{line_of(model, method)} has a loop whose turns depend on each other, or that singles out a queue"
+    )
+    terms = _folded(found.terms, loops)
+    if loops:
+        terms = _same_for_any_count(terms, _folded(once.terms or (), loops, twice=False), cause)
+    return found._replace(terms=_without_turns(terms, cause), has_loop=bool(loops))
+
+
+def line_of(model: type[Model], method: str) -> str:
+    code = getattr(getattr(model, method), "__code__", None)
+    return f"{Path(code.co_filename).name}, line {code.co_firstlineno}: {method}" if code else method
+
+
+def _same_for_any_count(twice: Any, once: Any, cause: str) -> Any:
+    """What differs between two turns of a loop and one has counted them, and is unknown."""
+    if twice == once:
+        return twice
+    if isinstance(twice, Formula):
+        return Formula("unknown", name=cause)
+    if isinstance(twice, dict) and twice.keys() == once.keys():
+        return {key: _same_for_any_count(twice[key], once[key], cause) for key in twice}
+    if not (isinstance(twice, tuple) and isinstance(once, tuple) and len(twice) == len(once)):
+        raise InputError(cause)
+    fields = (_same_for_any_count(*pair, cause) for pair in zip(twice, once, strict=True))
+    return getattr(twice, "_make", tuple)(fields)
 
 
 def _reader(model: type[Model], instance: Model | None, free: str) -> Reader:
@@ -221,17 +253,21 @@ def _only_if(condition: Formula, part: Any) -> Any:
     return part._replace(**{field: all_of([condition, getattr(part, field)])})
 
 
-def _folded(parts: Any, loops: Mapping[str, tuple[Formula, Formula]]) -> Any:
+def _folded(parts: Any, loops: Mapping[str, tuple[Formula, Formula]], twice: bool = True) -> Any:
     """What the two turns of a loop gave alike stands once, with its span or for each queue."""
     if isinstance(parts, Formula):
         return parts
-    parts = [p._replace(choose=_folded(p.choose, loops)) if isinstance(p, EventTerms) else p for p in parts]
+    parts = [
+        p._replace(choose=_folded(p.choose, loops, twice)) if isinstance(p, EventTerms) else p for p in parts
+    ]
     for loop in ("", *loops):
         variable, field = (ARGUMENT, {"span": loops[loop]}) if loop else (QUEUE, {"each": True})
         first, second = ([_renamed(part, loop + turn, variable) for part in parts] for turn in TURNS)
         once, again = ([n for n, part in enumerate(parts) if new[n] != part] for new in (first, second))
         ours, theirs = [first[n] for n in once if n not in again], [second[n] for n in again if n not in once]
-        if ours == theirs and not any(isinstance(part, MeasureTerms) for part in ours):
+        if (ours == theirs or (loop and not twice)) and not any(
+            isinstance(part, MeasureTerms) for part in ours
+        ):
             if loop and len(ours) > 1 and isinstance(ours[0], ActionTerms):
                 raise InputError("a loop up to a parameter gives several actions in each turn")
             kept = [(n, part) for n, part in enumerate(parts) if n in once or n not in again]
@@ -249,9 +285,7 @@ def _renamed(part: Any, turn: str, variable: str) -> Any:
     return mapped(part, lambda formula: formula.substitute({n: new(n) for n in formula.names}), in_text)
 
 
-def _without_turns(terms: Any, method: str) -> Any:
-    cause = f"{method} has a loop whose turns depend on each other, or that singles out a queue"
-
+def _without_turns(terms: Any, cause: str) -> Any:
     def checked(formula: Formula) -> Formula:
         leaks = any(turn in used for turn in TURNS for used in formula.names)
         return Formula("unknown", name=cause) if leaks else formula

@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Collection, Iterable
 from contextvars import ContextVar
 from pathlib import Path
+from typing import NoReturn
 
 from mdp_sr.formula import Formula
 from mdp_sr.formula.expression import distinct_parts
@@ -18,16 +19,13 @@ _MOST_DEPTH, _SIZE_PER_LEVEL = 200, 100
 class Run:
     """At its first branches it goes as `outcomes` say, and after those as if each condition held."""
 
-    def __init__(
-        self,
-        files: Collection[str],
-        loops: dict[str, tuple[Formula, Formula]],
-        outcomes: Iterable[bool],
-        queues: int,
-    ) -> None:
-        self.files, self._outcomes = files, list(outcomes)
+    def __init__(self, files: Collection[str], outcomes: Iterable[bool], queues: int, turns: int) -> None:
+        self.files, self._outcomes, self.turns = files, list(outcomes), turns
+        self.loops: dict[str, tuple[Formula, Formula]] = {}
+        """The first and last value of each loop over a range of symbols. Each has so many `turns`."""
+        self.fault = ""
+        """Why it is void, even if the model's code caught the error."""
         self.branches: list[Formula] = []
-        self._loops, self._begun = loops, 0
         self._settled: dict[Formula, bool] = {}
         self._shared: dict[Formula, Formula] = {}
         self._most_depth = _MOST_DEPTH + 2 * queues  # A sum over the queues of an instance is that deep.
@@ -43,8 +41,7 @@ class Run:
 
     def loop(self, first: Formula, last: Formula) -> str:
         """The name of a loop over a range of symbols. It is the same in every run that comes to it."""
-        self._begun += 1
-        self._loops[key := f"{self._begun}:{hash((first, last))}"] = first, last
+        self.loops[key := f"{len(self.loops)}:{hash((first, last))}"] = first, last
         return key
 
     def _depth(self, formula: Formula) -> int:
@@ -52,12 +49,16 @@ class Run:
             self._depths[node] = 1 + max((self._depths[arg] for arg in node.args), default=0)
         return self._depths[formula]
 
+    def refuse(self, cause: str) -> NoReturn:
+        self.fault = self.fault or self.placed(cause)
+        raise InputError(cause)
+
     def branch(self, condition: Formula) -> bool:
         if condition.op == "number":
             return bool(condition.value)
         if condition not in self._settled:
             if (count := len(self.branches)) == MOST_BRANCHES:
-                raise InputError(f"it branches more than {MOST_BRANCHES} times in a row")
+                self.refuse(f"it branches more than {MOST_BRANCHES} times in a row")
             outcome = self._outcomes[count] if count < len(self._outcomes) else True
             self._settled |= {condition: outcome, negated(condition): not outcome}
             self.branches.append(condition)

@@ -25,7 +25,6 @@ from mdp_sr.models.describing.symbols import (
     queue_positions,
     selected,
 )
-from mdp_sr.runtime import InputError
 
 _MOST_ENTRIES = 1000
 _QUEUE_COUNT = call("sum", number(1))
@@ -40,10 +39,14 @@ class Table(np.ndarray):
         if not _has_symbol(places):
             return super().__getitem__(index)
         if len(places) != self.ndim or self.size > _MOST_ENTRIES:
-            raise InputError(f"it looks up more than one number, or among more than {_MOST_ENTRIES:,}")
+            RUN.get().refuse(f"it looks up more than one number, or among more than {_MOST_ENTRIES:,}")
         first, *rest = places
         rows = [row[tuple(rest)] for row in self] if rest else self.tolist()
-        return selected("lookup", first, rows) if isinstance(first, Symbol) else rows[first]
+        if not isinstance(first, Symbol):
+            return rows[first]
+        if any(node.op in ("sub", "neg") or node.value < 0 for node in first.formula.nodes()):
+            first = applied("remainder", first, len(rows))  # A negative place counts from the end.
+        return selected("lookup", first, rows)
 
 
 def _has_symbol(values: Iterable[Any]) -> bool:
@@ -56,10 +59,10 @@ def _range(*ends: Any) -> Any:
     if len(ends) == 1 and ends[0].formula == _QUEUE_COUNT:
         return queue_positions()
     if len(ends) > 2:
-        raise InputError("it loops in steps up to a parameter")
+        RUN.get().refuse("it loops in steps up to a parameter")
     first, end = ends if len(ends) == 2 else (0, *ends)
     loop = RUN.get().loop(lifted(first).formula, simplify(lifted(end - 1).formula))
-    return (Symbol(name(loop + turn), WHOLE, plain=True) for turn in TURNS)
+    return (Symbol(name(loop + turn), WHOLE, plain=True) for turn in TURNS[: RUN.get().turns])
 
 
 def _sum(terms: Iterable[Any], start: Any = 0) -> Any:
@@ -118,6 +121,8 @@ def _of_math(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*args)
         if function is math.log and len(args) == 2:
             return following(args[0]) / following(args[1])
+        if function is math.isqrt:
+            return applied("floor", applied("sqrt", *args, plain=True), plain=True)
         return applied("power" if function is math.pow else function.__name__, *args, plain=True)
 
     return following
@@ -130,13 +135,15 @@ def _of_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
             return _range(*args)
         if function is np.sum and isinstance(first, tuple | list) and _has_symbol(first):
             if len(args) > 1 or (options != {"axis": 0} and (options or lifted(next(iter(first))).varies)):
-                raise InputError("np.sum must run over the queues, with axis=0")
+                RUN.get().refuse("np.sum must run over the queues, with axis=0")
             return _sum(first)
         if function is np.take and isinstance(args[-1], Symbol) and not options:
             return _table(first)[args[1]]
         if function in (np.array, np.asarray) and isinstance(first, Symbol):
             return (
-                first.astype(dtype) if (dtype := options.get("dtype", args[1:] and args[1])) else first.copy()
+                first.astype(dtype)
+                if (dtype := options.get("dtype", args[1:] and args[1]))
+                else (first if function is np.asarray else first.copy())
             )
         if function in (np.array, np.asarray) and type(first) in (list, tuple) and _has_symbol(args[0]):
             return _table(first)

@@ -11,9 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mdp_sr.formula import Formula, call, name, number, parse
-from mdp_sr.formula.logic import all_of, any_of, compared, negated, truth, where
+from mdp_sr.formula.logic import FALSE, all_of, any_of, compared, negated, truth, where
 from mdp_sr.models.describing.runs import RUN, unknown
-from mdp_sr.runtime import InputError
 
 TRUTH, WHOLE, REAL = range(3)
 TURNS = ("<first turn>", "<second turn>")
@@ -41,8 +40,12 @@ class Symbol:
         self.plain, self.varies = plain, varies
         self.ends: dict[str, Formula] = {}
         """A state variable's `min` and `max`."""
+        self.quotient: tuple[Formula, ...] = ()
+        """Its two sides, if it divides by an array. NumPy compares that even where the divisor is 0."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Symbol:
+        if (out := options.get("out", (None,))[0]) is inputs[0] and np.shape(out) == () and len(options) == 1:
+            return _in_place(ufunc.__name__, *inputs)
         is_simple = method == "__call__" and not options
         return applied(ufunc.__name__ if is_simple else f"{ufunc.__name__}.{method}", *inputs)
 
@@ -77,21 +80,23 @@ class Symbol:
         if lifted(mask).kind != TRUTH:
             self._refuse()
         changed = _where(mask, value if self.words else lifted(value).astype(_DTYPES[self.kind]), self)
-        self.formula, self.words = changed.formula, changed.words
+        self.formula, self.words, self.quotient = changed.formula, changed.words, ()
 
     def __bool__(self) -> bool:
         if self.varies or any(node.op == "unknown" for node in self.formula.nodes()):
-            raise InputError("it branches on more than arithmetic in the parameters")
+            RUN.get().refuse("it branches on more than arithmetic in the parameters")
         return RUN.get().branch(truth(self.formula))
 
     def __format__(self, spec: str) -> str:
         return str(self)
 
     def __str__(self) -> str:
-        return str(self.formula)
+        if not self.formula.name.endswith(TURNS):  # Only the turn of a loop may stand in a name.
+            self._refuse()
+        return self.formula.name
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise InputError(f"it needs {self!s:.40} as a plain number or array")
+        RUN.get().refuse(f"it needs {self.formula!s:.40} as a plain number, text or array")
 
     __array__ = __float__ = __index__ = __int__ = __iter__ = __len__ = __getitem__ = __hash__ = _refuse
 
@@ -101,7 +106,7 @@ class ByQueue(tuple[Symbol, ...]):
 
     def __getitem__(self, queue: Any) -> Any:
         if not (isinstance(queue, Symbol) and queue.formula.name in TURNS):
-            raise InputError("it singles out a queue")
+            RUN.get().refuse("it singles out a queue")
         return super().__getitem__(TURNS.index(queue.formula.name))
 
 
@@ -156,6 +161,13 @@ def applied(what: str, *inputs: Any, plain: bool = False) -> Symbol:
         what = _ON_BITS.get(what, what) if plain else (_ON_BITS | _ON_TRUTHS).get(what, what)
     if what in _COMPARISONS:
         formula, kind = compared(_COMPARISONS[what], *formulas), TRUTH
+        for side, quotient in enumerate(arg.quotient for arg in args):
+            if quotient:
+                endless = [FALSE, FALSE]
+                endless[side] = quotient[0]  # Infinity has the sign of what was divided.
+                strict = {"le": "lt", "ge": "gt"}.get(op := _COMPARISONS[what], op)
+                at_zero = number(op == "ne") if op in ("eq", "ne") else compared(strict, *endless)
+                formula = any_of([all_of([quotient[1], formula]), all_of([negated(quotient[1]), at_zero])])
     elif what in _LOGIC:
         formula, kind = _LOGIC[what](formulas), TRUTH
     elif what in _ROUNDINGS:
@@ -174,7 +186,19 @@ def applied(what: str, *inputs: Any, plain: bool = False) -> Symbol:
         )
     else:
         formula, kind = unknown(f"{what} cannot be written as a formula"), REAL
-    return Symbol(formula, kind, plain=plain, varies=any(arg.varies for arg in args))
+    result = Symbol(formula, kind, plain=plain, varies=any(arg.varies for arg in args))
+    result.quotient = tuple(formulas) if what == "divide" and args[1].varies else ()
+    return result
+
+
+def _in_place(what: str, target: Any, other: Any) -> Symbol:
+    """An array changes under all its names. A number does not."""
+    result = applied(what, target, other, plain=True)
+    if isinstance(target, Symbol) and target.varies:
+        vars(target).update(vars(result))
+        return target
+    result.varies |= isinstance(target, np.ndarray)
+    return result
 
 
 _template = functools.cache(parse)
@@ -190,21 +214,15 @@ _KEEP_WHOLE = {
     **{"minimum": "min(u, v)", "maximum": "max(u, v)", "absolute": "abs(u)", "fabs": "abs(u)"},
     **{"remainder": "mod(u, v)", "square": "u*u", "sign": "(u > 0) - (u < 0)"},
 }
+# At a power of the base NumPy is exact, and a quotient of logarithms is not.
+_EXACT_LOG = "where({0}**floor({1} + 0.5) == u, floor({1} + 0.5), {1})"
 _ARITHMETIC = _KEEP_WHOLE | {
-    **{
-        "divide": "u/v",
-        "power": "u**v",
-        "float_power": "u**v",
-        "sqrt": "sqrt(u)",
-        "hypot": "sqrt(u*u + v*v)",
-    },
-    **{"log": "log(u)", "log2": "log(u)/log(2)", "log10": "log(u)/log(10)", "log1p": "log(1 + u)"},
-    **{
-        "exp": "exp(u)",
-        "exp2": "2**u",
-        "expm1": "exp(u) - 1",
-    },
+    "divide": "u/v",
+    **dict.fromkeys(("power", "float_power"), "u**v"),
+    **{"sqrt": "sqrt(u)", "log": "log(u)", "log1p": "log(1 + u)"},
+    **{"exp": "exp(u)", "exp2": "2**u", "expm1": "exp(u) - 1"},
     "tanh": "where(u < 0, -1, 1)*(2/(1 + exp(-2*abs(u))) - 1)",
+    **{f"log{base}": _EXACT_LOG.format(base, f"log(u)/log({base})") for base in (2, 10)},
 }
 _ROUNDINGS: dict[str, Callable[..., Formula]] = {
     **{op: functools.partial(call, op) for op in ("floor", "ceil", "trunc")},
@@ -238,8 +256,9 @@ def _clip(value: Any, a_min: Any = None, a_max: Any = None) -> Any:
     return value if a_max is None else applied("minimum", value, a_max)
 
 
-def _isin(value: Symbol, members: Any) -> Symbol:
-    return Symbol(any_of(applied("equal", value, m).formula for m in members), TRUTH, varies=value.varies)
+def _isin(value: Symbol, members: Any, invert: bool = False) -> Symbol:
+    found = any_of(applied("equal", value, member).formula for member in members)
+    return Symbol(negated(found) if invert else found, TRUTH, varies=value.varies)
 
 
 def _full_like(like: Symbol, fill_value: Any, dtype: Any = None) -> Symbol:
@@ -278,6 +297,10 @@ for _op, _what in _OPERATORS.items():
     setattr(Symbol, f"__{_op}__", _operator(_what, 1))
     if hasattr(int, f"__r{_op}__"):
         setattr(Symbol, f"__r{_op}__", _operator(_what, -1))
+for _op in ("add", "sub", "truediv", "floordiv", "mod", "and", "or", "xor"):  # As for `Whole`: not * and **.
+    setattr(
+        Symbol, f"__i{_op}__", functools.partialmethod(lambda s, w, o: _in_place(w, s, o), _OPERATORS[_op])
+    )
 Symbol.__round__ = Symbol.round = _round  # type: ignore[attr-defined]
 
 
