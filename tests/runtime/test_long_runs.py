@@ -19,26 +19,29 @@ from mdp_sr.runtime import parallel
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
 
-# The model logs each instance that it is asked to solve, which a look-up in the cache is not.
-# The first process to meet lam = 12 while the
-# file `trap` exists claims it, and then waits to be killed.
+# The model logs each instance that it is asked to solve, which a look-up in the cache or a run on symbols
+# is not. The first process to meet lam = 12 while the file `trap` exists claims it, and waits to be killed.
 MODEL = """
 import os, time, traceback
 from pathlib import Path
+from numpy import ndarray
 from mdp_sr import load_model
 from prices import HOLDING
 
 class Mine(load_model("admission")):
     def cost_rate(self, s):
-        folder = Path(os.environ["WATCHED"])
-        if any(frame.f_code.co_name == "_answers" for frame, _ in traceback.walk_stack(None)):
-            return HOLDING * self.h * s.n
-        with open(folder / "log", "a") as log:
-            print(int(self.lam) if self.mu == 20 else "", file=log)  # Not the check of units.
-        if self.lam == 12 and (folder / "trap").exists():
-            (folder / "trap").rename(folder / f"caught-{os.getpid()}")
-            time.sleep(100)
         return HOLDING * self.h * s.n
+
+    def events(self, s):
+        folder = Path(os.environ["WATCHED"])
+        callers = [frame.f_code.co_name for frame, _ in traceback.walk_stack(None)]
+        if isinstance(s.n, ndarray) and "_answers" not in callers:
+            with open(folder / "log", "a") as log:
+                print(int(self.lam) if self.mu == 20 else "", file=log)  # Not the check of units.
+            if self.lam == 12 and (folder / "trap").exists():
+                (folder / "trap").rename(folder / f"caught-{os.getpid()}")
+                time.sleep(100)
+        yield from super().events(s)
 """
 LOADS = range(1, 20)
 DESIGN = f"[vary]\nlam = {[*LOADS]}\nmu = 20\n"
