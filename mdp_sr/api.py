@@ -31,7 +31,7 @@ from mdp_sr.tables import write_table
 __all__ = ["discover", "fit"]
 
 RESULT_FILES = ("dataset.parquet", "policy.json", "front.csv", "report.html")
-_PATIENCE = 12
+_PATIENCE = 10
 _SOLVING_SHARE, _LEAST_SEARCH_SHARE = 0.25, 0.5
 _SECONDS_FOR_FULL_SAMPLE = 120
 _SECONDS_WORTH_WORKERS = 20

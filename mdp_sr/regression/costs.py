@@ -53,7 +53,8 @@ class TabulatedCost:
 
     def loss(self) -> Loss:
         extra = self._extra * self._shares[self._instance, None]
-        return replace(cost_loss(self._level, self._offsets, extra, self._errors), unnoticed=UNNOTICED)
+        loss = cost_loss(self._level, self._offsets, extra, self._errors)
+        return replace(loss, unnoticed=UNNOTICED + self._base)
 
     def loss_for_laws(self) -> Loss:
         """One that cannot pull a law off its constants, and to which no gain is too small.

@@ -79,7 +79,7 @@ class ThresholdSearch:
         """One threshold's finalists, with their scores. The searches to come have the effort `later`."""
         request, inputs = self._request, self._inputs(key, table.rows)
         weights, fitness = self._training.weights("train"), request.settings.fitness
-        cost = TabulatedCost(table, weights)
+        cost = TabulatedCost(table, weights, base)
         validation = TabulatedCost(table, self._training.weights("train", "validation"), base)
         visits = cost.rows["probability"] * weights[cost.rows["instance"]].to_numpy()
         loss = cost.loss() if fitness == "cost" else errors_of(cost.rows, visits, fitness)
