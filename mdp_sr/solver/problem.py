@@ -23,6 +23,8 @@ from mdp_sr.solver.criterion import Criterion
 from mdp_sr.solver.moves import Clock, Option
 
 MAX_CELLS = 120_000_000
+REST = "(no event)"
+"""The event that lets time pass where nothing else can happen."""
 
 
 class Tables(NamedTuple):
@@ -165,7 +167,7 @@ def assemble(
             rate = np.where(total[number] > 0, 0.0, total.max() or 1.0)
             members[number].append(len(clocks))
             clocks.append(
-                Clock("rest", rate, [Option("", np.arange(size, dtype=np.int32))], frozenset(sharing))
+                Clock(REST, rate, [Option("", np.arange(size, dtype=np.int32))], frozenset(sharing))
             )
             total[number] += rate
 

@@ -12,6 +12,7 @@ from mdp_sr.solver.build import model_errors
 from mdp_sr.solver.chain import reachable
 from mdp_sr.solver.fingerprints import note_box, shared_tails
 from mdp_sr.solver.outcome import Outcome, average
+from mdp_sr.solver.problem import REST
 from mdp_sr.solver.pulse import beat
 from mdp_sr.solver.sharing import problem_on
 from mdp_sr.solver.space import Box, Side, box_text
@@ -24,6 +25,8 @@ class System:
         beat(box_text(box))
         self.space, self.problem = problem_on(instance, box)
         note_box(instance, box)
+        if REST in self.problem.events:
+            self._check_dead_ends()
 
     @functools.cached_property
     def reachable(self) -> np.ndarray:
@@ -33,6 +36,29 @@ class System:
     @functools.cached_property
     def tails(self) -> dict[Side, Tail]:
         return shared_tails(self.instance)
+
+    def _check_dead_ends(self) -> None:
+        """Where no event can happen, the tables decide again and again. That must change nothing."""
+        tables, states, actions = self.problem.tables, self.space.index, self.problem.options_of(0)
+        rests = [event for event, name in enumerate(self.problem.events) if name == REST]
+        stuck = np.array([np.isin(rests, members) for members in tables.members])
+        stuck = (stuck @ (tables.rate[rests] > 0))[tables.group]
+        target, running = tables.target[actions], tables.running
+        acts = (target >= 0) & ((target != states) | (tables.lump[actions] != 0) | ~stuck)
+        rates = np.where(target >= 0, running, np.nan)
+        least, most = np.fmin.reduce(rates), np.fmax.reduce(rates)
+        for action, post in zip(actions, target, strict=True):
+            differs = (
+                acts.any(axis=0)[post] | (least[post] != running[action]) | (most[post] != running[action])
+            )
+            wrong = (post >= 0) & stuck[action, post] & np.where(post == states, acts[action], differs)
+            if wrong.any() and (wrong := wrong & self.reachable).any():
+                raise InputError(
+                    f"{self.instance!r}: no event can follow {self.problem.option_text(action)} in state "
+                    f"{self.space.describe(int(wrong.argmax()))}, yet it does not end the process: let it "
+                    "lead to a state whose only action does nothing, or add an event that brings the "
+                    "next decision"
+                )
 
     def options_named(self, action: str, complaint: str) -> list[int]:
         """The options of an action. If there are none, the error starts with `complaint`."""

@@ -9,7 +9,7 @@ import numpy as np
 from mdp_sr.models import Model, units_of
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.build import build
-from mdp_sr.solver.problem import Problem
+from mdp_sr.solver.problem import REST, Problem
 from mdp_sr.solver.space import Space, first_box, space_of
 
 _FACTOR = 4.0
@@ -65,7 +65,7 @@ def _compare(before: Problem, after: Problem, space: Space) -> None:
     rates = (
         _Term(f"the rate of event {name!r}", *pair)
         for name, *pair in zip(before.events, old.rate, new.rate, strict=True)
-        if name != "rest"
+        if name != REST
     )
     per_time = _common_ratio(rates, space)
     used = (old.target >= 0) & np.repeat(np.insert(old.rate > 0, 0, True, axis=0), np.diff(old.first), axis=0)

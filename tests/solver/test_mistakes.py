@@ -125,3 +125,23 @@ def test_a_users_model_never_takes_a_built_in_name():
         name = "admission"
 
     assert Mine.name == "user:Mine"
+
+
+@pytest.mark.parametrize("ends", [False, True])
+def test_an_action_that_no_event_can_follow_is_not_paid_again_and_again(ends):
+    class Once(Model):
+        n, done = State(0, 1), State(0, 1)
+        total_cost = True
+
+        def actions(self, s):
+            yield Action("wait", allowed=(s.n == 0) | (s.done == 1))
+            yield Action("pay", allowed=(s.n == 1) & (s.done == 0), cost=5, to={"done": int(ends)})
+
+        def events(self, s):
+            yield Event("go", 3, when=s.n == 0, to={"n": 1})
+
+    if ends:
+        assert solve(Once()).cost == pytest.approx(5)
+    else:
+        with pytest.raises(InputError, match="no event can follow action 'pay' in state n=1, done=0"):
+            solve(Once())
