@@ -16,7 +16,7 @@ import pandas as pd
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.domain import Point
 from mdp_sr.analysis.estimates import Estimates, estimated_parameters
-from mdp_sr.evaluation.marks import Marks, summarise
+from mdp_sr.evaluation.gaps import Gaps, summarise
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.front import STATISTICS
 from mdp_sr.runtime import InputError, match_name, whole_number
@@ -29,9 +29,9 @@ _RATIOS = (1.01, 1.02, 1.05, 1.1, 1.15, 1.2, 1.3, 1.5, 1.75, 2, 2.5, 3, 4, 6, 10
 _PRECISION = 1e-3
 
 
-def _summary(marks: Marks) -> dict[str, float]:
-    figures = marks.summary() if marks.er.size else dict.fromkeys(STATISTICS, math.nan)
-    return figures | {"cases": marks.er.size, "undefined": int(np.isnan(marks.er).sum())}
+def _summary(gaps: Gaps) -> dict[str, float]:
+    figures = gaps.summary() if gaps.er.size else dict.fromkeys(STATISTICS, math.nan)
+    return figures | {"cases": gaps.er.size, "undefined": int(np.isnan(gaps.er).sum())}
 
 
 def misestimation_cost(
@@ -61,8 +61,8 @@ def misestimation_cost(
     pairs = [(key, float(error)) for key in estimates.singly(keys) for error in percents]
     cases = estimates.cases([{key: 1 + error / 100} for key, error in pairs])
     rows = [
-        {"parameter": key, "error": error} | _summary(marks)
-        for (key, error), marks in zip(pairs, cases, strict=True)
+        {"parameter": key, "error": error} | _summary(gaps)
+        for (key, error), gaps in zip(pairs, cases, strict=True)
     ]
     return pd.DataFrame(
         rows, columns=None if rows else ["parameter", "error", *STATISTICS, "cases", "undefined"]
@@ -94,15 +94,15 @@ def uncertainty_cost(
         whole_number("draws", draws, 1, MAX_DRAWS)
     estimates, rng = Estimates(policy, design, at, seed, jobs), domain.random_numbers(seed)
     laws = {own: law for key, law in laws.items() for own in estimates.singly([key])}
-    count = draws or max(32, 1000 // len(estimates.judge.instances))
+    count = draws or max(32, 1000 // len(estimates.evaluator.instances))
     columns = {key: law.ppf((rng.permutation(count) + 0.5) / count) for key, law in laws.items()}
     if wrong := [key for key, column in columns.items() if not np.isfinite(column).all()]:
         raise InputError(
             f"the distribution of {wrong[0]} gives values that are not finite: check its parameters"
         )
     exact, *cases = estimates.cases([{}, *pd.DataFrame(columns).to_dict("records")])
-    rows = {"exact": exact, "uncertain": Marks.joined(cases)}
-    return pd.DataFrame([{"estimates": label} | _summary(marks) for label, marks in rows.items()])
+    rows = {"exact": exact, "uncertain": Gaps.joined(cases)}
+    return pd.DataFrame([{"estimates": label} | _summary(gaps) for label, gaps in rows.items()])
 
 
 def _law(key: str, stated: Any) -> Any:
@@ -162,21 +162,21 @@ def tolerances(
     keys, estimates = estimated_parameters(policy, parameters), Estimates(policy, design, at, seed, jobs)
     edges = {key: (_Edge(key, -1), _Edge(key, 1)) for key in estimates.singly(keys)}
 
-    def within(marks: Marks) -> bool:
-        return marks.er.size > 0 and summarise(marks.strict)[statistic] <= bound
+    def within(gaps: Gaps) -> bool:
+        return gaps.er.size > 0 and summarise(gaps.strict)[statistic] <= bound
 
     attainable = within(estimates.cases([{}])[0])
     searching = [edge for pair in edges.values() for edge in pair] if attainable else []
     while trials := [(edge, ratio) for edge in searching if (ratio := edge.next_ratio())]:
         cases = estimates.cases([{edge.key: ratio**edge.side} for edge, ratio in trials])
-        for (edge, ratio), marks in zip(trials, cases, strict=True):
-            edge.inside, edge.outside = (ratio, edge.outside) if within(marks) else (edge.inside, ratio)
+        for (edge, ratio), gaps in zip(trials, cases, strict=True):
+            edge.inside, edge.outside = (ratio, edge.outside) if within(gaps) else (edge.inside, ratio)
     ratios = np.array([[edge.ratio if attainable else np.nan for edge in pair] for pair in edges.values()])
     low, high = ratios.reshape(-1, 2).T
     table = pd.DataFrame(
         {"parameter": list(edges), "error_low": 100 * (low - 1), "error_high": 100 * (high - 1)}
     )
-    if len(estimates.judge.instances) == 1:
+    if len(estimates.evaluator.instances) == 1:
         truth = np.array([estimates.truth(key)[0] for key in edges])
         with np.errstate(invalid="ignore"):
             ends = np.where(truth == 0, 0 * low, [truth * low, truth * high])

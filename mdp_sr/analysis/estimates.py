@@ -13,8 +13,8 @@ import pandas as pd
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.domain import Point
 from mdp_sr.dataset import load_design
-from mdp_sr.evaluation import Judge
-from mdp_sr.evaluation.marks import Marks
+from mdp_sr.evaluation import GapEvaluator
+from mdp_sr.evaluation.gaps import Gaps
 from mdp_sr.formula import Formula, call, name, number
 from mdp_sr.models.queues import as_floats
 from mdp_sr.policy import ThresholdPolicy
@@ -54,7 +54,7 @@ class Estimates:
         self.policy = policy
         instances = _true_instances(policy, design, at, seed)
         jobs = 1 if len(instances) == 1 else jobs
-        self.judge = Judge(policy.load_model(), instances, rounding=policy.rounding, jobs=jobs)
+        self.evaluator = GapEvaluator(policy.load_model(), instances, rounding=policy.rounding, jobs=jobs)
 
     def singly(self, estimates: Iterable[str]) -> list[str]:
         """With an estimate for each queue in place of a list. All queues wrong alike may change no choice."""
@@ -64,7 +64,7 @@ class Estimates:
             if not self.policy.signature.parameters[key].each:
                 found.append(key)
                 continue
-            count = self.judge.instances[key].map(len).max()
+            count = self.evaluator.instances[key].map(len).max()
             if queue is not None and queue >= count:
                 raise InputError(f"there is no {estimate}: the queues count from 0 to {count - 1}")
             found += [f"{key}[{own}]" for own in range(count) if queue in (None, own)]
@@ -73,22 +73,22 @@ class Estimates:
     def truth(self, estimate: str) -> np.ndarray:
         """By instance; NaN where there is no such queue."""
         key, queue = _split(estimate)
-        column = self.judge.instances[key]
+        column = self.evaluator.instances[key]
         return (column if queue is None else column.str.get(queue)).to_numpy(float)
 
-    def cases(self, ratios: Sequence[Mapping[str, float]]) -> list[Marks]:
+    def cases(self, ratios: Sequence[Mapping[str, float]]) -> list[Gaps]:
         """For each set of ratios, E_r by instance.
 
         An estimate that the model refuses is no case, and nor is an instance that has none of these queues.
         """
         rules = [{key: _misled(f, ratio) for key, f in self.policy.expanded.items()} for ratio in ratios]
         return [
-            marks.of(self._possible(ratio))
-            for marks, ratio in zip(self.judge.marks_of(rules), ratios, strict=True)
+            gaps.of(self._possible(ratio))
+            for gaps, ratio in zip(self.evaluator.gaps_of(rules), ratios, strict=True)
         ]
 
     def _possible(self, ratio: Mapping[str, float]) -> np.ndarray:
-        possible, untouched = np.ones((2, len(self.judge.instances)), bool)
+        possible, untouched = np.ones((2, len(self.evaluator.instances)), bool)
         for estimate, value in ratio.items():
             absent = np.isnan(truth := self.truth(estimate))
             possible &= absent | domain.is_valid(

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.evaluation.judge import Judge
-from mdp_sr.evaluation.marks import Marks
+from mdp_sr.evaluation.evaluator import GapEvaluator
+from mdp_sr.evaluation.gaps import Gaps
 from mdp_sr.evaluation.solved import SolvedInstances, expanded
 from mdp_sr.forms import Solution
 from mdp_sr.forms.best_rule import all_seeing_cost, best_fixed_levels
@@ -37,18 +37,20 @@ def rivals_of(policy: Policy, baseline: Rule | None = None) -> dict[str, Rule]:
     return rivals
 
 
-def baseline_marks(solved: SolvedInstances, jobs: int | None, *, strict: bool = True) -> dict[str, Marks]:
+def baseline_gaps(solved: SolvedInstances, jobs: int | None, *, strict: bool = True) -> dict[str, Gaps]:
     """E_r per instance of the model's baselines or, if it has none, of one fixed threshold for all.
 
     Where a threshold is a curve, also of the best fixed threshold of each instance.
     A baseline that fails on an instance is an InputError if `strict`, and otherwise NaN there.
     """
-    model, marks = solved.model, {}
+    model, gaps = solved.model, {}
     if not model.baselines:
         rules = default_baselines(model) if model.has_queues else _typical_levels(solved)
-        marks = dict(zip(rules, Judge(model, solved.instances, jobs=jobs).marks(rules.values()), strict=True))
+        gaps = dict(
+            zip(rules, GapEvaluator(model, solved.instances, jobs=jobs).gaps(rules.values()), strict=True)
+        )
     if not (labels := [*model.baselines, *([BEST_FIXED] if _gets_best_fixed(model) else [])]):
-        return marks
+        return gaps
     pairs = list(zip(solved.models, solved.solutions, strict=True))
     costs = cached_map("baselines", "Costing the baselines", _baseline_costs, solved.models, pairs, jobs)
     table = {
@@ -61,7 +63,7 @@ def baseline_marks(solved: SolvedInstances, jobs: int | None, *, strict: bool = 
             warn_of_stop(label, f"after {span} of them")
     if _gets_best_fixed(model) and _declares_best_fixed(solved.models[0], table):
         del table[BEST_FIXED]
-    return marks | dict(zip(table, solved.marks(np.array(list(table.values()))[..., :2]), strict=True))
+    return gaps | dict(zip(table, solved.gaps(np.array(list(table.values()))[..., :2]), strict=True))
 
 
 def _gets_best_fixed(model: type[Model]) -> bool:
@@ -85,17 +87,17 @@ def default_baselines(model: type[Model]) -> dict[str, Rule]:
     return {f"index = {text}": text}
 
 
-def all_seeing_marks(solved: SolvedInstances, jobs: int | None) -> Marks | None:
+def all_seeing_gaps(solved: SolvedInstances, jobs: int | None) -> Gaps | None:
     """Of the optimum that a restricted reference stands in for, on the instances where it is confirmed."""
     if not all(solution.restricted for solution in solved.solutions):
         return None
     pairs = list(zip(solved.models, solved.solutions, strict=True))
     found = cached_map("bounds", "Solving with everything in sight", _bound, solved.models, pairs, jobs)
-    (marks,) = solved.marks(np.array([[(part["cost"], 0.0) for part in found]]))
-    if (count := int(np.isnan(marks.er).sum())) and count < len(pairs):
+    (gaps,) = solved.gaps(np.array([[(part["cost"], 0.0) for part in found]]))
+    if (count := int(np.isnan(gaps.er).sum())) and count < len(pairs):
         message = f"the all-seeing optimum did not settle in {count:,} instances, and is shown without them"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return marks.of(~np.isnan(marks.er)) if count < len(pairs) else None
+    return gaps.of(~np.isnan(gaps.er)) if count < len(pairs) else None
 
 
 def _bound(pair: tuple[Model, Solution]) -> dict[str, np.ndarray]:
@@ -120,8 +122,8 @@ def _baseline_costs(pair: tuple[Model, Solution]) -> dict[str, np.ndarray]:
             costs[label] = np.array(str(error))
     if _gets_best_fixed(model_of(instance)):
         try:
-            verdict = best_fixed_levels(instance, solution)
-            costs[BEST_FIXED] = np.array([verdict.cost, verdict.miss, 0])
+            costed = best_fixed_levels(instance, solution)
+            costs[BEST_FIXED] = np.array([costed.cost, costed.miss, 0])
         except InputError as error:
             costs[BEST_FIXED] = np.array(str(error))
     return costs
@@ -156,12 +158,12 @@ def _best_cost(evaluator: PolicyEvaluator, declared: Any) -> tuple[float, float,
     rules, endless = listed_rules(evaluator.instance, declared)
     best, result, last_gain = (math.inf, math.inf), (math.inf, math.inf), 0
     for count, rule in enumerate(rules, 1):
-        verdict = evaluator.of(expanded(signature, rule), "nearest", confirm=False)
-        violation, cost = float(verdict.misses.max(initial=0)), verdict.cost
+        costed = evaluator.of(expanded(signature, rule), "nearest", confirm=False)
+        violation, cost = float(costed.misses.max(initial=0)), costed.cost
         if (violation, cost + 1e-12 * abs(cost)) < best:
             last_gain = count
         if (violation, cost) <= best:
-            best, result = (violation, cost), (cost, verdict.miss)
+            best, result = (violation, cost), (cost, costed.miss)
         if endless and count in (last_gain + PATIENCE, MOST_RULES):
             return *result, count
     return *result, 0

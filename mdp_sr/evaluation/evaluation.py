@@ -12,7 +12,7 @@ import pandas as pd
 
 from mdp_sr.dataset import load_design
 from mdp_sr.dataset.queue_design import QUEUES
-from mdp_sr.evaluation.baselines import all_seeing_marks, baseline_marks, rivals_of
+from mdp_sr.evaluation.baselines import all_seeing_gaps, baseline_gaps, rivals_of
 from mdp_sr.evaluation.remembered import Record, remembered
 from mdp_sr.evaluation.results import Evaluation
 from mdp_sr.evaluation.solved import SolvedInstances, expanded
@@ -109,10 +109,10 @@ def _measured(
     pairs = np.array([[(result["cost"], result["miss"]), *result["rivals"]] for result in results])
     pairs = pairs.swapaxes(0, 1)
     solved.reopen(pairs[..., 0])
-    baselines = baseline_marks(solved, jobs)
-    costs, (own, *others) = pairs[0, :, 0], solved.marks(pairs)
+    baselines = baseline_gaps(solved, jobs)
+    costs, (own, *others) = pairs[0, :, 0], solved.gaps(pairs)
     baselines = dict(zip(rivals, others, strict=True)) | baselines
-    all_seeing = all_seeing_marks(solved, jobs)
+    all_seeing = all_seeing_gaps(solved, jobs)
     errors = ThresholdErrors(policy, solved)
 
     table = {"optimal_cost": solved.optimal, "cost": costs, "er": own.er}
@@ -139,8 +139,8 @@ def _measured(
         "failures": solved.failures,
         "table": table,
         "er": own.summary(),
-        "baseline_table": {label: marks.er for label, marks in baselines.items()},
-        "baselines": {label: marks.summary() for label, marks in baselines.items()},
+        "baseline_table": {label: gaps.er for label, gaps in baselines.items()},
+        "baselines": {label: gaps.summary() for label, gaps in baselines.items()},
         "all_seeing": all_seeing.summary() if all_seeing else None,
         "measures": measures,
         "simulation": simulation,
@@ -198,12 +198,12 @@ def _cost_instance(
         return result
     evaluator = PolicyEvaluator(instance, solution.box)
     if not is_optimal:
-        verdict = evaluator.of(formulas, rounding)
-        result |= {key: getattr(verdict, key) for key in ("cost", "miss", "converged", "measures")}
-        result["closed_classes"] = verdict.finest.outcome.closed_classes
+        costed = evaluator.of(formulas, rounding)
+        result |= {key: getattr(costed, key) for key in ("cost", "miss", "converged", "measures")}
+        result["closed_classes"] = costed.finest.outcome.closed_classes
         if seed is not None:
             rng = np.random.default_rng([seed, position])
-            result["simulation"] = _simulate(evaluator, verdict, solution, rng)
+            result["simulation"] = _simulate(evaluator, costed, solution, rng)
     result["rivals"] = [_rival_cost(evaluator, label, rule, rounding) for label, rule in rivals.items()]
     return result
 
@@ -213,26 +213,26 @@ def _rival_cost(
 ) -> tuple[float, float]:
     """The cost and the miss. Only the user's own rule is theirs to mend, so another that fails gives NaN."""
     try:
-        verdict = evaluator.of(formulas, rounding, confirm=label == YOUR_RULE)
+        costed = evaluator.of(formulas, rounding, confirm=label == YOUR_RULE)
     except InputError:
         if label == YOUR_RULE:
             raise
         return math.nan, math.nan
-    return verdict.cost, verdict.miss
+    return costed.cost, costed.miss
 
 
 def _simulate(
-    evaluator: PolicyEvaluator, verdict: PolicyCost, solution: Solution, rng: np.random.Generator
+    evaluator: PolicyEvaluator, costed: PolicyCost, solution: Solution, rng: np.random.Generator
 ) -> dict[str, float]:
     columns = [name + end for name in ("cost", "optimal_cost", "er") for end in ("", "_low", "_high")]
-    if math.isinf(verdict.cost):
+    if math.isinf(costed.cost):
         return dict.fromkeys(columns, math.nan)
-    system, source = verdict.finest.system, space_of(solution.box)
+    system, source = costed.finest.system, space_of(solution.box)
     if solution.restricted:
         best = system.decisions(evaluator.spread(solution.levels, source, system))
     else:
         best = policy_iteration(system.problem, system.carried(solution.levels, source)).chosen
-    estimates = simulate_pair(system.problem, verdict.finest.chosen, best, rng)
+    estimates = simulate_pair(system.problem, costed.finest.chosen, best, rng)
     return dict(zip(columns, np.ravel(estimates).tolist(), strict=True))
 
 

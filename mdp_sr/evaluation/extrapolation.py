@@ -61,8 +61,8 @@ def extrapolate(
         if members.size:
             members = members[np.argsort(distances[number][members])]
             members = members[~table.index[members].duplicated(keep="last")]  # Of its queues, the furthest.
-            marks = evaluation.marks.of(table.index[members].to_numpy())
-            failing = values[members[marks.strict > bound]]
+            gaps = evaluation.gaps.of(table.index[members].to_numpy())
+            failing = values[members[gaps.strict > bound]]
             row = {
                 "quantity": text,
                 "side": side,
@@ -70,5 +70,5 @@ def extrapolate(
                 "reached": values[members[-1]],
                 "instances": members.size,
             }
-            rows.append(row | marks.summary() | {"fails_at": failing[0] if failing.size else np.nan})
+            rows.append(row | gaps.summary() | {"fails_at": failing[0] if failing.size else np.nan})
     return Extrapolation(evaluation, pd.DataFrame(rows))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mdp_sr.evaluation.marks import Marks, summarise
+from mdp_sr.evaluation.gaps import Gaps, summarise
 from mdp_sr.policy.front import Summary
 from mdp_sr.policy.policy import ThresholdPolicy
 
@@ -48,12 +48,12 @@ class Evaluation:
 
     @property
     def er(self) -> Summary:
-        return self.marks.summary()
+        return self.gaps.summary()
 
     @property
-    def marks(self) -> Marks:
+    def gaps(self) -> Gaps:
         table = self.table
-        return Marks(table["er"].to_numpy(), table["miss"].to_numpy() / 100 if "miss" in table else None)
+        return Gaps(table["er"].to_numpy(), table["miss"].to_numpy() / 100 if "miss" in table else None)
 
     @property
     def all_seeing(self) -> Summary | None:

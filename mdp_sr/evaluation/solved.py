@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset.optima import optima_of, solved_and_failed, targets_of
-from mdp_sr.evaluation.marks import Marks
+from mdp_sr.evaluation.gaps import Gaps
 from mdp_sr.forms import solve_many
 from mdp_sr.forms.optimise import solve_again
 from mdp_sr.formula import Formula
@@ -57,7 +57,7 @@ class SolvedInstances:
             warnings.warn(message, MdpSrWarning, stacklevel=3)
         return np.array([solution.per_cent for solution in self.solutions])
 
-    def marks(self, results: np.ndarray) -> list[Marks]:
+    def gaps(self, results: np.ndarray) -> list[Gaps]:
         """For each rule, from [rule, instance, its cost and its miss]."""
         costs, misses = np.moveaxis(results, -1, 0)
         self.reopen(costs)
@@ -65,7 +65,7 @@ class SolvedInstances:
         # Only a restricted reference can be beaten. Against an optimum, a negative gap is rounding error.
         ers = np.where(self._restricted, gaps, np.abs(gaps)) * self.per_cent
         limited = self.model.declared_limits()
-        return [Marks(er, miss if limited else None) for er, miss in zip(ers, misses, strict=True)]
+        return [Gaps(er, miss if limited else None) for er, miss in zip(ers, misses, strict=True)]
 
     def reopen(self, costs: np.ndarray) -> None:
         """Solve again each instance on which one of these costs beats the optimum."""

@@ -1,9 +1,13 @@
-"""How a policy's thresholds differ from the optimal ones."""
+"""How a policy's thresholds, or the choices of its index, differ from the optimal ones."""
+
+from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
-from mdp_sr.evaluation.cases import Cases
 from mdp_sr.evaluation.solved import SolvedInstances
+from mdp_sr.formula import Formula
+from mdp_sr.models.queues import with_case_totals
 from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.policy.words import OFTEN
 
@@ -55,3 +59,28 @@ def _rows(policy: ThresholdPolicy, solved: SolvedInstances, key: str) -> tuple[n
     levels = np.where(right | np.isnan(level), 0.0, np.abs(level - best))
     time = (rows["probability"].to_numpy() + 1e-200) * ((kind != "forced") & ~np.isnan(level))
     return rows["instance"].to_numpy(), time, levels, 100 * levels / np.maximum(np.abs(best), 1)
+
+
+class Cases:
+    """`rows` has the queues on offer in each case, with the totals that `features` need.
+
+    The lowest of `sign` times the index is taken.
+    """
+
+    def __init__(self, targets: pd.DataFrame, features: Iterable[Formula], sign: int) -> None:
+        rows = with_case_totals(targets.sort_values(["instance", "case", "queue"]), features)
+        self.rows, self.sign = rows[rows["kind"] != "forced"].reset_index(drop=True), sign
+        starts = (self.rows[["instance", "case"]].diff() != 0).any(axis=1).to_numpy()
+        self.case, self.first = np.cumsum(starts) - 1, np.flatnonzero(starts)
+
+    def taken(self, index: np.ndarray) -> np.ndarray:
+        """For each case, the row of the queue that these values pick."""
+        level = np.nan_to_num(self.sign * index, nan=np.inf)
+        best = level == np.minimum.reduceat(level, self.first)[self.case]
+        return np.minimum.reduceat(np.where(best, np.arange(level.size), level.size), self.first)
+
+    def optimal_share(self, index: np.ndarray) -> pd.Series:
+        """By instance, the share of the time at which the choice is a best one."""
+        taken = self.rows.iloc[self.taken(index)]
+        right = taken["probability"] * (taken["target"] <= 1e-12 * taken["target"].max())
+        return right.groupby(taken["instance"]).sum() / taken.groupby("instance")["probability"].sum()

@@ -1,6 +1,11 @@
-"""The instances on which formulas cost most, searched for over continuous ranges."""
+"""The worst-case search: the instances on which formulas cost most, over a design's continuous ranges.
+
+Rounding makes the levels constant on cells of the ranges, and E_r peaks at a cell's boundary or at the end of
+a range. Solving is dear and formulas are cheap, so boundaries are found by bisection, and only then costed.
+"""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,15 +14,25 @@ import pandas as pd
 
 from mdp_sr.dataset import Design, load_design
 from mdp_sr.dataset.axes import Range, Values
-from mdp_sr.dataset.surroundings import Region
-from mdp_sr.evaluation.climb import Climb, costs
+from mdp_sr.dataset.sampler import InstanceSampler
 from mdp_sr.evaluation.evaluation import evaluate
+from mdp_sr.evaluation.evaluator import GapEvaluator
 from mdp_sr.models.queues import as_floats
 from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.policy.tested import tied
-from mdp_sr.runtime import InputError, MdpSrWarning, whole_number
+from mdp_sr.runtime import InputError, MdpSrWarning, progress, whole_number
 
 _OWN_STARTS = 6
+_ROUNDS = ((8, 0.2), (8, 0.12), (6, 0.08), (4, 0.05), (3, 0.03), (2, 0.02), (2, 0.01), (1, 0.004))
+"""How many leaders each round follows, and how far it looks around them, as a share of each range."""
+_FIRST_SHARE = 0.4
+_APART = 0.1
+"""Leaders are at least this far apart, so that each stands for another weak spot."""
+_POOL = 2000
+_BISECTIONS = 20
+_STATES = 4
+"""Of a curve, the levels in so many states tell the cells apart: those nearest to 0, the likeliest."""
+_UNDEFINED = -1e300
 
 
 @dataclass(frozen=True)
@@ -50,25 +65,25 @@ def worst_case(
     tested = None if tested is None else load_design(model, tested).instances()  # With any new default.
     own = as_floats(pd.concat([loaded.instances(), tested])).drop_duplicates(ignore_index=True)
     own_er = costs(policy, own, jobs)
-    region = searched_region(policy, loaded)
-    climb = Climb(policy, region, np.random.default_rng(seed), jobs)
+    sampler = search_sampler(policy, loaded)
+    search = WorstCaseSearch(policy, sampler, np.random.default_rng(seed), jobs)
     try:
-        if region and budget and not np.isinf(own_er).any():
-            climb.run(budget, starts=own.iloc[np.argsort(-own_er, kind="stable")[:_OWN_STARTS]])
+        if sampler and budget and not np.isinf(own_er).any():
+            search.run(budget, starts=own.iloc[np.argsort(-own_er, kind="stable")[:_OWN_STARTS]])
     except KeyboardInterrupt:
         warnings.warn("interrupted: this is the worst case so far", MdpSrWarning, stacklevel=2)
-    er = np.append(own_er, climb.er)
+    er = np.append(own_er, search.er)
     if er.max() < 0:
         raise InputError("no instance of the design could be solved: evaluate the policy to see why")
-    worst, highest = pd.concat([own, region.instances(climb.tried)]).iloc[[er.argmax()]], float(er.max())
+    worst, highest = pd.concat([own, sampler.instances(search.tried)]).iloc[[er.argmax()]], float(er.max())
     # Only `evaluate` confirms a cost, and warns if it cannot.
     found = evaluate(policy, worst, jobs=1).er if highest < np.inf else {"max": highest}
     counts = int((er >= 0).sum()), int((er < 0).sum())
     return WorstCase(found["max"], model(**worst.iloc[0]).values, *counts, found.get("worst_miss"))
 
 
-def searched_region(policy: ThresholdPolicy, design: Design) -> Region:
-    return Region(policy.load_model(), _opened(tied(policy.signature, design)), closed=True)
+def search_sampler(policy: ThresholdPolicy, design: Design) -> InstanceSampler:
+    return InstanceSampler(policy.load_model(), _opened(tied(policy.signature, design)), closed=True)
 
 
 def _opened(design: Design) -> Design:
@@ -79,3 +94,138 @@ def _opened(design: Design) -> Design:
         if isinstance(axis, Values) and name in design.factors
     }
     return replace(design, vary={**design.vary, **ranges})
+
+
+def costs(policy: ThresholdPolicy, instances: pd.DataFrame, jobs: int | None) -> np.ndarray:
+    """E_r and the charge for a miss: infinite where a formula is undefined, and -1 if not solved."""
+    er = np.full(len(instances), -1.0)
+    with warnings.catch_warnings(action="ignore", category=MdpSrWarning), suppress(InputError):
+        evaluator = GapEvaluator(policy.load_model(), instances, rounding=policy.rounding, jobs=jobs)
+        er[evaluator.instances.index] = np.nan_to_num(
+            evaluator.gaps([policy.formulas])[0].charged, nan=np.inf, posinf=np.inf
+        )
+    return er
+
+
+class WorstCaseSearch:
+    """A search over the unit cube of a sampler: the points that were `tried`, and their `er`."""
+
+    def __init__(
+        self, policy: ThresholdPolicy, sampler: InstanceSampler, rng: np.random.Generator, jobs: int | None
+    ) -> None:
+        self._policy, self._sampler, self._rng, self._jobs = policy, sampler, rng, jobs
+        self.tried, self.er = np.empty((0, sampler.dimensions)), np.empty(0)
+        self._seen: set[tuple] = set()
+
+    def run(self, budget: int, starts: pd.DataFrame | None = None) -> None:
+        """Sample the region, with the instances `starts`, and follow the worst few in shrinking steps."""
+        if not len(pool := self._sampler.draws(_POOL, self._rng)):
+            return
+        with progress("Looking for the worst case", budget) as advance:
+            near = (
+                []
+                if starts is None or self._policy.signature.each
+                else [self._nearest(row, pool) for row in starts.to_dict("records")]
+            )
+            advance(self._cost(np.vstack([*near, self._spread(pool)]), int(_FIRST_SHARE * budget) or 1))
+            for number, (count, step) in enumerate(_ROUNDS):
+                share = (budget - self.er.size) // (len(_ROUNDS) - number)
+                if leaders := self.leaders()[: min(count, max(share // 3, 1))]:
+                    around = self._around(self.tried[leaders], step, share)
+                    advance(self._cost(around, share), f"E_r {self.er.max():.3g}")
+
+    def leaders(self) -> list[int]:
+        places, leaders = self.tried[:, ~self._sampler.sets_unit], list[int]()
+        for point in np.argsort(-self.er, kind="stable"):
+            apart = np.abs(places[leaders] - places[point]).max(axis=1, initial=0) > _APART
+            if len(leaders) < _ROUNDS[0][0] and self.er[point] >= 0 and apart.all():
+                leaders.append(int(point))
+        return leaders
+
+    def _cost(self, candidates: np.ndarray, count: int) -> int:
+        """Cost the first `count` that are new and in the region, and say how many that were."""
+        candidates = self._sampler.clipped(candidates)
+        keys = list(self._sampler.instances(candidates).itertuples(index=False, name=None))
+        unit = self._sampler.among(candidates[np.array([key not in self._seen for key in keys], bool)], count)
+        instances = self._sampler.instances(unit)
+        er = costs(self._policy, instances, self._jobs)
+        self._seen |= set(instances.itertuples(index=False, name=None))
+        self.tried, self.er = np.vstack([self.tried, unit]), np.append(self.er, er)
+        return len(unit)
+
+    def _spread(self, pool: np.ndarray) -> np.ndarray:
+        """First where the levels are undefined or extreme; then plain points, peaks, faces and corners."""
+        cells = self._cells(pool)[:, 1:]
+        extremes = pool[np.ravel([cells.argmin(axis=0), cells.argmax(axis=0)])]
+        corners = np.where(self._sampler.sets_unit, 0.5, self._rng.permutation(pool).round())
+        faces = np.where(self._rng.random(pool.shape) < 0.5, corners, self._rng.permutation(pool))
+        # The peaks are highest at the lowest levels, which may fill only a small part of the region.
+        _, cell, size = np.unique(cells[:, 0], return_inverse=True, return_counts=True)
+        rare = pool[np.argsort(self._rng.exponential(size=len(pool)) * size[cell] * (1 + cell))]
+        peaks = (self._edges(start, self._moved(start, 0.2)) for start in (pool[::-1], faces, rare))
+        return np.vstack([extremes, _in_turn(pool, *peaks, corners)])
+
+    def _around(self, leaders: np.ndarray, step: float, count: int) -> np.ndarray:
+        """For each leader in turn: points on the edges of its cell and of those near it, and plain ones."""
+        size = 4 * count // len(leaders) + 8
+        centres = np.tile(leaders, (4 * size, 1))
+        cloud = self._moved(centres, step)
+        same = (self._cells(cloud) == self._cells(centres)).all(axis=1)
+
+        def picked(wanted: np.ndarray) -> np.ndarray:
+            """`size` points of each leader's cloud, the wanted ones first."""
+            order = np.argsort(~wanted.reshape(-1, len(leaders)), axis=0, kind="stable")[:size]
+            return (order * len(leaders) + np.arange(len(leaders))).ravel()
+
+        near, outer = picked(same), cloud[picked(~same)]
+        inner = np.where(same[near, None], cloud[near], centres[near])
+        both = self._edges(np.vstack([inner, outer]), np.vstack([outer, self._moved(outer, step)]))
+        own, others, plain = (
+            part.reshape(size, *leaders.shape) for part in (*np.split(both, 2), cloud[-len(inner) :])
+        )
+        return _in_turn(own[::2], plain, others, own[1::2]).reshape(-1, leaders.shape[1])
+
+    def _moved(self, unit: np.ndarray, step: float) -> np.ndarray:
+        """By steps of several sizes. Some coordinates stay, so that a point on a face can move along it."""
+        scale = step * np.exp(self._rng.normal(0, 0.7, (len(unit), 1))) * (self._rng.random(unit.shape) < 0.7)
+        return self._sampler.clipped(unit + scale * self._rng.standard_normal(unit.shape))
+
+    def _edges(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """On each line from `start` to `end`, a last point in the cell of its start."""
+        cells = self._cells(start := self._sampler.clipped(start))
+        for _ in range(_BISECTIONS):
+            middle = (start + end) / 2
+            same = (self._cells(middle) == cells).all(axis=1, keepdims=True)
+            start, end = np.where(same, middle, start), np.where(same, end, middle)
+        # A line that stays in one cell ends exactly at its end, which may be that of a range.
+        return np.where((self._cells(end) == cells).all(axis=1, keepdims=True), end, start)
+
+    def _cells(self, unit: np.ndarray) -> np.ndarray:
+        """For each point: whether it is in the region, and its levels."""
+        table, inside = self._sampler.at(unit)
+        signature, columns = self._policy.signature, [inside[:, None]]
+        if signature.each:  # The cost of an index has no large jumps.
+            return np.column_stack([inside, np.zeros(inside.size)])
+        point = {name: table[name].to_numpy(float)[:, None] for name in table}
+        for key, output in signature.outputs.items():
+            lows = {name: signature.variables[name].low for name in output.over}
+            states = {
+                name: (np.maximum(low.evaluate(point), 0) if low else 0) + np.arange(_STATES)
+                for name, low in lows.items()
+            }
+            columns.append(np.nan_to_num(self._policy.levels_at(key, point | states), nan=_UNDEFINED))
+        return np.hstack(columns)
+
+    def _nearest(self, instance: dict[str, float], pool: np.ndarray) -> np.ndarray:
+        """The point whose parameters are about those of `instance`."""
+        target, spread = pd.Series(instance), self._sampler.instances(pool).std()
+        scale = (target.abs() + 1e-3 * spread)[spread > 0]
+        for step in np.geomspace(0.1, 1e-4, 10):
+            best = pool[((self._sampler.instances(pool) - target) / scale).pow(2).sum(axis=1).argmin()]
+            pool = np.vstack([best, self._moved(np.tile(best, (400, 1)), step)])
+        return best
+
+
+def _in_turn(*groups: np.ndarray) -> np.ndarray:
+    """One point of each group, then the next of each, and so on."""
+    return np.vstack(groups)[np.argsort(np.concatenate([np.arange(len(g)) for g in groups]), kind="stable")]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset import Design, load_design
-from mdp_sr.dataset.surroundings import continuous
+from mdp_sr.dataset.sampler import continuous
 from mdp_sr.formula import Formula, call, name, number, parse, simplify
 from mdp_sr.formula.constraints import Constraint
 from mdp_sr.formula.logic import poles_of

@@ -12,8 +12,8 @@ import pandas as pd
 from mdp_sr.dataset import Design
 from mdp_sr.dataset.optima import targets_of
 from mdp_sr.dataset.queue_design import QueueDesign
-from mdp_sr.evaluation.cases import Cases
 from mdp_sr.evaluation.simulated import OWN, Simulation, compared
+from mdp_sr.evaluation.threshold_errors import Cases
 from mdp_sr.evolution.fitting import gaps
 from mdp_sr.formula import Formula, call
 from mdp_sr.formula.arranging import arranged

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset import Design
-from mdp_sr.evaluation import Judge
-from mdp_sr.evaluation.climb import Climb
-from mdp_sr.evaluation.worst import searched_region
+from mdp_sr.evaluation import GapEvaluator
+from mdp_sr.evaluation.worst import WorstCaseSearch, search_sampler
 from mdp_sr.formula import Formula, call, number
 from mdp_sr.formula.constants import is_round, with_digits
 from mdp_sr.formula.plainness import MOST_DIGITS
@@ -57,7 +56,7 @@ def keeping_limits(
 ) -> Front:
     """The front around the best row that keeps the limits even with its `margins` added. A law needs none."""
     rng = np.random.default_rng([request.settings.seed, 5])
-    witnesses: list[Judge] = []
+    witnesses: list[GapEvaluator] = []
 
     def strained(row: Row) -> dict[str, Formula]:
         shifted = {key: call("add", f, number(margins[key])) for key, f in row.formulas.items()}
@@ -65,8 +64,8 @@ def keeping_limits(
 
     def keeps(row: Row) -> bool:
         """Whether it does where an earlier row did not. The last instance to say no is asked first."""
-        for place, judge in enumerate(witnesses):
-            if not judge.marks([strained(row)])[0].strict[0] < np.inf:
+        for place, evaluator in enumerate(witnesses):
+            if not evaluator.gaps([strained(row)])[0].strict[0] < np.inf:
                 witnesses.insert(0, witnesses.pop(place))
                 return False
         return True
@@ -80,7 +79,7 @@ def keeping_limits(
             missed = _misses(
                 ThresholdPolicy.from_formula(model, strained(ranking[place])), design, rng, request
             )
-            witnesses += [Judge(model, missed.iloc[[k]], jobs=1) for k in range(len(missed))]
+            witnesses += [GapEvaluator(model, missed.iloc[[k]], jobs=1) for k in range(len(missed))]
             if keeps(ranking[place]):
                 return front_of(ranking[place:], keeps)
     message = (
@@ -94,9 +93,9 @@ def keeping_limits(
 def _misses(
     policy: ThresholdPolicy, design: Design, rng: np.random.Generator, request: Request
 ) -> pd.DataFrame:
-    region = searched_region(policy, design)
+    sampler = search_sampler(policy, design)
     for budget in _BUDGETS:
-        (climb := Climb(policy, region, rng, request.jobs)).run(budget)
-        if (climb.er > MISSED).any():
+        (search := WorstCaseSearch(policy, sampler, rng, request.jobs)).run(budget)
+        if (search.er > MISSED).any():
             break
-    return region.instances(climb.tried[climb.er > MISSED])
+    return sampler.instances(search.tried[search.er > MISSED])

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset import Dataset, Design, load_design
-from mdp_sr.dataset.surroundings import FAR, Region
-from mdp_sr.evaluation import Judge, evaluate
-from mdp_sr.evaluation.baselines import baseline_marks, rivals_of
+from mdp_sr.dataset.sampler import FAR, InstanceSampler
+from mdp_sr.evaluation import GapEvaluator, evaluate
+from mdp_sr.evaluation.baselines import baseline_gaps, rivals_of
 from mdp_sr.evaluation.solved import SolvedInstances
 from mdp_sr.forms import Solution
 from mdp_sr.forms.optimise import solve_each
@@ -62,7 +62,7 @@ def fit_model(
             policy, results = _tested(replace(policy, provenance=provenance), splits["test"], baseline, jobs)
             provenance |= results
             if not request.cut_short:
-                policy = _tested_far(policy, Region(model, design, FAR), baseline, request)
+                policy = _tested_far(policy, InstanceSampler(model, design, FAR), baseline, request)
             false = [
                 row.formulas for row in policy.front_rows if not (row.exact or request.allows(row.formulas))
             ]
@@ -119,21 +119,21 @@ def _tested(
     others = [row.formulas for row in policy.front_rows if row.formulas != policy.formulas]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MdpSrWarning)  # `evaluate` has spoken of these instances.
-        marks = iter(Judge(policy.load_model(), test, jobs=jobs).marks(others) if others else ())
+        gaps = iter(GapEvaluator(policy.load_model(), test, jobs=jobs).gaps(others) if others else ())
     front = []
     for row in policy.front:
-        er = result.er if row.formulas == policy.formulas else next(marks).summary()
+        er = result.er if row.formulas == policy.formulas else next(gaps).summary()
         front.append(replace(row, er=er, exact=row.exact and _is_flawless(er)))
     return replace(result.policy, front_rows=tuple(front)), result.findings()
 
 
 def _tested_far(
-    policy: ThresholdPolicy, region: Region, baseline: Rule | None, request: Request
+    policy: ThresholdPolicy, sampler: InstanceSampler, baseline: Rule | None, request: Request
 ) -> ThresholdPolicy:
     """With its E_r on fresh instances far outside the design."""
     model, jobs = policy.load_model(), request.jobs
     count = request.settings.scaled(_FAR_INSTANCES)
-    drawn = region.sample(count, np.random.default_rng([request.settings.seed, 2]))
+    drawn = sampler.sample(count, np.random.default_rng([request.settings.seed, 2]))
     inside = solve_each(model, pd.DataFrame(policy.test_instances), jobs, most_states=MAX_STATES)
     bound = most_states([result.states for result in inside if isinstance(result, Solution)])
     results = solve_each(model, drawn, jobs, most_states=bound)
@@ -143,15 +143,15 @@ def _tested_far(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MdpSrWarning)  # These instances are not the user's own.
         rivals = rivals_of(policy, baseline)
-        judge = Judge(model, solved, jobs=jobs)
-        own, *others = judge.marks([policy.formulas, *rivals.values()])
-        marks = dict(zip(rivals, others, strict=True))
-        marks |= baseline_marks(SolvedInstances(model, solved, jobs), jobs, strict=False)
+        evaluator = GapEvaluator(model, solved, jobs=jobs)
+        own, *others = evaluator.gaps([policy.formulas, *rivals.values()])
+        gaps = dict(zip(rivals, others, strict=True))
+        gaps |= baseline_gaps(SolvedInstances(model, solved, jobs), jobs, strict=False)
         front = tuple(
-            replace(row, exact=row.exact and _is_flawless(judge.marks([row.formulas])[0].summary()))
+            replace(row, exact=row.exact and _is_flawless(evaluator.gaps([row.formulas])[0].summary()))
             for row in policy.front_rows
         )
-    baselines = {label: each.summary() for label, each in marks.items()}
+    baselines = {label: each.summary() for label, each in gaps.items()}
     far = Far(FAR, len(solved), len(drawn) - len(solved), own.summary(), baselines)
     return replace(policy, far=far, front_rows=front)
 
@@ -166,8 +166,8 @@ def _extra_results(
         if not extra[name].between(*test[name].agg(["min", "max"])).any()
     }
     label = ", ".join(f"{name} = {values[0]:g}" for name, values in outside.items() if len(values) == 1)
-    (marks,) = Judge(policy.load_model(), extra, jobs=jobs).marks([policy.formulas])
-    return {"label": label or "extra instances", "instances": len(marks.er), "er": marks.summary()}
+    (gaps,) = GapEvaluator(policy.load_model(), extra, jobs=jobs).gaps([policy.formulas])
+    return {"label": label or "extra instances", "instances": len(gaps.er), "er": gaps.summary()}
 
 
 def _is_flawless(er: Summary) -> bool:

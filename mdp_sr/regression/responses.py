@@ -105,8 +105,8 @@ def _restricted(instance: Model, solution: Solution, key: str) -> _Pricing:
     shares = evaluator.by_row(best, space, key, best.finest.outcome.probability)
 
     def loss(levels: Levels) -> np.ndarray:
-        verdict = evaluator.of_levels(levels, space, confirm=False)
-        er = (verdict.cost - solution.cost) * solution.per_cent + charge(verdict.miss)
+        costed = evaluator.of_levels(levels, space, confirm=False)
+        er = (costed.cost - solution.cost) * solution.per_cent + charge(costed.miss)
         return min(float(er), _UNSTABLE) * (shares + 1e-12) / (shares + 1e-12).sum()
 
     return space, solution.levels[key], loss

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mdp_sr.dataset import Dataset, Design, build_within
-from mdp_sr.dataset.surroundings import FAR, Region
+from mdp_sr.dataset.sampler import FAR, InstanceSampler
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import Unit, unit_of
 from mdp_sr.models import Model, outputs_of, units_of
@@ -53,7 +53,7 @@ class Training:
         own = self.dataset.rows()[["instance", "split"]].drop_duplicates().set_index("instance")["split"]
         self._kinds = pd.DataFrame({"kind": "own", "split": own})
         # Where some instances cannot be solved, a right formula may be undefined.
-        between = Region(model, design).sample(0 if design.listed else _POOL, self._rng)
+        between = InstanceSampler(model, design).sample(0 if design.listed else _POOL, self._rng)
         self.pool = [between] if complete else []
         if request.settings.uses("infill") and len(between):
             # A grid can leave a whole regime, such as heavy load, to one or two instances.
@@ -73,12 +73,14 @@ class Training:
 
     def _add_far(self, design: Design, complete: bool) -> None:
         count = self._count("far")
-        near, further = (Region(self.model, design, factor) for factor in (FAR, _FURTHER))
+        near, further = (InstanceSampler(self.model, design, factor) for factor in (FAR, _FURTHER))
         far = pd.concat([near.sample(count - count // 2, self._rng), further.sample(count // 2, self._rng)])
         solved = self._add("far", far.sample(frac=1, random_state=0), validate=True)
         if self.model.makes_sense_if or (complete and solved == len(far)):
-            region = Region(self.model, design, _FURTHEST if self.model.makes_sense_if else _FURTHER)
-            self.pool.append(region.sample(_POOL, self._rng))
+            sampler = InstanceSampler(
+                self.model, design, _FURTHEST if self.model.makes_sense_if else _FURTHER
+            )
+            self.pool.append(sampler.sample(_POOL, self._rng))
 
     def _count(self, kind: str, most: float = math.inf) -> int:
         """A short search has no use for many more instances, and there is no time for many large ones."""

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from mdp_sr import ThresholdPolicy, build_dataset, evaluate, load_design, load_model
-from mdp_sr.evaluation import Judge
+from mdp_sr.evaluation import GapEvaluator
 
 # formula: median and 95th percentile when rounding up, then when rounding to the nearest
 WRITE_BEHIND = {
@@ -30,7 +30,8 @@ def evaluated(model, formula, instances, **options):
 def test_write_behind_formulas_on_the_whole_grid():
     grid = load_design(load_model("write-behind")).instances()
     ers = [
-        Judge("write-behind", grid, rounding=rounding).er_many(WRITE_BEHIND) for rounding in ("up", "nearest")
+        GapEvaluator("write-behind", grid, rounding=rounding).er_many(WRITE_BEHIND)
+        for rounding in ("up", "nearest")
     ]
     found = np.hstack([np.percentile(er, [50, 95], axis=1).T for er in ers])
     np.testing.assert_allclose(found, list(WRITE_BEHIND.values()), atol=5.01e-4, rtol=0)
@@ -90,5 +91,5 @@ def test_the_cost_table_is_exact_for_one_number():
 def test_the_cost_table_of_a_curve_adds_up_to_a_uniform_shift():
     equal_queues = table("lam mu1 mu2 h1 h2", (1, 1, 1, 1, 1))
     found = build_dataset("routing", equal_queues, jobs=1).cost_table("T")
-    exact = Judge("routing", equal_queues, jobs=1).er("y + 2")[0]
+    exact = GapEvaluator("routing", equal_queues, jobs=1).er("y + 2")[0]
     assert found.extra[:, list(found.offsets).index(2)].sum() == pytest.approx(exact, rel=1e-5)

@@ -12,7 +12,7 @@ import pytest
 import mdp_sr
 from mdp_sr import Action, Event, MdpSrWarning, Model, Parameter, State, Threshold, ThresholdPolicy, evaluate
 from mdp_sr.cli.fit_output import print_result
-from mdp_sr.evaluation import Judge
+from mdp_sr.evaluation import GapEvaluator
 from mdp_sr.evaluation.baselines import rivals_of
 from mdp_sr.policy import FrontRow
 from mdp_sr.policy.words import BEST_FIXED
@@ -53,7 +53,7 @@ def evaluated(model, formula, instances, **options):
     [("write-behind", CACHES, range(1, 51)), ("tandem", TANDEMS[:1], range(15))],
 )
 def test_the_best_fixed_threshold_is_the_best_of_all_levels(model, instances, levels):
-    every = Judge(model, instances, jobs=1).er_many(map(str, levels))
+    every = GapEvaluator(model, instances, jobs=1).er_many(map(str, levels))
     found = evaluated(model, "3", instances).baseline_table[BEST_FIXED]
     assert found.tolist() == pytest.approx(every.min(axis=0), abs=1e-5)
 
@@ -71,7 +71,7 @@ def test_several_fixed_thresholds_are_chosen_together_and_keep_the_limits(limits
     model = type("Gates", (TwoGates,), {"subject_to": limits, "__module__": __name__})
     instances = pd.DataFrame({"lam": [0.4, 0.7], "fee": [12, 9]})
     rules = [{"X": str(x), "Y": str(y)} for x, y in product(range(7), repeat=2)]
-    every = np.array([marks.strict for marks in Judge(model, instances, jobs=1).marks(rules)])
+    every = np.array([gaps.strict for gaps in GapEvaluator(model, instances, jobs=1).gaps(rules)])
     result = evaluated(model, rules[8], instances)
     assert result.baseline_table[BEST_FIXED].tolist() == pytest.approx(every.min(axis=0), abs=1e-5)
     assert not result.baselines[BEST_FIXED].get("missed")

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from mdp_sr import InputError, Parameter, ThresholdPolicy, evaluate, load_model, worst_case
-from mdp_sr.evaluation.climb import Climb
+from mdp_sr.evaluation.worst import WorstCaseSearch
 
 CURVE_FIT = "1.5608*sqrt(mu*r/h + 0.3666*(r*(mu - lam)/h)**2.0189) - 1.33"
 GRID = {"vary": {"mu": [1, 11, 1000], "rho": [0.05, 0.95]}, "derive": {"lam": "rho*mu"}}
@@ -73,7 +73,7 @@ def test_an_interrupt_keeps_the_worst_so_far(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Climb, "_around", interrupt)
+    monkeypatch.setattr(WorstCaseSearch, "_around", interrupt)
     with pytest.warns(match="interrupted"):
         assert worst("1", GRID).tried > 6
 

@@ -199,7 +199,7 @@ def test_an_interrupt_while_costing_keeps_the_formulas(batches, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("mdp_sr.evaluation.Judge.marks", interrupt)
+    monkeypatch.setattr("mdp_sr.evaluation.GapEvaluator.gaps", interrupt)
     with pytest.warns(MdpSrWarning, match="interrupted"):
         policy = fit(batches, model=BATCHES, **QUICK)
     assert policy.er is None

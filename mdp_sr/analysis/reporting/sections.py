@@ -199,7 +199,7 @@ def maps(subject: Subject) -> list:
 def _level_maps(subject: Subject) -> list:
     policy, point, evaluation = subject.policy, subject.point, subject.evaluation
     cases = {"A typical instance": point} if point else {}
-    if evaluation and (harm := evaluation.marks.charged).max() > _NEGLIGIBLE:
+    if evaluation and (harm := evaluation.gaps.charged).max() > _NEGLIGIBLE:
         worst = domain.instance_at(evaluation.table[list(point)], int(np.argmax(harm)))
         cases |= {"The worst instance": worst} if worst != point else {}
     pictures = [
@@ -251,7 +251,7 @@ def front(subject: Subject) -> list:
 
 def instance_costs(subject: Subject) -> list:
     evaluation = subject.evaluation
-    if evaluation is None or (harm := evaluation.marks.charged).max() <= _NEGLIGIBLE:
+    if evaluation is None or (harm := evaluation.gaps.charged).max() <= _NEGLIGIBLE:
         return []
     signature, results = evaluation.policy.signature, evaluation.table
     parameters = list(signature.parameters)

@@ -23,7 +23,7 @@ def summarise(er: np.ndarray) -> Summary:
 
 
 @dataclass(frozen=True)
-class Marks:
+class Gaps:
     """By instance. Both are NaN where a formula is undefined."""
 
     er: np.ndarray
@@ -31,12 +31,12 @@ class Marks:
     """The share by which the limits are missed, 0 or less where they are kept; None if there are none."""
 
     @classmethod
-    def joined(cls, parts: Sequence["Marks"]) -> "Marks":
+    def joined(cls, parts: Sequence["Gaps"]) -> "Gaps":
         misses = [part.miss for part in parts if part.miss is not None]
         return cls(np.concatenate([part.er for part in parts]), np.concatenate(misses) if misses else None)
 
-    def of(self, instances: np.ndarray) -> "Marks":
-        return Marks(self.er[instances], None if self.miss is None else self.miss[instances])
+    def of(self, instances: np.ndarray) -> "Gaps":
+        return Gaps(self.er[instances], None if self.miss is None else self.miss[instances])
 
     @property
     def charged(self) -> np.ndarray:

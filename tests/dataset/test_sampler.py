@@ -3,7 +3,7 @@ import pytest
 
 from mdp_sr import Action, Event, Model, Parameter, State, Threshold
 from mdp_sr.dataset import load_design
-from mdp_sr.dataset.surroundings import Region
+from mdp_sr.dataset.sampler import InstanceSampler
 
 
 class Unchecked(Model):
@@ -29,6 +29,6 @@ class Stable(Unchecked):
 @pytest.mark.parametrize(("model", "highest_fee"), [(Stable, 1.5), (Unchecked, 0.75)])
 def test_only_a_plain_ratio_is_widened_past_one(model, highest_fee):
     design = load_design(model, {"vary": {name: {"low": 0.1, "high": 0.5} for name in model.parameters}})
-    highest = Region(model, design, 3).sample(400, np.random.default_rng(0)).max()
+    highest = InstanceSampler(model, design, 3).sample(400, np.random.default_rng(0)).max()
     # Three times the odds of 0.5 make 0.75.
     assert highest.to_dict() == pytest.approx({"lam": 0.75, "p": 0.75, "fee": highest_fee}, rel=0.01)

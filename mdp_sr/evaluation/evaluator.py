@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from mdp_sr.evaluation.marks import Marks
+from mdp_sr.evaluation.gaps import Gaps
 from mdp_sr.evaluation.solved import SolvedInstances, expanded
 from mdp_sr.forms.costing import PolicyEvaluator
 from mdp_sr.forms.form import to_level
@@ -22,7 +22,7 @@ _Result = tuple[float, float]
 """A cost, and the share by which a limit is missed."""
 
 
-class Judge:
+class GapEvaluator:
     """Costs formulas exactly. Each distinct policy of an instance is evaluated once and remembered.
 
     `instances` keeps the rows that could be solved, in the order of every result.
@@ -52,14 +52,14 @@ class Judge:
 
     def er_many(self, rules: Iterable[Rule]) -> np.ndarray:
         """[rule, instance]. Quicker than one rule at a time, since each instance is built once."""
-        return np.array([marks.er for marks in self.marks(rules)]).reshape(-1, len(self._known))
+        return np.array([gaps.er for gaps in self.gaps(rules)]).reshape(-1, len(self._known))
 
-    def marks(self, rules: Iterable[Rule]) -> list[Marks]:
+    def gaps(self, rules: Iterable[Rule]) -> list[Gaps]:
         """For each rule, those E_r with how far the limits are missed."""
         signature = Signature.of_model(self._solved.model)
-        return self.marks_of([expanded(signature, rule) for rule in rules])
+        return self.gaps_of([expanded(signature, rule) for rule in rules])
 
-    def marks_of(self, formulas: Sequence[_Formulas]) -> list[Marks]:
+    def gaps_of(self, formulas: Sequence[_Formulas]) -> list[Gaps]:
         """The same for formulas that have no features, and whose names need no check."""
         solved = self._solved
         policies = [self._policies(rule) for rule in formulas]
@@ -83,7 +83,7 @@ class Judge:
                 costs[number, position] = cost
                 if reusable:
                     self._known[position][policies[number][position]] = cost
-        return solved.marks(costs)
+        return solved.gaps(costs)
 
     def _all_points(self, key: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The inputs of one threshold for all instances in a row, and where each instance's part ends."""
@@ -124,9 +124,9 @@ def _costs(
         for number in group:
             if not reusable:
                 try:
-                    verdict = evaluator.of(rules[number], rounding, confirm=False)
-                    same_box = [costing.system for costing in verdict.costings] == evaluator.systems
-                    result, reusable = (verdict.cost, verdict.miss), same_box or not has_curve
+                    costed = evaluator.of(rules[number], rounding, confirm=False)
+                    same_box = [costing.system for costing in costed.costings] == evaluator.systems
+                    result, reusable = (costed.cost, costed.miss), same_box or not has_curve
                 except InputError:  # One rule that cannot be costed must not hide the others.
                     result = np.nan, np.nan
             results.append((number, result, reusable))

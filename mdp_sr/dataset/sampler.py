@@ -29,8 +29,8 @@ def continuous(design: Design, factor: float = 1.0) -> dict[str, Range]:
     return {name: span.widened(factor) if span.widen and factor > 1 else span for name, span in spans.items()}
 
 
-class Region:
-    """The continuous ranges of a design, or with a `factor` above 1 the instances that far outside them.
+class InstanceSampler:
+    """Draws from the continuous ranges of a design, or with a `factor` above 1 from that far outside them.
 
     If `closed`, it holds the ends of the ranges too, and so may repeat the design's own instances.
     """
@@ -108,7 +108,7 @@ def _passes_one(model: type[Model], design: Design, name: str) -> bool:
     if not model.makes_sense_if:
         return False
     beyond = replace(design.unsampled(), vary={**design.vary, name: Range(1, 1.5)})
-    probes = Region(model, beyond).sample(_PROBES, np.random.default_rng(0))
+    probes = InstanceSampler(model, beyond).sample(_PROBES, np.random.default_rng(0))
     results = solve_each(model, probes, 1, most_states=_PROBE_STATES) if len(probes) else []
     return sum(isinstance(result, Solution) for result in results) == _PROBES
 
