@@ -39,6 +39,7 @@ if TYPE_CHECKING:
         propose_forms,
         read_dataset,
     )
+    from mdp_sr.derivation import Derivation, derive
     from mdp_sr.evaluation import Evaluation, Simulation, evaluate, extrapolate, simulate, worst_case
     from mdp_sr.exporters import export
     from mdp_sr.forms import Failure, Solution, solve, solve_many
@@ -69,6 +70,7 @@ __all__ = [
     "Argument",
     "ConvergenceWarning",
     "Dataset",
+    "Derivation",
     "Design",
     "DirectPolicy",
     "Duration",
@@ -99,6 +101,7 @@ __all__ = [
     "ThresholdRegressor",
     "build_dataset",
     "cluster",
+    "derive",
     "discover",
     "evaluate",
     "export",
@@ -151,7 +154,8 @@ _FOLDERS = (
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        for folder in _FOLDERS:
+        # Any other search would load the algebra, or `derive` all the rest.
+        for folder in ["derivation"] if name.lower().startswith("deriv") else _FOLDERS:
             module = importlib.import_module(f"mdp_sr.{folder}")
             if name in module.__all__:
                 return getattr(module, name)

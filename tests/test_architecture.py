@@ -24,6 +24,7 @@ ORDER = [
     "dataset",
     "policy",
     "evaluation",
+    "derivation",
     "logs",
     "evolution",
     "regression",

@@ -12,6 +12,7 @@ from mdp_sr.formula.logic import TRUE, all_of, domain_of
 from mdp_sr.formula.parts import linked
 from mdp_sr.formula.subscripts import Subscripts
 from mdp_sr.policy import Policy
+from mdp_sr.policy.derived import as_latex, is_derived, lines_in
 from mdp_sr.policy.task_forms import Direct, Ranking
 from mdp_sr.runtime import InputError
 
@@ -36,6 +37,9 @@ class Symbolic(NamedTuple):
 
 
 def latex(policy: Policy) -> str:
+    if is_derived(policy.provenance, policy.formulas):
+        head = f"% {policy.title('policy')}, derived by mdp-sr.\n% It needs \\usepackage{{amsmath}}.\n"
+        return head + as_latex(lines_in(policy.provenance))
     signature, task, lines = policy.signature, policy.signature.task, []
     # Where one formula holds another, that is the value before rounding, which needs a symbol of its own.
     held = {used for formula in linked(policy.formulas).values() for used in formula.names} - {

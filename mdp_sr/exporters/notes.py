@@ -6,6 +6,7 @@ from mdp_sr.forms.statements import Input
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Policy, Signature
+from mdp_sr.policy.derived import is_derived
 from mdp_sr.policy.front import Summary, margins_in
 from mdp_sr.policy.words import er_in_words, ranges_in_words
 
@@ -53,6 +54,8 @@ def notes(policy: Policy) -> list[str]:
     ]
     if policy.signature.each:
         lines.append("Queues count from 0.")
+    if is_derived(policy.provenance, policy.formulas) and not policy.ranges:
+        return [*lines, "It is the exact rule, derived from the model."]
     if not (ranges := policy.tested_ranges or policy.signature.starts):
         return [*lines, "It has no tested range: check it with mdp-sr evaluate."]
     lines.append("Tested range:" if policy.ranges else "Range of the training starts:")

@@ -3,7 +3,7 @@
 import functools
 import math
 
-from mdp_sr.formula.expression import DEFINITIONS, Formula, call, number
+from mdp_sr.formula.expression import DEFINITIONS, Formula, call, number, with_bound
 from mdp_sr.formula.reader import parse
 from mdp_sr.runtime import InputError
 
@@ -41,9 +41,19 @@ def _geometric(base: Formula, count: Formula, order: Formula) -> Formula:
     return _from_text(f"let(_d, a - 1, let(_n, b, {value}))", base, count)
 
 
+def _sum(k: Formula, first: Formula, last: Formula, term: Formula) -> Formula:
+    """If each term is multiplied by all later ratios, Horner's rule takes one pass."""
+    own, later = term.args if term.op == "mul" else (number(1), term)
+    if later.op == "product_over" and later.args[1:3] == (call("add", k, number(1)), last):
+        j, ratio = later.args[0], later.args[3]
+        if k not in (*ratio.nodes(), *last.nodes()):
+            return call("recurrence", k, first, last, number(0), with_bound(ratio, j, k), own)
+    return call("recurrence", k, first, last, number(0), number(1), term)
+
+
 DEFINITIONS.update({op: functools.partial(_from_text, text) for op, text in _TEXTS.items()})
 DEFINITIONS.update(
     geometric=_geometric,
-    sum_over=lambda k, first, last, term: call("recurrence", k, first, last, number(0), number(1), term),
+    sum_over=_sum,
     product_over=lambda k, first, last, part: call("recurrence", k, first, last, number(1), part, number(0)),
 )

@@ -85,4 +85,6 @@ class Parts:
         if _unbound(part):
             return False
         shown = self.inside(part)
-        return bool(shown.names) and shown.size >= (least_size if len(shown.names) > 1 else LONG)
+        return bool(shown.names) and shown.size >= (
+            least_size if len(shown.names) > 1 else max(LONG, least_size)
+        )

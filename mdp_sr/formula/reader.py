@@ -10,6 +10,8 @@ from mdp_sr.formula.operators import ALL_OPERATORS, BINDERS, COMPARISONS, PRECED
 from mdp_sr.runtime import InputError
 
 MAX_LENGTH = 10_000
+MAX_STORED = 100_000
+"""In a policy file, where a derived rule holds all its cases."""
 MAX_DEPTH = 120
 
 _TOKEN = re.compile(
@@ -27,14 +29,14 @@ class _Token(NamedTuple):
     position: int
 
 
-def parse(text: str | Formula) -> Formula:
+def parse(text: str | Formula, *, most: int = MAX_LENGTH) -> Formula:
     """Read a formula in Python's syntax; `^`, `ln`, `lambda` and a prime (`v'`) are accepted too."""
     if isinstance(text, Formula):
         return text
     if not isinstance(text, str):
         raise InputError(f"a formula must be text such as 'mu - lam', got {text!r:.60}")
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"the formula has {len(text):,} characters: shorten it to {MAX_LENGTH:,} or fewer")
+    if len(text) > most:
+        raise InputError(f"the formula has {len(text):,} characters: shorten it to {most:,} or fewer")
     return _Reader(text).read()
 
 

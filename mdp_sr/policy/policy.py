@@ -22,6 +22,7 @@ from mdp_sr.formula.names import one_line
 from mdp_sr.models import Model, Rule, load_model, stored_model
 from mdp_sr.policy.decider import Decider
 from mdp_sr.policy.decisions import Decision, decisions_of, default_of
+from mdp_sr.policy.derived import as_html, lines_in
 from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary, margins_in, size_of, texts_of
 from mdp_sr.policy.inputs import Inputs, whole_numbers
 from mdp_sr.policy.lowering import Lowering
@@ -534,6 +535,7 @@ class Policy:
             *(f"<p>{html.escape(text)}</p>" for text in rules + book.small_print + [EXACT] * self.exact),
             f"<p><code>{html.escape(repr(self).strip('<>'))}</code></p>",
         ]
+        parts.append(as_html(lines_in(self.provenance)))
         if self.er:
             parts.append(costs(self.er, self.rivals))
         if self.far:

@@ -16,6 +16,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.logic import FALSE, TRUE
 from mdp_sr.formula.names import one_line
+from mdp_sr.formula.reader import MAX_STORED
 from mdp_sr.formula.units import parse_unit
 from mdp_sr.models import BUILT_IN, Parameter
 from mdp_sr.policy.decisions import Decision, Offer
@@ -267,7 +268,7 @@ def _schema() -> TypeAdapter[PolicyFile]:
 def _validated(data: dict[str, Any]) -> PolicyFile:
     """An unknown key gets a warning, not an error, since a later release may have added it."""
     try:
-        return _schema().validate_json(json.dumps(data), context=parse)
+        return _schema().validate_json(json.dumps(data), context=functools.partial(parse, most=MAX_STORED))
     except ValidationError as error:
         problems = error.errors()
     for problem in problems:

@@ -54,7 +54,7 @@ class Listing(NamedTuple):
 @dataclass
 class Section:
     title: str
-    parts: list[str | Table | Listing | list[Figure]] = field(default_factory=list)
+    parts: list[str | Equation | Table | Listing | list[Figure]] = field(default_factory=list)
 
 
 @dataclass

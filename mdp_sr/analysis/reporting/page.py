@@ -19,6 +19,7 @@ from mdp_sr.policy import Policy
 from mdp_sr.runtime import InputError, MdpSrWarning
 
 _SECTIONS: dict[str, Callable[[Subject], list]] = {
+    "The exact result": sections.exact,
     "What it costs": sections.cost,
     "On larger systems": sections.large,
     "What it earns": sections.returns,
@@ -33,6 +34,7 @@ _SECTIONS: dict[str, Callable[[Subject], list]] = {
     "If an estimate is wrong": sensitivity_sections.of_cost,
 }
 _SHOWN_ELSEWHERE = (
+    "derived",
     "progress",
     "large",
     "extra",

@@ -77,7 +77,7 @@ def equation(left: str | None, formula: Formula, subscripts: Subscripts | None =
 
 def _has_cases(formula: Formula) -> bool:
     """Matplotlib cannot set them."""
-    return any(node.op == "where" for node in formula.nodes())
+    return any(node.op in ("where", "and", "or", "not") for node in formula.nodes())
 
 
 def _nesting(node: Formula) -> int:
@@ -111,4 +111,9 @@ def _outline(latex: str) -> Term:
 
 
 def _full_size(latex: str) -> str:
-    return latex.replace(r"\frac", r"\dfrac").replace(r"\le ", r"\leq ").replace(r"\ge ", r"\geq ")
+    return (
+        latex.replace(r"\frac", r"\dfrac")
+        .replace(r"\le ", r"\leq ")
+        .replace(r"\ge ", r"\geq ")
+        .replace(r"\ne ", r"\neq ")
+    )

@@ -9,10 +9,11 @@ import numpy as np
 from mdp_sr.analysis import domain, plots
 from mdp_sr.analysis.plots.results import front_columns, recorded_progress
 from mdp_sr.analysis.reporting.content import Cell, Subject, Table, digits, figures, per_cent, table
-from mdp_sr.analysis.reporting.pictures import figure
+from mdp_sr.analysis.reporting.pictures import equation, figure
 from mdp_sr.exporters.notes import LARGE
 from mdp_sr.formula import Formula, parse
 from mdp_sr.models.queues import by_queue
+from mdp_sr.policy.derived import lines_in
 from mdp_sr.policy.front import Summary, margins_in
 from mdp_sr.policy.policy import Policy
 from mdp_sr.policy.task_forms import Direct
@@ -58,6 +59,13 @@ _MOST_LISTED_VALUES = 12
 
 def textbook_of(policy: Policy, derived: Collection[Formula] = ()) -> Textbook:
     return policy.textbook({key: wording.symbol for key, wording in policy.wordings().items()}, derived)
+
+
+def exact(subject: Subject) -> list:
+    return [
+        equation(line.left or None, line.formula)._replace(text=str(line)) if line.formula else line.words
+        for line in lines_in(subject.policy.provenance)
+    ]
 
 
 def cost(subject: Subject) -> list:

@@ -1,0 +1,211 @@
+"""Every order of the break points, and the few formulas that they come down to."""
+
+import functools
+import itertools
+import math
+import random
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import fmpq
+
+from mdp_sr.derivation import space as spaces
+from mdp_sr.derivation.algebra import SLOTS, OutOfReach, Rational, variable
+from mdp_sr.derivation.chain import Chain, Layout
+from mdp_sr.derivation.ordering import Bounds, Direction, Ordering, Tie
+from mdp_sr.derivation.sequences import Point
+from mdp_sr.derivation.space import Space
+from mdp_sr.derivation.values import Values
+from mdp_sr.formula import Formula, call, name, number
+from mdp_sr.formula.logic import all_of
+from mdp_sr.runtime import Deadline
+
+MOST_WHOLE, _MOST_CASES = 3, 400
+_WINDOW, _APART = 18, 6
+"""The grid holds the values this near to each break point. Three numbers that are _APART fit in."""
+_TRIALS = 3
+Study = Callable[[Values], Any] | None
+
+
+class Case(NamedTuple):
+    order: Ordering
+    values: Values | None
+    totals: dict[str, Rational | None]
+    margins: dict[str, Rational | None]
+    """By threshold, the advantage of acting at its level. None if there is no choice there."""
+    fault: OutOfReach | None = None
+    """Why it has no values."""
+    findings: Any = None
+
+
+class Piece(NamedTuple):
+    """One formula, which `case` gave, and where it applies unless an earlier piece does."""
+
+    case: Case
+    regions: list[Bounds]
+
+
+def solved(layout: Layout, space: Space, witness: spaces.Values, study: Study = None) -> Case:
+    """The case that a witness lies in. A `study` may ask about every other action, and gives the findings."""
+    ties: dict[int, Rational] = {}
+    while True:
+        order = Ordering(space, witness, ties)
+        try:
+            values = Values(chain := Chain(layout, order), bool(study))
+            rows = {key: chain.margin(key) for key in layout.model.thresholds}
+            case = Case(order, values, values.totals(), {k: r and values.cost_of(r) for k, r in rows.items()})
+            case = case._replace(findings=study and study(values))
+            order.refuse_ties()
+        except OutOfReach as fault:
+            case = Case(order, None, {}, {}, fault)
+        except Tie as tie:
+            slot = max((gap := tie.args[0]).slots)
+            if not order.is_whole(value := gap.solved_for(slot)):
+                raise OutOfReach("a break point in it is a multiple of a parameter") from None
+            ties = {other: old.put(slot, value) for other, old in ties.items()} | {slot: value}
+            continue
+        for slot, value in ties.items():
+            order.is_zero(variable(slot) - value)
+        return case
+
+
+class Cases:
+    """They cover a grid of the whole numbers that is wide enough to meet every order."""
+
+    def __init__(self, layout: Layout, space: Space, deadline: Deadline, study: Study = None) -> None:
+        if len(space.whole) > MOST_WHOLE:
+            raise OutOfReach(f"it has more than {MOST_WHOLE} thresholds and whole-number parameters")
+        self._layout, self._space, self.all = layout, space, list[Case]()
+        self._names = {slot: key for key, slot in space.slots.items()}
+        self._lay_out({0})
+        while not self._covered.all():
+            if len(self.all) >= _MOST_CASES or deadline.passed:
+                raise OutOfReach(
+                    f"it has too many orders of its break points: {len(self.all)} were not enough"
+                )
+            row = int(np.argmax(np.where(self._covered, -np.inf, self._spread)))
+            self.all.append(case := solved(layout, space, self.point(row, space.samples[0]), study))
+            ends = {int(end) for span in case.order.bounds.values() for end in span if math.isfinite(end)}
+            if far := [end for end in ends if all(abs(end - old) > _APART for old in self._breaks)]:
+                self._lay_out(self._breaks | {far[0]} | {e for e in far if abs(e - far[0]) > _APART})
+            self._covered |= self.mask(case.order.bounds)
+        self._masks = [self.mask(case.order.bounds) for case in self.all]
+
+    def _lay_out(self, breaks: set[int]) -> None:
+        layout, whole = self._layout, self._space.whole
+        axis = sorted({at + step for at in breaks for step in range(-_WINDOW, _WINDOW + 1)})
+        grid = dict(zip(whole, (a.ravel() for a in np.meshgrid(*[axis] * len(whole))), strict=True))
+        named, valid = (
+            {self._names[slot]: column for slot, column in grid.items()},
+            np.ones(len(axis) ** len(whole), bool),
+        )
+        for key, column in named.items():
+            if p := layout.model.parameters.get(key):
+                valid &= (column >= (1 if p.at_least is None else p.at_least)) & (column <= p.at_most)
+                valid &= column < p.below
+                continue
+            for op, limit in layout.signature.outputs[key].limits.items():
+                if not layout.signature.is_whole(limit):
+                    raise OutOfReach(f"the limit {limit} of {key} is not a sum of whole numbers")
+                valid &= (np.greater_equal if op == "max" else np.less_equal)(column, limit.evaluate(named))
+        for condition in layout.model.conditions(layout.model.makes_sense_if):
+            valid &= condition.holds(named) if set(condition.names) <= named.keys() else True
+        bounds = layout.signature.variables[layout.on]
+        if bounds.low and bounds.high and {*bounds.low.names, *bounds.high.names} <= named.keys():
+            valid &= bounds.low.evaluate(named) <= bounds.high.evaluate(named)
+        self._grid = {slot: column[valid] for slot, column in grid.items()}
+        columns = list(self._grid.values())
+        gaps = [a - b for a, b in (*itertools.combinations(columns, 2), *itertools.product(columns, breaks))]
+        # The general cases come first, each with the smallest witness that is not negative.
+        self._spread = sum(np.minimum(abs(gap), _APART) for gap in gaps)
+        self._spread = self._spread - 1e-4 * sum(np.where(c < 0, 100 - c, c) for c in columns)
+        self._breaks, self._covered = breaks, np.zeros(columns[0].size, bool)
+        for case in self.all:
+            self._covered |= self.mask(case.order.bounds)
+
+    def point(self, row: int, parameters: spaces.Values) -> spaces.Values:
+        return [fmpq(int(self._grid[s][row])) if s in self._grid else v for s, v in enumerate(parameters)]
+
+    def rows(self, case: Case) -> list[int]:
+        """A few points of the grid in a case."""
+        rows = np.flatnonzero(self.mask(case.order.bounds)).tolist()
+        return random.Random(0).sample(rows, min(len(rows), _TRIALS))
+
+    def mask(self, bounds: Bounds) -> np.ndarray:
+        inside = np.ones_like(self._covered)
+        for direction, (low, high) in bounds.items():
+            total = sum(factor * self._grid[slot] for slot, factor in direction)
+            inside &= (low <= total) & (total <= high)
+        return inside
+
+    def has_choice_above(self, case: Case, key: str) -> bool:
+        """Whether, from a level with no choice, raising the threshold leads to one that has."""
+        own, at = self._space.slots[key], {s: int(case.order.witness[s]) for s in self._grid}
+        line = self.mask({((s, 1),): (v + 1, math.inf) if s == own else (v, v) for s, v in at.items()})
+        choices = (
+            m for other, m in zip(self.all, self._masks, strict=True) if other.margins.get(key) is not None
+        )
+        return any((mask & line).any() for mask in choices)
+
+    def pieces(self, quantity: Callable[[Case], tuple[object, Rational] | None]) -> tuple[list[Piece], bool]:
+        """The formulas of a quantity, and whether they leave no gap. It is a kind and a value, or None.
+
+        A formula serves another case too if the two agree exactly at random parameters.
+        """
+        draw = random.Random(1)
+        generic = [fmpq(draw.randrange(1, 2**20), 2**20 + 7) for _ in range(SLOTS)]
+        own = [quantity(case) for case in self.all]
+
+        @functools.cache
+        def value(place: int, row: int) -> object:
+            kind, found = own[place]  # type: ignore[misc]
+            try:
+                return kind, Point(self.all[place].order, self.point(row, generic)).of(found)
+            except ZeroDivisionError:
+                return object()
+
+        rows, pieces = [self.rows(case) for case in self.all], []
+        due, done = [place for place, found in enumerate(own) if found], np.zeros_like(self._covered)
+        due.sort(key=lambda place: (bool(self.all[place].order.ties), not own[place][1].slots))  # type: ignore[index]
+        while due:
+            served = [p for p in due if p == due[0] or all(value(due[0], r) == value(p, r) for r in rows[p])]
+            allowed, regions = np.any([done, *(self._masks[place] for place in served)], axis=0), []
+            for place in served:
+                if (self._masks[place] & ~done).any():
+                    regions.append(self._widened(self.all[place].order.bounds, allowed))
+                    done = done | self.mask(regions[-1])
+            pieces += [Piece(self.all[due[0]], regions)] if regions else []
+            due = [place for place in due if place not in served]
+        return pieces, bool(done.all())
+
+    def _widened(self, bounds: Bounds, allowed: np.ndarray) -> Bounds:
+        """Each end goes as far out as it can, or altogether."""
+        for steps in ([math.inf], range(_APART, 0, -1), [math.inf]):
+            for direction, side in itertools.product(sorted(bounds, key=len), (0, 1)):
+                for step in steps if math.isfinite(bounds[direction][side]) else ():
+                    low, high = bounds[direction]
+                    wider = bounds | {direction: (low, high + step) if side else (low - step, high)}
+                    if not (self.mask(wider) & ~allowed).any():
+                        bounds = wider
+                        break
+        return bounds
+
+    def condition(self, bounds: Bounds) -> Formula:
+        def side(direction: Direction, sign: int, constant: float = 0) -> Formula:
+            terms = [name(self._names[s]) for s, factor in direction for _ in range(sign * factor)]
+            return _sum(terms, constant)
+
+        tests = []
+        for direction, (low, high) in bounds.items():
+            for op, end in [("eq", low)] if low == high else [("ge", low), ("le", high)]:
+                if math.isfinite(end):
+                    tests.append(call(op, side(direction, 1), side(direction, -1, end)))
+        return all_of(tests)
+
+
+def _sum(terms: Sequence[Formula], constant: float) -> Formula:
+    if not terms:
+        return number(constant)
+    total = functools.reduce(functools.partial(call, "add"), terms)
+    return call("add" if constant > 0 else "sub", total, number(abs(constant))) if constant else total
