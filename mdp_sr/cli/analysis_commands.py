@@ -215,7 +215,15 @@ def report(
 
 def export(
     policy_source: common.PolicySource,
-    to: Annotated[str, typer.Option(metavar="python|c|latex|excel", help="The language.")] = "python",
+    to: Annotated[
+        str, typer.Option(metavar="TARGET", help="python, c, javascript, go, excel or latex.")
+    ] = "python",
+    otherwise: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT", help="For code: the rule where the formula does not apply, as --formula."
+        ),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write to a file. For excel, .xlsx gives a workbook.")
     ] = None,
@@ -225,7 +233,7 @@ def export(
     from mdp_sr import exporters
 
     target = match_name(to, [key for key in exporters.TARGETS if key != "sympy"], "target")
-    text = exporters.export(policy_source.open(), target, out=out)
+    text = exporters.export(policy_source.open(), target, out=out, otherwise=common.read_rule(otherwise))
     if as_json:
         print_json({"text": text} | ({"path": out} if out else {}))
     else:

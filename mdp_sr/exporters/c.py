@@ -2,13 +2,12 @@
 
 import re
 
-from mdp_sr.exporters.notes import code_notes
-from mdp_sr.exporters.printer import COUNT, POSITION, VALUES, Printer, indented, local_names
+from mdp_sr.exporters.braces import HELPER, Braces, operator_templates
+from mdp_sr.exporters.printer import COUNT, POSITION, VALUES
 from mdp_sr.exporters.writer import helpers_for
 from mdp_sr.forms.statements import DRAW, Function, Result, Return
 from mdp_sr.formula.names import ascii_identifier, distinct_names
 from mdp_sr.formula.operators import COMPARISONS
-from mdp_sr.policy import Policy
 from mdp_sr.policy.words import model_title
 
 _BINARY = "static double mdp_{}(double a, double b) {{ return isfinite(a) && isfinite(b) ? {} : NAN; }}"
@@ -63,7 +62,7 @@ _RESERVED = re.compile(
     "not_eq|nullptr|operator|or|or_eq|private|protected|public|register|reinterpret_cast|requires|restrict|"
     "return|short|signed|sizeof|static|static_assert|static_cast|struct|switch|template|this|thread_local|throw|"
     "true|try|typedef|typeid|typename|typeof|union|unsigned|using|virtual|void|volatile|wchar_t|while|xor|xor_eq|"
-    r"sqrt|log|fabs|floor|ceil|trunc|isfinite|isnan|mdp_\w*[^_]|errno|math_errhandling|linux|unix|i386|stdin|stdout|"
+    f"sqrt|log|fabs|floor|ceil|trunc|isfinite|isnan|{HELPER}|errno|math_errhandling|linux|unix|i386|stdin|stdout|"
     r"stderr|complex|I|NAN|INFINITY|NULL|EOF|EDOM|ERANGE|HUGE|DOMAIN|OVERFLOW|UNDERFLOW|MAXFLOAT|SNAN\w?|"
     r"(M|FP|HUGE|MATH|INT|DBL|FLT)_\w*[^_]"
 )
@@ -84,22 +83,11 @@ _RETURNS = {
 }
 
 
-def file(policy: Policy) -> str:
-    return _File(policy).source()
-
-
-class _File(Printer):
-    functions = {op: f"{op}({{}})" for op in ("sqrt", "log", "floor", "ceil", "trunc")}
-    functions |= {"abs": "fabs({})", "exp": "mdp_exp({})", "lambertw": "mdp_lambertw({})"}
-    functions |= {op: f"mdp_{op}({{}}, {{}})" for op in ("pow", "min", "max", "mod", *COMPARISONS)}
-    functions |= {
-        "and": "mdp_where({}, {}, 0.0)",
-        "or": "mdp_where({}, 1.0, {})",
-        "not": "mdp_where({}, 0.0, 1.0)",
-    }
-    functions |= {"where": "mdp_where({}, {}, {})", "defined": "(isfinite({}) ? 1.0 : 0.0)"}
+class File(Braces):
+    library = {op: op for op in ("sqrt", "log", "floor", "ceil", "trunc")} | {"abs": "fabs"}
+    functions = operator_templates(library, "(isfinite({}) ? 1.0 : 0.0)")
     logic = {"and": "{} && {}", "or": "{} || {}", "not": "!({})", "defined": "isfinite({})"}
-    finite = "mdp_finite({})"
+    reserved = _RESERVED.pattern
     statements = {
         **{"new": "double {} = {};", "set": "{} = {};", "lenient": "mdp_finite({})", "store": "{}[{}] = {};"},
         **{"if": "if ({}) {{", "end": "}"},
@@ -107,42 +95,32 @@ class _File(Printer):
         "along": "for (int {0} = 0; {0} < {1}; {0}++) {{",
     }
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy, self._functions, task = policy, policy.functions, policy.signature.task
-        self._prefix, self._taken = _prefix_of(policy.model), set[str]()
-        self._words = [self._new(f"{self._prefix}_{function.name}") for function in self._functions]
-        self.callees = {
-            f.name: word for f, word in reversed([*zip(self._functions, self._words, strict=True)])
-        }
-        self._tables = {key: self._new(f"{self._prefix}_actions_{key}") for key in self._functions[0].tables}
-        deciding = (f for f in self._functions if f.result in (Result.ACTION, Result.PAIR))
+    def spell(self, function_name: str) -> str:
+        return f"{_prefix_of(self.policy.model)}_{function_name}"
+
+    def spell_input(self, name: str) -> str:
+        return f"{name}_" if _MACRO.fullmatch(name) else name
+
+    def name_all(self) -> None:
+        super().name_all()
+        self._tables = {key: self.new(self.spell(f"actions_{key}")) for key in self.parts[0].tables}
+        deciding = (f for f in self.parts if f.result in (Result.ACTION, Result.PAIR))
         actions = dict.fromkeys(label for function in deciding for label in function.labels)
-        self._actions = {key: self._new(ascii_identifier(f"{self._prefix}_{key}").upper()) for key in actions}
-        inputs = [*policy.signature.names, *(task.actions + task.ahead if task else ())]
-        self._plain = distinct_names(inputs, ascii_identifier, _is_reserved)
-        self.identifiers = {
-            key: self._new(f"{word}_" if _MACRO.fullmatch(word) else word)
-            for key, word in self._plain.items()
-        }
-        words = local_names(self._functions) | {_OUT: "action" if task else "argument"}
-        self.identifiers |= {key: self._new(words[key]) for key in dict.fromkeys([_OUT, *words])}
+        self._actions = {key: self.new(ascii_identifier(self.spell(key)).upper()) for key in actions}
+        self.identifiers[_OUT] = self.new("action" if self.policy.signature.task else "argument")
 
     def source(self) -> str:
-        prefix, functions = self._prefix, [*zip(self._functions, self._words, strict=True)]
-        data = [
-            f"#define {prefix.upper()}_DEFAULT_{self._plain[item.name]} {float(item.default)!r}"
-            for function in self._functions
-            for item in function.inputs
-            if item.default is not None
-        ]
-        for key, column in self._functions[0].tables.items():
+        prefix, functions = _prefix_of(self.policy.model), [*zip(self.parts, self.words, strict=True)]
+        plain = distinct_names(self.inputs, ascii_identifier, _is_reserved)
+        data = [f"#define {prefix.upper()}_DEFAULT_{plain[key]} {v!r}" for key, v in self.defaults().items()]
+        for key, column in self.parts[0].tables.items():
             data.append(f"#define {prefix.upper()}_ACTIONS {len(column)}")
             data.append(
                 f"const double {self._tables[key]}[{len(column)}] = {{{', '.join(map(repr, column))}}};"
             )
         functions.sort(key=lambda pair: pair[0].result is not Result.NUMBER)  # Others call these.
         parts = [self._definition(function, word) for function, word in functions if not function.fault]
-        head = [_head_comment(code_notes(self._policy, self._words)), _HEAD, "\n".join(dict.fromkeys(data))]
+        head = [_head_comment(self.notes()), _HEAD, "\n".join(dict.fromkeys(data))]
         parts = [*head, *helpers_for("\n".join(parts), _HELPERS), self._action_names(), *parts]
         return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -184,12 +162,12 @@ class _File(Printer):
             f"   {_RETURNS[result]} */",
             f"{kind} {word}({arguments})",
         ]
-        lines += ["{", *indented(self.body(function)), "}"]
+        lines += ["{", *self.indented(self.body(function)), "}"]
         if function.alias:
             call = f"{word}({', '.join(names[key] for _, key in typed)})"
             lines += [
                 "",
-                f"{kind} {self._new(f'{self._prefix}_{function.alias}')}({arguments})",
+                f"{kind} {self.aliases[function.alias]}({arguments})",
                 f"{{ return {call}; }}",
             ]
         return "\n".join(lines)
@@ -202,18 +180,11 @@ class _File(Printer):
 enum {{ {", ".join(self._actions.values())} }};
 
 /* The name of an action, in UTF-8. It is empty for any other number. */
-const char *{self._new(f"{self._prefix}_action_name")}(int action)
+const char *{self.new(self.spell("action_name"))}(int action)
 {{
     static const char *const names[] = {{{", ".join(map(_string_literal, self._actions))}}};
     return action >= 0 && action < {len(self._actions)} ? names[action] : "";
 }}"""
-
-    def _new(self, name: str) -> str:
-        (word,) = distinct_names(
-            [name], ascii_identifier, lambda w: w in self._taken or _is_reserved(w)
-        ).values()
-        self._taken.add(word)
-        return word
 
 
 def _is_reserved(word: str) -> bool:

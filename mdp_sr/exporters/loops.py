@@ -32,9 +32,9 @@ class _Lowering:
         for part in body:
             if isinstance(part, Let) and isinstance(part.value, Formula):
                 part = part._replace(value=self._hoisted(written_in_full(part.value), found))
-            elif isinstance(part, Check):
+            if isinstance(part, Check | If):
                 part = part._replace(condition=self._hoisted(written_in_full(part.condition), found))
-            elif isinstance(part, If | ForEach):
+            if isinstance(part, If | ForEach):
                 part = part._replace(body=self.statements(part.body))
             found.append(part)
         return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from mdp_sr.forms.statements import Input
+from mdp_sr.forms.statements import Function, Input
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Policy, Signature
@@ -28,7 +28,7 @@ def described(signature: Signature, item: Input) -> str:
     return one_line(", ".join(str(part) for part in parts if part))
 
 
-def notes(policy: Policy) -> list[str]:
+def notes(policy: Policy, otherwise: Mapping[str, Formula] = {}) -> list[str]:
     """The rule, its formulas, its cost and where it holds, a line each."""
     lines = [f"{policy.title('policy')}, exported by mdp-sr."]
     lines += [note for wording in policy.wordings().values() for note in wording.notes]
@@ -49,8 +49,12 @@ def notes(policy: Policy) -> list[str]:
             for m in found
         ]
     lines += [
-        f"It refuses unless {guard.condition}."
-        for guard in dict.fromkeys(g for own in policy.guards.values() for g in own)
+        f"{'The formula applies only where' if otherwise else 'It refuses unless'} {condition}."
+        for condition in dict.fromkeys(guard.condition for own in policy.guards.values() for guard in own)
+    ]
+    lines += [
+        f"Where the formula for {one_line(key)} does not apply, it is {formula}. No cost here is of that."
+        for key, formula in otherwise.items()
     ]
     if policy.signature.each:
         lines.append("Queues count from 0.")
@@ -67,9 +71,14 @@ def _costs(lead: str, er: Summary, baselines: Mapping[str, Summary]) -> list[str
     return [f"{lead}: {er_in_words(er)}.", *rivals]
 
 
-def code_notes(policy: Policy, identifiers: Sequence[str]) -> list[str]:
+def code_notes(
+    policy: Policy,
+    functions: Sequence[Function],
+    identifiers: Sequence[str],
+    otherwise: Mapping[str, Formula],
+) -> list[str]:
     """The notes, what the inputs are, and which of the functions with these `identifiers` are missing."""
-    signature, functions = policy.signature, policy.functions
+    signature = policy.signature
     items = signature.inputs(item.name for function in functions for item in function.inputs)
     inputs = [f"  {item.name}: {text}" for item in items if (text := described(signature, item))]
     faults = [
@@ -77,4 +86,4 @@ def code_notes(policy: Policy, identifiers: Sequence[str]) -> list[str]:
         for word, f in zip(identifiers, functions, strict=True)
         if f.fault
     ]
-    return [*notes(policy), *(["Inputs:", *inputs] if inputs else []), *faults]
+    return [*notes(policy, otherwise), *(["Inputs:", *inputs] if inputs else []), *faults]

@@ -6,10 +6,12 @@ A language fills in the templates of a Printer, and writes the head, returns and
 import itertools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from mdp_sr.exporters.fallback import Fallback
 from mdp_sr.exporters.loops import without_loops
+from mdp_sr.exporters.notes import code_notes
 from mdp_sr.exporters.writer import Writer
 from mdp_sr.forms.statements import (
     DRAW,
@@ -27,6 +29,8 @@ from mdp_sr.forms.statements import (
 )
 from mdp_sr.formula import Formula, call, name, number
 from mdp_sr.formula.logic import FALSE, TRUE, all_of, any_of, is_safe
+from mdp_sr.models import Rule
+from mdp_sr.policy import Policy
 
 POSITION, COUNT, VALUES = "<position>", "<count>", "<values>"
 """Along a function's axis; that axis's length; and the list that a function gives."""
@@ -139,14 +143,31 @@ def local_names(functions: Sequence[Function]) -> dict[str, str]:
 
 
 class Printer(Writer, ABC):
-    """`identifiers` are for the names in formulas, and `callees` for the functions."""
+    """A policy's file. Its `parts` are the functions."""
 
     statements: ClassVar[dict[str, str]]
     """Templates: "new" and "set" for a variable, "lenient" for a value that is NaN where it is undefined,
     "store", "if", "count" and "along", and "end" for a block."""
+    indent = "    "
 
     identifiers: dict[str, str]
+    """For the names in formulas."""
+    words: list[str]
+    """For the parts."""
     callees: dict[str, str]
+
+    def __init__(self, policy: Policy, otherwise: Rule | None = None) -> None:
+        fallback, task = otherwise is not None and Fallback(policy, otherwise), policy.signature.task
+        self.policy, self._otherwise = policy, fallback.otherwise if fallback else {}
+        self.parts = policy.functions_by(fallback) if fallback else policy.functions
+        self.inputs = [*policy.signature.names, *(task.actions + task.ahead if task else ())]
+        self.name_all()
+
+    @abstractmethod
+    def name_all(self) -> None: ...
+
+    @abstractmethod
+    def source(self) -> str: ...
 
     @abstractmethod
     def check(self, function: Function, test: str | None, fault: str) -> str:
@@ -158,6 +179,16 @@ class Printer(Writer, ABC):
     @abstractmethod
     def table_entry(self, key: str) -> str:
         """An action variable's value at the POSITION."""
+
+    def notes(self) -> list[str]:
+        return code_notes(self.policy, self.parts, self.words, self._otherwise)
+
+    def called(self, function: Function, target: str, call: str, is_new: bool) -> str:
+        """An assignment from another of the functions, which may refuse."""
+        return self.statements["new" if is_new else "set"].format(target, call)
+
+    def indented(self, lines: Iterable[str]) -> list[str]:
+        return [f"{self.indent}{line}" for text in lines for line in text.split("\n")]
 
     def passed(self, function: Function) -> str:
         """The arguments of a call from a function that has the same inputs."""
@@ -175,18 +206,19 @@ class Printer(Writer, ABC):
     def _lines(self, function: Function, body: Sequence[Any], known: set[str]) -> Iterator[str]:
         forms, names, known = self.statements, self.names, set(known)
 
-        def block(head: str, inner: Sequence[str] | Iterator[str]) -> list[str]:
-            return [head, *indented(list(inner)), *filter(None, [forms["end"]])]
+        def block(head: str, inner: Iterable[str]) -> list[str]:
+            return [head, *self.indented(inner), *filter(None, [forms["end"]])]
 
         for statement in body:
             match statement:
-                case Let(key, value) | Set(key, value):
-                    if isinstance(value, Function):
-                        text = f"{self.callees[value.name]}({self.passed(value)})"
-                    elif isinstance(statement, Let) and value.args:
-                        text = forms["lenient"].format(self.text(value))
-                    else:
-                        text = self.text(value)
+                case Let(key, Function() as callee):
+                    text = f"{self.callees[callee.name]}({self.passed(callee)})"
+                    yield self.called(function, names[key], text, key not in known)
+                    known.add(key)
+                case Let(key, Formula() as value) | Set(key, value):
+                    text = self.text(value)
+                    if isinstance(statement, Let) and value.args:
+                        text = forms["lenient"].format(text)
                     yield forms["set" if key in known else "new"].format(names[key], text)
                     known.add(key)
                 case Check(condition, fault):
@@ -215,7 +247,3 @@ class Printer(Writer, ABC):
         if is_safe(condition):
             return self.condition(condition)
         return f"{self.statements['lenient'].format(self.text(condition))} == 1"
-
-
-def indented(lines: Sequence[str]) -> list[str]:
-    return [f"    {line}" for text in lines for line in text.split("\n")]

@@ -2,14 +2,12 @@
 
 import keyword
 
-from mdp_sr.exporters.notes import code_notes
-from mdp_sr.exporters.printer import COUNT, POSITION, VALUES, Printer, indented, local_names
+from mdp_sr.exporters.printer import COUNT, POSITION, VALUES, Printer, local_names
 from mdp_sr.exporters.writer import helpers_for
 from mdp_sr.forms.statements import DRAW, Function, Result, Return
 from mdp_sr.formula import Formula
 from mdp_sr.formula.names import distinct_names, one_line, python_identifier
 from mdp_sr.formula.operators import COMPARISONS
-from mdp_sr.policy import Policy
 
 _HELPERS = {
     "_finite": """\
@@ -67,11 +65,7 @@ _RESERVED |= {"math", "abs", "float", "int", "min", "max", "range", "map", "len"
 _OF_TASKS = {"ACTIONS", "index", "indices", "action", "random", "rng"}
 
 
-def module(policy: Policy) -> str:
-    return _Module(policy).source()
-
-
-class _Module(Printer):
+class Module(Printer):
     functions = {op: f"math.{op}({{}})" for op in ("sqrt", "log", "floor", "ceil", "trunc")}
     functions |= {"abs": "abs({})", "exp": "_exp({})", "lambertw": "_lambertw({})"}
     functions |= {op: f"_{op}({{}}, {{}})" for op in ("pow", "min", "max", "mod")}
@@ -90,21 +84,20 @@ class _Module(Printer):
         **{"count": "for {} in range(int({}), int({}) + 1):", "along": "for {} in range({}):"},
     }
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy, self._functions, task = policy, policy.functions, policy.signature.task
+    def name_all(self) -> None:
+        task = self.policy.signature.task
         reserved = _RESERVED | _OF_TASKS if task else _RESERVED
-        inputs = [*policy.signature.names, *(task.actions + task.ahead if task else ())]
-        self.identifiers = distinct_names(inputs, python_identifier, reserved.__contains__)
-        self.callees, self._words, taken = {}, list[str](), _RESERVED - {"in_tested_range"}
-        for function in self._functions:  # An input must not hide a function that others call.
+        self.identifiers = distinct_names(self.inputs, python_identifier, reserved.__contains__)
+        self.callees, self.words, taken = {}, [], _RESERVED - {"in_tested_range"}
+        for function in self.parts:  # An input must not hide a function that others call.
             hidden = self.identifiers.values() if function.result is Result.NUMBER and not task else ()
             (word,) = distinct_names(
                 [function.name], python_identifier, {*taken, *hidden}.__contains__
             ).values()
             self.callees.setdefault(function.name, word)
             taken = taken | {word}
-            self._words.append(word)
-        words, taken = local_names(self._functions), {*taken, *reserved, *self.identifiers.values()}
+            self.words.append(word)
+        words, taken = local_names(self.parts), {*taken, *reserved, *self.identifiers.values()}
         self.identifiers |= distinct_names(
             words, lambda key: python_identifier(words[key]), taken.__contains__
         )
@@ -115,11 +108,11 @@ class _Module(Printer):
             '"""Made by mdp-sr. It needs only the standard library. Where it has no answer: ValueError."""',
             "",
         ]
-        top += [*(f"# {note}" for note in code_notes(self._policy, self._words)), "", "import math"]
-        if tables := self._functions[0].tables:
+        top += [*(f"# {note}" for note in self.notes()), "", "import math"]
+        if tables := self.parts[0].tables:
             rows = (dict(zip(tables, row, strict=True)) for row in zip(*tables.values(), strict=True))
             top += ["import random", "", "ACTIONS = [", *(f"    {row!r}," for row in rows), "]"]
-        parts = [*map(self._definition, self._functions, self._words)]
+        parts = [*map(self._definition, self.parts, self.words)]
         return "\n\n\n".join(["\n".join(top), *parts, *helpers_for("\n".join(parts), _HELPERS)]) + "\n"
 
     def function(self, node: Formula) -> str:
@@ -171,7 +164,7 @@ class _Module(Printer):
             arguments.append("rng=random")
         lines = [f"# {one_line(function.about)}", *self._preamble(function), *self.body(function)]
         head = f"def {word}({', '.join(['*', *arguments]) if arguments else ''}):"
-        return "\n".join([head, *indented(lines)]) + (
+        return "\n".join([head, *self.indented(lines)]) + (
             f"\n\n\n{function.alias} = {word}" if function.alias else ""
         )
 

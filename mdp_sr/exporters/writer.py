@@ -36,7 +36,7 @@ class Writer:
             return self.function(node)
         if node.op in ("name", "sum"):
             return self.names[str(node)]
-        text = self.number(node.value) if node.op == "number" else self._operation(node)
+        text = self.number(node.value) if node.op == "number" else self.operation(node)
         return text if precedence(node) >= least_precedence else f"({text})"
 
     def condition(self, node: Formula, outer: str = "") -> str:
@@ -59,7 +59,7 @@ class Writer:
     def function(self, node: Formula) -> str:
         return self.functions[node.op].format(*map(self.text, node.args))
 
-    def _operation(self, node: Formula) -> str:
+    def operation(self, node: Formula) -> str:
         if node.op == "neg":
             return f"-{self.text(node.args[0], ATOM)}"
         (left, right), level = node.args, PRECEDENCE[node.op]

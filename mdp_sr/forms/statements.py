@@ -56,7 +56,7 @@ class Check(NamedTuple):
 
 
 class If(NamedTuple):
-    """The condition is never undefined: see `when`."""
+    """An undefined condition does not hold. `when` refuses it instead."""
 
     condition: Formula
     body: Sequence[Any]

@@ -31,7 +31,10 @@ def any_of(conditions: Iterable[Formula]) -> Formula:
 
 
 def _joined(op: str, neutral: Formula, decisive: Formula, conditions: Iterable[Formula]) -> Formula:
-    parts = [part for part in dict.fromkeys(map(truth, conditions)) if part != neutral]
+    def terms(node: Formula) -> list[Formula]:
+        return [term for arg in node.args for term in terms(arg)] if node.op == op else [truth(node)]
+
+    parts = [part for part in dict.fromkeys(t for each in conditions for t in terms(each)) if part != neutral]
     if decisive in parts:
         return decisive
     return functools.reduce(functools.partial(call, op), parts) if parts else neutral

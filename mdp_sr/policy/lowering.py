@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from mdp_sr.forms.statements import Check, Function, Let, Result, Return, Statement, defined
 from mdp_sr.formula import Formula, call, name, number
-from mdp_sr.formula.logic import TRUE, all_of
+from mdp_sr.formula.logic import FALSE, TRUE, all_of
 from mdp_sr.formula.names import one_line
 from mdp_sr.policy.decisions import Decision, Offer, default_of
 from mdp_sr.policy.model_forms import ArgumentOutput, Choice, nearest_on_offer
@@ -13,7 +13,7 @@ from mdp_sr.policy.ranges import Ranges, with_slack
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError
 
-_VALUE, _LEVEL = name("<value>"), name("<level>")
+VALUE, _LEVEL = name("<value>"), name("<level>")
 
 
 class Lowering:
@@ -30,7 +30,7 @@ class Lowering:
         guards: Mapping[str, Sequence[Check]],
         offers: Sequence[Offer],
     ) -> None:
-        self._offers = offers
+        self.offers = offers
         self.signature, self.formulas, self.rounding, self.guards = signature, formulas, rounding, guards
 
     def level(self, key: str, value: Formula) -> Formula:
@@ -40,7 +40,7 @@ class Lowering:
     def on_offer(self, key: str, level: Formula) -> Formula:
         """For an argument, the nearest that the model offers."""
         output = self.signature.outputs[key]
-        offers = [offer for offer in self._offers if offer.action == output.action]
+        offers = [offer for offer in self.offers if offer.action == output.action]
         with suppress(InputError):  # `decide` says why it is not known.
             return nearest_on_offer(level, offers) if isinstance(output, ArgumentOutput) and offers else level
         return level
@@ -49,7 +49,7 @@ class Lowering:
         """Its level and its value, or for an index its value for each queue."""
         signature = self.signature
         if signature.outputs[key].sign:
-            body, index = self._ask(key)
+            body, index = self.index_steps(key, FALSE)
             about = "The index of each queue; NaN where it is undefined."
             return [signature.function(key, about, Result.LIST, [*body, Return((index,))])]
         body, level = self._ask(key)
@@ -83,27 +83,35 @@ class Lowering:
         for text, span in ranges.items():
             quantity, (low, high) = self.signature.quantity(text), map(number, with_slack(span))
             if quantity.args:
-                body.append(Let(_VALUE.name, quantity))
-                quantity = _VALUE
+                body.append(Let(VALUE.name, quantity))
+                quantity = VALUE
             body.append(Check(all_of([call("ge", quantity, low), call("le", quantity, high)]), text))
         about = "Whether the policy was tested at such values."
         return self.signature.function("in_tested_range", about, Result.TRUTH, [*body, Return((TRUE,))])
 
+    def value_steps(self, key: str) -> list[Statement]:
+        """They set VALUE to that of a level's formula."""
+        features = self.signature.features_in([self.formulas[key]])
+        return [*self.guards[key], *map(Let._make, features.items()), Let(VALUE.name, self.formulas[key])]
+
+    def index_steps(self, key: str, among: Formula) -> tuple[list[Statement], Formula]:
+        """What it takes to know the index of the queues that meet a condition, and that index."""
+        return [*self.guards[key]], self.signature.written_out(self.formulas[key])
+
     def _value(self, key: str) -> Function:
-        signature, formula = self.signature, self.formulas[key]
-        body: list[Statement] = [*self.guards[key], *map(Let._make, signature.features_in([formula]).items())]
-        body += [Let(_VALUE.name, formula), defined(_VALUE.name, f"the formula for {key} is undefined")]
+        signature = self.signature
+        body = [*self.value_steps(key), defined(VALUE.name, f"the formula for {key} is undefined")]
         limits = (used for limit in signature.outputs[key].limits.values() for used in limit.names)
         about = "The value of the formula, before rounding and limits."
-        return signature.function(f"{key}_value", about, Result.NUMBER, [*body, Return((_VALUE,))], limits)
+        return signature.function(f"{key}_value", about, Result.NUMBER, [*body, Return((VALUE,))], limits)
 
-    def _ask(self, key: str) -> tuple[list[Statement], Formula]:
+    def _ask(self, key: str, among: Formula = TRUE) -> tuple[list[Statement], Formula]:
         output = self.signature.outputs[key]
         if output.sign:
-            return [*self.guards[key]], self.signature.written_out(self.formulas[key])
-        level = Let(_LEVEL.name, output.level(_VALUE, self.rounding, self.signature))
+            return self.index_steps(key, among)
+        level = Let(_LEVEL.name, output.level(VALUE, self.rounding, self.signature))
         return [
-            Let(_VALUE.name, self._value(key)),
+            Let(VALUE.name, self._value(key)),
             level,
             defined(_LEVEL.name, f"{key} is undefined"),
         ], _LEVEL

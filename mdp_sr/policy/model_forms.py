@@ -25,7 +25,7 @@ class Choice(NamedTuple):
     offers: Sequence[Offer]
     outputs: Mapping[str, Output]
     declared: Declared
-    ask: Callable[[str], tuple[list[Statement], Formula]]
+    ask: Callable[..., tuple[list[Statement], Formula]]
     """For a formula's name: what it takes to know its level or its index, and that."""
 
     def statements(self) -> list[Statement]:
@@ -215,7 +215,8 @@ class IndexOutput(Output):
         return 1 if self.direction == "lowest" else -1
 
     def lowered(self, key: str, choice: Choice) -> list[Statement]:
-        (body, index), offer, best = choice.ask(key), choice.of(self.action)[0], name("<best>")
+        offer, best = choice.of(self.action)[0], name("<best>")
+        body, index = choice.ask(key, offer.allowed)
         chosen = when(call("ge", best, number(0)), [Return((best,), self.action)])
         return [*body, Best(best.name, index, self.sign < 0, offer.allowed), *chosen]
 

@@ -195,15 +195,17 @@ class Policy:
     @cached_property
     def functions(self) -> list[Function]:
         """All that an export has, as statements."""
-        if self.signature.task:
-            return self.signature.task.functions(self.formulas)
-        found = [function for key in self.formulas for function in self.lowering.of_formula(key)]
+        task = self.signature.task
+        return task.functions(self.formulas) if task else self.functions_by(self.lowering)
+
+    def functions_by(self, lowering: Lowering) -> list[Function]:
+        found = [function for key in self.formulas for function in lowering.of_formula(key)]
         if any(output.action for output in self.signature.outputs.values()):
             try:
-                found += self.decider.functions
+                found += lowering.of_decisions(self.decisions)
             except InputError as error:
                 found.append(Function("decide", "", Result.ACTION, (), fault=one_line(error)))
-        return [*found, self.lowering.of_ranges(self.tested_ranges)] if self.ranges else found
+        return [*found, lowering.of_ranges(self.tested_ranges)] if self.ranges else found
 
     @cached_property
     def lowering(self) -> Lowering:

@@ -250,7 +250,7 @@ def test_a_sheet_with_too_few_rows_gives_no_answer(targets):
         (lambda self, s, i: (s.n[i] + 1) % 2 == 1, "mod(n + 1, 2) == 1"),
         (
             lambda self, s, i: s.n[i] < 1 if self.mu[i] > 2 else s.n[i] < 2,
-            "n < 2)",
+            "n < 2",
         ),
         (lambda self, s, i: s.n[i] < math.sqrt(self.mu[i]), "n < sqrt(mu)"),
     ],
