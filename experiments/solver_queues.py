@@ -1,7 +1,7 @@
 """Time the solver on three and four unbounded queues in series, beside mdptoolbox-hiive and mdpsolver.
 
-Our time includes finding a box that is wide enough, and confirming it on a wider one. The peers get the
-matrices of the narrower box free, and solve that alone.
+Our time includes finding a wide enough truncation, and confirming it on a wider one. The peers get the
+matrices of the narrower truncation free, and solve that alone.
 """
 
 import time
@@ -63,11 +63,11 @@ def main():
         mdp_sr.solve(instance)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        shape = [axis.size for axis in solution.box]
+        shape = [axis.size for axis in solution.truncation]
         arrays = uniformised(shape, load, price)
         hiive, other = (peer(*arrays, TOLERANCE * solution.cost)[0] for peer in (run_hiive, run_mdpsolver))
         print(
-            f"{stations} queues, load {load}, price {price}: box {shape}, converged {solution.converged}, "
+            f"{stations} queues, load {load}, price {price}: {shape}, converged {solution.converged}, "
             f"{ours:.2f} s, {peak / 1e6:.0f} MB; hiive {hiive:.2f} s, mdpsolver {other:.2f} s; "
             f"{min(hiive, other) / ours:.1f} times the faster peer",
             flush=True,

@@ -16,7 +16,7 @@ CACHE = {"lam": 1, "beta1": 0.25, "a": 1, "b": 0.125}
 def measure(instance, repeats):
     """The least time of several runs in seconds, the peak memory in bytes, and the number of states."""
     tracemalloc.start()
-    box = mdp_sr.solve(instance).box
+    truncation = mdp_sr.solve(instance).truncation
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     times = []
@@ -24,7 +24,7 @@ def measure(instance, repeats):
         start = time.process_time()
         mdp_sr.solve(instance)
         times.append(time.process_time() - start)
-    return min(times), peak, math.prod(axis.size for axis in box)
+    return min(times), peak, math.prod(axis.size for axis in truncation)
 
 
 def compare(label, instances):

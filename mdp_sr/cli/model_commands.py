@@ -147,7 +147,7 @@ def solve(
 
 
 def _print_levels(solution: "Solution") -> None:
-    labels = {axis.name: axis.labels for axis in solution.box}
+    labels = {axis.name: axis.labels for axis in solution.truncation}
     curves = {key: solution.curves[key] for key in solution.thresholds}
     for key, curve in curves.items():
         entries = []

@@ -17,7 +17,7 @@ from mdp_sr.models.declarations import require_form
 from mdp_sr.models.queues import as_floats, with_case_totals
 from mdp_sr.runtime import Deadline, InputError, MdpSrWarning
 from mdp_sr.solver.batch import instances_of
-from mdp_sr.solver.space import first_box, state_count
+from mdp_sr.solver.space import first_truncation, state_count
 from mdp_sr.tables.frames import MAX_ROWS
 
 _FIRST = 3
@@ -78,7 +78,7 @@ def build_within(
 ) -> Dataset:
     """A dataset of training instances, numbered by position, for `Dataset.joined`. It may have no rows.
 
-    An instance that fails, or whose box would grow past `most_states`, is left out with no warning.
+    An instance that fails, or whose truncation would grow past `most_states`, is left out with no warning.
     """
     instances = as_floats(instances[list(model.parameters)].reset_index(drop=True))
     optima, failures = solve_optima(model, [Portion(instances, jobs)], most_states)
@@ -106,7 +106,7 @@ def _portions(
         seconds_each = max(before - deadline.left, 1e-6) / size
         waiting, size = waiting.iloc[size:], min(3 * size, math.floor(0.7 * deadline.left / seconds_each))
     for position, instance in enumerate(instances_of(model, extra)):
-        if state_count(first_box(instance)) < _STATES_A_SECOND * deadline.left:
+        if state_count(first_truncation(instance)) < _STATES_A_SECOND * deadline.left:
             yield from _by_need(extra.iloc[[position]], 1)
 
 

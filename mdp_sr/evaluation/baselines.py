@@ -114,7 +114,7 @@ def _typical_levels(solved: SolvedInstances) -> dict[str, Rule]:
 
 def _baseline_costs(pair: tuple[Model, Solution]) -> dict[str, np.ndarray]:
     instance, solution = pair
-    evaluator, costs = PolicyEvaluator(instance, solution.box), {}
+    evaluator, costs = PolicyEvaluator(instance, solution.truncation), {}
     for label, declared in instance.baselines.items():
         try:
             costs[label] = np.array(_best_cost(evaluator, declared))

@@ -196,7 +196,7 @@ def _cost_instance(
     result |= {"closed_classes": 1, "rivals": []}
     if is_optimal and not rivals:
         return result
-    evaluator = PolicyEvaluator(instance, solution.box)
+    evaluator = PolicyEvaluator(instance, solution.truncation)
     if not is_optimal:
         costed = evaluator.of(formulas, rounding)
         result |= {key: getattr(costed, key) for key in ("cost", "miss", "converged", "measures")}
@@ -227,7 +227,7 @@ def _simulate(
     columns = [name + end for name in ("cost", "optimal_cost", "er") for end in ("", "_low", "_high")]
     if math.isinf(costed.cost):
         return dict.fromkeys(columns, math.nan)
-    system, source = costed.finest.system, space_of(solution.box)
+    system, source = costed.finest.system, space_of(solution.truncation)
     if solution.restricted:
         best = system.decisions(evaluator.spread(solution.levels, source, system))
     else:
@@ -244,13 +244,13 @@ def _warn_of_trouble(solved: SolvedInstances, results: list[dict[str, Any]]) -> 
         (
             np.isinf(costs) & ~converged,
             ConvergenceWarning,
-            "seems unstable: its cost does not settle on any box that fits, and counts as infinite",
+            "seems unstable: its cost does not settle on any truncation that fits, and counts as infinite",
         ),
         (np.isinf(costs) & converged, ConvergenceWarning, "may never end, so its total cost is infinite"),
         (
             ~np.isinf(costs) & ~converged,
             ConvergenceWarning,
-            "has a cost that is not confirmed: no wider box fits, so it may be too low",
+            "has a cost that is not confirmed: no wider truncation fits, so it may be too low",
         ),
         (
             classes > 1,

@@ -15,7 +15,7 @@ from mdp_sr.models import Model, Rule, model_of, outputs_of
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.batch import map_instances
-from mdp_sr.solver.space import Box, space_of
+from mdp_sr.solver.space import Truncation, space_of
 
 _Formulas = Mapping[str, Formula]
 _Result = tuple[float, float]
@@ -43,7 +43,7 @@ class GapEvaluator:
             {} if solution.exceptions else {_fingerprint(solution.levels.values()): (solution.cost, 0.0)}
             for solution in solved.solutions
         ]
-        self._boxes = [solution.box for solution in solved.solutions]
+        self._truncations = [solution.truncation for solution in solved.solutions]
         self._points = {key: self._all_points(key) for key in solved.outputs if not solved.model.has_queues}
 
     def er(self, rule: Rule) -> np.ndarray:
@@ -72,7 +72,7 @@ class GapEvaluator:
                 elif policy:
                     unknown.setdefault(position, {}).setdefault(policy, []).append(number)
         tasks = [
-            (solved.models[position], self._boxes[position], list(groups.values()))
+            (solved.models[position], self._truncations[position], list(groups.values()))
             for position, groups in unknown.items()
         ]
         results = map_instances(
@@ -88,7 +88,9 @@ class GapEvaluator:
     def _all_points(self, key: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The inputs of one threshold for all instances in a row, and where each instance's part ends."""
         over = self._solved.outputs[key]
-        grids = [space_of(solution.box).grid(over) if over else {} for solution in self._solved.solutions]
+        grids = [
+            space_of(solution.truncation).grid(over) if over else {} for solution in self._solved.solutions
+        ]
         counts = [solution.levels[key].size for solution in self._solved.solutions]
         points = {name: np.repeat(self.instances[name].to_numpy(float), counts) for name in self.instances}
         points |= {name: np.concatenate([grid[name] for grid in grids]) for name in over}
@@ -113,11 +115,11 @@ def _fingerprint(levels: Iterable[np.ndarray]) -> bytes:
 
 
 def _costs(
-    rules: Sequence[_Formulas], rounding: str, task: tuple[Model, Box, list[list[int]]]
+    rules: Sequence[_Formulas], rounding: str, task: tuple[Model, Truncation, list[list[int]]]
 ) -> list[tuple[int, _Result, bool]]:
-    """(rule, result, whether it holds for all rules with these levels), for groups that agree on the box."""
-    instance, box, groups = task
-    evaluator, results = PolicyEvaluator(instance, box), []
+    """(rule, result, whether it holds for its whole group), for groups that agree on the truncation."""
+    instance, truncation, groups = task
+    evaluator, results = PolicyEvaluator(instance, truncation), []
     has_curve = any(outputs_of(model_of(instance)).values())
     for group in groups:
         result, reusable = (np.nan, np.nan), False
@@ -125,8 +127,8 @@ def _costs(
             if not reusable:
                 try:
                     costed = evaluator.of(rules[number], rounding, confirm=False)
-                    same_box = [costing.system for costing in costed.costings] == evaluator.systems
-                    result, reusable = (costed.cost, costed.miss), same_box or not has_curve
+                    same_truncation = [costing.system for costing in costed.costings] == evaluator.systems
+                    result, reusable = (costed.cost, costed.miss), same_truncation or not has_curve
                 except InputError:  # One rule that cannot be costed must not hide the others.
                     result = np.nan, np.nan
             results.append((number, result, reusable))

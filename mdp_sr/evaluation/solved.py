@@ -39,7 +39,7 @@ class SolvedInstances:
         self.instances = pd.DataFrame([instance.values for instance in self.models], kept.index)
         self.optimal = np.array([solution.cost for solution in self.solutions])
         self.confirmed = np.ones(len(self.solutions), bool)
-        """False where a rule has beaten the optimum, and no wider box has given a better one."""
+        """False where a rule has beaten the optimum, and no wider truncation has given a better one."""
         self._restricted = np.array([solution.restricted for solution in self.solutions])
         accuracies = np.array([accuracy_of(instance).settled for instance in self.models])
         self._noise = 10 * accuracies * [solution.gross_cost for solution in self.solutions]

@@ -18,7 +18,7 @@ ActionTable = dict[str, dict[str, list[Any]]]
 
 
 def carried_table(source: System, chosen: np.ndarray, system: System) -> np.ndarray:
-    """The decisions of the nearest states of another box that are clear of its edge, where allowed."""
+    """The decisions of the nearest states of another truncation that are clear of its edge, where allowed."""
     states = sum(
         (system.space.values[name].clip(*_clear_range(source, name)) - axis.low) * source.space.stride[name]
         for name, axis in source.space.axes.items()
@@ -42,7 +42,7 @@ def clear_of_edges(narrow: System, system: System) -> np.ndarray:
 def action_table(
     system: System, policy: tuple[np.ndarray, Outcome], narrow: System, narrow_chosen: np.ndarray
 ) -> ActionTable:
-    """The visited states, and those around them in which the policy on a narrower box agrees."""
+    """The visited states, and those around them in which the policy on a narrower truncation agrees."""
     (chosen, outcome), problem, space = policy, system.problem, system.space
     seen = [name for name, variable in system.instance.variables.items() if not variable.hidden]
     sound = clear_of_edges(narrow, system) & system.reachable

@@ -26,7 +26,7 @@ class _Arguments(LevelForm):
         self.ranked = np.array(self.options)[firsts]
 
     @property
-    def levels_on_box(self) -> np.ndarray:
+    def levels_on_truncation(self) -> np.ndarray:
         return self.offered
 
     @property

@@ -23,7 +23,14 @@ from mdp_sr.runtime import InputError
 from mdp_sr.solver.bound import Relaxed
 from mdp_sr.solver.methods import Method
 from mdp_sr.solver.phases import durations_of
-from mdp_sr.solver.space import MAX_STATES, Box, box_text, first_box, space_of, state_count
+from mdp_sr.solver.space import (
+    MAX_STATES,
+    Truncation,
+    first_truncation,
+    space_of,
+    state_count,
+    truncation_text,
+)
 from mdp_sr.solver.unit_check import check_units
 from mdp_sr.solver.widening import settled_optimum
 
@@ -45,9 +52,9 @@ def best_rule(
         raise InputError(_out_of_reach(search, costed))
     notes = []
     if not costed.converged:
-        box_reached = box_text(costed.finest.system.space.box)
+        widest = truncation_text(costed.finest.system.space.truncation)
         notes.append(
-            f"the cost of the best rule found had not settled at {box_reached}, so the result is not exact; "
+            f"the cost of the best rule found had not settled at {widest}, so the result is not exact; "
             "the system may be unstable, or need more states than fit: check its load"
         )
     elif costed.doubt > MOST_DOUBT:
@@ -62,9 +69,9 @@ def best_rule(
         threshold_cost=costed.cost,
         notes=notes + _unproven(search) if costed.converged else notes,
         gross_cost=costed.gross_cost,
-        box=search.space.box
+        truncation=search.space.truncation
         if any(part.over for part in instance.thresholds.values())
-        else search.evaluator.box,
+        else search.evaluator.truncation,
         levels=levels,
         curves={},
         states=costed.finest.system.space.size,
@@ -75,28 +82,28 @@ def best_rule(
 
 def _started(instance: Model, method: Method, most_states: float) -> LevelSearch:
     """From the optimum with exponential times. Under limits it is a rough one, as it may be unstable."""
-    solve_on, box = functools.partial(OptimalLevels, instance, method), Box()
-    if instance.subject_to and state_count(first_box(instance)) <= most_states:
+    solve_on, truncation = functools.partial(OptimalLevels, instance, method), Truncation()
+    if instance.subject_to and state_count(first_truncation(instance)) <= most_states:
         check_units(instance)
-        start = solve_on(first_box(instance), None)
+        start = solve_on(first_truncation(instance), None)
         if sum(level.size for level in start.levels.values()) > FEW:  # So many cannot walk to the limit.
             start.optimal = start.system.read(Relaxed(start.system, start.optimum.chosen).optimum)
     else:
         confirmed, wide = settled_optimum(instance, solve_on, most_states)
-        start, box = confirmed or wide, confirmed.system.space.box if confirmed else ()
-    evaluator, levels = PolicyEvaluator(instance, box, most_states), {}
+        start, truncation = confirmed or wide, confirmed.system.space.truncation if confirmed else ()
+    evaluator, levels = PolicyEvaluator(instance, truncation, most_states), {}
     for key, curve in start.optimal.items():
         form = evaluator.systems[0].forms[key]
-        level = curve.level if box else np.where(curve.beyond, form.first_guess(), curve.level)
+        level = curve.level if truncation else np.where(curve.beyond, form.first_guess(), curve.level)
         levels[key] = level[form.rows_in(start.system.space)]
-    return LevelSearch(evaluator, levels, space_of(evaluator.box))
+    return LevelSearch(evaluator, levels, space_of(evaluator.truncation))
 
 
 def best_of_its_form(optimum: Solution, wide: OptimalLevels, priced: bool) -> Solution:
     """An optimum that is not of the declared form, with the best levels in place of those read from it."""
     system, notes = wide.system, []
-    # A poor rule can need a far larger box than the optimum.
-    evaluator = PolicyEvaluator(system.instance, system.space.box, max(4 * system.space.size, 200_000))
+    # A poor rule can need a far larger truncation than the optimum.
+    evaluator = PolicyEvaluator(system.instance, system.space.truncation, max(4 * system.space.size, 200_000))
     search = LevelSearch(evaluator, wide.levels, system.space)
     read, few = search.descent.best, search.descent.point.size <= FEW
     if read.cost - optimum.cost > 100 * read.noise:
@@ -104,8 +111,10 @@ def best_of_its_form(optimum: Solution, wide: OptimalLevels, priced: bool) -> So
     costed, levels = search.confirmed(), search.levels
     if search.descent.best is not read or (few and search.gap < math.inf):
         curves = _curves(search, costed, optimum.per_cent, priced)
-        box = search.space.box if any(curve.over for curve in curves.values()) else optimum.box
-        optimum = replace(optimum, levels=levels, curves=curves, box=box)
+        truncation = (
+            search.space.truncation if any(curve.over for curve in curves.values()) else optimum.truncation
+        )
+        optimum = replace(optimum, levels=levels, curves=curves, truncation=truncation)
     doubt = "" if costed.converged else " (not confirmed)"
     note = (
         f"the optimal policy is not of the declared threshold form; see {'; '.join(optimum.exceptions[:3])}. "
@@ -125,7 +134,9 @@ def best_fixed_levels(instance: Model, solution: Solution) -> PolicyCost:
     for key, curve in solution.curves.items():
         weights = (curve.probability + 1e-12) * np.where(curve.kind == "forced", 1e-12, 1.0)
         levels[key] = np.array([np.average(curve.level, weights=weights) if weights.size else 0])
-    search = LevelSearch(evaluator := PolicyEvaluator(fixed, solution.box), levels, space_of(solution.box))
+    search = LevelSearch(
+        evaluator := PolicyEvaluator(fixed, solution.truncation), levels, space_of(solution.truncation)
+    )
     # Ruling out all others takes some 50 solves, and for a single level seldom finds a better one.
     affordable = len(levels) > 1 or 200 * work_of(evaluator.systems[-1]) < BRIEF_WORK
     return search.run(BRIEF_WORK if affordable else 0).costed
@@ -134,15 +145,15 @@ def best_fixed_levels(instance: Model, solution: Solution) -> PolicyCost:
 def all_seeing_cost(instance: Model, solution: Solution) -> float:
     """The least cost of any policy that sees everything and keeps the limits; NaN if it is not confirmed."""
 
-    def solve_on(box: Box, before: object) -> Relaxed:
-        system = Controls(instance, box)
-        return Relaxed(system, system.carried(solution.levels, space_of(solution.box)))
+    def solve_on(truncation: Truncation, before: object) -> Relaxed:
+        system = Controls(instance, truncation)
+        return Relaxed(system, system.carried(solution.levels, space_of(solution.truncation)))
 
     costs = []
-    # The search has been far past the best rule, so its box is needlessly dear.
-    best = PolicyEvaluator(instance).of_levels(solution.levels, space_of(solution.box), confirm=False)
+    # The search has been far past the best rule, so its truncation is needlessly dear.
+    best = PolicyEvaluator(instance).of_levels(solution.levels, space_of(solution.truncation), confirm=False)
     for costing in best.costings:
-        confirmed, wide = settled_optimum(instance, solve_on, first=costing.system.space.box)
+        confirmed, wide = settled_optimum(instance, solve_on, first=costing.system.space.truncation)
         costs.append(wide.optimum.outcome.cost if confirmed else math.nan)
     return float(np.minimum(extrapolated(costs), solution.cost))
 

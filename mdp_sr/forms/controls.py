@@ -15,7 +15,7 @@ from mdp_sr.models import Index, Model, Threshold
 from mdp_sr.models.model import owner_of
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.methods import Optimum
-from mdp_sr.solver.space import Box, Side, Space
+from mdp_sr.solver.space import Side, Space, Truncation
 from mdp_sr.solver.system import System
 from mdp_sr.solver.widening import Costing, settled_cost
 
@@ -35,8 +35,8 @@ def _form_of(instance: Model, key: str) -> type[Form]:
 class Controls(System):
     """A system with the form of each of its formulas."""
 
-    def __init__(self, instance: Model, box: Box) -> None:
-        super().__init__(instance, box)
+    def __init__(self, instance: Model, truncation: Truncation) -> None:
+        super().__init__(instance, truncation)
         self._add_forms()
 
     @classmethod
@@ -88,7 +88,7 @@ class Controls(System):
         return possible
 
     def carried(self, levels: Levels, source: Space) -> np.ndarray:
-        """The decisions of levels from a narrower box, with the outermost repeated."""
+        """The decisions of levels from a narrower truncation, with the outermost repeated."""
         return self.decisions({key: levels[key][form.rows_in(source)] for key, form in self.forms.items()})
 
     def levels_of(self, formulas: Mapping[str, Formula], rounding: str) -> Levels:
@@ -98,7 +98,7 @@ class Controls(System):
     def cost_of(
         self, levels_on: Callable[["Controls"], Levels], confirm: bool, most_states: float
     ) -> "Costing[Controls]":
-        """The exact cost of the levels that a function gives for any box."""
+        """The exact cost of the levels that a function gives for any truncation."""
         latest: Levels = {}
 
         def decisions(wide: Controls) -> np.ndarray:
@@ -115,9 +115,13 @@ class Controls(System):
 
     def _switches(self, levels: Levels) -> dict[Side, int]:
         found = [
-            item for key, form in self.forms.items() for item in form.switch_past_box(levels[key]).items()
+            item
+            for key, form in self.forms.items()
+            for item in form.switch_past_truncation(levels[key]).items()
         ]
-        return dict(sorted(found, reverse=True))  # The nearest first. The next box shows the one after it.
+        return dict(
+            sorted(found, reverse=True)
+        )  # The nearest first. The next truncation shows the one after it.
 
     def _level(self, key: str, formula: Formula, rounding: str) -> np.ndarray:
         """NaN is left only in rows in which no policy ever has a choice."""

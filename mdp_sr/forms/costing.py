@@ -11,14 +11,14 @@ from mdp_sr.forms.form import Levels
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.phases import CRUDER_WEIGHTS, WEIGHTS, finer, phase_boxes
-from mdp_sr.solver.space import MAX_STATES, Box, Space, open_sides, widened
+from mdp_sr.solver.phases import CRUDER_WEIGHTS, WEIGHTS, finer, phase_truncations
+from mdp_sr.solver.space import MAX_STATES, Space, Truncation, open_sides, widened
 from mdp_sr.solver.widening import Costing
 
 MOST_DOUBT = 5e-3
 _MISS = 300.0
 """The E_r, in per cent, that a search counts for missing a limit at all."""
-# A box whose edge holds next to none of the time can still distort a measure that is this small.
+# A truncation whose edge holds next to none of the time can still distort a measure that is this small.
 _RARE = 1e-6
 
 
@@ -109,20 +109,23 @@ class PolicyCost:
 
 
 class PolicyEvaluator:
-    """Costs rules on one instance, starting from a box that reaches as far as `box`."""
+    """Costs rules on one instance, starting from a truncation that reaches as far as `truncation`."""
 
-    def __init__(self, instance: Model, box: Box = (), most_states: float = MAX_STATES) -> None:
+    def __init__(self, instance: Model, truncation: Truncation = (), most_states: float = MAX_STATES) -> None:
         self.instance, self.most_states = instance, most_states
         self.systems = [
-            Controls(instance, widened(first, open_sides(box))) for first in phase_boxes(instance)
+            Controls(instance, widened(first, open_sides(truncation)))
+            for first in phase_truncations(instance)
         ]
         bounds = (limit.value(instance.values) for limit in instance.declared_limits())
         self._has_rare_bound = any(abs(bound) < _RARE for bound in bounds)
 
     @property
-    def box(self) -> Box:
+    def truncation(self) -> Truncation:
         """Of the model's own variables."""
-        return tuple(axis for axis in self.systems[0].space.box if axis.name in self.instance.variables)
+        return tuple(
+            axis for axis in self.systems[0].space.truncation if axis.name in self.instance.variables
+        )
 
     def of(self, formulas: Mapping[str, Formula], rounding: str, *, confirm: bool = True) -> PolicyCost:
         """Of formulas in the parameters and state variables."""
@@ -132,7 +135,7 @@ class PolicyEvaluator:
         """Of levels over the visible variables of `source`, with the outermost repeated."""
         return self._cost(lambda system: self.spread(levels, source, system), confirm)
 
-    def on_box(self, levels: Levels, source: Space) -> PolicyCost:
+    def on_truncation(self, levels: Levels, source: Space) -> PolicyCost:
         """The same with no widening. Unless it is `converged`, its figures are those of the truncation."""
         costings = (
             system.cost_of(functools.partial(self.spread, levels, source), self._has_rare_bound, 0)
@@ -151,7 +154,7 @@ class PolicyEvaluator:
         """Those levels in each row of a system."""
         return {key: levels[key][form.rows_in(source)] for key, form in system.forms.items()}
 
-    def keep_boxes(self, costed: PolicyCost) -> None:
+    def keep_truncations(self, costed: PolicyCost) -> None:
         """Start from where this rule's cost settled, which suits the rules near it."""
         if costed.converged and not self._has_rare_bound:
             self.systems = [costing.system for costing in costed.costings]
@@ -164,8 +167,8 @@ class PolicyEvaluator:
 
         costed = PolicyCost(self.instance, [*map(costing, self.systems)])
         while costed.converged and costed.cost_doubt > MOST_DOUBT:
-            if box := finer(costed.finest.system.space.box):
-                finest = costing(Controls(self.instance, box))
+            if truncation := finer(costed.finest.system.space.truncation):
+                finest = costing(Controls(self.instance, truncation))
                 costed = PolicyCost(self.instance, [*costed.costings[1:], finest])
             elif confirm:
                 raise InputError(

@@ -45,7 +45,7 @@ def rising(prices: np.ndarray) -> np.ndarray:
 
 
 class OptimalCurve(NamedTuple):
-    """The optimal levels on one box. The fields are those of a Curve, with `kind` as a position in KINDS."""
+    """The optimal levels on one truncation. The fields are a Curve's, with `kind` as a position in KINDS."""
 
     level: np.ndarray
     kind: np.ndarray
@@ -81,7 +81,7 @@ class Form(ABC):
         return self.space.grid(self.instance.thresholds[self.key].over)
 
     def rows_in(self, source: Space) -> np.ndarray:
-        """For each row, the nearest on another box."""
+        """For each row, the nearest on another truncation."""
         return source.nearest_rows(self.grid)
 
     def levels(self, formula: Formula, rounding: str) -> np.ndarray:
@@ -108,7 +108,7 @@ class Form(ABC):
     def choices(self) -> np.ndarray:
         """Which of `cells` have a choice that the level bears on."""
 
-    def switch_past_box(self, level: np.ndarray) -> dict[Side, int]:
+    def switch_past_truncation(self, level: np.ndarray) -> dict[Side, int]:
         """How far a side must go to hold the first state in which these levels change the decision."""
         return {}
 
@@ -126,11 +126,11 @@ class Form(ABC):
         return loss[self.cells].sum(axis=1) if len(self.cells) > 1 else loss.sum(keepdims=True)
 
     def hidden_sides(self, curve: OptimalCurve) -> set[Side]:
-        """The sides of the box that are worth widening, because the best level may lie behind them."""
+        """The sides of the truncation that are worth widening, because the best level may lie behind them."""
         return set()
 
     def settled(self, own: OptimalCurve, wide: OptimalCurve) -> tuple[OptimalCurve, np.ndarray]:
-        """The levels in each row, given those of a wider box, and where they have settled."""
+        """The levels in each row, given those of a wider truncation, and where they have settled."""
         same = (wide.level == own.level) | (np.abs(wide.target - own.target) < _NEAR_TIE)
         same &= (wide.found == own.found) & (wide.beyond == 0)
         return wide, same | (~wide.found & ~own.found & (own.beyond == 0))
@@ -142,11 +142,11 @@ class LevelForm(Form):
     @property
     @abstractmethod
     def ends(self) -> tuple[float, float]:
-        """The lowest and the highest level that act differently: infinite if a wider box may have more."""
+        """The lowest and the highest level that act differently: infinite if widening may add more."""
 
     @property
     @abstractmethod
-    def levels_on_box(self) -> np.ndarray:
+    def levels_on_truncation(self) -> np.ndarray:
         """Those that can act differently here, rising."""
 
     @abstractmethod
@@ -155,7 +155,7 @@ class LevelForm(Form):
 
     @abstractmethod
     def departures(self, time: np.ndarray) -> np.ndarray:
-        """[row, level on the box]: how much of a policy's `time` [option, state] the level contradicts."""
+        """[row, level here]: how much of a policy's `time` [option, state] the level contradicts."""
 
     def on_offer(self, level: np.ndarray) -> np.ndarray:
         return level

@@ -102,7 +102,7 @@ class IndexForm(Form):
         return np.broadcast_to(0.0, (level.size, OFFSETS.size))
 
     def settled(self, own: OptimalCurve, wide: OptimalCurve) -> tuple[OptimalCurve, np.ndarray]:
-        """The values settle with the cost. Two queues may be too close for any box to tell apart."""
+        """The values settle with the cost. Two queues may be too close for any truncation to tell apart."""
         return wide, np.ones(own.level.size, bool)
 
     def shown(self, curve: OptimalCurve) -> np.ndarray:

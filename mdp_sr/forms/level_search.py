@@ -17,9 +17,9 @@ from mdp_sr.forms.costing import MOST_DOUBT, PolicyCost, PolicyEvaluator
 from mdp_sr.forms.descent import Descent, Trial
 from mdp_sr.forms.form import LevelForm, Levels
 from mdp_sr.solver.bound import Bound, Programme
-from mdp_sr.solver.pulse import working
-from mdp_sr.solver.space import Box, Space, space_of, state_count, widened
-from mdp_sr.solver.widening import Reaches, box_with_break_points
+from mdp_sr.solver.heartbeat import working
+from mdp_sr.solver.space import Space, Truncation, space_of, state_count, widened
+from mdp_sr.solver.widening import Reaches, truncation_with_break_points
 
 FEW = 2
 """Up to this many levels, the search goes on until it has shown that they are the best."""
@@ -28,13 +28,13 @@ FULL_WORK, BRIEF_WORK = 2e9, 2e7
 _VISITED, _MOST_POINTS = 1e-6, 48
 """The points of a curve that are improved one by one: the share of the time in each, and their number."""
 _NOISE, _CLOSED = 1e-9, 1e-7
-"""Of a cost: what counts as no gain, and as no gap to a bound, which comes from another box."""
+"""Of a cost: what counts as no gain, and as no gap to a bound, which comes from another truncation."""
 _CROWDED, _NEVER = 1e-8, 10**9
 
 
 def work_of(system: Controls) -> float:
     """Of evaluating one policy: a call, the tables, and a banded solve. A unit took about 25 ns."""
-    band = min(system.space.size / max(axis.size for axis in system.space.box), 200)
+    band = min(system.space.size / max(axis.size for axis in system.space.truncation), 200)
     return 10_000 + system.problem.tables.target.size + system.space.size * band**2 / 250
 
 
@@ -45,7 +45,7 @@ class _Node(NamedTuple):
     high: np.ndarray
     near: np.ndarray
     """Levels from which to start."""
-    box: Box
+    truncation: Truncation
 
 
 class LevelSearch:
@@ -71,7 +71,7 @@ class LevelSearch:
         self.costed = self.evaluator.of_levels(self.levels_at(start), self.space, confirm=False)
         """That of the best point."""
         self.descent = Descent(self._screened, start, self._recorded(start, self.costed))
-        self.evaluator.keep_boxes(self.costed)
+        self.evaluator.keep_truncations(self.costed)
 
     def _within_ends(self, point: np.ndarray) -> np.ndarray:
         return point.clip(*self.ends).astype(np.int64)
@@ -97,11 +97,11 @@ class LevelSearch:
         return self.levels_at(self.descent.point)
 
     def confirmed(self) -> PolicyCost:
-        """The best rule on a wider box. If it does worse there, a level past its own box meant "never"."""
+        """The best rule on a wider truncation. If it does worse there, a level past its own meant "never"."""
         costed, levels = self.evaluator.of_levels(self.levels, self.space), self.levels
         if self.descent.best.beats(self._trial(costed)._replace(noise=10 * _CLOSED * costed.gross_cost)):
             for key, form in self.costed.finest.system.level_forms.items():
-                (low, high), (first, last) = form.ends, form.levels_on_box[[0, -1]]
+                (low, high), (first, last) = form.ends, form.levels_on_truncation[[0, -1]]
                 ends = np.select([levels[key] <= first, levels[key] >= last], [low, high], levels[key])
                 levels[key] = form.on_offer(ends.clip(-_NEVER, _NEVER))
             self.descent.point = np.concatenate([*levels.values()]).astype(np.int64)
@@ -109,19 +109,19 @@ class LevelSearch:
         return costed
 
     def exact(self, point: np.ndarray, *, widest: bool = False) -> Trial:
-        """With `widest`, the box that it takes is kept for the next trials, though the point is no better."""
+        """With `widest`, its truncation is kept for the next trials, though the point is no better."""
         if (point := self._within_ends(point)).tobytes() not in self._exact:
             costed = self.evaluator.of_levels(self.levels_at(point), self.space, confirm=False)
             self._take(point, costed)
             if widest:
-                self.evaluator.keep_boxes(costed)
+                self.evaluator.keep_truncations(costed)
         return self._exact[point.tobytes()]
 
     def _screened(self, point: np.ndarray) -> Trial:
-        """A nearly unstable rule takes long to cost. So the box widens only for one that may win on it."""
+        """A nearly unstable rule takes long to cost. So only one that may win gets a wider truncation."""
         if (point := self._within_ends(point)).tobytes() in self._exact:
             return self.exact(point)
-        costed = self.evaluator.on_box(self.levels_at(point), self.space)
+        costed = self.evaluator.on_truncation(self.levels_at(point), self.space)
         if costed.converged and costed.cost_doubt <= MOST_DOUBT:
             self._take(point, costed)
         elif self.descent.best.beats(rough := self._trial(costed)):
@@ -131,10 +131,10 @@ class LevelSearch:
     def _take(self, point: np.ndarray, costed: PolicyCost) -> None:
         if self.descent.offer(point, self._recorded(point, costed)):
             self.costed = costed
-            self.evaluator.keep_boxes(costed)
+            self.evaluator.keep_truncations(costed)
 
     def _recorded(self, point: np.ndarray, costed: PolicyCost) -> Trial:
-        if not costed.converged:  # It went through every box that fits.
+        if not costed.converged:  # It went through every truncation that fits.
             self.work += BRIEF_WORK / 2
         return self._exact.setdefault(point.tobytes(), self._trial(costed))
 
@@ -168,7 +168,11 @@ class LevelSearch:
 
     def _covers_more(self) -> bool:
         """Give the curves a point for each state that the search has come to, and say if any was new."""
-        old, new, declared = self.space, space_of(self.evaluator.box), self.evaluator.instance.thresholds
+        old, new, declared = (
+            self.space,
+            space_of(self.evaluator.truncation),
+            self.evaluator.instance.thresholds,
+        )
         if all(old.axes[name] == new.axes[name] for part in declared.values() for name in part.over):
             return False
         levels, self.space = self.levels, new
@@ -202,7 +206,9 @@ class LevelSearch:
             most = 5 * BRIEF_WORK
         else:
             most = math.inf if seeking or self.descent.point.size <= FEW else BRIEF_WORK
-        nodes = [_Node(-math.inf, next(order), *ends, self.descent.point, tree.box) for ends in tree.roots()]
+        nodes = [
+            _Node(-math.inf, next(order), *ends, self.descent.point, tree.truncation) for ends in tree.roots()
+        ]
         heapq.heapify(nodes)
         while nodes and nodes[0].bound < tree.closing and self.work < min(most, self.most_work):
             if (children := tree.children(node := heapq.heappop(nodes))) is None:
@@ -223,12 +229,12 @@ class _Tree:
     def __init__(self, search: LevelSearch) -> None:
         self._search, costed = search, search.costed
         system = costed.finest.system if costed.converged else search.evaluator.systems[-1]
-        self._bounds, self._relaxed = costed.finest_bounds, dict[Box, tuple[Controls, Programme]]()
+        self._bounds, self._relaxed = costed.finest_bounds, dict[Truncation, tuple[Controls, Programme]]()
         self._offset = costed.finest.cost - costed.cost if math.isfinite(costed.cost) else 0.0
-        self.box = box_with_break_points(system)
+        self.truncation = truncation_with_break_points(system)
         self._forms = system.level_forms
-        if self.box == system.space.box:
-            self._relaxed[self.box] = system, Programme(system, self._bounds)
+        if self.truncation == system.space.truncation:
+            self._relaxed[self.truncation] = system, Programme(system, self._bounds)
 
     @property
     def ceiling(self) -> float:
@@ -253,21 +259,21 @@ class _Tree:
             yield from beside
 
     def children(self, node: _Node) -> list[_Node] | None:
-        """Empty if the node holds no better rule. None if no box that fits can tell."""
+        """Empty if the node holds no better rule. None if no truncation that fits can tell."""
         search, near = self._search, node.near.clip(node.low, node.high)
         bound, allowed, crowded = self._bound(node, near)
         while bound.cost >= self.closing:
-            # The truncation may be what holds the bound up. Then it is lower on a wider box.
+            # The truncation may be what holds the bound up. Then it is lower on a wider truncation.
             if not crowded:
                 return []
-            if not (box := self._wider(node.box, crowded)):
+            if not (truncation := self._wider(node.truncation, crowded)):
                 return None
-            node, narrow = node._replace(box=box), bound
+            node, narrow = node._replace(truncation=truncation), bound
             bound, allowed, crowded = self._bound(node, near)
             noise = _CLOSED * narrow.prices @ np.abs(narrow.figures)
             if bound.cost >= self.closing and narrow.prices @ (narrow.figures - bound.figures) <= noise:
                 return []
-        system = self._relaxed[node.box][0]
+        system = self._relaxed[node.truncation][0]
         point, split = self._rounded(system, node, bound, allowed)
         node = node._replace(bound=max(bound.cost, node.bound), near=point)
         if split:
@@ -284,15 +290,19 @@ class _Tree:
         search.exact(point)
         if not crowded or (node.low == node.high).all():
             return []
-        return [node._replace(box=box)] if (box := self._wider(node.box, crowded)) else None
+        return (
+            [node._replace(truncation=truncation)]
+            if (truncation := self._wider(node.truncation, crowded))
+            else None
+        )
 
     def _bound(self, node: _Node, near: np.ndarray) -> tuple[Bound, np.ndarray, Reaches]:
         """With the options that the node allows, and how far the sides that its policy crowds should go."""
         search = self._search
-        if node.box not in self._relaxed:
-            system = Controls(search.evaluator.instance, node.box)
-            self._relaxed[node.box] = system, Programme(system, self._bounds)
-        system, programme = self._relaxed[node.box]
+        if node.truncation not in self._relaxed:
+            system = Controls(search.evaluator.instance, node.truncation)
+            self._relaxed[node.truncation] = system, Programme(system, self._bounds)
+        system, programme = self._relaxed[node.truncation]
         low, high, guess = (
             search.evaluator.spread(search.levels_at(point), search.space, system)
             for point in (node.low, node.high, near)
@@ -311,16 +321,16 @@ class _Tree:
         }
         return bound, allowed, {side: far for side, far in reaches.items() if far > space.truncated[side]}
 
-    def _wider(self, box: Box, reaches: Reaches) -> Box:
-        search, system, wider = self._search, self._relaxed[box][0], widened(box, reaches)
-        # The options may grow with the box, and a bound takes many solves.
+    def _wider(self, truncation: Truncation, reaches: Reaches) -> Truncation:
+        search, system, wider = self._search, self._relaxed[truncation][0], widened(truncation, reaches)
+        # The options may grow with the truncation, and a bound takes many solves.
         affordable = 20 * work_of(system) < search.most_work - search.work
         return wider if affordable and state_count(wider) <= search.evaluator.most_states else ()
 
     def _rounded(
         self, system: Controls, node: _Node, bound: Bound, allowed: np.ndarray
     ) -> tuple[np.ndarray, tuple[int, float] | None]:
-        """The levels that act most like a bound's policies, and where to split the node, if this box can.
+        """The levels that act most like a bound's policies, and where to split the node, if it can be here.
 
         That is at the level least like them, and in the middle of the time that its range leaves open.
         """
@@ -333,7 +343,7 @@ class _Tree:
         point, split, most = node.near.clip(node.low, node.high), None, -1.0
         for key, shift in self._search.shifts.items():
             form, own = system.level_forms[key], np.flatnonzero(shift)
-            levels = form.levels_on_box
+            levels = form.levels_on_truncation
             table = 1e-20 * np.abs(levels - point[own, None])
             np.add.at(table, form.rows_in(self._search.space), form.departures(time))
             inside = (node.low[own, None] <= levels) & (levels <= node.high[own, None])

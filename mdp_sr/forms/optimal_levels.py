@@ -1,4 +1,4 @@
-"""The optimum on one box, as each form reads it: the stage that the solver widens until it settles."""
+"""The optimum on one truncation, as each form reads it: the stage that the solver widens until it settles."""
 
 import numpy as np
 
@@ -11,15 +11,17 @@ from mdp_sr.models import Model
 from mdp_sr.solver.bellman import regrets
 from mdp_sr.solver.methods import Method, Optimum
 from mdp_sr.solver.outcome import outcome_of
-from mdp_sr.solver.space import Box, Side
+from mdp_sr.solver.space import Side, Truncation
 
 
 class OptimalLevels:
     levels: Levels
     optimum: Optimum
 
-    def __init__(self, instance: Model, method: Method, box: Box, previous: "OptimalLevels | None") -> None:
-        self.system = system = Controls(instance, box)
+    def __init__(
+        self, instance: Model, method: Method, truncation: Truncation, previous: "OptimalLevels | None"
+    ) -> None:
+        self.system = system = Controls(instance, truncation)
         if previous and not system.forms:
             guess = carried_table(previous.system, previous.optimum.chosen, system)
         elif previous:
@@ -46,7 +48,7 @@ class OptimalLevels:
             return not taken.isdisjoint(form.options) and np.array_equal(
                 self.system.decisions(self.levels), chosen
             )
-        # Part of a curve can be so flat that no box settles it. In the end that part is left out.
+        # Part of a curve can be so flat that no truncation settles it. In the end that part is left out.
         last_try = wide.system.space.size > 2 * SEARCH_FOR_CURVE
         return all(
             settled[curve.matters].all() or (last_try and settled.size > 1 and settled.any())

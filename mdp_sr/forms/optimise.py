@@ -20,7 +20,7 @@ from mdp_sr.models.description import describe_again
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.batch import Arrays, Failure, cached_map, instances_of
 from mdp_sr.solver.methods import Method, method_named, policy_iteration, regret_rates, value_margins
-from mdp_sr.solver.space import box_text, first_box, open_sides
+from mdp_sr.solver.space import first_truncation, open_sides, truncation_text
 from mdp_sr.solver.widening import accuracy_of, break_points_past, settled_optimum
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def solve(instance: Model, *, method: str = "pi") -> Solution:
             f"solve needs a model with its parameters, such as MyModel(lam=1); got {instance!r:.60}"
         )
     load_model(model_of(instance))
-    if open_sides(first_box(instance)):
+    if open_sides(first_truncation(instance)):
         describe_again(type(instance))
     solution = _solution(instance, method_named(method), False, math.inf, tabulated=instance.has_queues)
     if solution.restricted and solution.converged:
@@ -89,7 +89,7 @@ def solve_each(
 
 
 def solve_again(instance: Model, known_cost: float) -> Solution:
-    """The optimum on boxes wide enough to match a policy that beat the one found before."""
+    """The optimum on truncations wide enough to match a policy that beat the one found before."""
     return _solution(instance, policy_iteration, False, math.inf, known_cost)
 
 
@@ -137,7 +137,7 @@ def _solution(
     solve_on = functools.partial(OptimalLevels, instance, method)
     confirmed, wide = settled_optimum(instance, solve_on, most_states, known_cost)
     narrow, system, optimum = confirmed or wide, wide.system, wide.optimum
-    problem, outcome, box = system.problem, optimum.outcome, box_text(system.space.box)
+    problem, outcome, truncation = system.problem, optimum.outcome, truncation_text(system.space.truncation)
     curves = {key: narrow.curve(key, wide, priced and bool(confirmed)) for key in wide.levels}
     cost = outcome.cost
     exceptions = _exceptions(narrow, wide) if confirmed and system.forms and not instance.has_queues else []
@@ -150,14 +150,14 @@ def _solution(
         ]
     elif not confirmed:
         notes = [
-            f"the cost and thresholds had not settled at {box}, so the result is not exact; "
+            f"the cost and thresholds had not settled at {truncation}, so the result is not exact; "
             "the system may be unstable, or need more states than fit: check its load"
         ]
     else:
-        notes = [] if exceptions else [f"{key} {_NEVER} in {box}" for key in _absent(curves)]
+        notes = [] if exceptions else [f"{key} {_NEVER} in {truncation}" for key in _absent(curves)]
     if confirmed and (places := break_points_past(system)):
         notes.append(
-            f"the model changes near {' and '.join(places)}, which no box that fits can hold, so a policy "
+            f"the model changes near {' and '.join(places)}, past any truncation that fits, so a policy "
             "that goes there was not tried: if one may pay, count in larger units"
         )
     differ = accuracy_of(instance).settled * outcome.scale
@@ -176,7 +176,7 @@ def _solution(
         threshold_cost=cost,
         notes=notes,
         gross_cost=outcome.duration * outcome.gross,
-        box=narrow.system.space.box,
+        truncation=narrow.system.space.truncation,
         levels=narrow.levels,
         curves=curves,
         states=system.space.size,
@@ -198,7 +198,7 @@ def _exceptions(narrow: OptimalLevels, wide: OptimalLevels) -> list[str]:
     best, own = optimum.values[options, states], optimum.values[nearest[decisions, states], states]
     wrong = own - best > 1e-10 * np.abs(best) + value_margins(problem, optimum.outcome, 1e-6)[states]
     central = np.ones(states.size, bool)
-    for axis in narrow.system.space.box:
+    for axis in narrow.system.space.truncation:
         twice_as_far = 2 * space.values[axis.name][states] - axis.start
         central &= (axis.inner[0] <= twice_as_far) & (twice_as_far <= axis.inner[1])
     wrong &= central | (probability > VISITED)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdp_sr.forms.actions import ActionTable
-from mdp_sr.solver.space import Axis, Box
+from mdp_sr.solver.space import Axis, Truncation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +52,7 @@ class Solution:
 
     `cost` is the long-run average, or the total from the start state. Rewards count as negative costs.
     It is exact for the policy found, which costs at most `error_bound` more than the best one on the same
-    box, or if `restricted` than the best rule of its form. Unless `converged`, trust none of it:
+    truncation, or if `restricted` than the best rule of its form. Unless `converged`, trust none of it:
     `error_bound` is infinite, and `notes` says why.
     """
 
@@ -68,12 +68,12 @@ class Solution:
     notes: list[str]
     gross_cost: float = field(repr=False)
     """What `cost` would be if no reward offset any cost."""
-    box: Box = field(repr=False)
+    truncation: Truncation = field(repr=False)
     levels: dict[str, np.ndarray] = field(repr=False)
-    """The levels on all of `box`, including those that the truncation distorts."""
+    """The levels on all of `truncation`, including those that the truncation distorts."""
     curves: dict[str, Curve] = field(repr=False)
     states: int = field(default=0, repr=False)
-    """The size of the widest box that solving took."""
+    """The size of the widest truncation that solving took."""
     restricted: bool = field(default=False, repr=False)
     """Whether this is the best rule of the declared form that sees only what it may and keeps the limits."""
     all_seeing_cost: float | None = None
@@ -113,7 +113,7 @@ class Solution:
     @property
     def thresholds(self) -> dict[str, Any]:
         """For each threshold a number, or a list over the other state variable from its lowest value."""
-        lowest = {axis.name: axis.low + axis.counts_down for axis in self.box}
+        lowest = {axis.name: axis.low + axis.counts_down for axis in self.truncation}
         curves = {key: curve for key, curve in self.curves.items() if curve.over.keys() <= lowest.keys()}
         return {key: curve.as_lists(lowest) for key, curve in curves.items()}  # An index has no such values.
 
@@ -129,7 +129,9 @@ class Solution:
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Solution":
         plain = json.loads(arrays["plain"].tobytes())
-        plain["box"] = tuple(a._replace(labels=tuple(a.labels)) for a in starmap(Axis, plain["box"]))
+        plain["truncation"] = tuple(
+            a._replace(labels=tuple(a.labels)) for a in starmap(Axis, plain["truncation"])
+        )
         curves = {}
         for key, names in plain.pop("over").items():
             grid, *columns = (arrays[f"{key} {part.name}"] for part in fields(Curve))

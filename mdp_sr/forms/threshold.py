@@ -59,7 +59,7 @@ class ThresholdForm(LevelForm):
     def choices(self) -> np.ndarray:
         return self._allowed & (self.problem.first_allowed(self.rest)[self.cells] >= 0)
 
-    def switch_past_box(self, level: np.ndarray) -> dict[Side, int]:
+    def switch_past_truncation(self, level: np.ndarray) -> dict[Side, int]:
         level, (low, high) = np.nan_to_num(self._limited(level), nan=self.axis.start), self.axis.inner
         if level.min() <= high and level.max() >= low:
             return {}
@@ -84,12 +84,12 @@ class ThresholdForm(LevelForm):
         possible[self._first_allowed[one | other], self.cells[one | other]] = True
 
     @property
-    def levels_on_box(self) -> np.ndarray:
+    def levels_on_truncation(self) -> np.ndarray:
         return np.unique(self._limited(self.origin + self.sign * np.arange(self.axis.size + 1.0)))
 
     @property
     def ends(self) -> tuple[float, float]:
-        levels, axis = self.levels_on_box, self.axis
+        levels, axis = self.levels_on_truncation, self.axis
         return self.limits[0] if axis.open_low else levels[0], self.limits[1] if axis.open_high else levels[
             -1
         ]
@@ -100,7 +100,7 @@ class ThresholdForm(LevelForm):
             time[part].sum(axis=0)[self.cells] * self._allowed for part in (self.options, rest)
         )
         before = np.pad(np.cumsum(acting - waiting, axis=1), ((0, 0), (1, 0)))
-        columns = self.column_of(self.levels_on_box).clip(0, self.axis.size).astype(int)
+        columns = self.column_of(self.levels_on_truncation).clip(0, self.axis.size).astype(int)
         return before[:, columns * self.width] + waiting.sum(axis=1, keepdims=True)
 
     def read(self, optimum: Optimum, others: Mapping[str, OptimalCurve]) -> OptimalCurve:
@@ -145,7 +145,7 @@ class ThresholdForm(LevelForm):
         return {(self.axis.name, int(side)) for side in set(curve.beyond[curve.matters]) - {0}}
 
     def settled(self, own: OptimalCurve, wide: OptimalCurve) -> tuple[OptimalCurve, np.ndarray]:
-        """Where both boxes put the threshold past the narrow one, its edge is a bound."""
+        """Where both truncations put the threshold past the narrow one, its edge is a bound."""
         _, same = super().settled(own, wide)
         if np.count_nonzero(same) == same.size:
             return wide, same

@@ -21,7 +21,7 @@ from mdp_sr.models import Model, Parameter
 from mdp_sr.models.description import Description
 from mdp_sr.models.terms import EventTerms, known
 from mdp_sr.runtime import InputError, match_name
-from mdp_sr.solver.space import first_box
+from mdp_sr.solver.space import first_truncation
 from mdp_sr.solver.system import System
 
 Target = tuple[str, str]
@@ -60,7 +60,7 @@ class Opaque(NamedTuple):
     def at(self, value: float) -> float:
         try:
             instance = type(self.instance)(**self.instance.values | {self.parameter: value})
-            clocks = clocks_of(System(instance, first_box(instance)), *self.logged)
+            clocks = clocks_of(System(instance, first_truncation(instance)), *self.logged)
         except InputError:
             return math.nan
         return getattr(clocks[self.target[0]], self.target[1])
@@ -82,7 +82,7 @@ class Estimator:
         if lists := [key for key, p in declared.items() if p.each and given.get(key, p.default) is None]:
             raise InputError(f"a log gives no value for each queue: add a list, such as {lists[0]}=4,2,1")
         instance = model(**self._start)
-        system = System(instance, first_box(instance))
+        system = System(instance, first_truncation(instance))
         self.timed, self.lasting = _logged_events(system, timed, lasting)
         clocks = clocks_of(system, self.timed, self.lasting)
         self._states, self._targets = {}, list[Target]()

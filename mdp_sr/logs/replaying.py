@@ -88,10 +88,10 @@ def replay(
     thresholds = {} if model.has_queues else policy.predict(inputs).thresholds
     evaluator = PolicyEvaluator(instance)
     verdict = evaluator.of(policy.expanded, policy.rounding)
-    evaluator.keep_boxes(verdict)
+    evaluator.keep_truncations(verdict)
     if verdict.doubt > MOST_DOUBT:
         notes.append(f"The prediction extrapolates to a fixed time, and may be off by {verdict.doubt:.1%}.")
-    runner = Runner(instance, policy, *logged, evaluator.box)
+    runner = Runner(instance, policy, *logged, evaluator.truncation)
     run = runner.run(drive, running)
     for event, row in run.lacking.items() if not fill else ():
         fix = "give it, or add --fill to draw one from the other rows"

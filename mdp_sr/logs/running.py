@@ -15,7 +15,15 @@ from mdp_sr.logs.streams import length_text
 from mdp_sr.models import Model
 from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.runtime import InputError, progress
-from mdp_sr.solver.space import MAX_STATES, Box, box_text, first_box, open_sides, state_count, widened
+from mdp_sr.solver.space import (
+    MAX_STATES,
+    Truncation,
+    first_truncation,
+    open_sides,
+    state_count,
+    truncation_text,
+    widened,
+)
 
 MAX_STEPS = 1_000_000_000
 # Compiled code hears no Ctrl-C.
@@ -47,7 +55,7 @@ class Run(NamedTuple):
 
 
 class Runner:
-    """Runs one policy on one instance, on a box that it widens until no run comes near the edge."""
+    """Runs one policy on one instance, on a truncation that it widens until no run comes near the edge."""
 
     def __init__(
         self,
@@ -55,33 +63,33 @@ class Runner:
         policy: ThresholdPolicy,
         timed: Collection[str],
         lasting: Collection[str],
-        box: Box = (),
+        truncation: Truncation = (),
     ) -> None:
         self._instance, self._policy, self._logged = instance, policy, (timed, lasting)
-        self._build(widened(first_box(instance), open_sides(box)))
+        self._build(widened(first_truncation(instance), open_sides(truncation)))
 
     def run(self, drive: Drive, seed: np.random.SeedSequence, blocks: int = BLOCKS) -> Run:
         while not isinstance(outcome := self._attempt(drive, np.random.default_rng(seed), blocks), Run):
             space = self._system.space
             reaches = {side: 4 * space.truncated[side] for side in outcome}
-            if state_count(box := widened(space.box, reaches)) > MAX_STATES:
+            if state_count(truncation := widened(space.truncation, reaches)) > MAX_STATES:
                 raise InputError(
-                    f"the run leaves {box_text(space.box)}, and a wider range would pass the limit of "
+                    f"the run leaves {truncation_text(space.truncation)}, and more would pass the limit of "
                     f"{MAX_STATES:,} states: check the units of the log, since this system is overloaded"
                 )
-            self._build(box)
+            self._build(truncation)
         return outcome
 
-    def _build(self, box: Box) -> None:
-        self._system = system = Controls(self._instance, box)
+    def _build(self, truncation: Truncation) -> None:
+        self._system = system = Controls(self._instance, truncation)
         problem, tables, space = system.problem, system.problem.tables, system.space
         chosen = system.decisions(system.levels_of(self._policy.expanded, self._policy.rounding))
         self._post = post = problem.post_states(chosen)
         self._rate = np.array([problem.event_rate(event, chosen) for event in range(len(problem.events))])
         self._target = tables.target[chosen[1:, post], post]
         self._running = tables.running[chosen[0], space.index]
-        self._lump = tables.lump[chosen[0], space.index]
-        self._event_lump = tables.lump[chosen[1:, post], post]
+        self._impulse = tables.impulse[chosen[0], space.index]
+        self._event_impulse = tables.impulse[chosen[1:, post], post]
         self._edges = {}
         for name, sign in space.truncated:
             past = sign * space.values[name] > sign * space.axes[name].inner[sign > 0]
@@ -119,7 +127,7 @@ class Runner:
         )
 
     def _attempt(self, drive: Drive, rng: np.random.Generator, blocks: int) -> Run | list[tuple[str, int]]:
-        """The run, or the sides of the box that it came near."""
+        """The run, or the sides of the truncation that it came near."""
         if (on_log := bool(drive.times)) not in self._courses:
             self._courses[on_log] = self._course(on_log)
         course, script, start = (
@@ -165,8 +173,8 @@ class Runner:
 
     def _totals(self, course: kernel.Course, visits: kernel.Visits) -> Iterator[tuple[float, float]]:
         """For the cost and each part of a measure: its sum, and the time or the events that it is over."""
-        cost = (visits.time * self._running + visits.entered * self._lump).sum()
-        yield cost + (visits.fired * self._event_lump).sum(), visits.time.sum()
+        cost = (visits.time * self._running + visits.entered * self._impulse).sum()
+        yield cost + (visits.fired * self._event_impulse).sum(), visits.time.sum()
         for part in chain.from_iterable(self.measures.values()):
             weights = np.zeros(visits.time.size) if part.events else visits.time
             for clock in ([*self.clocks].index(event) for event in part.events):

@@ -129,27 +129,30 @@ class Decider:
     def _states(self, instance: Model, values: Values) -> tuple[Values, np.ndarray]:
         """States for the model's code, and which of them each point may be: [point, hidden values].
 
-        They are a box, as the solver gives, since code may use the ends or the order of its arrays.
+        They are a truncation, as the solver gives, since code may use the ends or the order of its arrays.
         """
-        from mdp_sr.solver.space import first_box, open_sides, space_of, widened
+        from mdp_sr.solver.space import first_truncation, open_sides, space_of, widened
 
-        box, visible = first_box(instance), self._signature.variables
+        truncation, visible = first_truncation(instance), self._signature.variables
         outputs, formulas = self._signature.outputs, self._lowering.formulas
         targets = [formulas[key] for key in outputs if outputs[key].direction == "argument"]
         far = [*(self._signature.written_out(f).evaluate(values) for f in targets), *map(values.get, visible)]
         reach = int(min(2 * np.abs(np.nan_to_num(far)).max(initial=0) + 16, 1e6))
-        hidden = [axis.name for axis in box if instance.variables[axis.name].hidden]
-        starts = {axis.name: abs(axis.start) for axis in box if axis.name not in hidden}
-        box = widened(box, {side: reach + starts[side[0]] for side in open_sides(box) if side[0] in starts})
-        if instance.has_queues:  # No box would fit. The lowest and the highest state stand in for it.
+        hidden = [axis.name for axis in truncation if instance.variables[axis.name].hidden]
+        starts = {axis.name: abs(axis.start) for axis in truncation if axis.name not in hidden}
+        truncation = widened(
+            truncation,
+            {side: reach + starts[side[0]] for side in open_sides(truncation) if side[0] in starts},
+        )
+        if instance.has_queues:  # No truncation would fit. The lowest and the highest state stand in for it.
             states = {}
-            for axis in box:
+            for axis in truncation:
                 stem, _, queue = axis.name.rstrip("]").partition("[")
                 states[axis.name] = np.append(values[stem][:, int(queue or 0)], [axis.low, axis.high]).astype(
                     int
                 )
             return states, np.arange(len(states[axis.name]) - 2)[:, None]
-        space = space_of(box)
+        space = space_of(truncation)
         seen = sum((values[key].astype(int) - space.axes[key].low) * space.stride[key] for key in visible)
         return space.values, seen + space.table((), hidden)
 

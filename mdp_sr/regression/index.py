@@ -29,7 +29,7 @@ from mdp_sr.regression.request import Request
 from mdp_sr.regression.training import FAR_WEIGHT, Training, inputs_of
 from mdp_sr.runtime import InputError, MdpSrWarning
 from mdp_sr.solver.batch import instances_of
-from mdp_sr.solver.space import first_box
+from mdp_sr.solver.space import first_truncation
 
 _KNOTS = np.array([-40.0, -20, -4, -1.5, -0.75, 0, 0.75, 1.5, 3, 4, 5])
 _RAMP = np.sqrt([1.3, 1.3, 1.05, 0.9, 0.75, 0.5, 0.25, 0.07, 0, 0, 0])
@@ -234,7 +234,7 @@ def larger_instances(model: type[Model], design: Design, request: Request, purpo
 
 
 def _has_too_many_events(instance: Model) -> bool:
-    start = {axis.name: as_named(axis.labels, np.array([axis.start])) for axis in first_box(instance)}
+    start = {axis.name: as_named(axis.labels, np.array([axis.start])) for axis in first_truncation(instance)}
     return any(islice(instance.events(States(**start)) or (), _MOST_EVENTS, None))
 
 

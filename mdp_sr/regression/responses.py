@@ -89,7 +89,7 @@ def _reply(
 
 
 def _unrestricted(instance: Model, solution: Solution, key: str) -> _Pricing:
-    optimum = OptimalLevels(instance, policy_iteration, solution.box, None)
+    optimum = OptimalLevels(instance, policy_iteration, solution.truncation, None)
     form = optimum.system.forms[key]
 
     def loss(levels: Levels) -> np.ndarray:
@@ -100,7 +100,7 @@ def _unrestricted(instance: Model, solution: Solution, key: str) -> _Pricing:
 
 def _restricted(instance: Model, solution: Solution, key: str) -> _Pricing:
     """Each row gets the share of the whole loss that it has of the time."""
-    evaluator, space = PolicyEvaluator(instance, solution.box), space_of(solution.box)
+    evaluator, space = PolicyEvaluator(instance, solution.truncation), space_of(solution.truncation)
     best = evaluator.of_levels(solution.levels, space, confirm=False)
     shares = evaluator.by_row(best, space, key, best.finest.outcome.probability)
 

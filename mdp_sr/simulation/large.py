@@ -20,11 +20,11 @@ from mdp_sr.runtime import InputError
 from mdp_sr.runtime.kernels import kernel
 from mdp_sr.simulation.tape import Tape, Wiring, redo
 from mdp_sr.solver.criterion import criterion_of
-from mdp_sr.solver.space import first_box
+from mdp_sr.solver.space import first_truncation
 
 _NOTHING = ActionTerms("", TRUE, {}, FALSE, FALSE, None)
 _NO_EVENT = EventTerms("", TRUE, FALSE, TRUE, {}, FALSE, (), (), False, False, False)
-_ALLOWED, _LEVEL, _LUMP, _RUNNING, _FIRST_MOVE = range(5)
+_ALLOWED, _LEVEL, _IMPULSE, _RUNNING, _FIRST_MOVE = range(5)
 _FINE, _UNDEFINED, _STUCK, _BAD_RATE, _BAD_MOVE = range(5)
 _FAULTS = {
     _STUCK: "no action is allowed in some state: allow one, if only to wait",
@@ -56,7 +56,7 @@ class LargeSystem:
     """An instance with queues, from its description. `ranked` is the action that an index chooses."""
 
     def __init__(self, instance: Model, ranked: str) -> None:
-        self.instance, self._ranked, self._box = instance, ranked, first_box(instance)
+        self.instance, self._ranked, self._truncation = instance, ranked, first_truncation(instance)
         self._description = describe(instance)
 
     def circuit(self, index: Formula) -> tuple[_Circuit, float]:
@@ -67,10 +67,10 @@ class LargeSystem:
             raise InputError(f"{self.instance!r} cannot be simulated: {error}") from None
 
     def _circuit(self, ranks: Sequence[Formula]) -> tuple[_Circuit, float]:
-        description, start = self._description, {axis.name: axis.start for axis in self._box}
+        description, start = self._description, {axis.name: axis.start for axis in self._truncation}
         actions, events, tape = description.actions or (_NOTHING,), description.events, Tape(start)
         criterion = criterion_of(self.instance, events[0].per_period)
-        if criterion.total and (not criterion.leak or self.instance.horizon_variable()):
+        if criterion.total and (not criterion.discount_rate or self.instance.horizon_variable()):
             raise InputError(
                 "a simulation gives an average or a discounted cost, not a total: solve it instead"
             )
@@ -78,17 +78,17 @@ class LargeSystem:
             raise InputError(f"a model with queues can have no Duration: give {timed[0]!r} a rate")
         factor = number(criterion.factor)
         rates = [where(event.when, call("mul", event.rate, factor), FALSE) for event in events]
-        if criterion.leak:  # A discount is a rate at which all starts again.
+        if criterion.discount_rate:  # A discount is a rate at which all starts again.
             events += (_NO_EVENT._replace(to={key: number(value) for key, value in start.items()}),)
-            rates.append(number(criterion.leak))
+            rates.append(number(criterion.discount_rate))
         options, moves = [], list[tuple[int, int]]()
         decisions = [(actions, _NO_EVENT), *((event.choose or (_NOTHING,), event) for event in events)]
         for action, event in ((action, event) for choices, event in decisions for action in choices):
             if action.span or event.span:
                 raise InputError("it loops up to the max of a variable: loop up to a parameter")
-            lump = call("div", call("add", action.cost, event.cost), factor) if event.name else action.cost
+            impulse = call("div", call("add", action.cost, event.cost), factor) if event.name else action.cost
             level = tape.place(ranks[_argument(action) or 0]) if action.name == self._ranked else -1
-            allowed, cost, running = map(tape.place, (action.allowed, lump, action.cost_rate))
+            allowed, cost, running = map(tape.place, (action.allowed, impulse, action.cost_rate))
             options.append([allowed, level, cost, running, len(moves)])
             for key, value in (event.to | action.to).items():
                 if key not in start:
@@ -97,7 +97,10 @@ class LargeSystem:
                     )
                 moves.append((tape.place(name(key)), tape.place(value)))
         names = [{action.name, f"{action.name}[{_argument(action)}]"} for action in actions]
-        ends = [(-math.inf if a.open_low else a.low, math.inf if a.open_high else a.high) for a in self._box]
+        ends = [
+            (-math.inf if a.open_low else a.low, math.inf if a.open_high else a.high)
+            for a in self._truncation
+        ]
         rate_cells, flow = np.array([*map(tape.place, rates)], np.uint32), tape.place(description.cost_rate)
         return _Circuit(
             tape.wiring(),
@@ -108,7 +111,7 @@ class LargeSystem:
             np.array([[not e.during or not own.isdisjoint(e.during) for e in events] for own in names]),
             flow,
             np.array(ends, float),
-        ), criterion.leak
+        ), criterion.discount_rate
 
 
 def _argument(action: ActionTerms) -> int | None:
@@ -140,7 +143,7 @@ class Run:
 
     def __init__(self, system: LargeSystem, index: Formula, seed: np.random.SeedSequence) -> None:
         self._instance = system.instance
-        self._circuit, self._leak = system.circuit(index)
+        self._circuit, self._discount_rate = system.circuit(index)
         steps, start = self._circuit.wiring[:2]
         self._values = start.copy()
         redo(steps, np.arange(start.size, dtype=np.uint32), self._values)
@@ -154,7 +157,7 @@ class Run:
         cost, passed, fault = _advance(self._circuit, *state, time, events)
         if fault in _FAULTS:
             raise InputError(f"{self._instance!r}: {_FAULTS[fault]}")
-        return math.nan if fault else cost / passed / (self._leak or 1.0), passed
+        return math.nan if fault else cost / passed / (self._discount_rate or 1.0), passed
 
 
 @kernel
@@ -179,7 +182,7 @@ def _advance(
             option = _chosen(options, first[decision], first[decision + 1], values)
             if option < 0:
                 return cost, passed, -option
-            cost += values[options[option, _LUMP]]
+            cost += values[options[option, _IMPULSE]]
             if decision == 0:
                 in_force[0], in_force[1] = option, values[options[option, _RUNNING]]
             own = moves[options[option, _FIRST_MOVE] : options[option + 1, _FIRST_MOVE]]

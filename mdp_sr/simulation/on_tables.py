@@ -21,9 +21,9 @@ def simulate_pair(
     Each event has a fixed share of every random number, so both policies see the same arrivals.
     """
     tables = problem.tables
-    edges = np.cumsum([0.0, *tables.rate.max(axis=1), tables.leak])
+    edges = np.cumsum([0.0, *tables.rate.max(axis=1), tables.discount_rate])
     happens = (tables.members[:, None, :] == np.arange(len(tables.rate))[:, None]).any(axis=2)
-    arrays = (tables.target, tables.lump, tables.running, tables.rate, happens[tables.group], edges)
+    arrays = (tables.target, tables.impulse, tables.running, tables.rate, happens[tables.group], edges)
     policies = [(chosen, outcome_of(problem, chosen)) for chosen in (policy, reference)]
     gains = np.empty((RUNS, 2))
     for run in gains:
@@ -35,7 +35,7 @@ def simulate_pair(
             first = np.searchsorted(np.cumsum(outcome.probability)[:-1], share * outcome.probability.sum())
             starts = problem.start, problem.start if outcome.ended.size else int(first)
             run[place] = _run(*arrays, chosen, outcome.ended.astype(bool), *starts, draws, events, STEPS)
-    costs = np.array([*gains.T, gains[:, 0] - gains[:, 1]]) / (tables.leak or 1.0)
+    costs = np.array([*gains.T, gains[:, 0] - gains[:, 1]]) / (tables.discount_rate or 1.0)
     mean, margin = costs.mean(axis=1), _T_QUANTILE * costs.std(axis=1, ddof=1) / np.sqrt(RUNS)
     return np.column_stack([mean, mean - margin, mean + margin])
 
@@ -43,7 +43,7 @@ def simulate_pair(
 @kernel
 def _run(
     target: np.ndarray,
-    lump: np.ndarray,
+    impulse: np.ndarray,
     running: np.ndarray,
     rate: np.ndarray,
     happens: np.ndarray,
@@ -56,7 +56,7 @@ def _run(
     events: np.ndarray,
     counted: int,
 ) -> float:
-    """The average cost rate over the last `counted` steps of the uniformised chain. A leak restarts it.
+    """The average cost rate over the last `counted` steps of the uniformised chain. A discount restarts it.
 
     If there are states in which it has `ended`, they restart it, and the result is the mean total.
     """
@@ -71,11 +71,11 @@ def _run(
         post = target[action, state]
         cost += running[action, state] * tick
         if event == len(rate):
-            cost += lump[action, state]
+            cost += impulse[action, state]
             state = start
         elif happens[action, event] and draws[step] - edges[event] < rate[event, post]:
             move = chosen[event + 1, post]
-            cost += lump[action, state] + lump[move, post]
+            cost += impulse[action, state] + impulse[move, post]
             state = target[move, post]
     if ended.size:
         return totals / episodes if episodes else np.nan

@@ -15,14 +15,14 @@ def option_values(tables: Tables, gains: np.ndarray, bias: np.ndarray) -> np.nda
 
 @kernel
 def _fill_values(tables: Tables, gains: np.ndarray, bias: np.ndarray, values: np.ndarray) -> None:
-    first, target, lump, running, rate, group, members, total, _ = tables
+    first, target, impulse, running, rate, group, members, total, _ = tables
     size = bias.size
     best, ahead = np.empty(rate.shape), np.zeros(total.shape)
     for event in range(rate.shape[0]):
         for move in range(first[event + 1], first[event + 2]):
             for state in range(size):
                 to = target[move, state]
-                values[move, state] = lump[move, state] + bias[np.uint64(to)] if to >= 0 else np.inf
+                values[move, state] = impulse[move, state] + bias[np.uint64(to)] if to >= 0 else np.inf
             if move == first[event + 1]:
                 for state in range(size):
                     best[event, state] = values[move, state]
@@ -42,7 +42,7 @@ def _fill_values(tables: Tables, gains: np.ndarray, bias: np.ndarray, values: np
                 values[action, state] = np.inf
             else:
                 flow = running[action, state] - gains[state] + ahead[shared, post]
-                values[action, state] = lump[action, state] + flow / total[shared, post]
+                values[action, state] = impulse[action, state] + flow / total[shared, post]
 
 
 @kernel
@@ -96,7 +96,7 @@ def regrets(
 def sweep(tables: Tables, bias: np.ndarray, step: float, start: int, sweeps: int) -> tuple[float, float]:
     """Run sweeps of relative value iteration on `bias`, and return the last bounds on the optimal gain.
 
-    The bias of `start` stays 0, so a leak acts as a restart from there.
+    The bias of `start` stays 0, so a discount rate acts as a restart from there.
     """
     first, target, group, total = tables.first, tables.target, tables.group, tables.total
     values, no_gain, drift = np.empty(target.shape), np.zeros(bias.size), np.empty(bias.size)

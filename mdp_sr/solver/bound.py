@@ -60,12 +60,12 @@ class Programme:
         return Column(outcome.duration * np.array(rates), chosen, outcome)
 
     def priced(self, prices: np.ndarray, allowed: np.ndarray | bool = True) -> Problem:
-        running, lump = (
+        running, impulse = (
             np.sum([price * getattr(part, name) for price, part in zip(prices, self._parts, strict=True)], 0)
-            for name in ("running", "lump")
+            for name in ("running", "impulse")
         )
         target = np.where(allowed, self.problem.tables.target, np.int32(-1))
-        tables = self.problem.tables._replace(running=running, lump=lump, target=target)
+        tables = self.problem.tables._replace(running=running, impulse=impulse, target=target)
         return dataclasses.replace(self.problem, tables=tables)
 
     def bound(self, guess: np.ndarray, ceiling: float, allowed: np.ndarray | bool = True) -> Bound:
@@ -97,7 +97,7 @@ class Programme:
 
 
 class Relaxed:
-    """The best of all policies on one box, without the limits if none keeps them: a stage for widening."""
+    """The best policy on one truncation, without the limits if none keeps them: a stage for widening."""
 
     def __init__(self, system: System, guess: np.ndarray, bounds: Sequence[float] = ()) -> None:
         self.system, self.programme = system, Programme(system, bounds)
@@ -179,19 +179,19 @@ def _excess(system: System, limit: Limit, bound: float) -> Tables | None:
     happens = (tables.members[:, None] == np.arange(len(problem.events))[:, None]).any(axis=2)
     counted = happens & np.isin(problem.events, list(events))
     weights = (counted @ tables.rate if events else np.ones(tables.total.shape)) * _under_way(system)
-    lump = np.zeros_like(tables.lump)
+    impulse = np.zeros_like(tables.impulse)
     for decision in {decision for decision, _ in changes} - {0}:
         options, rate = problem.options_of(decision), tables.rate[decision - 1]
         names = (problem.names[option] for option in options)
         extra = np.array([measure(name) - plain if name in asked else 0 * plain for name in names])
         during = weights[happens[:, decision - 1]]
-        lump[options] = np.minimum(extra * during.min(axis=0), extra * during.max(axis=0))
-        lump[options] /= np.where(rate > 0, rate, np.inf)
+        impulse[options] = np.minimum(extra * during.min(axis=0), extra * during.max(axis=0))
+        impulse[options] /= np.where(rate > 0, rate, np.inf)
     running = np.empty_like(tables.running)
     for action, (group, name) in enumerate(zip(tables.group, problem.names, strict=False)):
         own = measure(name) if name in asked else plain
         running[action] = (weights[group] * own)[tables.target[action]]
-    return tables._replace(running=running, lump=lump)
+    return tables._replace(running=running, impulse=impulse)
 
 
 def _under_way(system: System) -> np.ndarray | bool:
@@ -199,7 +199,7 @@ def _under_way(system: System) -> np.ndarray | bool:
     problem, target = system.problem, system.problem.tables.target
     if left := system.instance.horizon_variable():
         return system.space.values[left] > 0
-    if not problem.criterion.total or problem.tables.leak:
+    if not problem.criterion.total or problem.tables.discount_rate:
         return True
     ended = policy_iteration(problem, problem.plain_policy()).outcome.ended
     while ended.any() and (leaves := ended & ((target >= 0) & ~ended[target]).any(axis=0)).any():

@@ -21,7 +21,7 @@ from mdp_sr.models import Model
 from mdp_sr.models.description import Description, describe
 from mdp_sr.models.terms import ARGUMENT, QUEUE, ActionTerms, EventTerms, edge_name, formulas_in
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.space import MAX_STATES, Box, Side, far_reach, spaced_steps
+from mdp_sr.solver.space import MAX_STATES, Side, Truncation, far_reach, spaced_steps
 
 _PIECEWISE = {"add", "sub", "neg", "min", "max", "abs", "where", "floor", "mod", "sum"}
 _MOST_VALUES, _MOST_RAYS = 16, 256
@@ -49,9 +49,9 @@ class Shape(NamedTuple):
     grows: bool = False
     """Whether a wider truncation has more actions or events, as with an order-up-to level for each state."""
 
-    def break_point(self, values: Mapping[str, Any], box: Box, side: Side) -> int:
+    def break_point(self, values: Mapping[str, Any], truncation: Truncation, side: Side) -> int:
         """How far from the start the furthest one is. Of those that repeat for ever, the second."""
-        reaches = (_last_change(s, tuple(map(values.get, s.names)), box, side) for s in self.switches)
+        reaches = (_last_change(s, tuple(map(values.get, s.names)), truncation, side) for s in self.switches)
         return max(reaches, default=0)
 
 
@@ -169,12 +169,14 @@ def _switches_at(node: Formula) -> list[Formula]:
 
 
 @functools.lru_cache(maxsize=4096)  # Most switches use no parameter, or one that many instances share.
-def _last_change(switch: Switch, parameters: tuple[float | None, ...], box: Box, side: Side) -> int:
+def _last_change(
+    switch: Switch, parameters: tuple[float | None, ...], truncation: Truncation, side: Side
+) -> int:
     variable, sign = side
     if {variable, edge_name("max" if sign > 0 else "min", variable)}.isdisjoint(switch.names):
         return 0
-    steps = spaced_steps(MAX_STATES) if switch.monotone else np.arange(far_reach(box, side) + 1)
-    paths = _paths(box, side, diagonal=not switch.monotone)
+    steps = spaced_steps(MAX_STATES) if switch.monotone else np.arange(far_reach(truncation, side) + 1)
+    paths = _paths(truncation, side, diagonal=not switch.monotone)
     # What is neither a parameter nor a part of the state says whether an action is taken.
     each = (
         paths.get(key, [(0, 0), (1, 0)]) if value is None else [(value, 0)]
@@ -192,10 +194,10 @@ def _last_change(switch: Switch, parameters: tuple[float | None, ...], box: Box,
 
 
 @functools.lru_cache(maxsize=64)
-def _paths(box: Box, side: Side, diagonal: bool) -> dict[str, list[tuple[int, int]]]:
+def _paths(truncation: Truncation, side: Side, diagonal: bool) -> dict[str, list[tuple[int, int]]]:
     """The ways that each name may go as one side moves out: where it starts, and its change at each step."""
     paths = {}
-    for axis in box:
+    for axis in truncation:
         signs = [sign for sign, is_open in ((-1, axis.open_low), (1, axis.open_high)) if is_open]
         if axis.name == side[0]:
             paths[axis.name] = [(axis.start, side[1]), (axis.start, 0)]

@@ -138,7 +138,7 @@ class _Builder:
         given = self.instance.final_cost(self.space.states()) if callable(self.instance.final_cost) else 0.0
         final = factor * ~self.under_way * self.numbers(given, ends & ~self.under_way, "final_cost")
         return [
-            clock._replace(options=[o._replace(lump=o.lump + final[o.target]) for o in clock.options])
+            clock._replace(options=[o._replace(impulse=o.impulse + final[o.target]) for o in clock.options])
             for clock in clocks
         ]
 
@@ -189,14 +189,14 @@ class _Builder:
         if rate[rate.argmin()] < 0:
             self.fail(rate < 0, f"{speed} is {rate[np.argmax(rate < 0)]:g}", "it cannot be negative")
         live = rate > 0
-        lump = self.lump(event, live, what)
+        impulse = self.impulse(event, live, what)
         target, _ = self.move(event.to, live, self.space.index, what)
         choices = self.listed(event.choose, Action, f"choose of {what}")
         if not choices:
-            return Clock(event.name, rate, [Option("", target, lump)], positions, duration)
+            return Clock(event.name, rate, [Option("", target, impulse)], positions, duration)
         if any(not _is_zero(choice.cost_rate) and np.any(choice.cost_rate) for choice in choices):
             raise InputError(f"an action at {what} has a cost_rate: use cost, or decide in actions(self, s)")
-        options = self.decision(choices, live, target, lump, f" at {what}", event.to)
+        options = self.decision(choices, live, target, impulse, f" at {what}", event.to)
         np.copyto(options[0].target, self.space.index, where=~live)
         return Clock(event.name, rate, options, positions, duration)
 
@@ -214,7 +214,7 @@ class _Builder:
         actions: list[Action],
         live: np.ndarray,
         origin: np.ndarray,
-        shared_lump: np.ndarray | float,
+        shared_impulse: np.ndarray | float,
         where: str,
         already_set: Iterable[str] = (),
     ) -> list[Option]:
@@ -243,7 +243,9 @@ class _Builder:
             rows.forbid(target, allowed, crosses, stuck, can_stay)
             crossings.append(crosses)
             options.append(
-                Option(action.name, target, shared_lump + self.lump(action, allowed, what), action.argument)
+                Option(
+                    action.name, target, shared_impulse + self.impulse(action, allowed, what), action.argument
+                )
             )
         if np.count_nonzero(stuck):
             self.fail(stuck, f"no action is allowed{where}", "allow one there, if only to wait")
@@ -293,7 +295,7 @@ class _Builder:
                 cause = f"the probabilities of events {listed} sum to {total[np.argmax(wrong)]:.10g}"
                 self.fail(wrong, cause + (f" after {name!r}" if name else ""), "they must sum to 1")
 
-    def lump(self, source: Action | Event, live: np.ndarray, what: str) -> np.ndarray | float:
+    def impulse(self, source: Action | Event, live: np.ndarray, what: str) -> np.ndarray | float:
         cost = self.numbers(source.cost, live, f"the cost of {what}")
         return cost - self.numbers(source.reward, live, f"the reward of {what}")
 

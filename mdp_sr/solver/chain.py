@@ -18,14 +18,14 @@ class Chain(NamedTuple):
     successor: np.ndarray
     rate: np.ndarray
     cost: np.ndarray
-    """The cost rate of each state, lump costs included."""
-    leak: float
+    """The cost rate of each state, impulse costs included."""
+    discount_rate: float
     """The rate at which every state leaves the chain for good."""
 
 
 @kernel
 def chain_of(tables: Tables, chosen: np.ndarray) -> Chain:
-    _, target, lump, running, rate, group, members, total, leak = tables
+    _, target, impulse, running, rate, group, members, total, discount_rate = tables
     size, width = target.shape[1], members.shape[1]
     first = np.empty(size + 1, np.uint32)
     successors, rates, costs = np.empty(size * width, np.uint32), np.empty(size * width), np.empty(size)
@@ -34,20 +34,20 @@ def chain_of(tables: Tables, chosen: np.ndarray) -> Chain:
         first[state] = count
         action = np.uint32(chosen[0, state])
         post, shared = np.uint32(target[action, state]), np.uint32(group[action])
-        cost = running[action, state] + lump[action, state] * total[shared, post]
+        cost = running[action, state] + impulse[action, state] * total[shared, post]
         for slot in range(width):
             if members[shared, slot] < 0:
                 break
             event = np.uint32(members[shared, slot])
             if rate[event, post] > 0:
                 move = np.uint32(chosen[event + 1, post])
-                cost += rate[event, post] * lump[move, post]
+                cost += rate[event, post] * impulse[move, post]
                 if target[move, post] != state:
                     successors[count], rates[count] = target[move, post], rate[event, post]
                     count += 1
         costs[state] = cost
     first[size] = count
-    return Chain(first, successors[:count], rates[:count], costs, leak)
+    return Chain(first, successors[:count], rates[:count], costs, discount_rate)
 
 
 @kernel

@@ -14,8 +14,8 @@ _MYOPIC = 1e-100
 @dataclass(frozen=True)
 class Criterion:
     total: bool = False
-    """Whether the cost is the sum from the start state. Without a leak, the process must end."""
-    leak: float = 0.0
+    """Whether the cost is the sum from the start state. Without a discount rate, the process must end."""
+    discount_rate: float = 0.0
     """A discount is the rate, or the probability, at which the process is cut off."""
     factor: float = 1.0
     """What is left of each period's probabilities."""
@@ -25,10 +25,10 @@ class Criterion:
         return cls(True, 1 - factor, max(factor, _MYOPIC))
 
     def slowed(self, clock: Clock) -> Clock:
-        """A period's own costs are not discounted, so its lumps make up for the smaller rate."""
+        """A period's own costs are not discounted, so its impulse costs make up for the smaller rate."""
         if self.factor == 1:
             return clock
-        options = [option._replace(lump=option.lump / self.factor) for option in clock.options]
+        options = [option._replace(impulse=option.impulse / self.factor) for option in clock.options]
         return clock._replace(rate=clock.rate * self.factor, options=options)
 
 

@@ -1,7 +1,7 @@
 """What a stored result rests on, as a digest that can be checked without solving.
 
 It is of the model's declarations, the rules that were drawn from its baselines, and its formulas. Where the
-description is not complete, what the methods return on the widest box that the work took stands for those.
+description is not complete, what the methods return on the work's widest truncation stands for those.
 """
 
 import functools
@@ -17,7 +17,7 @@ import numpy as np
 from mdp_sr.models import Model
 from mdp_sr.models.description import describe_again
 from mdp_sr.runtime.digests import digest
-from mdp_sr.solver.space import Box, Side, first_box, open_sides, space_of, widened
+from mdp_sr.solver.space import Side, Truncation, first_truncation, open_sides, space_of, widened
 from mdp_sr.solver.tails import Tail, tails_of
 
 _METHODS = ("cost_rate", "actions", "events", "final_cost", "measures")
@@ -48,9 +48,9 @@ class _Questions:
             yield rule
 
 
-def note_box(instance: Model, box: Box) -> None:
+def note_truncation(instance: Model, truncation: Truncation) -> None:
     if questions := vars(instance).get("_questions"):
-        questions.reaches |= open_sides(box)
+        questions.reaches |= open_sides(truncation)
 
 
 def shared_tails(instance: Model) -> dict[Side, Tail]:
@@ -120,7 +120,9 @@ def _rules_drawn(instance: Model, drawn: Mapping[str, int]) -> Iterator[Any]:
 
 
 def _numbers(instance: Model, widest: list[Any]) -> Iterator[Any]:
-    space = space_of(widened(first_box(instance), {(name, sign): reach for name, sign, reach in widest}))
+    space = space_of(
+        widened(first_truncation(instance), {(name, sign): reach for name, sign, reach in widest})
+    )
     states, asked = space.states(), dict[str, None]()
 
     def measures(*actions: str) -> Any:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.runtime.kernels import kernel
+from mdp_sr.solver.heartbeat import heartbeat
 from mdp_sr.solver.problem import Tables
-from mdp_sr.solver.pulse import beat
 
 _MOST_TERMS = 20_000_000
 _EARLY_STEPS, _FEW_ACTIONS, _MANY_STATES = 12, 8, 4_000
@@ -58,7 +58,7 @@ class LookAhead:
         rounds = min(1 + bias.size // _MANY_STATES, 8)
         for _ in range(2 * rounds if iteration == 1 and bias.size > 2_000 else rounds):
             _sweep(self._equations, gain, values, 3)
-            beat()
+            heartbeat()
         return values[: bias.size]
 
     @functools.cached_property
@@ -87,7 +87,7 @@ class LookAhead:
 
 @kernel
 def _flatten(tables: Tables, choosing: np.ndarray, has_choices: bool, equations: Equations) -> None:
-    first, target, lump, running, rate, group, members, total, _ = tables
+    first, target, impulse, running, rate, group, members, total, _ = tables
     first_minimum, minima, first_term, cost, time, source, weight = equations
     size, one = target.shape[1], np.uint64(1)
     minimum = at = term = np.uint64(0)
@@ -102,7 +102,7 @@ def _flatten(tables: Tables, choosing: np.ndarray, has_choices: bool, equations:
                     minimum += one
                     for move in range(first[event + 1], first[event + 2]):
                         if target[move, post] >= 0:
-                            first_term[at], cost[at], time[at] = term, lump[move, post], 0.0
+                            first_term[at], cost[at], time[at] = term, impulse[move, post], 0.0
                             source[term], weight[term] = target[move, post], 1.0
                             at, term = at + one, term + one
         minima[minimum, 0], minima[minimum, 1] = at, state
@@ -123,10 +123,10 @@ def _flatten(tables: Tables, choosing: np.ndarray, has_choices: bool, equations:
                     else:
                         only = np.uint64(first[own + one])
                         source[term] = target[only, there]
-                        flow += rate[own, there] * lump[only, there]
+                        flow += rate[own, there] * impulse[only, there]
                     weight[term] = rate[own, there] * stay
                     term += one
-            cost[at], time[at] = lump[action, state] + flow * stay, stay
+            cost[at], time[at] = impulse[action, state] + flow * stay, stay
             at += one
     first_minimum[size], minima[minimum, 0], first_term[at] = minimum, at, term
 

@@ -12,10 +12,10 @@ from mdp_sr.runtime import InputError, match_name, require
 from mdp_sr.solver import bellman
 from mdp_sr.solver.chain import chain_of
 from mdp_sr.solver.criterion import Criterion
+from mdp_sr.solver.heartbeat import heartbeat
 from mdp_sr.solver.lookahead import LookAhead
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import Problem, Tables
-from mdp_sr.solver.pulse import beat
 
 ROUNDING = 1e-12
 """Two values that differ by less than this, relatively, are equal."""
@@ -43,11 +43,11 @@ def value_margins(problem: Problem, outcome: Outcome, tolerance: float) -> np.nd
     It is `tolerance` times the cost of a typical step. A total may be far smaller in some states than
     from the start, and then sets its own scale.
     """
-    speed, leak = max(problem.tables.total[:, problem.start].tolist()), problem.tables.leak
+    speed, discount_rate = max(problem.tables.total[:, problem.start].tolist()), problem.tables.discount_rate
     margin = (tolerance * outcome.spread + ROUNDING / 100 * outcome.gross) / speed
     if not problem.criterion.total:
         return np.full(problem.size, margin)
-    totals = outcome.bias + (outcome.gains / leak if leak else 0.0)
+    totals = outcome.bias + (outcome.gains / discount_rate if discount_rate else 0.0)
     return np.minimum(margin, tolerance * (np.abs(totals) + np.abs(outcome.cost_rates) / speed))
 
 
@@ -69,8 +69,8 @@ def policy_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
     if not optimum.converged:
         # A policy with a nearly closed class has values too large to compare. Discounting keeps them small.
         for discount in (1e-2, 1e-4, 1e-6):
-            leaking = _with_leak(problem, discount * float(problem.tables.total.max()))
-            chosen = _improve_until_stable(leaking, chosen).chosen
+            discounted = _discounted(problem, discount * float(problem.tables.total.max()))
+            chosen = _improve_until_stable(discounted, chosen).chosen
         optimum = _improve_until_stable(problem, chosen)
     return _least_total(problem, optimum)
 
@@ -81,7 +81,7 @@ def _least_total(problem: Problem, optimum: Optimum) -> Optimum:
     The best of the tied options are those with the least average of -bias (Puterman 1994, section 10.3).
     """
     tables, bias = problem.tables, optimum.outcome.bias
-    if not (optimum.converged and problem.criterion.total and not tables.leak and bias.max() > 0):
+    if not (optimum.converged and problem.criterion.total and not tables.discount_rate and bias.max() > 0):
         return optimum
     best = _best_of_each_decision(tables, optimum.values)
     tied = optimum.values <= best + 1e-11 * np.abs(best)
@@ -89,7 +89,7 @@ def _least_total(problem: Problem, optimum: Optimum) -> Optimum:
     if np.count_nonzero(tied) == optimum.chosen.size:
         return optimum
     among_ties = tables._replace(
-        lump=np.where(tied, 0.0, np.inf), running=np.tile(-bias, (tables.first[1], 1))
+        impulse=np.where(tied, 0.0, np.inf), running=np.tile(-bias, (tables.first[1], 1))
     )
     second = _improve_until_stable(
         dataclasses.replace(problem, tables=among_ties, criterion=Criterion()), optimum.chosen
@@ -102,7 +102,7 @@ def _improve_until_stable(problem: Problem, chosen: np.ndarray) -> Optimum:
     likely, tolerance, seen = None, ROUNDING, set()
     for iteration in itertools.count(1):
         outcome = outcome_of(problem, chosen, values=True, likely=likely)
-        beat()
+        heartbeat()
         likely = int(outcome.probability.argmax())
         worthwhile = _gain_optimal(tables, outcome.gains)
         values = bellman.option_values(worthwhile, outcome.gains, outcome.bias)
@@ -127,20 +127,20 @@ def _gain_optimal(tables: Tables, gains: np.ndarray) -> Tables:
     low, high = gains[gains.argmin()], gains[gains.argmax()]
     if not high - low > 1e-11 * max(-low, high):
         return tables
-    free = tables._replace(lump=np.zeros_like(tables.lump), running=np.zeros_like(tables.running))
+    free = tables._replace(impulse=np.zeros_like(tables.impulse), running=np.zeros_like(tables.running))
     reach = bellman.option_values(free, np.zeros_like(gains), gains)
     best = _best_of_each_decision(tables, reach)
-    return tables._replace(lump=np.where(reach > best + 1e-11 * max(-low, high), np.inf, tables.lump))
+    return tables._replace(impulse=np.where(reach > best + 1e-11 * max(-low, high), np.inf, tables.impulse))
 
 
 def _best_of_each_decision(tables: Tables, values: np.ndarray) -> np.ndarray:
     return np.repeat(np.minimum.reduceat(values, tables.first[:-1]), np.diff(tables.first), axis=0)
 
 
-def _with_leak(problem: Problem, rate: float) -> Problem:
+def _discounted(problem: Problem, rate: float) -> Problem:
     old = problem.tables
-    tables = old._replace(total=old.total + rate, leak=old.leak + rate)
-    return dataclasses.replace(problem, tables=tables, criterion=Criterion(True, tables.leak))
+    tables = old._replace(total=old.total + rate, discount_rate=old.discount_rate + rate)
+    return dataclasses.replace(problem, tables=tables, criterion=Criterion(True, tables.discount_rate))
 
 
 def value_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
@@ -152,7 +152,7 @@ def value_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
         low, high = bellman.sweep(tables, bias, _DAMPING / fastest, problem.start, batch)
         noise = 16 * np.finfo(float).eps * fastest * np.abs(bias).max()
         converged, sweeps = high - low <= max(SPAN * abs(high), noise), sweeps + batch
-        beat(f"sweep {sweeps:,}: cost rate between {low:.10g} and {high:.10g}")
+        heartbeat(f"sweep {sweeps:,}: cost rate between {low:.10g} and {high:.10g}")
     return _greedy(problem, chosen, (low + high) / 2, bias, bool(converged), sweeps)
 
 
@@ -167,7 +167,11 @@ def hiive_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
     for policy in policies:
         chain = chain_of(problem.tables, policy)
         jumps = sparse.csr_matrix((chain.rate * step, chain.successor, chain.first), (size, size))
-        restarts = (np.full(size, chain.leak * step), np.full(size, problem.start), np.arange(size + 1))
+        restarts = (
+            np.full(size, chain.discount_rate * step),
+            np.full(size, problem.start),
+            np.arange(size + 1),
+        )
         jumps = jumps + sparse.csr_matrix(restarts, (size, size))
         moves.append(sparse.csr_matrix(jumps + sparse.diags(1 - np.ravel(jumps.sum(axis=1)))))
         rewards.append(-chain.cost * step)

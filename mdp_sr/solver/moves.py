@@ -11,7 +11,7 @@ from mdp_sr.models import Duration
 class Option(NamedTuple):
     name: str
     target: np.ndarray
-    lump: np.ndarray | float = 0.0
+    impulse: np.ndarray | float = 0.0
     argument: int | None = None
 
 

@@ -1,4 +1,4 @@
-"""Exact evaluation of one policy on one box, whatever its closed classes."""
+"""Exact evaluation of one policy on one truncation, whatever its closed classes."""
 
 import math
 from typing import NamedTuple
@@ -43,7 +43,7 @@ class Outcome(NamedTuple):
     """How many the start state can end in, where that bears on the cost."""
     gains: np.ndarray = _NONE
     bias: np.ndarray = _NONE
-    """Empty, like `gains`, unless values were asked for. Under a discount, a value is bias + gains / leak."""
+    """Empty, like `gains`, unless values were asked for. At a discount rate r, a value adds gains / r."""
 
     @property
     def scale(self) -> float:
@@ -58,7 +58,7 @@ def outcome_of(
     start = problem.start
     # Values lose as many digits as their anchor is rare.
     guess, rarest = start if likely is None else likely, 1e-2 if values else 1e-6
-    if problem.size <= _SMALL_SIZE and not (problem.criterion.total or problem.tables.leak):
+    if problem.size <= _SMALL_SIZE and not (problem.criterion.total or problem.tables.discount_rate):
         shares, costs, reached, gains, bias, gain, gross, spread = _of_one_class(
             problem.tables, chosen, start, guess, rarest, values
         )
@@ -67,7 +67,7 @@ def outcome_of(
     chain = chain_of(problem.tables, chosen)
     member, closed = classes(chain.first, chain.successor, start, values)
     reached = member.view(np.uint32) <= member[start]
-    if chain.leak:
+    if chain.discount_rate:
         return _discounted(chain, member, start, reached, values)
     system, anchors, shares = _stationary(chain, member, closed, guess, rarest)
     gains, bias = _values(chain, member, system, anchors, shares) if values else (_NONE, _NONE)
@@ -152,12 +152,12 @@ def _summed(chain: Chain, shares: np.ndarray, duration: float, reached: np.ndarr
 def _discounted(chain: Chain, member: np.ndarray, start: int, reached: np.ndarray, values: bool) -> Outcome:
     system = factorise(chain, member, np.empty(0, np.int64))
     times = system.solve_transposed(_only_at(member.size, start, 1.0))
-    outcome = _summed(chain, times / times.sum(), 1 / chain.leak, reached)
+    outcome = _summed(chain, times / times.sum(), 1 / chain.discount_rate, reached)
     if not values:
         return outcome
     # Without the part that all values share, their differences keep their digits, and no value grows.
     bias = system.solve(chain.cost)
-    gain = chain.leak * min(max(0.0, bias.min()), bias.max())
+    gain = chain.discount_rate * min(max(0.0, bias.min()), bias.max())
     return outcome._replace(
         gains=np.full(member.size, gain), bias=system.solve(chain.cost - gain) if gain else bias
     )
@@ -225,7 +225,7 @@ def _times_of_any_size(chain: Chain, member: np.ndarray, closed: np.ndarray) -> 
 
 def _times_soon_after(chain: Chain, member: np.ndarray, states: np.ndarray) -> np.ndarray:
     """Where the chain goes from states that it hardly ever comes back to."""
-    system = factorise(chain._replace(leak=1e-4 * chain.rate.mean()), member, states[:0])
+    system = factorise(chain._replace(discount_rate=1e-4 * chain.rate.mean()), member, states[:0])
     return system.solve_transposed(_only_at(member.size, states, 1.0))
 
 

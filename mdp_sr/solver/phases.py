@@ -1,7 +1,7 @@
 """The phase-type expansion: each Duration becomes exponential phases, and nothing else changes.
 
 The model is asked about its own states only. Its moves are then repeated for each value of one more
-variable, the last of the box, which holds each clock's phases and the action in force. On a box without
+variable, the last of the truncation, which holds each clock's phases and the action in force. Without
 that variable every Duration is exponential.
 """
 
@@ -20,7 +20,7 @@ from mdp_sr.solver.build import Moves, durations_in, model_errors, moves_of
 from mdp_sr.solver.chain import reachable
 from mdp_sr.solver.moves import Clock, Option
 from mdp_sr.solver.problem import Problem, assemble, check_cells
-from mdp_sr.solver.space import Axis, Box, Space, first_box, space_of
+from mdp_sr.solver.space import Axis, Space, Truncation, first_truncation, space_of
 
 LEAST_SCV = 1 / 32
 """A smaller one is nearly fixed. It is extrapolated from three higher ones, each half as far as the last."""
@@ -61,48 +61,55 @@ def law_of(scv: float) -> Law:
 
 
 def durations_of(instance: Model) -> dict[str, Duration]:
-    """By event, on the first box."""
-    if instance.has_queues:  # The builder refuses their Durations, and their box may be past all limits.
+    """By event, on the first truncation."""
+    if (
+        instance.has_queues
+    ):  # The builder refuses their Durations, and their truncation may be past all limits.
         return {}
-    states = space_of(first_box(instance)).states()
+    states = space_of(first_truncation(instance)).states()
     with model_errors(instance):
         return durations_in(listed(instance.events(states) or ()))
 
 
-def phase_boxes(instance: Model) -> list[Box]:
-    """The first box, with the phases if there are any. A nearly fixed time has three, to extrapolate from."""
-    box, scvs = first_box(instance), {duration.scv for duration in durations_of(instance).values()}
+def phase_truncations(instance: Model) -> list[Truncation]:
+    """The first truncation, with any phases. A nearly fixed time has three, to extrapolate from."""
+    truncation, scvs = (
+        first_truncation(instance),
+        {duration.scv for duration in durations_of(instance).values()},
+    )
     if scvs <= {1}:
-        return [box]
+        return [truncation]
     fewest = max([8, *(math.ceil(2 / scv) for scv in scvs if scv >= LEAST_RIVAL_SCV)])
     added = [1 / fewest, 1 / (2 * fewest), 1 / (4 * fewest)] if min(scvs) < LEAST_SCV else [0.0]
-    return [(*box, Axis("the phases", 0, 0, 0, added_scv=scv)) for scv in added]
+    return [(*truncation, Axis("the phases", 0, 0, 0, added_scv=scv)) for scv in added]
 
 
-def finer(box: Box) -> Box | None:
+def finer(truncation: Truncation) -> Truncation | None:
     """With twice the phases for a nearly fixed time, unless that is too many."""
-    *own, phases = box
+    *own, phases = truncation
     assert phases.added_scv
     if 2 / phases.added_scv > MOST_SPREADS or phases.size > _MOST_TO_DOUBLE:
         return None
     return (*own, phases._replace(added_scv=phases.added_scv / 2))
 
 
-def expanded(instance: Model, box: Box) -> tuple[Space, Problem]:
-    """The problem on a box, and its states. The axis of the phases gets the size that this box needs."""
-    added = box[-1].added_scv
-    space = space_of(box if added is None else box[:-1])
+def expanded(instance: Model, truncation: Truncation) -> tuple[Space, Problem]:
+    """The problem on a truncation, and its states. The axis of the phases gets the size that it needs."""
+    added = truncation[-1].added_scv
+    space = space_of(truncation if added is None else truncation[:-1])
     moves = moves_of(instance, space)
     general = {clock.name for clock in moves.clocks if clock.duration and clock.duration.scv != 1}
     if general and (late := general - durations_of(instance).keys()):
         raise InputError(
-            f"{instance!r}: event {min(late)!r} has a Duration only in some boxes: always yield it"
+            f"{instance!r}: event {min(late)!r} has a Duration only in some truncations: always yield it"
         )
     with model_errors(instance):
         if added is None or not general:
             return space, assemble(*moves)
         expansion = _Expansion(instance, space, moves, added)
-        return space_of((*space.box, box[-1]._replace(high=expansion.size - 1))), expansion.problem()
+        return space_of(
+            (*space.truncation, truncation[-1]._replace(high=expansion.size - 1))
+        ), expansion.problem()
 
 
 @functools.lru_cache(maxsize=32)
@@ -210,8 +217,8 @@ class _Expansion:
     def _option(self, option: Option, phases: np.ndarray, allowed: Any = True) -> Option:
         target = option.target[:, None]
         target = np.where(allowed & (target >= 0), target * self.size + phases, -1).ravel()
-        lump = np.repeat(option.lump, self.size) if np.ndim(option.lump) else option.lump
-        return option._replace(target=target, lump=lump)
+        impulse = np.repeat(option.impulse, self.size) if np.ndim(option.impulse) else option.impulse
+        return option._replace(target=target, impulse=impulse)
 
     def _clock(self, clock: Clock, name: str, rate: np.ndarray, options: list[Option]) -> Clock:
         actions = clock.actions
@@ -299,7 +306,7 @@ def _held_actions(
     keys = [(name, *(number in during for during in special)) for number, name in enumerate(names)]
     kinds = np.array([keys.index(key) for key in keys])
     target = np.array([action.target for action in moves.actions])
-    idle = np.array([(action.target == space.index) & (action.lump == 0) for action in moves.actions])
+    idle = np.array([(action.target == space.index) & (action.impulse == 0) for action in moves.actions])
     again = idle.argmax(axis=0)[target]
     forced = (idle.any(axis=0) & (np.count_nonzero(target >= 0, axis=0) == 1))[target]
     same = forced & (kinds[again] == kinds[:, None]) & (moves.running[again, target] == moves.running)

@@ -1,11 +1,11 @@
 """The one form in which every model is solved: in continuous time.
 
-In state s the controller takes an action a: it pays a lump cost and moves at once to state p. Cost then
+In state s the controller takes an action a: it pays an impulse cost and moves at once to state p. Cost then
 runs at a rate until an event happens, and each event offers one or more moves. Optimal values h satisfy
 
-    h(s) = min_a [ lump + (running - g + sum_e rate_e(p) min_move (lump + h(next))) / sum_e rate_e(p) ]
+    h(s) = min_a [ impulse + (running - g + sum_e rate_e(p) min_move (impulse + h(next))) / sum_e rate_e(p) ]
 
-Discrete time is the case where the rates sum to 1. A discount adds its leak to the divisor. A process that
+Discrete time is the case where the rates sum to 1. A discount adds its rate to the divisor. A process that
 ends has g = 0, and h is then its total cost.
 """
 
@@ -38,7 +38,7 @@ class Tables(NamedTuple):
     """Decision d has the options first[d]:first[d + 1]."""
     target: np.ndarray
     """[option, state]: the state it leads to, or -1 where it is forbidden."""
-    lump: np.ndarray
+    impulse: np.ndarray
     """[option, state]"""
     running: np.ndarray
     """[action, state]: the cost rate that follows the action."""
@@ -49,8 +49,8 @@ class Tables(NamedTuple):
     members: np.ndarray
     """[group, k]: its events, padded with -1."""
     total: np.ndarray
-    """[group, state]: the sum of its rates and the leak."""
-    leak: float
+    """[group, state]: the sum of its rates and the discount rate."""
+    discount_rate: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class Problem:
 
     def with_rates(self, rate: np.ndarray) -> "Problem":
         """They must be positive where its own are."""
-        total = np.full_like(self.tables.total, self.tables.leak)
+        total = np.full_like(self.tables.total, self.tables.discount_rate)
         for row, events in zip(total, self.tables.members.tolist(), strict=True):
             for event in events:
                 if event >= 0:
@@ -153,7 +153,10 @@ def assemble(
     for action in range(len(actions)):
         groups.setdefault(tuple(action in during for during in special), []).append(action)
 
-    group, total = np.empty(len(actions), np.int64), np.full((len(groups), size), float(criterion.leak))
+    group, total = (
+        np.empty(len(actions), np.int64),
+        np.full((len(groups), size), float(criterion.discount_rate)),
+    )
     members: list[list[int]] = []
     for number, sharing in enumerate(groups.values()):
         group[sharing] = number
@@ -177,13 +180,13 @@ def assemble(
     tables = Tables(
         first=np.array([0, *itertools.accumulate(map(len, decisions))]),
         target=_stack([option.target for option in options], size, np.int32),
-        lump=_stack([option.lump for option in options], size, np.float64),
+        impulse=_stack([option.impulse for option in options], size, np.float64),
         running=running,
         rate=_stack([clock.rate for clock in clocks], size, np.float64),
         group=group,
         members=np.array([events + [-1] * (width - len(events)) for events in members], np.int64),
         total=total,
-        leak=float(criterion.leak),
+        discount_rate=float(criterion.discount_rate),
     )
     names, arguments = zip(*((option.name, option.argument) for option in options), strict=True)
     return Problem(tables, start, criterion, names, arguments, tuple(clock.name for clock in clocks), blocked)

@@ -1,4 +1,4 @@
-"""The steps of building one option's row of a table. On a small box, each call to NumPy would cost more."""
+"""The steps of building one option's row of a table. On few states, each call to NumPy would cost more."""
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def move(
 def forbid(
     target: np.ndarray, allowed: np.ndarray, crosses: np.ndarray, stuck: np.ndarray, can_stay: np.ndarray
 ) -> None:
-    """Forbid the option where it is not allowed, and note where it is a way on, and a way within the box."""
+    """Forbid the option where it is not allowed, and note where it is a way on, and one that stays inside."""
     for state in range(target.size):
         target[state] = target[state] if allowed[state] else -1
         stuck[state] &= not allowed[state]

@@ -17,12 +17,12 @@ from mdp_sr.solver.build import model_errors
 from mdp_sr.solver.criterion import criterion_of
 from mdp_sr.solver.phases import expanded
 from mdp_sr.solver.problem import Problem
-from mdp_sr.solver.space import Box, Space
+from mdp_sr.solver.space import Space, Truncation
 
-_MOST_CELLS, _MOST_BOXES = 200_000, 8
+_MOST_CELLS, _MOST_TRUNCATIONS = 200_000, 8
 
-_Shared = tuple[list[str], dict[Box, "_Built"]]
-"""The parameters that bear on more than the rates, and what was last built on each box."""
+_Shared = tuple[list[str], dict[Truncation, "_Built"]]
+"""The parameters that bear on more than the rates, and what was last built on each truncation."""
 _shared: ContextVar[_Shared | None] = ContextVar("shared", default=None)
 
 
@@ -48,17 +48,17 @@ def _of_run(model: type[Model], run: Hashable) -> _Shared | None:
     return [*{name for formula in formulas for name in formula.names} & model.parameters.keys()], {}
 
 
-def problem_on(instance: Model, box: Box) -> tuple[Space, Problem]:
+def problem_on(instance: Model, truncation: Truncation) -> tuple[Space, Problem]:
     if not (shared := _shared.get()):
-        return expanded(instance, box)
+        return expanded(instance, truncation)
     names, built = shared
     with model_errors(instance):
         key = type(instance), criterion_of(instance, False), [instance.values[name] for name in names]
-    if (like := built.get(box)) and like.key == key and (problem := like.at_rates_of(instance)):
+    if (like := built.get(truncation)) and like.key == key and (problem := like.at_rates_of(instance)):
         return like.space, problem
-    space, problem = expanded(instance, box)
-    if problem.tables.target.size <= _MOST_CELLS and (like or len(built) < _MOST_BOXES):
-        built[box] = _Built(key, instance, space, problem)
+    space, problem = expanded(instance, truncation)
+    if problem.tables.target.size <= _MOST_CELLS and (like or len(built) < _MOST_TRUNCATIONS):
+        built[truncation] = _Built(key, instance, space, problem)
     return space, problem
 
 

@@ -1,4 +1,4 @@
-"""The box of states on which an instance is solved. Instances with the same box share one Space."""
+"""A truncation: the range of each variable on which an instance is solved. Equal ones share one Space."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ from mdp_sr.runtime import InputError
 
 MAX_STATES = 4_000_000
 FAR_STATES = 50_000
-"""The tail check reads a model's numbers as far as a box of this many states would go."""
+"""The tail check reads a model's numbers as far as a truncation of this many states would go."""
 
 # The first truncation, by the number of unbounded variables.
 _FIRST_CAP = {1: 64, 2: 32, 3: 10}
@@ -50,12 +50,12 @@ class Axis(NamedTuple):
         return low, high
 
 
-Box = tuple[Axis, ...]
+Truncation = tuple[Axis, ...]
 Side = tuple[str, int]
 """A variable's name, and -1 for its low side or 1 for its high side."""
 
 
-def first_box(instance: Model) -> Box:
+def first_truncation(instance: Model) -> Truncation:
     unbounded = sum(None in (variable.low, variable.high) for variable in instance.variables.values())
     axes = []
     for name, variable in instance.variables.items():
@@ -82,8 +82,8 @@ def _bound(instance: Model, name: str, bound: int | str) -> float:
     return value
 
 
-def widened(box: Box, reaches: Mapping[Side, int]) -> Box:
-    axes = {axis.name: axis for axis in box}
+def widened(truncation: Truncation, reaches: Mapping[Side, int]) -> Truncation:
+    axes = {axis.name: axis for axis in truncation}
     for (name, sign), reach in reaches.items():
         axis = axes[name]
         end = axis.start + sign * max(reach, axis.reach(sign))
@@ -91,19 +91,19 @@ def widened(box: Box, reaches: Mapping[Side, int]) -> Box:
     return tuple(axes.values())
 
 
-def open_sides(box: Box) -> dict[Side, int]:
+def open_sides(truncation: Truncation) -> dict[Side, int]:
     """The truncated sides, and how far each is from the start."""
     return {
         (axis.name, sign): axis.reach(sign)
-        for axis in box
+        for axis in truncation
         for sign, truncated in ((-1, axis.open_low), (1, axis.open_high))
         if truncated
     }
 
 
-def far_reach(box: Box, side: Side) -> int:
-    axis = next(axis for axis in box if axis.name == side[0])
-    return max(FAR_STATES * axis.size // state_count(box), axis.reach(side[1]))
+def far_reach(truncation: Truncation, side: Side) -> int:
+    axis = next(axis for axis in truncation if axis.name == side[0])
+    return max(FAR_STATES * axis.size // state_count(truncation), axis.reach(side[1]))
 
 
 @functools.lru_cache(maxsize=32)
@@ -114,49 +114,52 @@ def spaced_steps(reach: int, dense: int = 0) -> np.ndarray:
     return np.unique(np.concatenate([np.arange(dense + 1), further, [reach]]))
 
 
-def state_count(box: Box) -> int:
-    return math.prod(axis.size for axis in box)
+def state_count(truncation: Truncation) -> int:
+    return math.prod(axis.size for axis in truncation)
 
 
-def box_text(box: Box) -> str:
-    more = f", and {len(box) - 8:,} more" * (len(box) > 8)
-    return ", ".join(f"{axis.name} {axis.low}..{axis.high}" for axis in box[:8]) + more
+def truncation_text(truncation: Truncation) -> str:
+    more = f", and {len(truncation) - 8:,} more" * (len(truncation) > 8)
+    return ", ".join(f"{axis.name} {axis.low}..{axis.high}" for axis in truncation[:8]) + more
 
 
 class Space:
-    """The states of a box. The longest variable changes slowest, which keeps a chain's band narrow.
+    """The states of a truncation. The longest variable changes slowest, which keeps a chain's band narrow.
 
     A horizon changes more slowly still, so that a sweep in order is backward induction, and phases fastest.
     """
 
-    def __init__(self, box: Box) -> None:
-        self.box = box
-        self.axes = {axis.name: axis for axis in box}
-        self.size = state_count(box)
-        self.truncated = open_sides(box)
+    def __init__(self, truncation: Truncation) -> None:
+        self.truncation = truncation
+        self.axes = {axis.name: axis for axis in truncation}
+        self.size = state_count(truncation)
+        self.truncated = open_sides(truncation)
         if self.size > MAX_STATES:
             count = f"{self.size:,}" if self.size < 10**18 else f"about 1e{math.log10(self.size):.0f}"
             fix = (
                 "use fewer queues, or let evaluate simulate a rule"
-                if "[" in box_text(box)
+                if "[" in truncation_text(truncation)
                 else "use smaller capacities"
             )
             raise InputError(
-                f"the state space ({box_text(box)}) has {count} states and the limit is {MAX_STATES:,}: {fix}"
+                f"the state space ({truncation_text(truncation)}) has {count} states "
+                f"and the limit is {MAX_STATES:,}: {fix}"
             )
         self.stride: dict[str, int] = {}
         step = 1
-        for axis in sorted(box, key=lambda a: (a.added_scv is not None, not a.counts_down, -a.size))[::-1]:
+        for axis in sorted(truncation, key=lambda a: (a.added_scv is not None, not a.counts_down, -a.size))[
+            ::-1
+        ]:
             self.stride[axis.name] = step
             step *= axis.size
         self.index = np.arange(self.size, dtype=np.int32)
         self.values = {
             axis.name: self.index.astype(np.int64) // self.stride[axis.name] % axis.size + axis.low
-            for axis in box
+            for axis in truncation
         }
-        self.start = sum((axis.start - axis.low) * self.stride[axis.name] for axis in box)
+        self.start = sum((axis.start - axis.low) * self.stride[axis.name] for axis in truncation)
         self._tables: dict[tuple[str, ...], np.ndarray] = {}
-        self._named = {axis.name: as_named(axis.labels, self.values[axis.name]) for axis in box}
+        self._named = {axis.name: as_named(axis.labels, self.values[axis.name]) for axis in truncation}
         for array in (*self.values.values(), *self._named.values()):
             array.flags.writeable = False
 
@@ -185,7 +188,7 @@ class Space:
         return self._tables[key].reshape(math.prod(self.axes[name].size for name in over), -1).copy()
 
     def nearest_rows(self, grid: Mapping[str, np.ndarray]) -> np.ndarray:
-        """For each row of another box's grid, the nearest row here."""
+        """For each row of another truncation's grid, the nearest row here."""
         rows = np.zeros(1, int)
         for name, values in grid.items():
             axis = self.axes[name]
@@ -202,5 +205,5 @@ class Space:
 _shared_space = functools.lru_cache(maxsize=64)(Space)
 
 
-def space_of(box: Box) -> Space:
-    return _shared_space(box) if state_count(box) <= 50_000 else Space(box)
+def space_of(truncation: Truncation) -> Space:
+    return _shared_space(truncation) if state_count(truncation) <= 50_000 else Space(truncation)

@@ -1,4 +1,4 @@
-"""An instance built on one box: its states, and the options that a table of decisions picks from."""
+"""An instance built on one truncation: its states, and the options that a table of decisions picks from."""
 
 import functools
 import math
@@ -10,21 +10,21 @@ from mdp_sr.models import Model, PerEvent
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.build import model_errors
 from mdp_sr.solver.chain import reachable
-from mdp_sr.solver.fingerprints import note_box, shared_tails
+from mdp_sr.solver.fingerprints import note_truncation, shared_tails
+from mdp_sr.solver.heartbeat import heartbeat
 from mdp_sr.solver.outcome import Outcome, average
 from mdp_sr.solver.problem import REST
-from mdp_sr.solver.pulse import beat
 from mdp_sr.solver.sharing import problem_on
-from mdp_sr.solver.space import Box, Side, box_text
+from mdp_sr.solver.space import Side, Truncation, truncation_text
 from mdp_sr.solver.tails import Tail
 
 
 class System:
-    def __init__(self, instance: Model, box: Box) -> None:
+    def __init__(self, instance: Model, truncation: Truncation) -> None:
         self.instance = instance
-        beat(box_text(box))
-        self.space, self.problem = problem_on(instance, box)
-        note_box(instance, box)
+        heartbeat(truncation_text(truncation))
+        self.space, self.problem = problem_on(instance, truncation)
+        note_truncation(instance, truncation)
         if REST in self.problem.events:
             self._check_dead_ends()
 
@@ -44,7 +44,7 @@ class System:
         stuck = np.array([np.isin(rests, members) for members in tables.members])
         stuck = (stuck @ (tables.rate[rests] > 0))[tables.group]
         target, running = tables.target[actions], tables.running
-        acts = (target >= 0) & ((target != states) | (tables.lump[actions] != 0) | ~stuck)
+        acts = (target >= 0) & ((target != states) | (tables.impulse[actions] != 0) | ~stuck)
         rates = np.where(target >= 0, running, np.nan)
         least, most = np.fmin.reduce(rates), np.fmax.reduce(rates)
         for action, post in zip(actions, target, strict=True):

@@ -19,7 +19,7 @@ from mdp_sr.models.terms import ActionTerms, EventTerms
 from mdp_sr.models.whole import as_named
 from mdp_sr.runtime.kernels import kernel
 from mdp_sr.solver.break_points import Shape, shapes_of
-from mdp_sr.solver.space import Box, Side, far_reach, first_box, open_sides, spaced_steps
+from mdp_sr.solver.space import Side, Truncation, far_reach, first_truncation, open_sides, spaced_steps
 
 _MOST_LEVELS = 2_000
 """How far actions are listed where each level has its own. Solving takes the square of this."""
@@ -58,18 +58,18 @@ class Tail(NamedTuple):
 
 
 def tails_of(instance: Model) -> dict[Side, Tail]:
-    box, values, tails = first_box(instance), instance.values, {}
+    truncation, values, tails = first_truncation(instance), instance.values, {}
     if instance.has_queues:
         lists = {key: value for key, value in values.items() if isinstance(value, tuple)}
         values = values | {f"{key}[{i}]": own for key, each in lists.items() for i, own in enumerate(each)}
-    for side, edge in open_sides(box).items():
+    for side, edge in open_sides(truncation).items():
         tail = Tail()
         for method, shape in shapes_of(instance).items():
-            found = Tail(shape.break_point(values, box, side))
+            found = Tail(shape.break_point(values, truncation, side))
             key = type(instance), method, side
             is_plain = shape.linear and (_agrees.get(key) if shape.grows else found.break_point <= edge)
             if not is_plain and method != "measures":
-                seen = _from_numbers(instance, method, shape, box, side)
+                seen = _from_numbers(instance, method, shape, truncation, side)
                 _agrees[key] = seen.turn <= max(edge, 1.1 * found.break_point)
                 if not (shape.linear and shape.grows and _agrees[key]):
                     found = found.joined(seen)
@@ -78,10 +78,10 @@ def tails_of(instance: Model) -> dict[Side, Tail]:
     return tails
 
 
-def _from_numbers(instance: Model, method: str, shape: Shape, box: Box, side: Side) -> Tail:
+def _from_numbers(instance: Model, method: str, shape: Shape, truncation: Truncation, side: Side) -> Tail:
     try:
         with np.errstate(all="ignore"):
-            return _Run(instance, method, box, side).tail(shape)
+            return _Run(instance, method, truncation, side).tail(shape)
     except Exception:  # A model's mistake, which the builder will name.
         return Tail()
 
@@ -89,12 +89,12 @@ def _from_numbers(instance: Model, method: str, shape: Shape, box: Box, side: Si
 class _Run:
     """One method, on states along one side."""
 
-    def __init__(self, instance: Model, method: str, box: Box, side: Side) -> None:
-        self._instance, self._method, self._box, self._side = instance, method, box, side
-        self._edge = open_sides(box)[side]
+    def __init__(self, instance: Model, method: str, truncation: Truncation, side: Side) -> None:
+        self._instance, self._method, self._truncation, self._side = instance, method, truncation, side
+        self._edge = open_sides(truncation)[side]
 
     def tail(self, shape: Shape) -> Tail:
-        far, known = far_reach(self._box, self._side), None
+        far, known = far_reach(self._truncation, self._side), None
         if shape.grows or not shape.complete:
             key = type(self._instance), self._method, self._side
             if key not in _added:
@@ -123,16 +123,16 @@ class _Run:
 
     def _parts(self, reach: int, dense: int = 0) -> list[Any]:
         """A cost, or the events and actions, with arrays for fields."""
-        states = _rays(self._box, self._side, reach, dense)[0]
+        states = _rays(self._truncation, self._side, reach, dense)[0]
         terms = getattr(Reader(self._instance, states, None, lambda given, words=(): given), self._method)()
         if not isinstance(terms, tuple):
             return [terms]
         return [each for part in terms for each in (part, *getattr(part, "choose", ()))]
 
     def _tail_of(self, parts: list[Any], reach: int, dense: int, known: set[Any] | None) -> Tail:
-        """Actions other than the `known` ones come with a wider box, and are read one after the other."""
+        """Actions other than the `known` ones come with a wider truncation, and are read in turn."""
         name, sign = self._side
-        states, steps = _rays(self._box, self._side, reach, dense)
+        states, steps = _rays(self._truncation, self._side, reach, dense)
         along, tail = np.asarray(getattr(states, name)), Tail()
         if known is not None:
             tail = self._across([part for part in parts if isinstance(part, ActionTerms)], steps, known)
@@ -184,16 +184,16 @@ def _at(values: Any, state: int) -> float:
 
 
 @functools.lru_cache(maxsize=32)
-def _rays(box: Box, side: Side, reach: int, dense: int) -> tuple[States, np.ndarray]:
+def _rays(truncation: Truncation, side: Side, reach: int, dense: int) -> tuple[States, np.ndarray]:
     """The states, and the steps along the side, which are repeated on several rays.
 
     On ray k the other variables are k from their start, so that each mode is seen.
     """
     (name, sign), steps = side, spaced_steps(reach, dense)
-    rays = np.arange(1 if len(box) == 1 else max(2, *(len(other.labels) for other in box)))
-    values = {a.name: np.repeat(a.low + (a.start - a.low + rays) % a.size, steps.size) for a in box}
-    values[name] = np.tile(next(a.start for a in box if a.name == name) + sign * steps, rays.size)
-    named = {a.name: as_named(a.labels, values[a.name]) for a in box}
+    rays = np.arange(1 if len(truncation) == 1 else max(2, *(len(other.labels) for other in truncation)))
+    values = {a.name: np.repeat(a.low + (a.start - a.low + rays) % a.size, steps.size) for a in truncation}
+    values[name] = np.tile(next(a.start for a in truncation if a.name == name) + sign * steps, rays.size)
+    named = {a.name: as_named(a.labels, values[a.name]) for a in truncation}
     for array in named.values():
         array.flags.writeable = False
     return States(**named), steps

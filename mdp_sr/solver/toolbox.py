@@ -11,10 +11,10 @@ from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.arrays import Process, aligned, read_process
 from mdp_sr.solver.chain import chain_of, classes
 from mdp_sr.solver.criterion import Criterion
+from mdp_sr.solver.heartbeat import heartbeat, working
 from mdp_sr.solver.methods import Method, method_named
 from mdp_sr.solver.moves import Clock, Option
 from mdp_sr.solver.problem import Problem, assemble, check_cells
-from mdp_sr.solver.pulse import beat, working
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +86,8 @@ def _stationary(process: Process, criterion: Criterion, method: Method) -> Array
             3,
         )
     policy = chosen[0].astype(int)
-    if criterion.leak:
-        values = 0.0 - outcome.bias - outcome.gains / criterion.leak
+    if criterion.discount_rate:
+        values = 0.0 - outcome.bias - outcome.gains / criterion.discount_rate
         return ArraySolution(policy, values, None, converged, iterations, "discounted")
     if criterion.total and _always_ends(problem, chosen):
         return ArraySolution(policy, 0.0 - outcome.bias, 0.0, converged, iterations, "total")
@@ -138,5 +138,5 @@ def _backward_induction(process: Process, discount: float, horizon: int, termina
             [moves @ values[period + 1] for moves in process.matrices]
         )
         policy[period], values[period] = options.argmax(axis=0), options.max(axis=0)
-        beat()
+        heartbeat()
     return ArraySolution(policy, values, None, True, horizon, "horizon")

@@ -10,7 +10,7 @@ from mdp_sr.models import Model, units_of
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.build import build
 from mdp_sr.solver.problem import REST, Problem
-from mdp_sr.solver.space import Space, first_box, space_of
+from mdp_sr.solver.space import Space, first_truncation, space_of
 
 _FACTOR = 4.0
 _passed: set[type[Model]] = set()
@@ -28,8 +28,8 @@ def check_units(instance: Model) -> None:
     if model in _passed:
         return
     units = units_of(model)
-    box = first_box(instance)
-    space = space_of(box)
+    truncation = first_truncation(instance)
+    space = space_of(truncation)
     original = build(instance, space)
     for base in sorted({base for key in model.parameters for base in units[key]}):
         scaled = copy.copy(instance)
@@ -73,7 +73,7 @@ def _compare(before: Problem, after: Problem, space: Space) -> None:
     for action in before.options_of(0):
         what = "the cost rate" + (f" under {before.names[action]!r}" if before.names[action] else "")
         costs.append(_Term(what, used[action] * old.running[action], used[action] * new.running[action]))
-    for option, pair in enumerate(zip(used * old.lump, used * new.lump * per_time, strict=True)):
+    for option, pair in enumerate(zip(used * old.impulse, used * new.impulse * per_time, strict=True)):
         costs.append(_Term(f"the cost of {before.option_text(option)}, times a rate,", *pair))
     _common_ratio(costs, space)
 

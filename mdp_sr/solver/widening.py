@@ -9,11 +9,19 @@ import numpy as np
 
 from mdp_sr.models import Model
 from mdp_sr.runtime import InputError
+from mdp_sr.solver.heartbeat import working
 from mdp_sr.solver.methods import Optimum
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import MAX_CELLS
-from mdp_sr.solver.pulse import working
-from mdp_sr.solver.space import FAR_STATES, MAX_STATES, Box, Side, first_box, state_count, widened
+from mdp_sr.solver.space import (
+    FAR_STATES,
+    MAX_STATES,
+    Side,
+    Truncation,
+    first_truncation,
+    state_count,
+    widened,
+)
 from mdp_sr.solver.system import System
 from mdp_sr.solver.unit_check import check_units
 
@@ -23,9 +31,9 @@ _COST_ALLOWANCE = 30
 _PATIENT_STATES, _PATIENT_CELLS = 40_000, 10_000_000
 # The states, and states times options, that are spent on holding a break point, and on going well past it.
 _SPARE, _CHEAP = (400_000, 25_000_000), (4_000, 250_000)
-# How much wider a box is than the one that it confirms, by the number of unbounded variables.
+# How much wider a truncation is than the one that it confirms, by the number of unbounded variables.
 _CONFIRMING = {1: 1.5, 2: 1.25, 3: 1.25}
-# A box this long may confirm itself. A shorter one is cheap to widen, and may be in the way of more.
+# A truncation this long may confirm itself. A shorter one is cheap to widen, and may be in the way of more.
 _LONG = 256
 
 Reaches = dict[Side, int]
@@ -37,7 +45,7 @@ class Accuracy(NamedTuple):
     edge_mass: float
     """A side is wide enough when the system spends less than this share of its time near it."""
     settled: float
-    """The cost has settled when a wider box changes it by less than this, relatively."""
+    """The cost has settled when a wider truncation changes it by less than this, relatively."""
 
 
 def accuracy_of(instance: Model) -> Accuracy:
@@ -55,7 +63,7 @@ class Costing(NamedTuple, Generic[AnySystem]):
 
 
 class Stage(Protocol):
-    """The optimum on one box, with an answer read from it that must settle as well as the cost."""
+    """The optimum on one truncation, with an answer read from it that must settle as well as the cost."""
 
     optimum: Optimum
 
@@ -66,7 +74,7 @@ class Stage(Protocol):
         """The sides behind which a part of the answer may lie."""
 
     def confirmed_by(self, wide: Self) -> bool:
-        """Whether a wider box gives the same answer; or, given itself, that the edge has no part in it."""
+        """Whether a wider truncation gives the same answer; or, given itself, that none is needed."""
 
 
 def settled_cost(
@@ -77,9 +85,9 @@ def settled_cost(
     confirm: bool = True,
     most_states: float = MAX_STATES,
 ) -> Costing[AnySystem]:
-    """The exact cost of the decisions that `decide` gives for any box.
+    """The exact cost of the decisions that `decide` gives for any truncation.
 
-    `switches` says how far out the decisions change, where that is past a box. Without `confirm`, a box
+    `switches` says how far out the decisions change, where that is past a truncation. Without `confirm`, one
     is trusted once its edges hold next to none of the time and the cost, which is quicker for a search.
     """
     widener, before = _Widener(system), None
@@ -101,32 +109,32 @@ def settled_cost(
                 reaches = widener.within_model(system, outcome, _confirming(system, touched))
             if not reaches:
                 return Costing(outcome.cost, True, system, chosen, outcome)
-            box = widener.next_box(system, reaches)
-            if box is None or state_count(box) > most_states:
+            truncation = widener.next_truncation(system, reaches)
+            if truncation is None or state_count(truncation) > most_states:
                 cost = outcome.cost if widener.mass < 1e-4 else math.inf
                 return Costing(cost, False, system, chosen, outcome)
-            system, before = type(system)(system.instance, box), outcome
+            system, before = type(system)(system.instance, truncation), outcome
 
 
 def settled_optimum(
     instance: Model,
-    solve_on: Callable[[Box, AnyStage | None], AnyStage],
+    solve_on: Callable[[Truncation, AnyStage | None], AnyStage],
     most_states: float = math.inf,
     known_cost: float = math.inf,
-    first: Box | None = None,
+    first: Truncation | None = None,
 ) -> tuple[AnyStage | None, AnyStage]:
     """A stage and the wider one that confirms it, or else None and the last one tried.
 
-    `solve_on` gets a box and the stage before. A box of more than `most_states` is an InputError.
+    `solve_on` gets a truncation and the stage before. One of more than `most_states` is an InputError.
     No optimum is believed that costs more than `known_cost`, which some policy is known to reach.
     """
 
-    def affordable(box: Box) -> Box:
-        if state_count(box) > most_states:
+    def affordable(truncation: Truncation) -> Truncation:
+        if state_count(truncation) > most_states:
             raise InputError(f"{instance!r} needs more than {most_states:,} states")
-        return box
+        return truncation
 
-    first = affordable(first or first_box(instance))
+    first = affordable(first or first_truncation(instance))
     with working("Solving"):
         check_units(instance)
         stage = solve_on(first, None)
@@ -144,10 +152,10 @@ def settled_optimum(
             is_ample = reaches and not needed and widener.is_ample(system, outcome)
             if not reaches or (is_ample and stage.confirmed_by(stage)):
                 return stage if math.isfinite(outcome.cost) else None, stage
-            if (box := widener.next_box(system, reaches)) is None:
+            if (truncation := widener.next_truncation(system, reaches)) is None:
                 break
-            bold = affordable(box if needed else widener.bold_box(system, outcome, box))
-            narrow, stage = stage, _solved_far(solve_on, bold, box, stage)
+            bold = affordable(truncation if needed else widener.bold_truncation(system, outcome, truncation))
+            narrow, stage = stage, _solved_far(solve_on, bold, truncation, stage)
             same_cost = stage.optimum.converged and widener.same_cost(outcome, stage.optimum.outcome)
             if not needed and same_cost and math.isinf(outcome.cost):
                 break
@@ -156,8 +164,8 @@ def settled_optimum(
     return None, stage
 
 
-def box_with_break_points(system: System) -> Box:
-    return widened(system.space.box, _Widener(system).far_sides(system, system.space.truncated, ()))
+def truncation_with_break_points(system: System) -> Truncation:
+    return widened(system.space.truncation, _Widener(system).far_sides(system, system.space.truncated, ()))
 
 
 def break_points_past(system: System) -> list[str]:
@@ -170,7 +178,10 @@ def break_points_past(system: System) -> list[str]:
 
 
 def _solved_far(
-    solve_on: Callable[[Box, AnyStage | None], AnyStage], bold: Box, modest: Box, stage: AnyStage
+    solve_on: Callable[[Truncation, AnyStage | None], AnyStage],
+    bold: Truncation,
+    modest: Truncation,
+    stage: AnyStage,
 ) -> AnyStage:
     """A model need not be defined far from where it is ever used."""
     if bold != modest:
@@ -198,7 +209,7 @@ def _variables(sides: Iterable[Side]) -> int:
 def _doubled(system: System, side: Side) -> int:
     """Twice as far, or four times along a short line."""
     cells, space = system.problem.tables.target.size, system.space
-    short_line = cells < min(20_000, 8 * space.size) and sum(axis.size > 8 for axis in space.box) == 1
+    short_line = cells < min(20_000, 8 * space.size) and sum(axis.size > 8 for axis in space.truncation) == 1
     return space.truncated[side] * (4 if short_line and _variables(space.truncated) == 1 else 2)
 
 
@@ -211,14 +222,14 @@ def _confirming(system: System, sides: Iterable[Side]) -> Reaches:
 def _has_room(
     system: System, reaches: Mapping[Side, int], most_states: int, most_cells: int = MAX_CELLS
 ) -> bool:
-    states, options = state_count(widened(system.space.box, reaches)), len(system.problem.names)
+    states, options = state_count(widened(system.space.truncation, reaches)), len(system.problem.names)
     if options > 30:  # So many are likely to be one for each level.
         options = options * states // system.space.size
     return states <= most_states and states * options <= most_cells
 
 
 class _Widener:
-    """Follows one policy, or one search for the optimum, through ever wider boxes."""
+    """Follows one policy, or one search for the optimum, through ever wider truncations."""
 
     def __init__(self, first: System) -> None:
         self.first, self.accuracy = first, accuracy_of(first.instance)
@@ -249,7 +260,7 @@ class _Widener:
         return reaches
 
     def is_ample(self, system: System, outcome: Outcome) -> bool:
-        """Whether a long box is already as wide as one that would confirm all that the policy can reach."""
+        """Whether a long truncation is already wide enough to confirm all that the policy can reach."""
         space = system.space
         for (name, sign), reach in space.truncated.items():
             if reach < _LONG:
@@ -290,24 +301,24 @@ class _Widener:
                     break
         return reaches
 
-    def bold_box(self, system: System, outcome: Outcome, modest: Box) -> Box:
+    def bold_truncation(self, system: System, outcome: Outcome, modest: Truncation) -> Truncation:
         """`modest`, taken as far as the model gives cause to."""
         truncated = system.space.truncated
         thickens = any(tail.thickens for tail in self.first.tails.values())
         touched = _touched_sides(system, outcome) if thickens else []
         return widened(modest, self.far_sides(system, truncated, touched))
 
-    def next_box(self, system: System, reaches: Reaches) -> Box | None:
-        """A wider box, or None if there is no hope or no room."""
+    def next_truncation(self, system: System, reaches: Reaches) -> Truncation | None:
+        """A wider truncation, or None if there is no hope or no room."""
         cells, space, reaches = system.problem.tables.target.size, system.space, self._below_ceiling(reaches)
         no_hope = self.stalled and (space.size > _PATIENT_STATES or cells > _PATIENT_CELLS)
         if (
             no_hope
-            or (box := widened(space.box, reaches)) == space.box
+            or (truncation := widened(space.truncation, reaches)) == space.truncation
             or not _has_room(system, reaches, MAX_STATES)
         ):
             return None
-        return box
+        return truncation
 
     def _below_ceiling(self, reaches: Reaches) -> Reaches:
         return {side: int(min(reach, self.first.tails[side].finite)) for side, reach in reaches.items()}

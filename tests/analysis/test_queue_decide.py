@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from mdp_sr import InputError, MdpSrWarning, ThresholdPolicy, export, load_policy
 from mdp_sr.forms.controls import Controls
 from mdp_sr.formula.names import one_line
-from mdp_sr.solver.space import first_box
+from mdp_sr.solver.space import first_truncation
 from tests.analysis import test_export_sheet
 from tests.analysis.queue_models import ODD, Farm, farm
 
@@ -37,7 +37,7 @@ def stored(policy, folder):
 def costed(policy, parameters):
     """Some states as [state, queue], and the solver's choice in each, away from the truncation."""
     instance = policy.load_model()(**parameters)
-    controls = Controls(instance, first_box(instance))
+    controls = Controls(instance, first_truncation(instance))
     table = controls.decisions(controls.levels_of(policy.expanded, policy.rounding))
     problem, values, (form,) = controls.problem, controls.space.values, controls.forms.values()
     inside = np.flatnonzero(~problem.blocked)

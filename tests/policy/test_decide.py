@@ -37,7 +37,7 @@ from mdp_sr import (
 from mdp_sr.cli.app import main
 from mdp_sr.forms.controls import Controls
 from mdp_sr.models import BUILT_IN
-from mdp_sr.solver.space import first_box
+from mdp_sr.solver.space import first_truncation
 
 RELEASED = Path(__file__).parents[1] / "released" / "samples"
 CACHE = {"lam": 1, "beta1": 0.25, "a": 1, "b": 0.125}
@@ -185,7 +185,7 @@ def library_of(policy, folder):
 def costed(policy, values):
     """For each decision, its states and the solver's (action, argument) there, away from the truncation."""
     instance = policy.load_model()(**values)
-    controls = Controls(instance, first_box(instance))
+    controls = Controls(instance, first_truncation(instance))
     table = controls.decisions(controls.levels_of(policy.expanded, policy.rounding))
     problem, space = controls.problem, controls.space
     inside = ~problem.blocked & (space.values.get(instance.horizon_variable(), 1) > 0)

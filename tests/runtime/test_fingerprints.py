@@ -64,7 +64,7 @@ def solution(model):
         lambda price: lambda n, wait=timedelta(seconds=price): wait.total_seconds() * n,
         lambda price: lambda n: np.where(n > 100, price * n, n),
     ],
-    ids=["spline", "opaque object", "far beyond the first box"],
+    ids=["spline", "opaque object", "far beyond the first truncation"],
 )
 def test_an_edit_is_seen(priced):
     for price in (1.0, 4.0):

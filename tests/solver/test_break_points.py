@@ -81,7 +81,7 @@ def test_a_break_point_further_than_any_numbers_are_read():
     )
 
 
-def test_a_break_point_that_no_box_can_hold_is_named():
+def test_a_break_point_that_no_truncation_can_hold_is_named():
     with pytest.warns(MdpSrWarning, match=r"changes near n = 2(\.\d)?e\+06"):
         solve(truck(WINDOWS["equal"])(q=2_000_000))
 
@@ -132,7 +132,7 @@ DISCOUNTS = {
 
 @pytest.mark.parametrize("by", ["level", "pallet"])
 @pytest.mark.parametrize("spelling", DISCOUNTS)
-def test_a_discount_among_actions_that_grow_with_the_box(spelling, by):
+def test_a_discount_among_actions_that_grow_with_the_truncation(spelling, by):
     step, q = {"level": 1, "pallet": 10}[by], 200
 
     class Shop(Model):
@@ -194,7 +194,7 @@ def test_the_best_rule_of_a_form_lies_behind_a_break_point(declared):
 
 
 @pytest.mark.parametrize("marked", [False, True])
-def test_a_large_truck_that_pays_only_well_past_the_first_box(marked):
+def test_a_large_truck_that_pays_only_well_past_the_first_truncation(marked):
     class Fleet(truck(None)):
         def cost_rate(self, s):
             return 0.01 * s.n

@@ -226,13 +226,13 @@ def test_a_bad_duration_is_named(duration, message):
         mdp_sr.solve(Bad(scv=1))
 
 
-def test_a_duration_that_the_first_box_lacks_is_refused():
+def test_a_duration_that_the_first_truncation_lacks_is_refused():
     class Late(Queue):
         def events(self, s):
             yield Event("arrival", 1, choose=[Action("admit", to={"n": s.n + 1}), Action("reject", cost=50)])
             yield Event("service", Duration(1, 3) if s.n.max() > 64 else 1, when=s.n > 0, to={"n": s.n - 1})
 
-    with pytest.raises(InputError, match="only in some boxes"):
+    with pytest.raises(InputError, match="only in some truncations"):
         mdp_sr.solve(Late(lam=1))
 
 

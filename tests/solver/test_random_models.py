@@ -1,4 +1,4 @@
-"""Small random models against a plain dense solve on a far larger box. Each result is right, or loud."""
+"""Small random models against a dense solve on a far wider truncation. Each result is right, or loud."""
 
 import warnings
 

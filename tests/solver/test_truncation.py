@@ -1,4 +1,4 @@
-"""What a box that looks wide enough can hide, and numbers that a double can lose."""
+"""What a truncation that looks wide enough can hide, and numbers that a double can lose."""
 
 import math
 import signal
@@ -25,10 +25,10 @@ from mdp_sr import (
 from mdp_sr.evaluation import GapEvaluator
 from mdp_sr.forms.costing import PolicyEvaluator
 from mdp_sr.runtime import reporting
-from mdp_sr.solver import methods, pulse, widening
+from mdp_sr.solver import heartbeat, methods, widening
+from mdp_sr.solver.heartbeat import kept_for
 from mdp_sr.solver.linear import factors
-from mdp_sr.solver.pulse import kept_for
-from mdp_sr.solver.space import first_box
+from mdp_sr.solver.space import first_truncation
 
 ONE = pd.DataFrame({"lam": [0.5], "mu": 1, "r": 10})
 OTHER_FORM = pytest.mark.filterwarnings("ignore:.*not of the declared")
@@ -114,7 +114,7 @@ class Truck(Model):
 
 
 @OTHER_FORM
-def test_an_optimum_far_past_the_first_box():
+def test_an_optimum_far_past_the_first_truncation():
     solution = solve(Truck(K=4000, F=3000))
     assert solution.converged and solution.cost == pytest.approx((2999 - 4000) / 3000)
 
@@ -244,9 +244,9 @@ class Series(Model):
 
 def test_three_unbounded_queues_are_each_widened_as_far_as_they_need():
     instance = Series(lam=0.5)
-    costing = PolicyEvaluator(instance, solve(instance).box).of({"T": mdp_sr.parse("1e9")}, "nearest")
+    costing = PolicyEvaluator(instance, solve(instance).truncation).of({"T": mdp_sr.parse("1e9")}, "nearest")
     assert costing.converged and costing.cost == pytest.approx(1 + 1 / 3 + 3, rel=1e-8)
-    a, b, _ = costing.finest.system.space.box
+    a, b, _ = costing.finest.system.space.truncation
     assert b.high < 0.7 * a.high
 
 
@@ -268,7 +268,7 @@ def test_iteration_does_not_stall_on_a_long_line():
             yield Event("fourth", 1, when=s.d > 0, to={"d": s.d - 1})
 
     instance = Four(lam=0.7)
-    costing = PolicyEvaluator(instance, first_box(instance)).of({"T": mdp_sr.parse("3")}, "nearest")
+    costing = PolicyEvaluator(instance, first_truncation(instance)).of({"T": mdp_sr.parse("3")}, "nearest")
     assert costing.cost == pytest.approx(0.7 * (1 - 0.7**3) / (1 - 0.7**4), rel=1e-8)
 
 
@@ -283,7 +283,7 @@ def test_iteration_agrees_with_elimination(discount, monkeypatch):
     assert (iterated.cost, iterated.thresholds) == (pytest.approx(direct.cost, rel=1e-10), direct.thresholds)
 
 
-def test_a_long_solve_shows_its_box(monkeypatch, capsys):
+def test_a_long_solve_shows_its_truncation(monkeypatch, capsys):
     monkeypatch.setattr(reporting, "QUIET_SECONDS", 0)
     solve(Series(lam=0.5))
     assert "a 0..10, b 0..10, c 0..10" in capsys.readouterr().err
@@ -299,7 +299,7 @@ def test_an_interrupt_does_not_wait_for_compiled_code():
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
-        pulse.interruptibly(work)
+        heartbeat.interruptibly(work)
     signal.signal(signal.SIGINT, before)
     assert not finished.is_set()
     released.set()

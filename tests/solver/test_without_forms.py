@@ -5,7 +5,7 @@ import pytest
 
 from mdp_sr import Action, Event, Model, Parameter, State
 from mdp_sr.solver.methods import policy_iteration
-from mdp_sr.solver.space import first_box
+from mdp_sr.solver.space import first_truncation
 from mdp_sr.solver.system import System
 from mdp_sr.solver.widening import settled_cost, settled_optimum
 
@@ -34,8 +34,8 @@ QUEUE = TwoSpeeds(lam=0.9, slow=1, fast=1.2)
 
 def test_the_optimum_settles_with_no_form():
     class Actions:
-        def __init__(self, box, previous):
-            self.system = System(QUEUE, box)
+        def __init__(self, truncation, previous):
+            self.system = System(QUEUE, truncation)
             self.optimum = policy_iteration(self.system.problem, self.system.problem.plain_policy())
 
         def hidden_sides(self):
@@ -50,7 +50,7 @@ def test_the_optimum_settles_with_no_form():
     assert {wide.system.problem.names[option] for option in wide.optimum.chosen[0, 1:]} == {"fast"}
 
 
-def test_any_table_of_decisions_is_costed_on_a_box_that_is_wide_enough():
+def test_any_table_of_decisions_is_costed_on_a_truncation_that_is_wide_enough():
     def fast_when_odd(system):
         chosen = system.problem.plain_policy()
         chosen[0] = system.space.values["n"] % 2
@@ -58,5 +58,5 @@ def test_any_table_of_decisions_is_costed_on_a_box_that_is_wide_enough():
 
     n = np.arange(1, 1000)
     shares = np.cumprod(0.9 / np.where(n % 2, 1.2, 1))
-    cost = settled_cost(System(QUEUE, first_box(QUEUE)), fast_when_odd).cost
+    cost = settled_cost(System(QUEUE, first_truncation(QUEUE)), fast_when_odd).cost
     assert cost == pytest.approx(shares @ n / (1 + shares.sum()), rel=1e-8)

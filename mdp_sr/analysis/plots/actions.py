@@ -46,7 +46,7 @@ def action_map(
     kept = (others == likeliest).all(axis=1).to_numpy()
     table, states, ax = table[kept], states[kept], style.axes(ax)
 
-    labels = {axis.name: axis.labels for axis in solution.box}
+    labels = {axis.name: axis.labels for axis in solution.truncation}
     places = [
         np.array([*map(labels[n].index, states[n])]) if labels[n] else states[n].to_numpy() for n in names
     ]

@@ -196,7 +196,7 @@ def _optimal_actions(
     instance: Model, solution: Solution, key: str
 ) -> tuple[np.ndarray, Callable[[Point], np.ndarray]]:
     """The values of a threshold's variable and, for a point of its curve, where its action is optimal."""
-    system = Controls(instance, solution.box)
+    system = Controls(instance, solution.truncation)
     form = system.forms[key]
     assert isinstance(form, ThresholdForm)
     chosen = policy_iteration(system.problem, system.decisions(solution.levels)).chosen

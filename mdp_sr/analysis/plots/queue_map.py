@@ -17,7 +17,7 @@ from mdp_sr.models import Model, model_of
 from mdp_sr.policy.inputs import match_input
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 from mdp_sr.solver.methods import policy_iteration
-from mdp_sr.solver.space import first_box, open_sides, space_of, widened
+from mdp_sr.solver.space import first_truncation, open_sides, space_of, widened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,18 +92,18 @@ def _label(action: str, argument: int | None) -> str:
 
 def _better(instance: Model, states: dict[str, np.ndarray], taken: np.ndarray) -> np.ndarray:
     """In each state, the optimal choice if it is better than the one `taken`, and otherwise nothing."""
-    if len(open_sides(first_box(instance))) > _MOST_OPEN_SIDES:
+    if len(open_sides(first_truncation(instance))) > _MOST_OPEN_SIDES:
         raise InputError(f"{len(instance.queues)} queues are too many to solve")
     (solution,) = solve_many(model_of(instance), pd.DataFrame([instance.values]), jobs=1)
     if isinstance(solution, Failure):
         raise InputError(solution.cause)
-    # The edge of the box distorts the choices near it, so keep it well away from the view.
-    source = space_of(solution.box)
+    # The edge of the truncation distorts the choices near it, so keep it well away from the view.
+    source = space_of(solution.truncation)
     reach = {
         (name, sign): int(np.abs(states[name] - source.axes[name].start).max()) + _SPAN
         for name, sign in source.truncated
     }
-    system = Controls(instance, widened(solution.box, reach))
+    system = Controls(instance, widened(solution.truncation, reach))
     problem, space, (form,) = system.problem, system.space, system.forms.values()
     optimum = policy_iteration(problem, system.carried(solution.levels, source))
     rows = sum(

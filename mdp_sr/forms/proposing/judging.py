@@ -86,7 +86,7 @@ def _solved(instance: Model) -> Solved | Failure:
 
 
 def _probes(found: Sequence[Solved]) -> list[Probe]:
-    sizes = np.cumsum([state_count(each.box) for each in found])
+    sizes = np.cumsum([state_count(each.truncation) for each in found])
     return [*map(Probe.of, found[: max(int((sizes <= _SCREENED_STATES).sum()), _FEWEST_SCREENED)])]
 
 
@@ -112,7 +112,7 @@ def _best_table(instance: Model, rule: Solution) -> float:
     It is policy iteration at the limits' best prices, in which states that look alike must agree. It starts
     from the rule and from the all-seeing optimum, so with nothing hidden and no limit it is the optimum.
     """
-    costed = PolicyEvaluator(instance, rule.box).of_levels(rule.levels, space_of(rule.box))
+    costed = PolicyEvaluator(instance, rule.truncation).of_levels(rule.levels, space_of(rule.truncation))
     system, chosen, outcome = costed.finest[2:]
     relaxed, space = Relaxed(system, chosen, costed.finest_bounds), system.space
     programme, seen = relaxed.programme, [name for name, v in instance.variables.items() if not v.hidden]
@@ -170,7 +170,7 @@ def _best_rules(
         solutions.append(solution if solution.converged else None)
         if not solution.converged:
             causes.append(f"{instance!r}: {solution.notes[0]}")
-        # A poor form's rules can need ever larger boxes, to no purpose.
+        # A poor form's rules can need ever larger truncations, to no purpose.
         most_states = (
             min(most_states, max(8 * solution.states, 20_000)) if solution.converged else most_states
         )
@@ -190,7 +190,9 @@ def _actions(instance: Model, solution: Solution) -> ActionTable:
     import pandas as pd
 
     _, _, system, chosen, outcome = (
-        PolicyEvaluator(instance, solution.box).of_levels(solution.levels, space_of(solution.box)).finest
+        PolicyEvaluator(instance, solution.truncation)
+        .of_levels(solution.levels, space_of(solution.truncation))
+        .finest
     )
     table = action_table(system, (chosen, outcome), system, chosen)
     seen = [name for name, variable in instance.variables.items() if not variable.hidden]

@@ -22,7 +22,7 @@ from mdp_sr.solver import bellman
 from mdp_sr.solver.bound import Relaxed
 from mdp_sr.solver.methods import Optimum, regret_rates
 from mdp_sr.solver.outcome import outcome_of
-from mdp_sr.solver.space import Box, box_text
+from mdp_sr.solver.space import Truncation, truncation_text
 from mdp_sr.solver.system import System
 from mdp_sr.solver.widening import settled_optimum
 
@@ -35,25 +35,25 @@ class Solved(NamedTuple):
     """All that a probe needs, and little to keep or send."""
 
     instance: Model
-    box: Box
+    truncation: Truncation
     chosen: np.ndarray
 
 
 def solved(instance: Model, most_states: float) -> Solved:
     """With exponential times, nothing hidden, and the best price on each limit."""
 
-    def solve_on(box: Box, before: Probe | None) -> Probe:
-        system = System(instance, box)
+    def solve_on(truncation: Truncation, before: Probe | None) -> Probe:
+        system = System(instance, truncation)
         guess = carried_table(before.system, before.optimum.chosen, system) if before else None
         return Probe(system, system.problem.plain_policy() if guess is None else guess)
 
     confirmed, wide = settled_optimum(instance, solve_on, most_states)
     if confirmed is None:
         raise InputError(
-            f"{instance!r}: the cost had not settled at {box_text(wide.system.space.box)}; "
+            f"{instance!r}: the cost had not settled at {truncation_text(wide.system.space.truncation)}; "
             "the system may be unstable, or need more states than fit: check its load"
         )
-    return Solved(instance, confirmed.system.space.box, confirmed.optimum.chosen)
+    return Solved(instance, confirmed.system.space.truncation, confirmed.optimum.chosen)
 
 
 class Probe(Relaxed):
@@ -68,7 +68,7 @@ class Probe(Relaxed):
 
     @classmethod
     def of(cls, found: Solved) -> "Probe":
-        return cls(System(found.instance, found.box), found.chosen)
+        return cls(System(found.instance, found.truncation), found.chosen)
 
     def screened(self, form: Mapping[str, Piece], actions: Collection[str]) -> tuple[float, float]:
         """The E_r of the levels read from the optimum, for one decision, which is among `actions`.
@@ -95,7 +95,7 @@ class Probe(Relaxed):
         return self.er(controls.decisions(levels, first)), later
 
     def er(self, chosen: np.ndarray) -> float:
-        """Of a table of decisions, on this box."""
+        """Of a table of decisions, on this truncation."""
         problem = self.system.problem
         if (key := hash(chosen[problem.choices].tobytes())) not in self._known:
             outcome = outcome_of(problem, chosen, likely=self._likely)
@@ -107,7 +107,7 @@ class Probe(Relaxed):
         return self._known[key]
 
     def least(self, form: Mapping[str, Piece]) -> tuple[float, bool]:
-        """The E_r of the best rule of a form that is found, and whether its box holds that rule."""
+        """The E_r of the best rule of a form that is found, and whether its truncation holds that rule."""
         controls = Controls.on(self.system, in_form(self.system.instance, form))
         if isinstance(index := next(iter(controls.forms.values())), IndexForm):
             levels = self._reread(controls, lambda optimum: {index.key: best_index(index, optimum)}, 2)
@@ -116,7 +116,7 @@ class Probe(Relaxed):
         space, er = self.system.space, self.er(controls.decisions(levels))
         if er <= _OPTIMAL:
             return er, True
-        evaluator = PolicyEvaluator(controls.instance, space.box, max(4 * space.size, 20_000))
+        evaluator = PolicyEvaluator(controls.instance, space.truncation, max(4 * space.size, 20_000))
         if isinstance(index, IndexForm):
             wide = evaluator.of_levels(levels, space, confirm=False)
         else:

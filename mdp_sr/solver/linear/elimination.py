@@ -108,7 +108,7 @@ def eliminate(chain: Chain, layout: Layout, band: np.ndarray) -> np.ndarray:
     """The factors of (I - L)(D - U). It writes L and U into the band, and returns the inverse of D."""
     first, successor, rate, _, cut_off = chain
     order, row_of, block, left, offset, _, _ = layout
-    inverse, leak, work = np.zeros(order.size), np.zeros(order.size), np.zeros(order.size)
+    inverse, lost, work = np.zeros(order.size), np.zeros(order.size), np.zeros(order.size)
     for row in range(order.size):
         if block[row] < 0:
             inverse[row] = 1.0
@@ -124,11 +124,11 @@ def eliminate(chain: Chain, layout: Layout, band: np.ndarray) -> np.ndarray:
             weight = work[pivot] * inverse[pivot]
             work[pivot] = weight
             if weight > _TINY:
-                outflow += weight * leak[pivot]
+                outflow += weight * lost[pivot]
                 _add_multiple(
                     work, pivot + 1, weight, band, offset[pivot] + pivot + 1 - left[pivot], offset[pivot + 1]
                 )
-        leak[row] = outflow if outflow > _TINY else 0.0
+        lost[row] = outflow if outflow > _TINY else 0.0
         work[row] = 0.0
         for step in range(offset[row + 1] - offset[row]):
             band[np.uint64(offset[row] + step)] = work[np.uint64(left[row] + step)]

@@ -1,6 +1,7 @@
 """Linear systems of a chain in which one state of each closed class, its anchor, is made absorbing.
 
-`solve(b)` returns x with x = b at the anchors and, elsewhere, leak x_i + sum_j rate(i, j) (x_i - x_j) = b_i.
+`solve(b)` returns x with x = b at the anchors and, elsewhere, r x_i + sum_j rate(i, j) (x_i - x_j) = b_i,
+for the discount rate r.
 `solve_transposed(b)` returns the expected time in each state when b is fed in, and at an anchor the inflow.
 
 The method follows the shape: elimination in a narrow band, SuperLU for a wide sheet of two long variables,
@@ -13,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from mdp_sr.solver.chain import Chain
+from mdp_sr.solver.heartbeat import interruptibly, kept_for
 from mdp_sr.solver.linear.elimination import Banded, Layout, lay_out
 from mdp_sr.solver.linear.krylov import Iteration, pivots_of
-from mdp_sr.solver.pulse import interruptibly, kept_for
 
 _WIDEST_MEAN_BAND = 400
 _MOST_BAND_ENTRIES = 80_000_000
@@ -40,7 +41,7 @@ class _Sparse:
         self._rates = sparse.csr_array(
             (rates.data, layout.row_of[rates.indices], rates.indptr), (free.size,) * 2
         )
-        self._diagonal = np.where(free, self._rates.sum(axis=1) + chain.leak, 1.0)
+        self._diagonal = np.where(free, self._rates.sum(axis=1) + chain.discount_rate, 1.0)
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         return self._spread(self._in_order(right[self._states], False))
@@ -61,13 +62,13 @@ class _Sparse:
         from scipy import sparse
         from scipy.sparse.linalg import splu
 
-        def factors(leak: float) -> list[Any]:
-            matrix = (sparse.diags_array(self._diagonal * (1 + leak)) - self._rates).tocsc()
+        def factors(discount_rate: float) -> list[Any]:
+            matrix = (sparse.diags_array(self._diagonal * (1 + discount_rate)) - self._rates).tocsc()
             return kept_for(self, lambda: splu(matrix, diag_pivot_thresh=0.0))
 
         try:
             return factors(0.0)
-        except RuntimeError:  # An anchor that is hardly ever reached. A small leak still shows a better one.
+        except RuntimeError:  # An anchor that is hardly ever reached. A discount still shows a better one.
             return factors(1e-12)
 
 

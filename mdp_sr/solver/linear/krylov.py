@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdp_sr.runtime.kernels import kernel
-from mdp_sr.solver.pulse import beat
+from mdp_sr.solver.heartbeat import heartbeat
 
 _ACCURACY = 2e-14
 """The residual that is accepted, against the sizes of the terms that it is the sum of."""
@@ -83,7 +83,7 @@ class Iteration:
         for _ in range(0, _STEPS, steps):
             if _advance(self._lower, self._upper, vectors, scalars, goal, min(steps, _STEPS)):
                 break
-            beat()
+            heartbeat()
         _backward(self._upper, vectors[0], vectors[1])
         return scale * vectors[1]
 

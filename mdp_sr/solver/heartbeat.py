@@ -17,7 +17,7 @@ _advance: ContextVar[Callable[[float, str], None]] = ContextVar("advance", defau
 
 @contextmanager
 def working(label: str) -> Iterator[None]:
-    """Report the beats inside as progress."""
+    """Report the heartbeats inside as progress."""
     with progress(label, None) as advance:
         token = _advance.set(advance)
         try:
@@ -26,7 +26,7 @@ def working(label: str) -> Iterator[None]:
             _advance.reset(token)
 
 
-def beat(note: str = "") -> None:
+def heartbeat(note: str = "") -> None:
     _advance.get()(1, note)
 
 
@@ -43,7 +43,7 @@ def interruptibly(work: Callable[[], Result], afterwards: Callable[[], object] =
 
     threading.Thread(target=run, daemon=True).start()
     while not wait([future], 0.2).done:
-        beat()
+        heartbeat()
     return future.result()
 
 
