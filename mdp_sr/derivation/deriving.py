@@ -72,9 +72,9 @@ def derive(
     table = load_design(loaded, design).instances()
     try:
         return _derived(layout, table, price, prove, seed, Deadline(time_limit))
-    except (OutOfReach, ZeroDivisionError) as cause:
+    except (OutOfReach, ArithmeticError) as cause:
         raise InputError(
-            refusal.format(cause if isinstance(cause, OutOfReach) else "it divides by 0")
+            refusal.format(cause if isinstance(cause, OutOfReach) else "it overflows or divides by 0")
         ) from None
 
 

@@ -41,7 +41,9 @@ def roots_of(writer: Writer, order: Ordering, margin: Rational, slot: int, shift
                 found += _algebraic(write, factor, slot, shift)
             case [power] if power in order.atoms and order.atoms[power][0].kind == "power":
                 base, parts = order.atoms[power][0].ratio, factor.coefficients(power)
-                if order.atoms[power][1] == level and len(parts) == 2 and parts[0]:
+                # Lambert's W is only for a reader, who would not read it beside a second threshold.
+                is_due = len(order.space.thresholds) == 1 or slot not in factor.slots
+                if is_due and order.atoms[power][1] == level and len(parts) == 2 and parts[0]:
                     found += _exponential(write, base, writer.base(order, base), parts, slot, shift)
     return sorted(found, key=lambda formula: formula.size)
 

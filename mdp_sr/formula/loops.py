@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.formula.operators import BINDERS
+from mdp_sr.formula.operators import BINDERS, TRUTHS
+from mdp_sr.formula.uncompiled import without_opcode
 
 MOST_TERMS = 100_000
 """A longer sum or product is undefined."""
@@ -47,11 +48,24 @@ def _some(points: Points, rows: Any) -> Points:
     return {key: column[rows] for key, column in points.items()}
 
 
+def _quickly(node: Any, points: Points) -> np.ndarray:
+    """Conditions on levels are many and small, so they skip the programs."""
+    if node.name and node.name in points:
+        return points[node.name]
+    if node.op == "number":
+        return np.full(points[""].size, node.value)
+    if node.op in ("add", "sub") and node.args[1].op == "number":
+        return _quickly(node.args[0], points) + node.args[1].value * (1 if node.op == "add" else -1)
+    if node.op in TRUTHS:
+        return without_opcode(node.op, [_quickly(arg, points) for arg in node.args])
+    return _where(points, *node.args) if node.op == "where" else node.evaluate(points)
+
+
 def _where(points: Points, condition: Any, then: Any, otherwise: Any) -> np.ndarray:
-    holds, found = condition.evaluate(points), np.full(points[""].size, np.nan)
+    holds, found = _quickly(condition, points), np.full(points[""].size, np.nan)
     for truth, side in ((1, then), (0, otherwise)):
         if (rows := holds == truth).any():
-            found[rows] = side.evaluate(_some(points, rows))
+            found[rows] = _quickly(side, points if rows.all() else _some(points, rows))
     return found
 
 
@@ -77,7 +91,7 @@ def _recurrence(points: Points, variable: Any, *parts: Any) -> np.ndarray:
 
 def _crossing(points: Points, variable: Any, low: Any, high: Any, margin: Any) -> np.ndarray:
     def margin_at(rows: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        return margin.evaluate(_some(points, rows) | {variable.name: levels})
+        return _quickly(margin, _some(points, rows) | {variable.name: levels})
 
     return crossing(margin_at, np.ceil(low.evaluate(points)), np.floor(high.evaluate(points)))
 
