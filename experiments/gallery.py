@@ -21,8 +21,8 @@ FLOOR = 1e-4
 
 INTRODUCTION = """# Gallery
 
-What `mdp-sr discover MODEL` finds for each built-in model with prices and exponential times, at its
-defaults and with seed 0. E_r is the extra
+What `mdp-sr discover MODEL --no-derive` finds for each built-in model with prices and exponential times,
+at its defaults and with seed 0. E_r is the extra
 cost over the optimal policy, in per cent, on test instances that the search did not see, and on instances up
 to three times outside the design's ranges. Another processor may round differently and so find other formulas
 of about the same quality.
@@ -97,7 +97,7 @@ def main():
         policies[name] = (
             mdp_sr.load_policy(saved)
             if saved and saved.exists()
-            else mdp_sr.discover(name, jobs=options.jobs)
+            else mdp_sr.discover(name, derive=False, jobs=options.jobs)
         )
         page += section(name, policies[name])
         print(policies[name], policies[name].er, flush=True)

@@ -20,7 +20,7 @@ PARTS = ("constants", "enumeration", "edits", "far", "infill")
 def means(dataset, judged_on, without, seed, options):
     """The mean E_r inside and far outside."""
     settings = {"effort": options.effort, "without": [*without, "gplearn"], "jobs": options.jobs}
-    policy = mdp_sr.fit(dataset, seed=seed, **settings)
+    policy = mdp_sr.fit(dataset, seed=seed, derive=False, **settings)
     inside = mdp_sr.evaluate(policy, judged_on, jobs=options.jobs) if judged_on else policy
     return inside.er["mean"], policy.far.er["mean"]
 

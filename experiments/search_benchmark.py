@@ -111,11 +111,13 @@ def one_seed(design, seed, effort):
     dataset = mdp_sr.build_dataset(MODEL, design, seed=seed, jobs=1)
     mdp_sr.fit(dataset, shape="c0", without=["infill"], jobs=1)  # Solve and compile off the clock.
     start = time.process_time()
-    policy = mdp_sr.fit(dataset, effort=effort, without=["infill", "gplearn"], seed=seed, jobs=1)
+    policy = mdp_sr.fit(
+        dataset, effort=effort, without=["infill", "gplearn"], derive=False, seed=seed, jobs=1
+    )
     seconds = time.process_time() - start
     yield from our_front("mdp-sr", policy, seconds)
     start = time.process_time()
-    filled = mdp_sr.fit(dataset, effort=effort, without=["gplearn"], seed=seed, jobs=1)
+    filled = mdp_sr.fit(dataset, effort=effort, without=["gplearn"], derive=False, seed=seed, jobs=1)
     yield from our_front(WITH_INFILL, filled, time.process_time() - start)
 
     rows = dataset.rows(("train", "validation"), copies=False)

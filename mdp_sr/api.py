@@ -49,6 +49,7 @@ def fit(
     fitness: str | None = None,
     max_size: int = 25,
     plain: bool = True,
+    derive: bool = True,
     effort: float = 1.0,
     time_limit: float | None = None,
     seeds: Formulas = None,
@@ -70,6 +71,9 @@ def fit(
     "decreasing". `without` switches parts off: those of the search, or the run of "gplearn" beside it.
 
     A model's formula is plain or exact, unless `plain` is False or it has seeds, a shape or a preset.
+
+    Unless `derive` is False, or there are seeds, a shape, a preset or `monotone`, the exact rule is derived
+    first. A formula within `max_size` is then the answer, and any other is kept in `provenance["derived"]`.
 
     `seed` fixes the result for any `jobs`. After `time_limit` seconds or Ctrl-C the best so far is
     returned, and the same call resumes the search.
@@ -93,7 +97,7 @@ def fit(
             loaded = load_model(with_form(loaded, dataset.form))
         require_form(loaded)
         _check_formulas(loaded, request, baseline)
-        policy = fit_model(loaded, dataset, request, baseline)
+        policy = fit_model(loaded, dataset, request, baseline, derive)
     for cause in _cut_short_by(policy):
         message = f"the {cause} cut the search short: this is the best so far, and a rerun goes on from here"
         warnings.warn(message, MdpSrWarning, stacklevel=2)

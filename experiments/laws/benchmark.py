@@ -34,7 +34,9 @@ class Run(NamedTuple):
 
 def run_ours(entry: Entry, dataset: Dataset, seed: int, effort: float) -> Run:
     start = time.process_time()
-    policy = mdp_sr.fit(dataset, model=entry.model, effort=effort, without=["gplearn"], seed=seed, jobs=1)
+    policy = mdp_sr.fit(
+        dataset, model=entry.model, effort=effort, without=["gplearn"], derive=False, seed=seed, jobs=1
+    )
     formulas = {key: mdp_sr.parse(str(formula)) for key, formula in policy.formulas.items()}
     return Run(OURS, formulas, time.process_time() - start)
 
@@ -72,7 +74,7 @@ def race(entry: Entry, seed: int, options: argparse.Namespace) -> Iterator[Run]:
 def load_kernels() -> None:
     """Compiling is not searching, so it happens off the clock."""
     ranges = {"lam": {"low": 0.1, "high": 0.8}, "mu": 1, "h": 1, "K": {"low": 5, "high": 500}}
-    mdp_sr.discover("n-policy", {"points": 30, "vary": ranges}, effort=0.002, jobs=1)
+    mdp_sr.discover("n-policy", {"points": 30, "vary": ranges}, effort=0.002, derive=False, jobs=1)
 
 
 def print_row(*cells: object) -> None:

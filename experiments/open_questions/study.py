@@ -60,7 +60,7 @@ def fit_and_test(
 ) -> dict[str, float]:
     """Fit, then cost the formula on instances that every trial of this model shares and none has seen."""
     settings = {"effort": options.effort, "without": ["infill", "gplearn"]} | settings
-    policy = mdp_sr.fit(dataset, seed=seed, jobs=options.jobs, **settings)
+    policy = mdp_sr.fit(dataset, seed=seed, jobs=options.jobs, derive=False, **settings)
     try:
         result = mdp_sr.evaluate(policy, unseen(name, tests), jobs=options.jobs)
     except mdp_sr.InputError:  # The formula is undefined in an unseen instance.

@@ -50,6 +50,9 @@ class SearchOptions:
     no_plain: Annotated[
         bool, typer.Option("--no-plain", help="Also allow free exponents, deep nesting and more constants.")
     ] = False
+    no_derive: Annotated[
+        bool, typer.Option("--no-derive", help="Search even where the answer can be derived.")
+    ] = False
     baseline: common.Baseline = None
 
     def keywords(self, work: common.Work) -> dict[str, Any]:
@@ -60,6 +63,7 @@ class SearchOptions:
         }
         options = vars(self) | read | {"seed": work.seed, "jobs": work.jobs}
         options["plain"] = not options.pop("no_plain")
+        options["derive"] = not options.pop("no_derive")
         return options
 
 

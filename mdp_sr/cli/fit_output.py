@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) -> None:
+    from mdp_sr.policy.derived import is_derived, lines_in
     from mdp_sr.policy.words import EXACT
 
     found = policy.provenance
@@ -48,12 +49,19 @@ def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) ->
     if extra := found.get("extra"):
         print(f"\nOn the design's {extra['instances']:,} extra instances:")
         print_er({extra["label"]: extra["er"]})
+    if lines := lines_in(found):
+        if is_derived(found, policy.formulas):
+            print("\nThe formula was derived, and nothing was searched.")
+        else:
+            print("\nThe exact rule is longer. `mdp-sr derive` saves it as a policy.")
+        print(*lines, sep="\n")
     if path:
         print(f"\nWrote {path}")
 
 
 def _as_json(policy: "ThresholdPolicy") -> dict[str, Any]:
     from mdp_sr.policy import FrontRow
+    from mdp_sr.policy.derived import DERIVED, lines_in
 
     def record(row: FrontRow) -> dict[str, Any]:
         more = {"complexity": row.complexity, "fitted_constants": row.fitted_constants}
@@ -68,6 +76,9 @@ def _as_json(policy: "ThresholdPolicy") -> dict[str, Any]:
         "all_seeing": policy.all_seeing,
         "far": policy.far and vars(policy.far),
         "form": found.get("form"),
+        "derived": {"formulas": found[DERIVED]["policy"], "text": [*map(str, lines_in(found))]}
+        if DERIVED in found
+        else None,
         "front": front,
         "gplearn": gplearn_record(policy),
         **{key: found.get(key) for key in ("instances", "threshold_error", "thresholds_found")},

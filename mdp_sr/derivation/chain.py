@@ -84,7 +84,9 @@ class Chain:
 
     def _ends(self, key: str) -> list[Rational | None]:
         variable = self.layout.signature.variables[key]
-        return [end and self._level(self.order.value(end, {})) for end in (variable.low, variable.high)]
+        return [
+            self._level(self.order.value(end, {})) if end else None for end in (variable.low, variable.high)
+        ]
 
     def _level(self, value: Rational) -> Rational:
         if not self.order.is_whole(value):
@@ -184,7 +186,12 @@ class Chain:
         layout, value = self.layout, self.order.value
         state = self._after(action.to, before) if action else before
         cost = value(layout.cost_rate, state) + (value(action.cost_rate, before) if action else ZERO)
-        taken, rates, terms, outflow = {action.name} if action else set(), {}, [], self.leak
+        taken, rates, terms, outflow = (
+            {action.name} if action else set(),
+            dict[str, Rational](),
+            [],
+            self.leak,
+        )
         for event in layout.events:
             if (not event.during or (action and action.name in event.during)) and (
                 rate := self._rate(event, state)

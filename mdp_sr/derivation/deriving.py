@@ -156,7 +156,7 @@ class _Steps:
         monotone = {key: trials.is_monotone(key, index, rule) for key, index in self.indices.items()}
         valid_if = tuple(dict.fromkeys([*trials.limits, *self._covered()]))
 
-        show, lines = Display(self.signature, self.cases, self.writer), []
+        show, lines = Display(self.signature, self.cases, self.writer), list[Line]()
         for key, condition in self.conditions.items():
             lines += show.rule(condition, monotone.get(key), explicit.get(key))
         lines += [
@@ -234,7 +234,7 @@ class _Steps:
         if others or more or limit.measure not in self.totals:
             raise OutOfReach("only one limit is derived, on a measure, and with one threshold")
         slack = call("mul", number(TOLERANCE), call("abs", limit.bound))
-        sides = (self.totals[limit.measure], call("add" if limit.sign > 0 else "sub", limit.bound, slack))
+        sides = [self.totals[limit.measure], call("add" if limit.sign > 0 else "sub", limit.bound, slack)]
         sides, own, symbol = sides[:: limit.sign], self.conditions[key], self.signature.symbol(key)
         for op, side, end in (("min", -1, own.rule.low), ("max", 1, own.rule.high)):
             found = call(op, self.rule[key], own.crossing(call("sub", *sides[::-side]), side))

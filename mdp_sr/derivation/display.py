@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from mdp_sr.derivation.algebra import ZERO
 from mdp_sr.derivation.cases import Case, Cases, Piece
 from mdp_sr.derivation.chain import COST
 from mdp_sr.derivation.conditions import Condition
@@ -39,7 +40,7 @@ class Display:
 
     def total(self, key: str, pieces: Sequence[Piece], is_whole: bool) -> Iterator[Line]:
         def write(case: Case) -> Formula:
-            return self._writer.textbook(case.order, case.totals[key])
+            return self._writer.textbook(case.order, case.totals[key] or ZERO)
 
         return self._by_case(pieces, is_whole, write, "cost" if key == COST else key)
 

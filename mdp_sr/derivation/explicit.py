@@ -108,13 +108,13 @@ def _exponential(
         # (T - centre)*z**(sign*T) = value
         sign, line, other = (1, scaled, plain) if len(scaled) == 2 else (-1, plain, scaled)
         centre, value = -line[0] / line[1], -other[0] / line[1]
-        forms = []
+        arguments = []
         for k in range(-2, 3):
             exponent = write(-(centre + k) * sign)
             factor = value * sign * base ** (k * sign)
             product = log if factor == ONE else call("mul", write(factor), log)
-            forms.append(call("mul", product, call("pow", z, exponent)))
-        x = min(forms, key=lambda formula: formula.size)
+            arguments.append(call("mul", product, call("pow", z, exponent)))
+        x = min(arguments, key=lambda formula: formula.size)
         for branch in _ON_ITS_BRANCH:
             w = call("div", branch.substitute({"x": x, "z": z}), log)
             yield added([*terms_of(write(centre + shift)), (sign, w)])

@@ -60,8 +60,8 @@ class Ordering(Sequences):
                 levels = [f for f in levels if f.slots & {LEVEL, *self.space.thresholds}]
             level = levels[0] if levels else ONE
             return self.at_least_zero(level * self.space.assumed_sign(value / level, self.ties))
-        terms = {next(iter(powers), None): count for powers, count in value.terms()}
-        constant = terms.pop(None, 0)
+        terms = {next(iter(powers), -1): count for powers, count in value.terms()}
+        constant = terms.pop(-1, 0)
         scale = abs(terms[min(terms)])
         if any((count / scale).q != 1 for count in terms.values()):
             raise OutOfReach("it compares a multiple of the level with a parameter")

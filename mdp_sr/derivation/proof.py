@@ -107,11 +107,11 @@ class _Prover:
                     yield (own - Rational(exact(float(end)))) * sign, strict
         for assumed in order.space.assumed:
             yield functools.reduce(lambda value, tie: value.put(*tie), order.ties.items(), assumed), True
-        for direction, ends in order.bounds.items():
+        for direction, span in order.bounds.items():
             total = sum((variable(slot) * factor for slot, factor in direction), ZERO)
             yield from (
                 ((total - int(end)) * s, False)
-                for end, s in zip(ends, (1, -1), strict=True)
+                for end, s in zip(span, (1, -1), strict=True)
                 if abs(end) < 1e18
             )
         for base in self.bases:

@@ -86,7 +86,7 @@ class Trials:
             signs += [part for part in domain_of(formula).nodes() if part.op in COMPARISONS]
             reasons, limits = [c for c in (*self._orders, *signs) if self.holds(c)[: self.inside].all()], []
             is_huge = np.minimum(abs(own), abs(levels[key])) > HIGHEST_LEVEL
-            doubts, seen = (own != levels[key]) & ~is_huge & self.holds(*self.limits), set()
+            doubts, seen = (own != levels[key]) & ~is_huge & self.holds(*self.limits), set[str]()
             for row in np.flatnonzero(doubts).tolist():
                 if not doubts[row] or (kind := str((own[row], levels[key][row]))) in seen:
                     continue

@@ -18,6 +18,7 @@ from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model, Rule
 from mdp_sr.policy import FrontRow, ThresholdPolicy, ranges_of
 from mdp_sr.policy.front import Far, Summary
+from mdp_sr.regression.exact import exact_rule, is_the_answer
 from mdp_sr.regression.front import Front, Row, front_by_cost, on_convex_hull, ranked
 from mdp_sr.regression.index import IndexSearch, larger_results
 from mdp_sr.regression.limits import keeping_limits
@@ -34,7 +35,7 @@ _NO_COST = 1e-4
 
 
 def fit_model(
-    model: type[Model], dataset: Dataset, request: Request, baseline: Rule | None
+    model: type[Model], dataset: Dataset, request: Request, baseline: Rule | None, derive: bool
 ) -> ThresholdPolicy:
     splits = {split: dataset.instances(model, split) for split in ("train", "validation", "test")}
     for split in ("train", "test"):
@@ -45,15 +46,22 @@ def fit_model(
     # A plain table does not list its failures, but it lacks their rows.
     is_plain_table = dataset.optima is None and not design.listed
     lacking = is_plain_table and len(design.instances()) > sum(map(len, splits.values()))
-    rows, added, margins = _searched(model, blind, design, not (dataset.failures or lacking), request)
+    seen = blind.instances(model)
+    exact = exact_rule(model, seen, request) if derive else None
+    answer = exact if exact and is_the_answer(exact, seen, request) else None
+    complete = not (dataset.failures or lacking)
+    rows, added, margins = ([], {}, {}) if answer else _searched(model, blind, design, complete, request)
     method, jobs = request.method, request.jobs
     counts = {split: len(part) for split, part in splits.items()}
-    provenance = request.provenance() | {"instances": counts | added}
+    provenance = request.provenance() | {"instances": counts | added} | (exact.provenance if exact else {})
 
-    policy = _policy(model, front_by_cost(rows, method))
+    if answer:
+        policy = replace(answer, front_rows=(FrontRow(answer.formulas, exact=True),))
+    else:
+        policy = _policy(model, front_by_cost(rows, method))
     try:
         has_rival = method.validates and not model.has_queues  # gplearn fits levels, and an index has none.
-        if has_rival and request.settings.uses("gplearn") and not request.cut_short:
+        if has_rival and not answer and request.settings.uses("gplearn") and not request.cut_short:
             with suppress(InputError):  # A rival that finds no formula must not cost the user ours.
                 provenance["gplearn"] = run_beside(model, blind, request)
         while True:
@@ -66,7 +74,7 @@ def fit_model(
             false = [
                 row.formulas for row in policy.front_rows if not (row.exact or request.allows(row.formulas))
             ]
-            if not false:
+            if answer or not false:
                 break
             # They were only let in as laws, and are none.
             rows = [row for row in rows if row.formulas not in false]

@@ -12,7 +12,7 @@ from mdp_sr.regression.training import Training
 
 OWN = Path(__file__).with_name("own_models.py")
 BATCHES = f"{OWN}:Batches"
-QUICK = {"effort": 0.004, "jobs": 1}
+QUICK = {"effort": 0.004, "derive": False, "jobs": 1}
 SMALL_CACHE = {
     "points": 30,
     "vary": {"lam": 1, "beta1": {"low": 0.1, "high": 0.3}, "a": {"low": 0.2, "high": 0.9}, "b": 0.03}
@@ -36,7 +36,9 @@ def batch_cost(size, instances):
 
 
 def test_discovers_a_users_closed_form_and_reports_its_true_cost(tmp_path):
-    policy = discover(BATCHES, out=tmp_path / "new", effort=0.01, max_size=12, baseline="5", jobs=1)
+    policy = discover(
+        BATCHES, out=tmp_path / "new", effort=0.01, max_size=12, baseline="5", derive=False, jobs=1
+    )
     # `wait` never varies in the design, so only the units can put it in its place.
     assert policy.predict(rate=3e6, fee=50, wait=4e6).values["batch"] == pytest.approx(75**0.5, rel=0.03)
     test = pd.DataFrame(policy.test_instances)
@@ -74,7 +76,7 @@ def test_the_test_instances_do_not_steer_the_result(batches, tmp_path, monkeypat
     spoiled = replace(batches, table=table.assign(**moved, threshold=table["threshold"].mask(test, 50)))
     for number, data in enumerate((batches, spoiled)):
         monkeypatch.setenv("MDP_SR_CACHE", str(tmp_path / str(number)))
-        policies.append(fit(data, model=BATCHES, effort=0.02, max_size=7, jobs=1))
+        policies.append(fit(data, model=BATCHES, effort=0.02, max_size=7, derive=False, jobs=1))
     own, other = ([row.formulas for row in policy.front] for policy in policies)
     assert own == other
     assert policies[0].formulas == policies[1].formulas

@@ -18,7 +18,7 @@ def starts():
 
 
 def test_a_law_is_found_whole_and_ends_the_search(starts):
-    policy = fit(starts, effort=0.25, jobs=1)
+    policy = fit(starts, effort=0.25, derive=False, jobs=1)
     rng = np.random.default_rng(0)
     far = {"K": 10 ** rng.uniform(-2, 6, 50), "rho": rng.uniform(0, 1, 50), "lam": 3, "h": 0.2}
     far["mu"] = far["lam"] / far["rho"]
@@ -59,7 +59,7 @@ def test_a_baseline_that_is_undefined_far_outside_loses_no_result():
         baselines = {"narrow": "sqrt(K - 4)"}
 
     design = {"points": 20, "vary": {"lam": 0.5, "mu": 1, "h": 1, "K": {"low": 5, "high": 50}}}
-    policy = discover(Narrow, design, effort=0.003, jobs=1)
+    policy = discover(Narrow, design, effort=0.003, derive=False, jobs=1)
     assert policy.baselines["narrow"]["mean"] < policy.far.baselines["narrow"]["mean"] == np.inf
     with pytest.raises(InputError, match="baseline 'narrow'"):
         evaluate(policy, {"vary": design["vary"] | {"K": 3}}, jobs=1)

@@ -28,7 +28,7 @@ class Lines(Model):
 
 
 def test_it_keeps_erlangs_loss_formula_under_the_limit_with_few_lines_to_spare():
-    policy = discover(Lines, effort=0.004, max_size=11, without=["far", "gplearn"], jobs=1)
+    policy = discover(Lines, effort=0.004, max_size=11, without=["far", "gplearn"], derive=False, jobs=1)
     load, eps = np.meshgrid(np.linspace(1, 8, 400), np.linspace(0.01, 0.1, 400))
     lost, needed = np.ones_like(load), np.zeros_like(load)
     for lines in range(1, 30):

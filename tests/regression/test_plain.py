@@ -22,7 +22,7 @@ from mdp_sr.formula.plainness import is_plain
 from mdp_sr.regression.front import Row
 from mdp_sr.regression.thresholds import ThresholdSearch
 
-QUICK = {"effort": 0.01, "max_size": 7, "jobs": 1}
+QUICK = {"effort": 0.01, "max_size": 7, "derive": False, "jobs": 1}
 
 
 class OddPower(Model):

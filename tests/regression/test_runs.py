@@ -29,12 +29,12 @@ def dataset(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def unbroken(dataset):
-    return fit(dataset, model=MODEL, effort=EFFORT, max_size=9, jobs=1)
+    return fit(dataset, model=MODEL, effort=EFFORT, max_size=9, derive=False, jobs=1)
 
 
 def command(dataset, folder, jobs):
     arguments = ["fit", dataset, "--model", MODEL, "--effort", EFFORT, "--max-size", 9, "--jobs", jobs]
-    arguments += ["--out", folder / "policy.json", "--json"]
+    arguments += ["--out", folder / "policy.json", "--json", "--no-derive"]
     return subprocess.Popen(
         [sys.executable, "-c", "from mdp_sr.cli.app import main; main()", *map(str, arguments)],
         env=os.environ | {"MDP_SR_CACHE": str(folder)},
@@ -87,12 +87,12 @@ def test_a_killed_and_an_interrupted_run_resume_to_the_unbroken_result(dataset, 
 
 def test_a_finished_search_is_not_run_again(dataset, unbroken, monkeypatch):
     monkeypatch.setattr("mdp_sr.regression.island.Island.__call__", lambda *_: pytest.fail("searched again"))
-    assert fit(dataset, model=MODEL, effort=EFFORT, max_size=9, jobs=1).front == unbroken.front
+    assert fit(dataset, model=MODEL, effort=EFFORT, max_size=9, derive=False, jobs=1).front == unbroken.front
 
 
 def test_a_time_limit_returns_the_best_so_far(dataset):
     with pytest.warns(MdpSrWarning, match="time limit"):
-        policy = fit(dataset, model=MODEL, effort=1000, time_limit=0.5, jobs=1)
+        policy = fit(dataset, model=MODEL, effort=1000, time_limit=0.5, derive=False, jobs=1)
     assert policy.er["mean"] <= min(er["mean"] for er in policy.baselines.values())
 
 
