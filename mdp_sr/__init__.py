@@ -40,7 +40,7 @@ if TYPE_CHECKING:
         read_dataset,
     )
     from mdp_sr.derivation import Derivation, derive
-    from mdp_sr.evaluation import Evaluation, Simulation, evaluate, extrapolate, simulate, worst_case
+    from mdp_sr.evaluation import Evaluation, Simulation, Tuned, evaluate, extrapolate, simulate, worst_case
     from mdp_sr.exporters import export
     from mdp_sr.forms import Failure, Solution, solve, solve_many
     from mdp_sr.formula import Formula, parse, simplify
@@ -99,6 +99,7 @@ __all__ = [
     "Threshold",
     "ThresholdPolicy",
     "ThresholdRegressor",
+    "Tuned",
     "build_dataset",
     "cluster",
     "derive",

@@ -13,10 +13,11 @@ import pandas as pd
 from mdp_sr.dataset import Dataset, read_dataset, read_threshold_table
 from mdp_sr.dataset.builder import build_in
 from mdp_sr.dataset.proposals import SAMPLE, propose_forms
+from mdp_sr.evaluation.rivals import read_rivals
 from mdp_sr.models import Model, Rule, load_model, outputs_of, stored_model
 from mdp_sr.models.declarations import require_form
 from mdp_sr.models.pieces import with_form
-from mdp_sr.policy import Signature, ThresholdPolicy
+from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.regression.domain import checked_monotone
 from mdp_sr.regression.model_fit import fit_model
 from mdp_sr.regression.problem import PLACEHOLDER
@@ -55,6 +56,7 @@ def fit(
     seeds: Formulas = None,
     shape: Formulas = None,
     monotone: Mapping[str, str] | None = None,
+    rivals: Mapping[str, Any] | None = None,
     baseline: Rule | None = None,
     without: Iterable[str] = (),
     seed: int = 0,
@@ -71,6 +73,7 @@ def fit(
     "decreasing". `without` switches parts off: those of the search, or the run of "gplearn" beside it.
 
     A model's formula is plain or exact, unless `plain` is False or it has seeds, a shape or a preset.
+    `rivals` and `baseline` are costed beside it, as in `evaluate`.
 
     Unless `derive` is False, or there are seeds, a shape, a preset or `monotone`, the exact rule is derived
     first. A formula within `max_size` is then the answer, and any other is kept in `provenance["derived"]`.
@@ -80,9 +83,9 @@ def fit(
     """
     request = _request(locals())
     if target is not None:
-        if model is not None or baseline is not None:
+        if model is not None or baseline is not None or rivals:
             raise InputError(
-                "a table with a target has no model or baseline: fit it, then evaluate with --model"
+                "a table with a target has no model or rival: fit it, then evaluate with --model"
             )
         table = read_threshold_table(data.table if isinstance(data, Dataset) else data, target, seed=seed)
         policy = fit_table(table, request, units or {})
@@ -96,8 +99,8 @@ def fit(
         if dataset.form and not loaded.thresholds:
             loaded = load_model(with_form(loaded, dataset.form))
         require_form(loaded)
-        _check_formulas(loaded, request, baseline)
-        policy = fit_model(loaded, dataset, request, baseline, derive)
+        _check_formulas(loaded, request)
+        policy = fit_model(loaded, dataset, request, read_rivals(loaded, rivals, baseline), derive)
     for cause in _cut_short_by(policy):
         message = f"the {cause} cut the search short: this is the best so far, and a rerun goes on from here"
         warnings.warn(message, MdpSrWarning, stacklevel=2)
@@ -133,7 +136,8 @@ def discover_into(
         sample = SAMPLE // 4 if limit < _SECONDS_FOR_FULL_SAMPLE else SAMPLE
         chosen = propose_forms(loaded, design, instances=sample, seed=seed, jobs=request.jobs)[0]
         loaded = chosen.model
-    _check_formulas(loaded, request, options.get("baseline"))
+    _check_formulas(loaded, request)
+    read_rivals(loaded, options.get("rivals"), options.get("baseline"))
     dataset = build_in(_SOLVING_SHARE * limit, loaded, design, seed, request.jobs)
     if limit < math.inf:
         # Compiling, or one slow instance, may have taken it all, and without a search there is no result.
@@ -172,7 +176,7 @@ def _request(options: Mapping[str, Any]) -> Request:
     return Request(settings, method, options["seeds"], options["shape"], monotone, Deadline(limit), jobs)
 
 
-def _check_formulas(model: type[Model], request: Request, baseline: Rule | None) -> None:
+def _check_formulas(model: type[Model], request: Request) -> None:
     if model.has_queues and request.settings.fitness != "cost":
         raise InputError(
             "an index has no right value to measure errors from: leave out the preset and the fitness"
@@ -182,8 +186,6 @@ def _check_formulas(model: type[Model], request: Request, baseline: Rule | None)
             match_name(
                 name, [*model.parameters, *model.variables, *model.features, *outputs_of(model)], "name"
             )
-    if baseline is not None:
-        Signature.of_model(model).read(baseline)
 
 
 def _reported(policy: ThresholdPolicy, path: Path, request: Request) -> ThresholdPolicy:

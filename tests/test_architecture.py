@@ -91,7 +91,7 @@ def test_experiments_use_only_the_public_interface():
 
 def test_no_code_outside_models_names_a_model():
     sources = [path for path in ROOT.glob("mdp_sr/**/*.py") if "models" not in path.parts]
-    pattern = re.compile(f"[\"']({'|'.join(BUILT_IN)})[\"']")
+    pattern = re.compile(f"^(?! *>>>).*[\"']({'|'.join(BUILT_IN)})[\"']", re.MULTILINE)  # Examples may.
     assert [path.name for path in sources if pattern.search(path.read_text())] == []
 
 

@@ -196,6 +196,7 @@ def report(
     policy_source: common.PolicySource,
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="Where to write it.")] = Path("report.html"),
     design: common.DesignFile = None,
+    rivals: common.Rivals = None,
     baseline: common.Baseline = None,
     *,
     work: common.Work,
@@ -204,9 +205,11 @@ def report(
     """Write one self-contained web page: the rule, its cost, its range, plots and sensitivity."""
     from mdp_sr import analysis
 
-    policy, rival = policy_source.open(), common.read_rule(baseline)
+    policy, rule, others = policy_source.open(), common.read_rule(baseline), common.read_rivals(rivals)
     with cluster(work.scheduler):
-        analysis.report(policy, out, design=design, baseline=rival, seed=work.seed, jobs=work.jobs)
+        analysis.report(
+            policy, out, design=design, rivals=others, baseline=rule, seed=work.seed, jobs=work.jobs
+        )
     if as_json:
         print_json({"path": out})
     else:
@@ -216,7 +219,7 @@ def report(
 def export(
     policy_source: common.PolicySource,
     to: Annotated[
-        str, typer.Option(metavar="TARGET", help="python, c, javascript, go, excel or latex.")
+        str, typer.Option(metavar="TARGET", help="python, c, javascript, go, excel, latex or latex-table.")
     ] = "python",
     otherwise: Annotated[
         list[str] | None,

@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import itertools
+import operator
 import os
 import re
 from collections.abc import Callable, Collection
@@ -12,8 +14,11 @@ from typing import Annotated, Any
 import typer
 
 from mdp_sr.runtime import InputError, check_writable
+from mdp_sr.runtime.user_code import load_object
 
 _INPUTS = {"source": "policy"} | {key: key for key in ("dataset", "design", "model", "task", "log")}
+_NAMED = re.compile(r"([^=<>!(]+)=(?!=)(.*)", re.DOTALL)
+"""NAME=TEXT, and not a comparison inside a formula."""
 
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A built-in name, or path/to/file.py:Name.")]
 Assignments = Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE...", show_default=False)]
@@ -34,8 +39,15 @@ Baseline = Annotated[
     list[str] | None,
     typer.Option("--baseline", metavar="TEXT", help="Your current rule, written like --formula."),
 ]
-
-
+Rivals = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--rival",
+        metavar="LABEL=RULE",
+        help="A rule to compare with; repeatable. TEXT, 's=TEXT; S=TEXT', a family to tune such as "
+        "'c*x; c in 0.5,1,2' or 'k; k in 1..20', a policy's FILE.json, or a function's FILE.py:NAME.",
+    ),
+]
 Direct = Annotated[bool, typer.Option("--direct", help="On a simulator: the formula is the action itself.")]
 
 
@@ -110,8 +122,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def _check_output(out: Path, given: dict[str, Any]) -> None:
     check_writable(out)
-    for key, what in _INPUTS.items():
-        source = Path(re.sub(r"(?<=\.py):\w+$", "", str(given.get(key) or "")))
+    rivals = [(text.partition("=")[2].strip(), "rival") for text in given.get("rivals") or []]
+    for text, what in [*((given.get(key), what) for key, what in _INPUTS.items()), *rivals]:
+        source = Path(re.sub(r"(?<=\.py):\w+$", "", str(text or "")))
         if out.exists() and os.path.isfile(source) and out.samefile(source):  # noqa: PTH113  (any text)
             raise InputError(f"--out {out} would overwrite the {what} itself: choose another file")
 
@@ -143,7 +156,7 @@ def _spelled(name: str) -> str:
     return "lam" if name.casefold() == "lambda" else name.casefold()
 
 
-def _value(name: str, text: str) -> float | str:
+def _value(name: str, text: str) -> Any:
     from mdp_sr.formula import parse
 
     try:
@@ -158,9 +171,42 @@ def _value(name: str, text: str) -> float | str:
 
 def read_rule(texts: list[str] | None) -> str | dict[str, str] | None:
     """Read the repeats of an option such as --formula: one TEXT, or several NAME=TEXT."""
-    if not texts or (len(texts) == 1 and "=" not in texts[0]):
+    named = [*filter(None, map(_NAMED.fullmatch, texts or []))]
+    if not texts or (len(texts) == 1 and not named):
         return texts[0] if texts else None
-    rule = {name.strip(): text for name, equals, text in (text.partition("=") for text in texts) if equals}
-    if len(rule) < len(texts):
+    if len(rule := {match[1].strip(): match[2] for match in named}) < len(texts):
         raise InputError(f"cannot match {texts!r:.120} to thresholds: give each threshold once, as NAME=TEXT")
     return rule
+
+
+def read_rivals(texts: list[str] | None) -> dict[str, Any]:
+    """Read the repeats of --rival. Only a name such as FILE.py:NAME runs code."""
+    rivals: dict[str, Any] = {}
+    for text in texts or []:
+        label, _, rule = (part.strip() for part in text.partition("="))
+        if not rule or label in rivals:
+            raise InputError(f"cannot read --rival {text!r:.60}: write LABEL=RULE, with each label once")
+        if rule.lower().endswith(".json"):
+            rivals[label] = Path(rule)
+        else:
+            rivals[label] = load_object(rule) if re.search(r"\.py:\w+$", rule) else _family(rule)
+    return rivals
+
+
+def _family(text: str) -> Any:
+    """Formulas, and the values of any constants, between semicolons."""
+    from mdp_sr.evaluation import Tuned
+
+    formulas, values = [], dict[str, Any]()
+    for part in filter(None, map(str.strip, text.split(";"))):
+        if not (match := re.fullmatch(r"(\w+)\s+in\s+(.+)", part)):
+            formulas.append(part)
+        elif span := re.fullmatch(r"([-+.\d]+?)\s*\.\.\s*([-+.\d]+)(?:\s+by\s+(\S+))?", match[2]):
+            low, high, step = (_value(match[1], end or "1") for end in span.groups())
+            if isinstance(step, str) or not step > 0:
+                raise InputError(f"the step of {match[1]} must be a positive number, got {span[3]!r:.40}")
+            points = (round(low + k * step, 12) for k in itertools.count())
+            values[match[1]] = itertools.takewhile(functools.partial(operator.ge, high), points)
+        else:
+            values[match[1]] = [_value(match[1], number) for number in match[2].strip("[]").split(",")]
+    return Tuned(read_rule(formulas) or "", **values)

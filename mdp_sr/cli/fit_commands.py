@@ -53,12 +53,14 @@ class SearchOptions:
     no_derive: Annotated[
         bool, typer.Option("--no-derive", help="Search even where the answer can be derived.")
     ] = False
+    rivals: common.Rivals = None
     baseline: common.Baseline = None
 
     def keywords(self, work: common.Work) -> dict[str, Any]:
         """As `fit` and `discover` take them in Python."""
         read = {
             "monotone": _pairs(self.monotone, "x=increasing"),
+            "rivals": common.read_rivals(self.rivals),
             "baseline": common.read_rule(self.baseline),
         }
         options = vars(self) | read | {"seed": work.seed, "jobs": work.jobs}

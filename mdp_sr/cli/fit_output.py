@@ -37,7 +37,7 @@ def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) ->
         print(f"\nOn {found['instances']['test']:,} test instances, which the search did not see:")
         print_er({"this formula": policy.er} | policy.rivals)
         print_reference(policy)
-        print_findings(policy, found, found["instances"]["test"])
+        print_findings(policy, found)
     if far := policy.far:
         print(f"\nOn {far.where}:")
         print_er({"this formula": far.er} | far.baselines)
@@ -82,7 +82,7 @@ def _as_json(policy: "ThresholdPolicy") -> dict[str, Any]:
         "front": front,
         "gplearn": gplearn_record(policy),
         **{key: found.get(key) for key in ("instances", "threshold_error", "thresholds_found")},
-        **{key: found.get(key) for key in ("wrong_thresholds", "failed_rivals", "extra", "large")},
+        **{key: found.get(key) for key in ("wrong_thresholds", "rivals", "failed_rivals", "extra", "large")},
         "stopped": {key: search["stopped"] for key, search in found["searches"].items()},
     }
 

@@ -1,16 +1,13 @@
 """`models` and `solve`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from mdp_sr.cli.common import AsJson, Assignments, Baseline, ModelName, read_assignments, read_rule
 from mdp_sr.cli.form_commands import action_records, check_picture, print_actions, save_picture
 from mdp_sr.cli.printing import print_json, print_table
-
-if TYPE_CHECKING:
-    from mdp_sr.forms import Solution
 
 
 def models(
@@ -122,14 +119,7 @@ def solve(
     if as_json:
         print_json(result)
         return
-    print(f"{instance!r}{'' if solution.converged else ': NOT CONVERGED'}")
-    print(
-        f"cost = {solution.cost:.12g}"
-        + (f" (a reward of {-solution.cost:.12g})" if solution.cost < 0 else "")
-    )
-    _print_levels(solution)
-    for key, value in solution.measures.items():
-        print(f"{key} = {value:.6g}")
+    print("\n".join(solution.lines()))
     for limit in instance.declared_limits():
         print(f"limit: {limit}")
     if (bound := solution.all_seeing_cost) is not None:
@@ -144,19 +134,3 @@ def solve(
         print(f"your rule costs {mine['cost']:.12g}: E_r = {mine['er']:.3g}%{missed}")
     if actions is not None:
         print_actions(actions)
-
-
-def _print_levels(solution: "Solution") -> None:
-    labels = {axis.name: axis.labels for axis in solution.truncation}
-    curves = {key: solution.curves[key] for key in solution.thresholds}
-    for key, curve in curves.items():
-        entries = []
-        for level, found, *state in zip(curve.onset, curve.found, *curve.over.values(), strict=True):
-            where = (
-                f"{n}={labels[n][v] if labels[n] else v}" for n, v in zip(curve.over, state, strict=True)
-            )
-            entries.append(f"{level if found else '-'} at {' '.join(where)}".removesuffix(" at "))
-        over = ", ".join(curve.over)
-        print(f"{key}{over and f'({over})'} = {', '.join(entries) or '-'}")
-    if not all(curve.found.all() for curve in curves.values()):
-        print("A dash: the action is not taken there, at any level within the truncation.")

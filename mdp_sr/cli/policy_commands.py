@@ -18,7 +18,7 @@ from mdp_sr.cli.printing import (
     print_reference,
     print_table,
 )
-from mdp_sr.runtime import InputError, cluster
+from mdp_sr.runtime import InputError, cluster, write_text
 
 if TYPE_CHECKING:
     from mdp_sr.evaluation import Evaluation, Simulation
@@ -32,6 +32,7 @@ _NO_BRACKETS = str.maketrans("", "", "( )")
 def evaluate(
     policy_source: common.PolicySource,
     design: common.DesignFile = None,
+    rivals: common.Rivals = None,
     baseline: common.Baseline = None,
     simulate: Annotated[
         bool, typer.Option("--simulate", help="Check by simulation, with intervals.")
@@ -46,7 +47,10 @@ def evaluate(
         int | None, typer.Option(metavar="N", help="For an index: simulate systems with this many queues.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a table with a row per instance.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write a table with a row per instance or, to FILE.tex, the comparison."
+        ),
     ] = None,
     *,
     work: common.Work,
@@ -55,37 +59,38 @@ def evaluate(
     """Give a policy's E_r, its exact extra cost over the optimal policy."""
     from mdp_sr import evaluation
     from mdp_sr.evaluation.evaluation import is_too_large
-    from mdp_sr.tables import check_table_path, write_table
+    from mdp_sr.evaluation.rivals import read_rivals
+    from mdp_sr.tables import check_table_path
 
-    if out:
+    if out and out.suffix.lower() != ".tex":
         check_table_path(out)
-    policy, rival = policy_source.open(), common.read_rule(baseline)
+    policy, rule = policy_source.open(), common.read_rule(baseline)
+    others = read_rivals(policy.load_model(), common.read_rivals(rivals), rule, policy.rounding)
     if queues is not None or is_too_large(policy, design):
         if worst or extrapolate is not None:
             raise InputError("so many queues can only be simulated: leave out --worst and --extrapolate")
         with cluster(work.scheduler):
             run = evaluation.simulate(
-                policy, design, queues=queues, baseline=rival, seed=work.seed, jobs=work.jobs
+                policy, design, queues=queues, rivals=others, seed=work.seed, jobs=work.jobs
             )
-        if out:
-            write_table(run.full_table(), out)
+        _write(run, out)
         _print_simulation(policy, run, as_json)
         return
     with cluster(work.scheduler):
         result = evaluation.evaluate(
-            policy, design, baseline=rival, simulate=simulate, seed=work.seed, jobs=work.jobs
+            policy, design, rivals=others, simulate=simulate, seed=work.seed, jobs=work.jobs
         )
-        if out:
-            write_table(result.full_table(), out)
+        _write(result, out)
         found = evaluation.worst_case(policy, design, seed=work.seed, jobs=work.jobs) if worst else None
         wider = (
             None
             if extrapolate is None
-            else evaluation.extrapolate(policy, design, factor=extrapolate, jobs=work.jobs)
+            else evaluation.extrapolate(policy, design, rivals=others, factor=extrapolate, jobs=work.jobs)
         )
     far = result.policy.far
     if as_json:
         more = {"worst": found and vars(found), "extrapolation": wider and wider.sides.to_dict("records")}
+        more["extrapolated_baselines"] = wider and wider.evaluation.baselines
         more = {key: part for key, part in more.items() if part is not None}
         print_json(_as_json(result) | {"far": far and vars(far)} | more)
         return
@@ -99,6 +104,17 @@ def evaluate(
         print("\nE_r outside the design, and where it first passes 1%:")
         sides = wider.sides.round(dict.fromkeys(result.er, 6))
         print_table(list(sides.columns), sides.itertuples(index=False))
+        print(f"\nOn all {wider.evaluation.instances:,} of those instances:")
+        print_er({"this policy": wider.evaluation.er} | wider.evaluation.baselines)
+
+
+def _write(result: "Evaluation | Simulation", out: Path | None) -> None:
+    from mdp_sr.tables import write_table
+
+    if out and out.suffix.lower() == ".tex":
+        write_text(out, result.to_latex())
+    elif out:
+        write_table(result.full_table(), out)
 
 
 def _as_json(result: "Evaluation") -> dict[str, Any]:
@@ -120,8 +136,7 @@ def _as_json(result: "Evaluation") -> dict[str, Any]:
 
 def _print_evaluation(result: "Evaluation") -> None:
     print_formulas(result.policy.textbook())
-    doubt = f", {result.unconfirmed:,} of them NOT CONFIRMED" if result.unconfirmed else ""
-    print(f"\nOn {result.instances:,} instances{doubt}:")
+    print(f"\nOn {result.instances:,} instances{result.doubt}:")
     print_er({"this policy": result.er} | result.policy.rivals)
     print_reference(result.policy)
     print(
@@ -129,7 +144,7 @@ def _print_evaluation(result: "Evaluation") -> None:
     )
     if result.policy.signature.each:
         print(f"\n{result.thresholds_found:.4g}% of its choices are optimal.")
-    print_findings(result.policy, result.findings(), result.instances)
+    print_findings(result.policy, result.findings())
     if result.measures:
         print()
         print_table(

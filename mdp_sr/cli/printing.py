@@ -8,7 +8,7 @@ from mdp_sr.runtime.files import plain
 
 if TYPE_CHECKING:
     from mdp_sr.policy.policy import Policy
-from mdp_sr.policy.textbook import Textbook
+    from mdp_sr.policy.textbook import Textbook
 
 
 def print_json(result: Mapping[str, Any]) -> None:
@@ -58,7 +58,9 @@ def print_formulas(book: "Textbook", indent: str = "") -> None:
 
 def print_er(summaries: Mapping[str, Mapping[str, float]]) -> None:
     """E_r summaries by label. What is below the solver's accuracy shows as 0."""
-    rows = ([label, *(round(value, 6) for value in er.values())] for label, er in summaries.items())
+    from mdp_sr.formula.names import one_line
+
+    rows = ([one_line(label), *(round(value, 6) for value in er.values())] for label, er in summaries.items())
     print_table(["E_r, per cent", *next(iter(summaries.values()))], rows)
 
 
@@ -67,11 +69,12 @@ def print_ratios(ratios: Mapping[str, Mapping[str, float]]) -> None:
     print_table(header, ([label, *ratio.values()] for label, ratio in ratios.items()))
 
 
-def print_findings(policy: "Policy", findings: Mapping[str, Any], instances: int) -> None:
-    """What goes with a table of E_r: why a rival's is infinite, the errors, and gplearn's formula."""
-    from mdp_sr.policy.words import errors_in_words, failures_in_words
+def print_findings(policy: "Policy", findings: Mapping[str, Any]) -> None:
+    """What goes with a table of E_r: what the rivals are, the errors, and gplearn's formula."""
+    from mdp_sr.policy.comparison import rival_notes
+    from mdp_sr.policy.words import errors_in_words
 
-    lines = failures_in_words(findings.get("failed_rivals") or {}, instances)
+    lines = rival_notes(policy)
     if wrong := findings.get("wrong_thresholds"):
         lines += errors_in_words(wrong, policy.signature.has_curve)
     for line in lines:

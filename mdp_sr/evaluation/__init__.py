@@ -4,6 +4,7 @@ from mdp_sr.evaluation.evaluation import evaluate
 from mdp_sr.evaluation.evaluator import GapEvaluator
 from mdp_sr.evaluation.extrapolation import Extrapolation, extrapolate
 from mdp_sr.evaluation.results import Evaluation
+from mdp_sr.evaluation.rivals import Tuned
 from mdp_sr.evaluation.simulated import Simulation, simulate
 from mdp_sr.evaluation.worst import worst_case
 
@@ -12,6 +13,7 @@ __all__ = [
     "Extrapolation",
     "GapEvaluator",
     "Simulation",
+    "Tuned",
     "evaluate",
     "extrapolate",
     "simulate",

@@ -12,47 +12,72 @@ import pandas as pd
 
 from mdp_sr.dataset import load_design
 from mdp_sr.dataset.queue_design import QUEUES
-from mdp_sr.evaluation.baselines import all_seeing_gaps, baseline_gaps, rivals_of
+from mdp_sr.evaluation.baselines import all_seeing_gaps, check_costs, rival_costs
 from mdp_sr.evaluation.remembered import Record, remembered
 from mdp_sr.evaluation.results import Evaluation
-from mdp_sr.evaluation.solved import SolvedInstances, expanded
+from mdp_sr.evaluation.rivals import Rival, read_rivals, with_gplearn
+from mdp_sr.evaluation.solved import SolvedInstances
 from mdp_sr.evaluation.threshold_errors import ThresholdErrors
 from mdp_sr.forms import Solution
 from mdp_sr.forms.costing import PolicyCost, PolicyEvaluator
 from mdp_sr.forms.form import VISITED, to_level
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model, Rule
+from mdp_sr.policy.comparison import recorded
 from mdp_sr.policy.front import texts_of
 from mdp_sr.policy.policy import Policy, ThresholdPolicy
 from mdp_sr.policy.ranges import ranges_of
 from mdp_sr.policy.words import YOUR_RULE
-from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
+from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, whole_number
 from mdp_sr.simulation.on_tables import simulate_pair
 from mdp_sr.solver.batch import instances_of, map_instances
 from mdp_sr.solver.methods import policy_iteration
 from mdp_sr.solver.space import space_of
 
 _MOST_QUEUES = 5
-
-_Formulas = Mapping[str, Formula]
+_UNSTABLE = "seems unstable: its cost does not settle on any truncation that fits, and counts as infinite"
+_UNCONFIRMED = "has a cost that is not confirmed: no wider truncation fits, so it may be too low"
+_SEVERAL_CLASSES = "has several closed classes: its cost is that from the start state"
 
 
 def evaluate(
     policy: ThresholdPolicy,
     design: Any = None,
     *,
+    rivals: Mapping[str, Any] | None = None,
     baseline: Rule | None = None,
     simulate: bool = False,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Evaluation:
-    """Cost a policy exactly, beside the model's baselines, gplearn's formula and your own `baseline` rule.
+    """Cost a policy exactly, beside your rivals, the model's baselines and gplearn's formula.
 
-    `design` is a Design, a file, a mapping or a table of instances. By default a fitted policy is costed on
-    its test instances, and a typed one on the model's whole design. Each truncation is widened until the
-    policy's own cost settles; an unstable policy costs infinity. `simulate` checks the result by simulation.
+    Each truncation is widened until the cost settles. An unstable rule costs infinity.
+
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    design : Design, file, mapping or table of instances, optional
+        By default a fitted policy's test instances, or else the model's whole design.
+    rivals : mapping, optional
+        By label: formula text, ``{threshold: text}``, a policy or its file, a `Tuned` family, or a function
+        ``f(instance, s)`` that returns the levels in the states ``s``. `baseline` is "your rule".
+    simulate : bool
+        Check the policy's cost by simulation.
+
+    Returns
+    -------
+    Evaluation
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("n-policy", "5")
+    >>> design = {"vary": {"lam": 0.5, "mu": 1, "h": 1, "K": 50}}
+    >>> round(evaluate(policy, design, rivals={"four": "4"}).baselines["four"]["mean"], 2)
+    2.27
     """
-    model = policy.load_model()
+    model, seed = policy.load_model(), whole_number("seed", seed, 0)
+    given = read_rivals(model, rivals, baseline, policy.rounding)
     if is_own := design is None and bool(policy.test_instances):
         design = pd.DataFrame(policy.test_instances)
     loaded = load_design(model, design)
@@ -61,79 +86,79 @@ def evaluate(
         raise InputError(f"more than {_MOST_QUEUES} queues are too many to solve: use simulate")
     if not is_own:  # What is known of the policy's own design does not describe this one.
         policy = replace(policy, design=None if loaded.listed else loaded.to_dict(), far=None)
-    elif policy.far and baseline is not None:
-        policy = replace(policy, far=policy.far.without(YOUR_RULE))
     if isinstance(design, pd.DataFrame) and len(design) == len(instances):
         instances.index = design.index
-    rivals = {label: expanded(policy.signature, rule) for label, rule in rivals_of(policy, baseline).items()}
-    measure = functools.partial(_measured, policy, rivals, instances, seed if simulate else None, jobs)
-    rules = [(label, texts_of(rule)) for label, rule in [("", policy.expanded), *rivals.items()]]
-    question = [rules, policy.rounding, instances.to_dict("list")]
-    found = measure() if simulate else remembered(model, question, measure)
+    # On its own instances, the rivals of its last test keep their figures.
+    texts = {YOUR_RULE: "as in the fit"} | recorded(policy, "rivals", str)
+    saved = policy.baselines if is_own and policy.model == model.name else {}
+    kept = [label for label in saved if label in texts and label not in given]
+    every = with_gplearn(given, policy)
+    measure = functools.partial(_measured, policy, every, kept, instances, seed if simulate else None, jobs)
+    question = [texts_of(policy.expanded), policy.rounding, repr(every), kept, instances.to_dict("list")]
+    repeatable = not simulate and all(rival.is_formula for rival in given.values())
+    found = remembered(model, question, measure) if repeatable else measure()
 
     index = instances.index[found["solved"]]
     solved = pd.DataFrame(
         [each.values for each in instances_of(model, instances.iloc[found["solved"]])], index
     )
+    ers = pd.DataFrame(found["baseline_table"], index)
+    failed = {key: count for key, count in recorded(policy, "failed_rivals", int).items() if key in kept}
+    failed |= {label: int(count) for label, count in (~np.isfinite(ers)).sum().items() if count}
+    texts = {label: texts[label] for label in kept} | {label: rival.text for label, rival in given.items()}
     tested = replace(
         policy,
         er=found["er"],
-        baselines=found["baselines"],
+        baselines={label: policy.baselines[label] for label in kept} | found["baselines"],
         all_seeing=found["all_seeing"],
+        far=policy.far and policy.far.without(given),
         ranges=ranges_of(policy.signature, policy.formulas.values(), solved)
         | {name: (low, high) for name, (low, high) in found["state_ranges"].items()},
         test_instances=solved.to_dict("list"),
+        provenance=policy.provenance | {"rivals": texts, "failed_rivals": failed},
     )
+    measures, constants = (
+        pd.DataFrame({(first, second): values for first, second, values in found[key]}, index)
+        for key in ("measures", "constants")
+    )
+    simulation = pd.DataFrame(found["simulation"], index) if simulate else None
+    failures = {instances.index[position]: cause for position, cause in found["failures"].items()}
+    table = solved.assign(**found["table"])
     return Evaluation(
-        tested,
-        solved.assign(**found["table"]),
-        pd.DataFrame(found["baseline_table"], index),
-        pd.DataFrame({(name, who): values for name, who, values in found["measures"]}, index),
-        pd.DataFrame(found["simulation"], index) if simulate else None,
-        {instances.index[position]: cause for position, cause in found["failures"].items()},
-        found["wrong_thresholds"],
+        tested, table, ers, measures, constants, simulation, failures, found["wrong_thresholds"]
     )
 
 
 def _measured(
     policy: ThresholdPolicy,
-    rivals: Mapping[str, _Formulas],
+    rivals: Mapping[str, Rival],
+    taken: list[str],
     instances: pd.DataFrame,
     seed: int | None,
     jobs: int | None,
 ) -> Record:
     """All that takes the solver, as plain data. An instance is known by its position."""
     solved = SolvedInstances(policy.load_model(), instances.reset_index(drop=True), jobs)
-    results = _run(policy, rivals, solved, seed, jobs)
+    work = functools.partial(_cost_instance, policy.expanded, policy.rounding, seed)
+    tasks = list(enumerate(zip(solved.models, solved.solutions, strict=True)))
+    results = pd.DataFrame(map_instances("Evaluating", work, tasks, jobs))
     _warn_of_trouble(solved, results)
-    pairs = np.array([[(result["cost"], result["miss"]), *result["rivals"]] for result in results])
-    pairs = pairs.swapaxes(0, 1)
-    solved.reopen(pairs[..., 0])
-    baselines = baseline_gaps(solved, jobs)
-    costs, (own, *others) = pairs[0, :, 0], solved.gaps(pairs)
-    baselines = dict(zip(rivals, others, strict=True)) | baselines
-    all_seeing = all_seeing_gaps(solved, jobs)
-    errors = ThresholdErrors(policy, solved)
+    others = rival_costs(solved, rivals, jobs, taken)
+    check_costs(others, solved.model, rivals)
+    own, *rest = solved.gaps([results[["cost", "miss"]].to_numpy(), *others.values()])
+    baselines, all_seeing = dict(zip(others, rest, strict=True)), all_seeing_gaps(solved, jobs)
+    costs, errors = results["cost"].to_numpy(), ThresholdErrors(policy, solved)
 
     table = {"optimal_cost": solved.optimal, "cost": costs, "er": own.er}
     if own.miss is not None:
         table["miss"] = 100 * own.miss
     table["threshold_error"], table["found"] = errors.error, errors.found
     table["absolute_gap"] = np.abs(costs - solved.optimal)
-    table["converged"] = solved.confirmed & [result["converged"] for result in results]
-    measures = [
-        (name, who, [values[name] for values in source])
-        for name in solved.solutions[0].measures
-        for who, source in (
-            ("policy", [result["measures"] for result in results]),
-            ("optimal", [solution.measures for solution in solved.solutions]),
-        )
-    ]
-    simulation = None
+    table["converged"] = solved.confirmed & results["converged"].to_numpy()
+    sources = {"policy": results["measures"], "optimal": [solution.measures for solution in solved.solutions]}
+    simulation = pd.DataFrame([] if seed is None else results["simulation"].tolist())
     if seed is not None:
-        frame = pd.DataFrame([result["simulation"] for result in results])
-        frame[["er", "er_low", "er_high"]] *= solved.per_cent[:, None]
-        simulation = frame.to_dict("list")
+        simulation[["er", "er_low", "er_high"]] *= solved.per_cent[:, None]
     return {
         "solved": solved.instances.index.tolist(),
         "failures": solved.failures,
@@ -142,8 +167,17 @@ def _measured(
         "baseline_table": {label: gaps.er for label, gaps in baselines.items()},
         "baselines": {label: gaps.summary() for label, gaps in baselines.items()},
         "all_seeing": all_seeing.summary() if all_seeing else None,
-        "measures": measures,
-        "simulation": simulation,
+        "measures": [
+            (name, who, [values[name] for values in source])
+            for name in solved.solutions[0].measures
+            for who, source in sources.items()
+        ],
+        "constants": [
+            (label, name, [rival.point(each).get(name, math.nan) for each in others[label]])
+            for label, rival in rivals.items()
+            for name in rival.constants
+        ],
+        "simulation": simulation.to_dict("list"),
         "wrong_thresholds": errors.wrong,
         "state_ranges": _state_ranges(solved),
     }
@@ -156,69 +190,28 @@ def is_too_large(policy: Policy, design: Any) -> bool:
     return load_design(policy.load_model(), design).vary[QUEUES].high > _MOST_QUEUES
 
 
-def _run(
-    policy: ThresholdPolicy,
-    rivals: Mapping[str, _Formulas],
-    solved: SolvedInstances,
-    seed: int | None,
-    jobs: int | None,
-) -> list[dict[str, Any]]:
-    if seed is not None and seed < 0:
-        raise InputError(f"the seed must be 0 or more, got {seed}")
-    work = functools.partial(_cost_instance, policy.expanded, rivals, policy.rounding, seed)
-    # A simulation needs the policy's own tables.
-    optimal = _is_optimal(policy, solved) & (seed is None)
-    tasks = list(enumerate(zip(solved.models, solved.solutions, optimal.tolist(), strict=True)))
-    return map_instances("Evaluating", work, tasks, jobs)
-
-
-def _is_optimal(policy: ThresholdPolicy, solved: SolvedInstances) -> np.ndarray:
-    """Where the policy is the very one that solving has costed and confirmed. A curve hardly ever is."""
-    if any(solved.outputs.values()):
-        return np.zeros(len(solved.models), bool)
-    same = np.array([not (solution.notes or solution.restricted) for solution in solved.solutions])
-    for key, formula in policy.expanded.items():
-        curves = [solution.curves[key] for solution in solved.solutions]
-        best = [curve.level[0] if list(curve.kind) == ["exact"] else math.nan for curve in curves]
-        same &= to_level(formula.evaluate(solved.instances), policy.rounding) == best
-    return same
+def _is_optimal(formulas: Mapping[str, Formula], rounding: str, instance: Model, solution: Solution) -> bool:
+    """Whether the policy is the very one that solving has costed and confirmed. A curve hardly ever is."""
+    return not (solution.notes or solution.restricted) and all(
+        not curve.over
+        and list(curve.kind) == ["exact"]
+        and to_level(formulas[key].evaluate(instance.values), rounding) == curve.level[0]
+        for key, curve in solution.curves.items()
+    )
 
 
 def _cost_instance(
-    formulas: _Formulas,
-    rivals: Mapping[str, _Formulas],
-    rounding: str,
-    seed: int | None,
-    task: tuple[int, tuple[Model, Solution, bool]],
+    formulas: Mapping[str, Formula], rounding: str, seed: int | None, task: tuple[int, tuple[Model, Solution]]
 ) -> dict[str, Any]:
-    position, (instance, solution, is_optimal) = task
+    position, (instance, solution) = task
     result = {"cost": solution.cost, "miss": math.nan, "converged": True, "measures": solution.measures}
-    result |= {"closed_classes": 1, "rivals": []}
-    if is_optimal and not rivals:
-        return result
-    evaluator = PolicyEvaluator(instance, solution.truncation)
-    if not is_optimal:
-        costed = evaluator.of(formulas, rounding)
-        result |= {key: getattr(costed, key) for key in ("cost", "miss", "converged", "measures")}
-        result["closed_classes"] = costed.finest.outcome.closed_classes
-        if seed is not None:
-            rng = np.random.default_rng([seed, position])
-            result["simulation"] = _simulate(evaluator, costed, solution, rng)
-    result["rivals"] = [_rival_cost(evaluator, label, rule, rounding) for label, rule in rivals.items()]
-    return result
-
-
-def _rival_cost(
-    evaluator: PolicyEvaluator, label: str, formulas: _Formulas, rounding: str
-) -> tuple[float, float]:
-    """The cost and the miss. Only the user's own rule is theirs to mend, so another that fails gives NaN."""
-    try:
-        costed = evaluator.of(formulas, rounding, confirm=label == YOUR_RULE)
-    except InputError:
-        if label == YOUR_RULE:
-            raise
-        return math.nan, math.nan
-    return costed.cost, costed.miss
+    if seed is None and _is_optimal(formulas, rounding, instance, solution):  # A simulation needs its tables.
+        return result | {"closed_classes": 1}
+    costed = (evaluator := PolicyEvaluator(instance, solution.truncation)).of(formulas, rounding)
+    result = {key: getattr(costed, key) for key in result}
+    if seed is not None:
+        result["simulation"] = _simulate(evaluator, costed, solution, np.random.default_rng([seed, position]))
+    return result | {"closed_classes": costed.finest.outcome.closed_classes}
 
 
 def _simulate(
@@ -236,35 +229,20 @@ def _simulate(
     return dict(zip(columns, np.ravel(estimates).tolist(), strict=True))
 
 
-def _warn_of_trouble(solved: SolvedInstances, results: list[dict[str, Any]]) -> None:
-    costs, converged, classes = (
-        np.array([result[key] for result in results]) for key in ("cost", "converged", "closed_classes")
-    )
-    troubles = (
-        (
-            np.isinf(costs) & ~converged,
-            ConvergenceWarning,
-            "seems unstable: its cost does not settle on any truncation that fits, and counts as infinite",
-        ),
-        (np.isinf(costs) & converged, ConvergenceWarning, "may never end, so its total cost is infinite"),
-        (
-            ~np.isinf(costs) & ~converged,
-            ConvergenceWarning,
-            "has a cost that is not confirmed: no wider truncation fits, so it may be too low",
-        ),
-        (
-            classes > 1,
-            MdpSrWarning,
-            "has several closed classes: its cost is that from the start state",
-        ),
-    )
-    for affected, category, cause in troubles:
+def _warn_of_trouble(solved: SolvedInstances, results: pd.DataFrame) -> None:
+    infinite, converged = np.isinf(results["cost"]), results["converged"]
+    troubles = {
+        _UNSTABLE: infinite & ~converged,
+        "may never end, so its total cost is infinite": infinite & converged,
+        _UNCONFIRMED: ~infinite & ~converged,
+        _SEVERAL_CLASSES: results["closed_classes"] > 1,
+    }
+    for cause, affected in troubles.items():
         if affected.any():
-            example = solved.models[int(np.argmax(affected))]
-            message = (
-                f"in {affected.sum()} of {len(costs)} instances, such as {example!r}, the policy {cause}"
-            )
-            warnings.warn(message, category, stacklevel=4)
+            example = solved.models[affected.argmax()]
+            where = f"in {affected.sum()} of {len(results)} instances, such as {example!r}"
+            category = MdpSrWarning if cause == _SEVERAL_CLASSES else ConvergenceWarning
+            warnings.warn(f"{where}, the policy {cause}", category, stacklevel=4)
 
 
 def _state_ranges(solved: SolvedInstances) -> dict[str, tuple[float, float]]:

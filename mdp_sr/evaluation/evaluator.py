@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.evaluation.gaps import Gaps
-from mdp_sr.evaluation.solved import SolvedInstances, expanded
+from mdp_sr.evaluation.solved import SolvedInstances
 from mdp_sr.forms.costing import PolicyEvaluator
 from mdp_sr.forms.form import to_level
 from mdp_sr.formula import Formula
@@ -36,7 +36,7 @@ class GapEvaluator:
         rounding: str = "nearest",
         jobs: int | None = None,
     ) -> None:
-        self._solved = solved = SolvedInstances(model, instances, jobs)
+        self.solved = solved = SolvedInstances(model, instances, jobs)
         self._rounding, self._jobs = rounding, jobs
         self.instances = solved.instances
         self._known: list[dict[bytes, _Result]] = [
@@ -46,22 +46,14 @@ class GapEvaluator:
         self._truncations = [solution.truncation for solution in solved.solutions]
         self._points = {key: self._all_points(key) for key in solved.outputs if not solved.model.has_queues}
 
-    def er(self, rule: Rule) -> np.ndarray:
-        """E_r in per cent for each instance: NaN where a rule cannot be costed, inf where it is unstable."""
-        return self.er_many([rule])[0]
-
-    def er_many(self, rules: Iterable[Rule]) -> np.ndarray:
-        """[rule, instance]. Quicker than one rule at a time, since each instance is built once."""
-        return np.array([gaps.er for gaps in self.gaps(rules)]).reshape(-1, len(self._known))
-
     def gaps(self, rules: Iterable[Rule]) -> list[Gaps]:
-        """For each rule, those E_r with how far the limits are missed."""
-        signature = Signature.of_model(self._solved.model)
-        return self.gaps_of([expanded(signature, rule) for rule in rules])
+        """For each rule. Many at once are quicker, since each instance is built once."""
+        signature = Signature.of_model(self.solved.model)
+        return self.gaps_of([signature.expanded(rule) for rule in rules])
 
     def gaps_of(self, formulas: Sequence[_Formulas]) -> list[Gaps]:
         """The same for formulas that have no features, and whose names need no check."""
-        solved = self._solved
+        solved = self.solved
         policies = [self._policies(rule) for rule in formulas]
         costs = np.full((len(formulas), len(self._known), 2), np.nan)
         unknown: dict[int, dict[bytes, list[int]]] = {}
@@ -83,15 +75,15 @@ class GapEvaluator:
                 costs[number, position] = cost
                 if reusable:
                     self._known[position][policies[number][position]] = cost
-        return solved.gaps(costs)
+        return solved.gaps(costs.tolist())
 
     def _all_points(self, key: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The inputs of one threshold for all instances in a row, and where each instance's part ends."""
-        over = self._solved.outputs[key]
+        over = self.solved.outputs[key]
         grids = [
-            space_of(solution.truncation).grid(over) if over else {} for solution in self._solved.solutions
+            space_of(solution.truncation).grid(over) if over else {} for solution in self.solved.solutions
         ]
-        counts = [solution.levels[key].size for solution in self._solved.solutions]
+        counts = [solution.levels[key].size for solution in self.solved.solutions]
         points = {name: np.repeat(self.instances[name].to_numpy(float), counts) for name in self.instances}
         points |= {name: np.concatenate([grid[name] for grid in grids]) for name in over}
         return points, np.cumsum(counts)

@@ -1,5 +1,6 @@
 """Where a formula stops holding: its E_r on a wider range than it was tested on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from mdp_sr.dataset import load_design
 from mdp_sr.evaluation.evaluation import evaluate
 from mdp_sr.evaluation.results import Evaluation
+from mdp_sr.formula.latex import notebook_table
 from mdp_sr.models.queues import by_queue
 from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.policy.ranges import ranges_of
@@ -17,19 +19,20 @@ from mdp_sr.policy.ranges import ranges_of
 @dataclass(frozen=True, eq=False)
 class Extrapolation:
     evaluation: Evaluation
-    """On instances around the design but outside it."""
+    """On instances around the design but outside it, with the rivals."""
     sides: pd.DataFrame
     """A row for each quantity and side: the design's `edge`, how far the test `reached`, the E_r there, and
     `fails_at`, the value nearest to the edge at which E_r passed the bound or a limit was missed, or NaN."""
 
     def _repr_html_(self) -> str:
-        return self.sides.to_html(float_format="{:.3g}".format, index=False)
+        return self.evaluation._repr_html_() + notebook_table(self.sides, 3, index=False)
 
 
 def extrapolate(
     policy: ThresholdPolicy,
     design: Any = None,
     *,
+    rivals: Mapping[str, Any] | None = None,
     factor: float = 2.0,
     bound: float = 1.0,
     jobs: int | None = None,
@@ -40,12 +43,9 @@ def extrapolate(
     """
     model = policy.load_model()
     inner = load_design(model, policy.design if design is None else design)
-    evaluation = evaluate(policy, inner.widened(factor, model=model), jobs=jobs)
-    ranges, sides, distances = (
-        ranges_of(policy.signature, policy.formulas.values(), inner.instances()),
-        [],
-        [],
-    )
+    evaluation = evaluate(policy, inner.widened(factor, model=model), rivals=rivals, jobs=jobs)
+    ranges = ranges_of(policy.signature, policy.formulas.values(), inner.instances())
+    sides, distances = [], []
     table = by_queue(evaluation.table.reset_index(drop=True), map(policy.signature.quantity, ranges))
     for text, (low, high) in ranges.items():
         values = policy.signature.quantity(text).evaluate(table)

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mdp_sr.evaluation.gaps import Gaps, summarise
+from mdp_sr.policy.comparison import comparison_html, er_table, latex_table, rival_notes
 from mdp_sr.policy.front import Summary
 from mdp_sr.policy.policy import ThresholdPolicy
 
@@ -30,6 +30,8 @@ class Evaluation:
     """For each instance: the E_r of each baseline."""
     measure_table: pd.DataFrame
     """For each instance: the model's measures, in columns (measure, "policy") and (measure, "optimal")."""
+    tuned: pd.DataFrame
+    """For each instance: the best constants of each Tuned rival, in columns (label, constant)."""
     simulation: pd.DataFrame | None
     """For each instance: simulated `cost`, `optimal_cost` and `er`, with 95% intervals (`_low`, `_high`)."""
     failures: dict[Any, str]
@@ -94,13 +96,12 @@ class Evaluation:
     @property
     def failed_rivals(self) -> dict[str, int]:
         """By label, in how many instances a baseline is undefined or unstable, if in any."""
-        counts = (~np.isfinite(self.baseline_table)).sum()
-        return {label: int(count) for label, count in counts.items() if count}
+        return self.policy.provenance["failed_rivals"]
 
     def findings(self) -> dict[str, Any]:
         """What a fit keeps of its test, besides E_r."""
         keys = ("threshold_error", "thresholds_found", "wrong_thresholds", "failed_rivals")
-        return {key: getattr(self, key) for key in keys}
+        return {key: getattr(self, key) for key in keys} | {"rivals": self.policy.provenance["rivals"]}
 
     @property
     def measures(self) -> dict[str, dict[str, float]]:
@@ -120,20 +121,27 @@ class Evaluation:
         return {"mean": mean, "low": mean - margin, "high": mean + margin}
 
     def full_table(self) -> pd.DataFrame:
-        """`table`, with the baselines, measures and simulation beside it."""
-        measures = self.measure_table.set_axis([" ".join(pair) for pair in self.measure_table], axis=1)
+        """`table`, with the baselines, measures, tuned constants and simulation beside it."""
+        flat = (part.set_axis([*map(" ".join, part)], axis=1) for part in (self.measure_table, self.tuned))
         simulation = [] if self.simulation is None else [self.simulation.add_prefix("simulated_")]
-        return pd.concat(
-            [self.table, self.baseline_table.add_prefix("er of "), measures, *simulation], axis=1
-        )
+        return pd.concat([self.table, self.baseline_table.add_prefix("er of "), *flat, *simulation], axis=1)
 
     def summary(self) -> pd.DataFrame:
-        return pd.DataFrame({"this policy": self.er} | self.policy.rivals).T.rename_axis("E_r, %")
+        return er_table(self.er, self.policy.rivals)
+
+    def to_latex(self) -> str:
+        """The comparison as a LaTeX `tabular`."""
+        return latex_table(self.policy)
+
+    @property
+    def doubt(self) -> str:
+        return f", {self.unconfirmed:,} of them NOT CONFIRMED" if self.unconfirmed else ""
 
     def __repr__(self) -> str:
-        table = self.summary().to_string(float_format="%.3g")
-        doubt = f", {self.unconfirmed:,} of them NOT CONFIRMED" if self.unconfirmed else ""
-        return f"{self.policy!r} on {self.instances:,} instances{doubt}\n{table}"
+        table = self.summary().round(6).to_string(float_format="%.3g")
+        return "\n".join(
+            [f"{self.policy!r} on {self.instances:,} instances{self.doubt}", table, *rival_notes(self.policy)]
+        )
 
     def _repr_html_(self) -> str:
-        return self.summary().to_html(float_format="{:.3g}".format)
+        return self.policy.formulas_html() + comparison_html(self.policy, self.doubt)

@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,19 @@ import pandas as pd
 
 from mdp_sr.dataset import load_design
 from mdp_sr.dataset.queue_design import QueueDesign
-from mdp_sr.evaluation.baselines import PATIENCE, default_baselines, listed_rules, warn_of_stop
-from mdp_sr.evaluation.solved import expanded
+from mdp_sr.evaluation.baselines import default_baselines, listed_rules, relabelled, warn_of_stop
+from mdp_sr.evaluation.rivals import PATIENCE, Rival, read_rivals
 from mdp_sr.formula import Formula, call
+from mdp_sr.formula.latex import notebook_table
 from mdp_sr.models import Model, Rule, model_of
+from mdp_sr.policy.comparison import tabular
 from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.policy.signature import Signature
-from mdp_sr.policy.words import YOUR_RULE
+from mdp_sr.policy.words import OWN
 from mdp_sr.runtime import ConvergenceWarning, InputError, whole_number
 from mdp_sr.simulation.large import LargeSystem, Run
 from mdp_sr.solver.batch import instances_of, map_instances
 
-OWN = "this policy"
 BATCHES, _WARM_UP = 20, 3
 """A run is cut into batches of equal time, after so many more to warm up."""
 # Student's t at 97.5% with BATCHES - 1 degrees of freedom.
@@ -63,6 +65,14 @@ class Simulation:
     def full_table(self) -> pd.DataFrame:
         return self.table.join(self.instances, on="instance")
 
+    def to_latex(self) -> str:
+        """`ratios` as a LaTeX `tabular`."""
+        header = [r"Its cost, in \% above that of", "mean", r"95\% from", "to"]
+        return tabular(header, ([label, *ratio.values()] for label, ratio in self.ratios.items()))
+
+    def _repr_html_(self) -> str:
+        return notebook_table(self.table, 4, index=False)
+
     def __repr__(self) -> str:
         return self.table.to_string(index=False, float_format="{:.4g}".format, max_rows=60)
 
@@ -72,12 +82,13 @@ def simulate(
     design: Any = None,
     *,
     queues: int | None = None,
+    rivals: Mapping[str, Any] | None = None,
     baseline: Rule | None = None,
     events: int = 2_000_000,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Simulation:
-    """Simulate an index rule and the baselines for about so many `events` on each instance of a design.
+    """Simulate an index rule, its `rivals` and the baselines for about so many `events` on each instance.
 
     `design` is by default the policy's or the model's. With `queues`, the instances are six from its ranges,
     each with that many queues. If the policy's cost has not settled, the runs are up to four times as long.
@@ -89,7 +100,11 @@ def simulate(
     instances = (loaded if queues is None else loaded.resized(queues, _INSTANCES)).instances()
     if len(instances) > _MOST_INSTANCES:
         raise InputError(f"the design has {len(instances):,} instances: simulate {_MOST_INSTANCES:,} at most")
-    rules = {OWN: policy.formulas} | ({} if baseline is None else {YOUR_RULE: baseline})
+    rules = {OWN: Rival(policy.expanded)} | read_rivals(model, rivals, baseline)
+    if others := [label for label, rival in rules.items() if not rival.is_formula]:
+        raise InputError(
+            f"only an index formula can be simulated, and {others[0]!r:.60} is none: give its text"
+        )
     for doubling in range(_DOUBLINGS + 1):
         length = whole_number("events", events, 10_000, 10**10) << doubling
         result = compared(model, instances, rules, length, seed, jobs)
@@ -113,43 +128,43 @@ def simulate(
 def compared(
     model: type[Model],
     instances: pd.DataFrame,
-    rules: Mapping[str, Rule],
+    rules: Mapping[str, Rival],
     events: int,
     seed: int,
     jobs: int | None,
 ) -> Simulation:
     """The rules and then the baselines, with the first rule as the policy. An undefined cost is NaN."""
-    signature = Signature.of_model(model)
-    formulas = {label: expanded(signature, rule)["index"] for label, rule in rules.items()}
     tasks = list(enumerate(instances_of(model, instances)))
-    for label, declared in model.baselines.items():
-        if any(listed_rules(instance, declared)[1] for _, instance in tasks):
-            warn_of_stop(label, f"after {PATIENCE} of them")
-    parts = map_instances("Simulating", functools.partial(_rows, formulas, events, seed), tasks, jobs)
+    for label in model.baselines:
+        if any(listed_rules(instance, label)[1] for _, instance in tasks):
+            warn_of_stop(label, PATIENCE)
+    parts = map_instances("Simulating", functools.partial(_rows, rules, events, seed), tasks, jobs)
     return Simulation(instances.reset_index(drop=True), pd.DataFrame([row for rows in parts for row in rows]))
 
 
-def _rows(formulas: Mapping[str, Formula], events: int, seed: int, task: tuple[int, Model]) -> list[dict]:
+def _rows(rivals: Mapping[str, Rival], events: int, seed: int, task: tuple[int, Model]) -> list[dict]:
     position, instance = task
-    signature = Signature.of_model(model_of(instance))
-    rivals = {label: [formula] for label, formula in formulas.items()}
-    for label, declared in (instance.baselines or default_baselines(model_of(instance))).items():
-        rules, endless = listed_rules(instance, declared)
-        rivals[label] = [expanded(signature, r)["index"] for r in rules[: PATIENCE if endless else None]]
-    output = signature.outputs["index"]
-
+    model, baselines = model_of(instance), {}
+    for label in instance.baselines:
+        rules, endless = listed_rules(instance, label)
+        baselines[label] = [*islice(rules, PATIENCE if endless else None)]
+    baselines = baselines or {label: [rival.rule] for label, rival in default_baselines(model).items()}
+    groups = {label: [*rival.rules()] for label, rival in rivals.items()} | relabelled(baselines, rivals)
+    output = Signature.of_model(model).outputs["index"]
     system = LargeSystem(instance, output.action)
 
-    def run(formula: Formula) -> Run:
-        index = formula if output.sign > 0 else call("neg", formula)
+    def run(rule: Mapping[str, Formula]) -> Run:
+        index = rule["index"] if output.sign > 0 else call("neg", rule["index"])
         return Run(system, index, np.random.SeedSequence([seed, position]))
 
     # All rules run for the same time, which a baseline sets, so that their batches pair up.
     each = events // (BATCHES + _WARM_UP)
-    time = max(run(group[0]).advance(math.inf, each)[1] for group in list(rivals.values())[len(formulas) :])
+    time = max(run(group[0]).advance(math.inf, each)[1] for group in baselines.values())
     costs = {
-        label: min((_batches(run(formula), time, 100 * each) for formula in group), key=np.mean)
-        for label, group in rivals.items()
+        label: min(
+            (_batches(run(rule), time, 100 * each) for rule in group), key=lambda c: np.fmin(c.mean(), np.inf)
+        )
+        for label, group in groups.items()
     }
     own, rows = next(iter(costs.values())).mean(axis=1), []
     for label, quarters in costs.items():

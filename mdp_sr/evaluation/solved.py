@@ -2,6 +2,8 @@
 
 import functools
 import warnings
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +12,7 @@ from mdp_sr.dataset.optima import optima_of, solved_and_failed, targets_of
 from mdp_sr.evaluation.gaps import Gaps
 from mdp_sr.forms import solve_many
 from mdp_sr.forms.optimise import solve_again
-from mdp_sr.formula import Formula
-from mdp_sr.models import Model, Rule, load_model, outputs_of
-from mdp_sr.policy.signature import Signature
+from mdp_sr.models import Model, load_model, outputs_of
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.batch import instances_of
 from mdp_sr.solver.widening import accuracy_of
@@ -57,9 +57,10 @@ class SolvedInstances:
             warnings.warn(message, MdpSrWarning, stacklevel=3)
         return np.array([solution.per_cent for solution in self.solutions])
 
-    def gaps(self, results: np.ndarray) -> list[Gaps]:
-        """For each rule, from [rule, instance, its cost and its miss]."""
-        costs, misses = np.moveaxis(results, -1, 0)
+    def gaps(self, results: Iterable[Iterable[Any]]) -> list[Gaps]:
+        """For each rule, from [rule, instance]: its cost, its miss, and whatever else."""
+        pairs = np.array([[result[:2] for result in row] for row in results], float)
+        costs, misses = np.moveaxis(pairs.reshape(-1, self.optimal.size, 2), -1, 0)
         self.reopen(costs)
         gaps = costs - self.optimal
         # Only a restricted reference can be beaten. Against an optimum, a negative gap is rounding error.
@@ -91,8 +92,3 @@ class SolvedInstances:
         """Each threshold's optimal curves, as the rows of a CostTable. `instance` is a position here."""
         optima = optima_of(self.instances.reset_index(drop=True), dict(enumerate(self.solutions)))
         return {key: targets_of(optima[optima["name"] == key]) for key in self.outputs}
-
-
-def expanded(signature: Signature, rule: Rule) -> dict[str, Formula]:
-    """A rule's formulas, checked, and with their features written out."""
-    return {key: signature.written_out(formula) for key, formula in signature.read(rule).items()}

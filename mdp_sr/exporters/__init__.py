@@ -6,6 +6,7 @@ from typing import Any, Literal, overload
 from mdp_sr.exporters import c, excel, go, javascript, mathematics, python, queue_sheet
 from mdp_sr.exporters.mathematics import Symbolic
 from mdp_sr.models import Rule
+from mdp_sr.policy.comparison import latex_table
 from mdp_sr.policy.estimators import policy_of
 from mdp_sr.runtime import InputError, match_name, write_text
 
@@ -20,6 +21,7 @@ LANGUAGES: dict[str, Any] = {
 _OTHERS: dict[str, Any] = {
     "latex": mathematics.latex,
     "excel": lambda policy: (queue_sheet if policy.signature.each else excel).sheet_of(policy),
+    "latex-table": latex_table,
     "sympy": mathematics.symbols,
 }
 TARGETS = [*LANGUAGES, *_OTHERS]
@@ -37,7 +39,8 @@ def export(
     Parameters
     ----------
     policy : Policy or fitted estimator
-    to : {"python", "c", "javascript", "go", "excel", "latex", "sympy"}
+    to : {"python", "c", "javascript", "go", "excel", "latex", "latex-table", "sympy"}
+        The table compares its E_r with its rivals'.
     out : path, optional
         A file that gets the text too. For Excel, a name that ends in .xlsx gets a workbook.
     otherwise : str or {threshold: str}, optional

@@ -13,10 +13,10 @@ import numpy as np
 from mdp_sr.forms.controls import Controls
 from mdp_sr.forms.costing import MOST_DOUBT, PolicyCost, PolicyEvaluator, charge, extrapolated
 from mdp_sr.forms.descent import Trial
-from mdp_sr.forms.form import EXACT, FORCED, KINDS, LOWER, OFFSETS, UPPER, rising
+from mdp_sr.forms.form import EXACT, FORCED, KINDS, LOWER, OFFSETS, UPPER, Curve, rising
 from mdp_sr.forms.level_search import BRIEF_WORK, FEW, FULL_WORK, LevelSearch, work_of
 from mdp_sr.forms.optimal_levels import OptimalLevels
-from mdp_sr.forms.solution import Curve, Solution
+from mdp_sr.forms.solution import Solution
 from mdp_sr.models import Argument, Model, Threshold
 from mdp_sr.models.model import with_curve_variables
 from mdp_sr.runtime import InputError

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,13 +11,16 @@ from mdp_sr.forms.form import Form, LevelForm, Levels, OptimalCurve
 from mdp_sr.forms.index import IndexForm
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.formula import Formula
-from mdp_sr.models import Index, Model, Threshold
+from mdp_sr.models import Index, Model, States, Threshold
 from mdp_sr.models.model import owner_of
 from mdp_sr.runtime import InputError
+from mdp_sr.solver.build import model_errors
 from mdp_sr.solver.methods import Optimum
 from mdp_sr.solver.space import Side, Space, Truncation
 from mdp_sr.solver.system import System
 from mdp_sr.solver.widening import Costing, settled_cost
+
+LevelFunction = Callable[[Model, States], Any]
 
 
 class UndefinedFormula(InputError):
@@ -91,9 +94,24 @@ class Controls(System):
         """The decisions of levels from a narrower truncation, with the outermost repeated."""
         return self.decisions({key: levels[key][form.rows_in(source)] for key, form in self.forms.items()})
 
-    def levels_of(self, formulas: Mapping[str, Formula], rounding: str) -> Levels:
-        """Of formulas in the parameters and state variables."""
-        return {key: self._level(key, formulas[key], rounding) for key in self.instance.thresholds}
+    def levels_of(self, rule: Mapping[str, Formula] | LevelFunction, rounding: str) -> Levels:
+        """Of formulas in the parameters and state variables, or of a user's function."""
+        if callable(rule):
+            with model_errors(self.instance):
+                levels = self._returned_by(rule, rounding)
+        else:
+            levels = {key: self.forms[key].levels(rule[key], rounding) for key in self.instance.thresholds}
+        return {key: self._defined(key, values) for key, values in levels.items()}
+
+    def _returned_by(self, function: LevelFunction, rounding: str) -> Levels:
+        """Like a formula, it sees no hidden variable and no phase."""
+        instance, states = self.instance, vars(self.space.states())
+        visible = {name: states[name] for name, variable in instance.variables.items() if not variable.hidden}
+        given, keys = function(instance, States(**visible)), list(instance.thresholds)
+        given = given if isinstance(given, Mapping) else {keys[0]: given}
+        if given.keys() != set(keys):
+            raise InputError(f"return a dict with the level of each of {', '.join(keys)}")
+        return {key: self.forms[key].given_levels(given[key], rounding) for key in keys}
 
     def cost_of(
         self, levels_on: Callable[["Controls"], Levels], confirm: bool, most_states: float
@@ -123,10 +141,9 @@ class Controls(System):
             sorted(found, reverse=True)
         )  # The nearest first. The next truncation shows the one after it.
 
-    def _level(self, key: str, formula: Formula, rounding: str) -> np.ndarray:
+    def _defined(self, key: str, values: np.ndarray) -> np.ndarray:
         """NaN is left only in rows in which no policy ever has a choice."""
         form = self.forms[key]
-        values = form.levels(formula, rounding)
         if not np.count_nonzero(undefined := np.isnan(values)):
             return values
         undefined &= (form.choices() & self.reachable[form.cells]).any(axis=1)

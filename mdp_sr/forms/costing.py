@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from mdp_sr.forms.controls import Controls
+from mdp_sr.forms.controls import Controls, LevelFunction
 from mdp_sr.forms.form import Levels
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model
@@ -127,9 +127,11 @@ class PolicyEvaluator:
             axis for axis in self.systems[0].space.truncation if axis.name in self.instance.variables
         )
 
-    def of(self, formulas: Mapping[str, Formula], rounding: str, *, confirm: bool = True) -> PolicyCost:
-        """Of formulas in the parameters and state variables."""
-        return self._cost(lambda system: system.levels_of(formulas, rounding), confirm)
+    def of(
+        self, rule: Mapping[str, Formula] | LevelFunction, rounding: str, *, confirm: bool = True
+    ) -> PolicyCost:
+        """Of formulas in the parameters and state variables, or of a function that gives the levels."""
+        return self._cost(lambda system: system.levels_of(rule, rounding), confirm)
 
     def of_levels(self, levels: Levels, source: Space, *, confirm: bool = True) -> PolicyCost:
         """Of levels over the visible variables of `source`, with the outermost repeated."""

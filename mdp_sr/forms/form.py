@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,7 @@ VISITED = 1e-7
 
 # At a tie the least change flips the level, so there it is enough that the break-even point has settled.
 _NEAR_TIE = 0.01
+_NEVER = 1e300
 
 Levels = dict[str, np.ndarray]
 """For each formula's name, its whole-number level in each row."""
@@ -36,12 +38,51 @@ def to_level(value: np.ndarray, rounding: str) -> np.ndarray:
     return np.ceil(value) if rounding == "up" else np.floor(value + 0.5)
 
 
+def by_state(values: Any, size: int) -> np.ndarray:
+    """What a user's function gave. An infinite level is one that is never reached."""
+    if (array := np.asarray(values)).dtype.kind not in "iuf" or array.shape not in ((), (1,), (size,)):
+        raise InputError(f"a level is a number, or an array with one for each state, got {values!r:.60}")
+    return np.broadcast_to(array.astype(float).clip(-_NEVER, _NEVER), size)
+
+
 def rising(prices: np.ndarray) -> np.ndarray:
     """A large shift can steer the system away from a part of the curve, but a larger error is no cheaper."""
     middle = len(OFFSETS) // 2
     prices[:, middle:] = np.maximum.accumulate(prices[:, middle:], axis=1)
     prices[:, middle::-1] = np.maximum.accumulate(prices[:, middle::-1], axis=1)
     return prices
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One optimal threshold: an entry for each value of the state variables in `over`, or a single entry."""
+
+    over: dict[str, np.ndarray]
+    level: np.ndarray
+    """The lowest level at which the action is optimal (the highest, for "below"), or a bound."""
+    kind: np.ndarray
+    """One of "exact", "lower bound", "upper bound" and "forced"."""
+    target: np.ndarray
+    """The real level at which the two actions break even; it rounds to `level`."""
+    found: np.ndarray
+    """False where the action is never taken, or only beyond the truncation."""
+    probability: np.ndarray
+    """The share of time that the optimal policy spends at this value of `over`."""
+    onset: np.ndarray = field(repr=False)
+    """Where the action is first taken, freely or not. It acts as `level` does, which may be a bound."""
+    prices: np.ndarray = field(repr=False)
+    """[entry, k]: the extra cost of adding OFFSETS[k] to the level there; NaN unless it was asked for."""
+
+    def as_lists(self, lowest: dict[str, int]) -> Any:
+        """A number, or nested lists over each variable from its `lowest` value; None where there is none."""
+        positions = [values - lowest[name] for name, values in self.over.items()]
+        if not self.found.any():
+            return [] if positions else None
+        if not positions:
+            return int(self.onset[0])
+        table = np.full([position[self.found].max() + 1 for position in positions], None, object)
+        table[tuple(position[self.found] for position in positions)] = self.onset[self.found].tolist()
+        return table.tolist()
 
 
 class OptimalCurve(NamedTuple):
@@ -87,6 +128,16 @@ class Form(ABC):
     def levels(self, formula: Formula, rounding: str) -> np.ndarray:
         """Of a formula in the parameters and state variables."""
         return to_level(formula.evaluate(self.instance.values | self.grid).ravel(), rounding)
+
+    def given_levels(self, values: Any, rounding: str) -> np.ndarray:
+        """Of a number for each state. All the cells of a row must have the same."""
+        table = to_level(by_state(values, self.space.size), rounding)[self.cells]
+        if not np.array_equal(table.min(axis=1), table.max(axis=1), equal_nan=True):
+            usable = ", ".join(["the parameters", *self.grid])
+            raise InputError(
+                f"the level of {self.key} differs between states: it may depend only on {usable}"
+            )
+        return table[:, 0]
 
     def shown(self, curve: OptimalCurve) -> np.ndarray:
         """The rows that a solution keeps, if they have settled."""

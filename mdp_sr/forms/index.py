@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
-from mdp_sr.forms.form import EXACT, FORCED, OFFSETS, Form, Levels, OptimalCurve
+from mdp_sr.forms.form import EXACT, FORCED, OFFSETS, Form, Levels, OptimalCurve, by_state
 from mdp_sr.formula import Formula
 from mdp_sr.models import Index
 from mdp_sr.runtime import InputError
@@ -63,6 +64,11 @@ class IndexForm(Form):
         """A formula that stands for wrong estimates tells the queues apart by the name `queue`."""
         values = self.instance.values | self._states | {"queue": np.arange(self.count)}
         return self.sign * formula.evaluate(values).ravel()
+
+    def given_levels(self, values: Any, rounding: str) -> np.ndarray:
+        if not np.iterable(values) or len(values) != self.count:
+            raise InputError(f"return a list with the index of each of the {self.count} queues")
+        return self.sign * np.column_stack([by_state(each, self.space.size) for each in values]).ravel()
 
     def first_guess(self) -> np.ndarray:
         """Join the shortest queue, or serve the longest."""

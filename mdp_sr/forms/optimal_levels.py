@@ -4,8 +4,7 @@ import numpy as np
 
 from mdp_sr.forms.actions import carried_table
 from mdp_sr.forms.controls import Controls
-from mdp_sr.forms.form import KINDS, OFFSETS, Levels, OptimalCurve
-from mdp_sr.forms.solution import Curve
+from mdp_sr.forms.form import KINDS, OFFSETS, Curve, Levels, OptimalCurve
 from mdp_sr.forms.threshold import SEARCH_FOR_CURVE
 from mdp_sr.models import Model
 from mdp_sr.solver.bellman import regrets

@@ -11,10 +11,10 @@ import numpy as np
 
 from mdp_sr.forms.actions import action_table
 from mdp_sr.forms.best_rule import all_seeing_cost, best_of_its_form, best_rule, is_restricted
-from mdp_sr.forms.form import VISITED
+from mdp_sr.forms.form import VISITED, Curve
 from mdp_sr.forms.optimal_levels import OptimalLevels
 from mdp_sr.forms.proposing.judging import best_of_any_form
-from mdp_sr.forms.solution import Curve, Solution
+from mdp_sr.forms.solution import Solution
 from mdp_sr.models import Model, load_model, model_of
 from mdp_sr.models.description import describe_again
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
@@ -51,7 +51,7 @@ def solve(instance: Model, *, method: str = "pi") -> Solution:
         solution = replace(solution, all_seeing_cost=all_seeing_cost(instance, solution))
     for note in solution.notes:
         warnings.warn(f"{instance!r}: {note}", MdpSrWarning if solution.converged else ConvergenceWarning, 2)
-    return solution
+    return replace(solution, instance=instance)
 
 
 def solve_many(
@@ -79,9 +79,10 @@ def solve_each(
         return bool((arrays["priced"] or not priced) and arrays["states"] <= most_states)
 
     work = functools.partial(_solved, priced, most_states)
+    found = cached_map("solutions", "Solving", work, models, models, jobs, serves)
     results = [
-        result if isinstance(result, Failure) else Solution.from_arrays(result)
-        for result in cached_map("solutions", "Solving", work, models, models, jobs, serves)
+        result if isinstance(result, Failure) else Solution.from_arrays(result, instance)
+        for instance, result in zip(models, found, strict=True)
     ]
     if most_states == math.inf:
         warn_of_notes([(m, r) for m, r in zip(models, results, strict=True) if isinstance(r, Solution)])

@@ -1,52 +1,32 @@
 """The result of solving one instance."""
 
+import functools
 import json
-from dataclasses import dataclass, field, fields
+import textwrap
+from dataclasses import dataclass, fields
 from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mdp_sr.forms.actions import ActionTable
+from mdp_sr.forms.form import Curve
+from mdp_sr.formula import number
+from mdp_sr.formula.latex import notebook_equation, notebook_table, notebook_text
+from mdp_sr.models import Model
+from mdp_sr.models.pieces import Piece, in_form
+from mdp_sr.runtime import InputError
 from mdp_sr.solver.space import Axis, Truncation
 
 if TYPE_CHECKING:
     import pandas as pd
 
-
-@dataclass(frozen=True, eq=False)
-class Curve:
-    """One optimal threshold: an entry for each value of the state variables in `over`, or a single entry."""
-
-    over: dict[str, np.ndarray]
-    level: np.ndarray
-    """The lowest level at which the action is optimal (the highest, for "below"), or a bound."""
-    kind: np.ndarray
-    """One of "exact", "lower bound", "upper bound" and "forced"."""
-    target: np.ndarray
-    """The real level at which the two actions break even; it rounds to `level`."""
-    found: np.ndarray
-    """False where the action is never taken, or only beyond the truncation."""
-    probability: np.ndarray
-    """The share of time that the optimal policy spends at this value of `over`."""
-    onset: np.ndarray = field(repr=False)
-    """Where the action is first taken, freely or not. It acts as `level` does, which may be a bound."""
-    prices: np.ndarray = field(repr=False)
-    """[entry, k]: the extra cost of adding OFFSETS[k] to the level there; NaN unless it was asked for."""
-
-    def as_lists(self, lowest: dict[str, int]) -> Any:
-        """A number, or nested lists over each variable from its `lowest` value; None where there is none."""
-        positions = [values - lowest[name] for name, values in self.over.items()]
-        if not self.found.any():
-            return [] if positions else None
-        if not positions:
-            return int(self.onset[0])
-        table = np.full([position[self.found].max() + 1 for position in positions], None, object)
-        table[tuple(position[self.found] for position in positions)] = self.onset[self.found].tolist()
-        return table.tolist()
+_NOT_PLAIN = ("levels", "curves", "instance")
+_WIDTH = 330
+"""Of a curve, `repr` gives about three lines."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """The optimal policy of one instance, and its cost.
 
@@ -66,19 +46,71 @@ class Solution:
     threshold_cost: float
     """The cost of the rule with these thresholds: `cost`, unless there are exceptions."""
     notes: list[str]
-    gross_cost: float = field(repr=False)
+    gross_cost: float
     """What `cost` would be if no reward offset any cost."""
-    truncation: Truncation = field(repr=False)
-    levels: dict[str, np.ndarray] = field(repr=False)
+    truncation: Truncation
+    levels: dict[str, np.ndarray]
     """The levels on all of `truncation`, including those that the truncation distorts."""
-    curves: dict[str, Curve] = field(repr=False)
-    states: int = field(default=0, repr=False)
+    curves: dict[str, Curve]
+    states: int = 0
     """The size of the widest truncation that solving took."""
-    restricted: bool = field(default=False, repr=False)
+    restricted: bool = False
     """Whether this is the best rule of the declared form that sees only what it may and keeps the limits."""
     all_seeing_cost: float | None = None
     """From `solve`, if `restricted`: the least cost of any policy that keeps the limits and sees all."""
-    decided: ActionTable | None = field(default=None, repr=False)
+    decided: ActionTable | None = None
+    form: dict[str, Any] | None = None
+    """The form that was found for the best rule, if the model declares none."""
+    instance: Any = None
+    """It is not stored with the rest."""
+
+    @functools.cached_property
+    def by_state(self) -> "pd.DataFrame":
+        """The policy's law and values, indexed by the state. They are computed when first asked for.
+
+        `probability` is the share of the time spent in the state, once the action has been taken, and
+        `before_action` the same by the state in which it was taken. For a total, it is the (discounted) time
+        from the start state to the end. `relative_value` is NaN where it still depends on the truncation.
+        """
+        from mdp_sr.forms.values import state_table  # It loads pandas.
+
+        if not self.converged:
+            raise InputError(f"{self.instance!r} has no law and no values, since {self.notes[0]}")
+        form = {key: Piece.read(record) for key, record in (self.form or {}).items()}
+        instance = in_form(self.instance, form) if form else self.instance
+        return state_table(instance, (self.levels, self.truncation) if self.restricted else None)
+
+    @property
+    def relative_values(self) -> "pd.Series":
+        """By state: how much more it costs to start there than in the start state, under this policy.
+
+        For the average cost g, they solve the Poisson equation c - g + Q h = 0. For a total, discounted or
+        not, `cost + relative_values` is the total from each state. Every Duration has just begun.
+
+        Examples
+        --------
+        >>> solution = mdp_sr.solve(mdp_sr.load_model("n-policy")(lam=0.5, mu=1, h=1, K=50))
+        >>> round(float(solution.relative_values[1, "off"]), 6)
+        11.0
+        """
+        return self.by_state["relative_value"].dropna()
+
+    @property
+    def stationary_law(self) -> "pd.Series":
+        """By state: its long-run share of the time under this policy. A total cost has none.
+
+        Examples
+        --------
+        >>> solution = mdp_sr.solve(mdp_sr.load_model("admission")(lam=1, mu=1, r=5))
+        >>> solution.stationary_law.head(4).round(6).tolist()
+        [0.333333, 0.333333, 0.333333, 0.0]
+        """
+        if (table := self.by_state).attrs["total"]:
+            raise InputError(
+                "a discount, a total cost or a horizon gives no stationary law: "
+                "by_state['probability'] has each state's share of the (discounted) time from the start"
+            )
+        return table["probability"]
 
     @property
     def actions(self) -> "pd.DataFrame | None":
@@ -117,8 +149,58 @@ class Solution:
         curves = {key: curve for key, curve in self.curves.items() if curve.over.keys() <= lowest.keys()}
         return {key: curve.as_lists(lowest) for key, curve in curves.items()}  # An index has no such values.
 
+    def lines(self, levels: bool = True) -> list[str]:
+        """The instance, the cost, each level beside its state, and the measures."""
+        reward = f" (a reward of {-self.cost:.12g})" if self.cost < 0 else ""
+        lines = [
+            f"{self.instance!r}{'' if self.converged else ': NOT CONVERGED'}",
+            f"cost = {self.cost:.12g}{reward}",
+        ]
+        for key in self.thresholds if levels else ():
+            over, texts = self._level_texts(key)
+            places = (
+                " ".join(map("{}={}".format, over, state)) for state in zip(*over.values(), strict=True)
+            )
+            entries = map("{} at {}".format, texts, places) if over else texts
+            lines.append(f"{key}{'(' + ', '.join(over) + ')' if over else ''} = {', '.join(entries) or '-'}")
+        if not all(self.curves[key].found.all() for key in self.thresholds):
+            lines.append("A dash: the action is not taken there, at any level within the truncation.")
+        return lines + [f"{key} = {value:.6g}" for key, value in self.measures.items()]
+
+    def _level_texts(self, key: str) -> tuple[dict[str, np.ndarray], list[str]]:
+        curve, labels = self.curves[key], {axis.name: axis.labels for axis in self.truncation}
+        over = {name: np.array(labels[name])[v] if labels[name] else v for name, v in curve.over.items()}
+        return over, np.where(curve.found, curve.onset.astype(str), "-").tolist()
+
+    def __repr__(self) -> str:
+        lines = [textwrap.shorten(line, _WIDTH, placeholder=" ...") for line in self.lines()] + self.notes
+        return "\n".join(lines if self.actions is None else [*lines, self.actions.to_string(max_rows=20)])
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        title, *figures = self.lines(levels=False)
+        parts = [notebook_text(title)]
+        for key in self.thresholds:
+            over, texts = self._level_texts(key)
+            if over:  # Along the page, for the last variable.
+                *rest, last = over
+                curve = pd.DataFrame(over).assign(**{"": key, " ": texts}).set_index(["", *over])[" "]
+                parts.append(
+                    notebook_table(
+                        curve.unstack(last, fill_value="").rename_axis([None, *rest]), 6, max_cols=40
+                    )
+                )
+            else:
+                level = self.thresholds[key]
+                parts.append(
+                    notebook_text(f"{key} = -") if level is None else notebook_equation(key, number(level))
+                )
+        parts += map(notebook_text, [*figures, *self.notes])
+        return "".join(parts) + ("" if self.actions is None else notebook_table(self.actions, 3))
+
     def to_arrays(self) -> dict[str, np.ndarray]:
-        plain = {name: value for name, value in vars(self).items() if name not in ("levels", "curves")}
+        plain = {part.name: getattr(self, part.name) for part in fields(self) if part.name not in _NOT_PLAIN}
         plain["over"] = {key: list(curve.over) for key, curve in self.curves.items()}
         arrays = {"plain": np.frombuffer(json.dumps(plain).encode(), np.uint8)}
         for key, curve in self.curves.items():
@@ -127,7 +209,7 @@ class Solution:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Solution":
+    def from_arrays(cls, arrays: dict[str, np.ndarray], instance: Model) -> "Solution":
         plain = json.loads(arrays["plain"].tobytes())
         plain["truncation"] = tuple(
             a._replace(labels=tuple(a.labels)) for a in starmap(Axis, plain["truncation"])
@@ -136,4 +218,6 @@ class Solution:
         for key, names in plain.pop("over").items():
             grid, *columns = (arrays[f"{key} {part.name}"] for part in fields(Curve))
             curves[key] = Curve(dict(zip(names, grid, strict=True)), *columns)
-        return cls(**plain, curves=curves, levels={key: arrays[f"{key} levels"] for key in curves})
+        return cls(
+            **plain, instance=instance, curves=curves, levels={key: arrays[f"{key} levels"] for key in curves}
+        )

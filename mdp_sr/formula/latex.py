@@ -2,8 +2,9 @@
 
 import html
 import re
+from typing import Any
 
-from mdp_sr.formula.names import greek_name
+from mdp_sr.formula.names import greek_name, one_line
 from mdp_sr.formula.operators import Node
 from mdp_sr.formula.printer import number_text
 
@@ -16,6 +17,11 @@ _FUNCTIONS["trunc"] = r"\operatorname{trunc}"
 _FUNCTIONS |= {"lambertw_lower": "W_{-1}", "erlang_b": r"\mathrm{B}", "erlang_c": r"\mathrm{C}"}
 _FUNCTIONS |= {op: rf"\operatorname{{{op}}}" for op in ("geometric", "recurrence")}
 _RELATIONS = {"lt": "<", "le": r"\le", "eq": "=", "ne": r"\ne", "ge": r"\ge", "gt": ">"}
+_SPECIAL = {char: f"\\{char}" for char in "#$%&_{}"} | {'"': "''"}
+_SPECIAL |= {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "`": "{}`"}
+_SPECIAL |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "≤": r"$\le$", "≥": r"$\ge$"}
+_UNTYPESET = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'
+"""Between two dollar signs, a notebook would take a user's text for mathematics."""
 _OR, _AND, _RELATION, _SUM, _SIGNED, _PRODUCT, _FRACTION, _POWER, _ATOM = range(9)
 
 
@@ -133,6 +139,26 @@ def _operand(node: Node, least: int) -> str:
     return text if binding >= least else rf"\left( {text} \right)"
 
 
-def notebook_equation(left: str, formula: Node) -> str:
+def latex_text(text: str) -> str:
+    """A user's text, to be printed as it stands."""
+
+    def escaped(char: str) -> str:
+        greek = greek_name(char) or ""
+        return rf"$\{greek}$" if _GREEK.fullmatch(greek) else _SPECIAL.get(char, char)
+
+    return re.sub("-(?=-)", "-{}", "".join(map(escaped, one_line(text))))
+
+
+def notebook_text(text: str) -> str:
+    return _UNTYPESET.format(f"<p>{html.escape(one_line(text))}</p>")
+
+
+def notebook_table(table: Any, digits: int, **options: Any) -> str:
+    """Of a DataFrame. pandas escapes its cells and labels."""
+    return _UNTYPESET.format(table.to_html(float_format=f"{{:.{digits}g}}".format, max_rows=60, **options))
+
+
+def notebook_equation(left: str | Node, formula: Node) -> str:
     """HTML that a notebook typesets."""
-    return f"<div>$${symbol(left)} = {html.escape(to_latex(formula), quote=False)}$$</div>"
+    side = symbol(left) if isinstance(left, str) else to_latex(left)
+    return f"<div>$${side} = {html.escape(to_latex(formula), quote=False)}$$</div>"

@@ -1,7 +1,7 @@
 """The evidence on a policy: the best formulas of each size, and how they did in each test."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
@@ -123,8 +123,8 @@ class Far:
         reach = f"up to {self.factor:g} times past its ends"
         return f"{self.instances:,} instances far outside the design, {reach}{more}"
 
-    def without(self, baseline: str) -> "Far":
-        return replace(self, baselines={key: er for key, er in self.baselines.items() if key != baseline})
+    def without(self, labels: Container[str]) -> "Far":
+        return replace(self, baselines={key: er for key, er in self.baselines.items() if key not in labels})
 
 
 class Margin(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import html
 import json
 import warnings
 from collections.abc import Collection, Mapping
@@ -17,9 +16,11 @@ import numpy as np
 from mdp_sr.forms.statements import Check, Function, Result
 from mdp_sr.formula import Formula, name
 from mdp_sr.formula.group import grouped
-from mdp_sr.formula.latex import notebook_equation
+from mdp_sr.formula.latex import notebook_equation, notebook_table, notebook_text
 from mdp_sr.formula.names import one_line
+from mdp_sr.formula.subscripts import Subscripts
 from mdp_sr.models import Model, Rule, load_model, stored_model
+from mdp_sr.policy.comparison import comparison_html
 from mdp_sr.policy.decider import Decider
 from mdp_sr.policy.decisions import Decision, decisions_of, default_of
 from mdp_sr.policy.derived import as_html, lines_in
@@ -523,27 +524,27 @@ class Policy:
         signature = self.signature
         return {key: signature.wording(key, formula, self.rounding) for key, formula in self.formulas.items()}
 
-    def _repr_html_(self) -> str:
-        import pandas as pd
-
-        def costs(er: Summary, rivals: Mapping[str, Summary]) -> str:
-            table = pd.DataFrame({"this policy": er, **rivals}).T.rename_axis("E_r, %")
-            return table.round(6).to_html(float_format="{:.3g}".format)
-
-        book = self.textbook()
-        rules = [said.rule for said in self.wordings().values() if said.symbol in book.formulas]
-        parts = [
-            *(notebook_equation(*pair) for pair in (book.formulas | book.where).items()),
-            *(f"<p>{html.escape(text)}</p>" for text in rules + book.small_print + [EXACT] * self.exact),
-            f"<p><code>{html.escape(repr(self).strip('<>'))}</code></p>",
+    def formulas_html(self) -> str:
+        """For a notebook: the formulas, typeset, and the rule that they stand in."""
+        book, signature = self.textbook(), self.signature
+        marked = Subscripts(signature.each, book.formulas | book.where, signature.names)
+        parts = [notebook_text(self.title("rule"))]
+        for key, formula in (book.formulas | book.where).items():
+            left = marked.by_queue(key) if signature.each and key in book.formulas else marked.on(name(key))
+            parts.append(notebook_equation(left, marked.on(formula)))
+        rules = [
+            said.rule if said.symbol == key else f"With {said.symbol} = {key}: {said.rule}"
+            for key, said in self.wordings().items()
         ]
-        parts.append(as_html(lines_in(self.provenance)))
-        if self.er:
-            parts.append(costs(self.er, self.rivals))
-        if self.far:
-            parts += [f"<p>On {self.far.where}:</p>", costs(self.far.er, self.far.baselines)]
+        return "".join([*parts, *map(notebook_text, rules + book.small_print)])
+
+    def _repr_html_(self) -> str:
+        parts = [self.formulas_html(), notebook_text(repr(self).strip("<>"))]
+        if self.exact:
+            parts.append(notebook_text(EXACT))
+        parts += [as_html(lines_in(self.provenance)), comparison_html(self)]
         if self.front_rows:
-            parts.append(self.front_table(short=True).to_html(float_format="{:.3g}".format))
+            parts.append(notebook_table(self.front_table(short=True), 3))
         return "".join(parts)
 
 

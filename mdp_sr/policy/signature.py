@@ -164,6 +164,10 @@ class Signature(Declared):
                 formulas = {other: f if other == key else f.substitute(link) for other, f in formulas.items()}
         return {key: self._checked(key, formula) for key, formula in formulas.items()}
 
+    def expanded(self, rule: Any) -> dict[str, Formula]:
+        """The same with the features written out."""
+        return {key: self.written_out(formula) for key, formula in self.read(rule).items()}
+
     def _checked(self, key: str, formula: Formula) -> Formula:
         check_totals(formula := formula.with_names_from(self.names), bool(self.each))
         if self.each and has_loop(written_in_full(formula)):

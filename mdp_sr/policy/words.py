@@ -20,12 +20,14 @@ class Wording(NamedTuple):
 
 
 EXACT = "This gave every optimal threshold that it was tried on."
+OWN = "this policy"
 YOUR_RULE = "your rule"
 GPLEARN = "gplearn"
 BEST_FIXED = "best fixed threshold of each instance"
 OFTEN = 1e-3
 """The largest error of a curve is sought in the states that take at least this share of the time."""
 ALL_SEEING = "all-seeing optimum, a bound"
+RESERVED_LABELS = (OWN, "this formula", GPLEARN, BEST_FIXED, ALL_SEEING)
 BEST_RULE = "the best rule of its form that sees only what it may and keeps any limits"
 LIMIT_FIGURES = (
     "missed: the instances that miss the limit; worst_miss: how far past its bound the worst one is; "
@@ -69,16 +71,6 @@ def errors_in_words(wrong: Mapping[str, float], has_curve: bool) -> list[str]:
             f"The largest error leaves out those under {OFTEN:.1%}."
         )
     return lines
-
-
-def failures_in_words(failed: Mapping[str, int], instances: int) -> list[str]:
-    """Why a rival's E_r is infinite."""
-    return [
-        one_line(
-            f"{label}: undefined or unstable in {count:,} of {instances:,} instances, where E_r is infinite."
-        )
-        for label, count in failed.items()
-    ]
 
 
 def point_in_words(point: Mapping[str, Any]) -> str:

@@ -12,7 +12,8 @@ import pandas as pd
 from mdp_sr.dataset import Design
 from mdp_sr.dataset.optima import targets_of
 from mdp_sr.dataset.queue_design import QueueDesign
-from mdp_sr.evaluation.simulated import OWN, Simulation, compared
+from mdp_sr.evaluation.rivals import Rival
+from mdp_sr.evaluation.simulated import Simulation, compared
 from mdp_sr.evaluation.threshold_errors import Cases
 from mdp_sr.evolution.fitting import gaps
 from mdp_sr.formula import Formula, call
@@ -22,6 +23,7 @@ from mdp_sr.models import Model, Rule
 from mdp_sr.models.model import States
 from mdp_sr.models.whole import as_named
 from mdp_sr.policy import Signature
+from mdp_sr.policy.words import OWN
 from mdp_sr.regression.costs import UNNOTICED
 from mdp_sr.regression.front import Row, front_of, ranked
 from mdp_sr.regression.loss import LARGEST_COST, Loss, shares_of
@@ -238,11 +240,16 @@ def _has_too_many_events(instance: Model) -> bool:
     return any(islice(instance.events(States(**start)) or (), _MOST_EVENTS, None))
 
 
-def larger_results(model: type[Model], design: Design, rule: Rule, request: Request) -> list[dict[str, Any]]:
-    """For each size, the cost of a rule over that of each baseline, on fresh instances."""
+def larger_results(
+    model: type[Model], design: Design, rule: Rule, rivals: dict[str, Rival], request: Request
+) -> list[dict[str, Any]]:
+    """For each size, the cost of a rule over that of each rival and baseline, on fresh instances."""
     instances = larger_instances(model, design, request, purpose=4)
-    if instances.empty or (result := _simulated(model, instances, {OWN: rule}, request, 2)) is None:
+    if instances.empty or (result := _simulated(model, instances, {OWN: rule}, request, 2, rivals)) is None:
         return []
+    for label in rivals.keys() - set(result.table["rule"]):
+        message = f"rival {label!r:.60} is left out on larger systems, since only a formula can be simulated"
+        warnings.warn(message, MdpSrWarning, stacklevel=2)
     each = next(name for name, parameter in model.parameters.items() if parameter.each)
     return [
         {
@@ -255,11 +262,18 @@ def larger_results(model: type[Model], design: Design, rule: Rule, request: Requ
 
 
 def _simulated(
-    model: type[Model], instances: pd.DataFrame, rules: dict[str, Rule], request: Request, length: int
+    model: type[Model],
+    instances: pd.DataFrame,
+    rules: dict[str, Rule],
+    request: Request,
+    length: int,
+    rivals: dict[str, Rival] | None = None,
 ) -> Simulation | None:
     events = length * int(np.clip(_STEPS * request.settings.effort, _FEWEST_STEPS, _STEPS))
+    every = {label: Rival(Signature.of_model(model).expanded(rule)) for label, rule in rules.items()}
+    every |= {label: rival for label, rival in (rivals or {}).items() if rival.is_formula}
     try:
-        return compared(model, instances, rules, events, request.settings.seed + length, request.jobs)
+        return compared(model, instances, every, events, request.settings.seed + length, request.jobs)
     except InputError as error:
         warnings.warn(f"the index was not tried on larger systems: {error}", MdpSrWarning, stacklevel=2)
         return None

@@ -11,11 +11,11 @@ import pandas as pd
 from mdp_sr.dataset import Dataset, Design, load_design
 from mdp_sr.dataset.sampler import FAR, InstanceSampler
 from mdp_sr.evaluation import GapEvaluator, evaluate
-from mdp_sr.evaluation.baselines import baseline_gaps, rivals_of
-from mdp_sr.evaluation.solved import SolvedInstances
+from mdp_sr.evaluation.baselines import rival_costs
+from mdp_sr.evaluation.rivals import Rival, require_costs, with_gplearn
 from mdp_sr.forms import Solution
 from mdp_sr.forms.optimise import solve_each
-from mdp_sr.models import Model, Rule
+from mdp_sr.models import Model
 from mdp_sr.policy import FrontRow, ThresholdPolicy, ranges_of
 from mdp_sr.policy.front import Far, Summary
 from mdp_sr.regression.exact import exact_rule, is_the_answer
@@ -27,6 +27,7 @@ from mdp_sr.regression.request import Request
 from mdp_sr.regression.thresholds import ThresholdSearch
 from mdp_sr.regression.training import Training, most_states
 from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.solver.batch import instances_of
 from mdp_sr.solver.space import MAX_STATES
 
 _FAR_INSTANCES = 100
@@ -35,12 +36,13 @@ _NO_COST = 1e-4
 
 
 def fit_model(
-    model: type[Model], dataset: Dataset, request: Request, baseline: Rule | None, derive: bool
+    model: type[Model], dataset: Dataset, request: Request, rivals: dict[str, Rival], derive: bool
 ) -> ThresholdPolicy:
     splits = {split: dataset.instances(model, split) for split in ("train", "validation", "test")}
     for split in ("train", "test"):
         if splits[split].empty:
             raise InputError(f"the dataset has no {split} instance: use a design with more instances")
+    require_costs(rivals, instances_of(model, splits["test"]))
     blind = replace(dataset, table=dataset.table[dataset.table["split"] != "test"])
     design = _design(model, dataset, blind)
     # A plain table does not list its failures, but it lacks their rows.
@@ -67,10 +69,10 @@ def fit_model(
         while True:
             if margins and not request.cut_short:
                 policy = _policy(model, keeping_limits(model, design, ranked(rows, method), margins, request))
-            policy, results = _tested(replace(policy, provenance=provenance), splits["test"], baseline, jobs)
+            policy, results = _tested(replace(policy, provenance=provenance), splits["test"], rivals, jobs)
             provenance |= results
             if not request.cut_short:
-                policy = _tested_far(policy, InstanceSampler(model, design, FAR), baseline, request)
+                policy = _tested_far(policy, InstanceSampler(model, design, FAR), rivals, request)
             false = [
                 row.formulas for row in policy.front_rows if not (row.exact or request.allows(row.formulas))
             ]
@@ -81,7 +83,9 @@ def fit_model(
             policy = _policy(model, front_by_cost(rows, method))
         if len(extra := dataset.instances(model, extra=True)):
             provenance["extra"] = _extra_results(policy, extra, splits["test"], jobs)
-        if not request.cut_short and (larger := larger_results(model, design, policy.formulas, request)):
+        if not request.cut_short and (
+            larger := larger_results(model, design, policy.formulas, rivals, request)
+        ):
             provenance["large"] = larger
     except KeyboardInterrupt:
         message = "interrupted before all costs were known: run the same command again to finish"
@@ -120,10 +124,10 @@ def _policy(model: type[Model], front: Front) -> ThresholdPolicy:
 
 
 def _tested(
-    policy: ThresholdPolicy, test: pd.DataFrame, baseline: Rule | None, jobs: int | None
+    policy: ThresholdPolicy, test: pd.DataFrame, rivals: dict[str, Rival], jobs: int | None
 ) -> tuple[ThresholdPolicy, dict[str, Any]]:
     """The only use of the test instances. They choose no row, but can show that one is not exact."""
-    result = evaluate(policy, test, baseline=baseline, jobs=jobs)
+    result = evaluate(policy, test, rivals=rivals, jobs=jobs)
     others = [row.formulas for row in policy.front_rows if row.formulas != policy.formulas]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MdpSrWarning)  # `evaluate` has spoken of these instances.
@@ -136,7 +140,7 @@ def _tested(
 
 
 def _tested_far(
-    policy: ThresholdPolicy, sampler: InstanceSampler, baseline: Rule | None, request: Request
+    policy: ThresholdPolicy, sampler: InstanceSampler, rivals: dict[str, Rival], request: Request
 ) -> ThresholdPolicy:
     """With its E_r on fresh instances far outside the design."""
     model, jobs = policy.load_model(), request.jobs
@@ -150,11 +154,10 @@ def _tested_far(
         return policy
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MdpSrWarning)  # These instances are not the user's own.
-        rivals = rivals_of(policy, baseline)
         evaluator = GapEvaluator(model, solved, jobs=jobs)
-        own, *others = evaluator.gaps([policy.formulas, *rivals.values()])
-        gaps = dict(zip(rivals, others, strict=True))
-        gaps |= baseline_gaps(SolvedInstances(model, solved, jobs), jobs, strict=False)
+        costs = rival_costs(evaluator.solved, with_gplearn(rivals, policy), jobs)
+        gaps = dict(zip(costs, evaluator.solved.gaps(costs.values()), strict=True))
+        (own,) = evaluator.gaps([policy.formulas])
         front = tuple(
             replace(row, exact=row.exact and _is_flawless(evaluator.gaps([row.formulas])[0].summary()))
             for row in policy.front_rows

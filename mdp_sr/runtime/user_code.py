@@ -5,6 +5,7 @@ import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from mdp_sr.runtime.errors import InputError, match_name
 from mdp_sr.runtime.files import read_text
@@ -31,6 +32,13 @@ def load_class(spec: str) -> type:
         if isinstance(value, type) and value.__module__ == module.__name__
     }
     return classes[match_name(name, classes, f"class in {location}")]
+
+
+def load_object(spec: str) -> Any:
+    """The same for anything that the file defines, such as a function."""
+    location, _, name = spec.rpartition(":")
+    public = {key: value for key, value in vars(_run_file(Path(location))).items() if key[:2] != "__"}
+    return public[match_name(name, public, f"name in {location}")]
 
 
 def _run_file(path: Path) -> ModuleType:

@@ -80,13 +80,18 @@ class System:
                 found |= chosen[0] == option
         return found
 
-    def measures(self, chosen: np.ndarray, outcome: Outcome) -> dict[str, float]:
-        """The model's measures under a table of decisions, averaged over time or over an event."""
-        post, shares = self.problem.post_states(chosen), outcome.probability
+    def time_shares(self, chosen: np.ndarray, outcome: Outcome) -> np.ndarray:
+        """Each state's share of the time, and 0 once the process has ended."""
+        shares = outcome.probability
         if outcome.ended.size:
-            shares = shares * ~outcome.ended[post]
+            shares = shares * ~outcome.ended[self.problem.post_states(chosen)]
         if left := self.instance.horizon_variable():
             shares = shares * (self.space.values[left] > 0)
+        return shares
+
+    def measures(self, chosen: np.ndarray, outcome: Outcome) -> dict[str, float]:
+        """The model's measures under a table of decisions, averaged over time or over an event."""
+        post, shares = self.problem.post_states(chosen), self.time_shares(chosen, outcome)
 
         def mean(measure: Any) -> float:
             weights = shares

@@ -21,12 +21,14 @@ QUEUE = pd.DataFrame([{"lam": 2, "mu": 1, "r": 4}, {"lam": 1, "mu": 2, "r": 1}])
 def test_an_undefined_formula_is_reported_not_scored():
     with pytest.raises(InputError, match="undefined in 4 of 101 states, first at x=1"):
         evaluate(ThresholdPolicy.from_formula("write-behind", "sqrt(x - 5)"), CACHE)
-    assert np.isnan(GapEvaluator("write-behind", CACHE).er("sqrt(x - 5)")).all()
+    assert np.isnan(GapEvaluator("write-behind", CACHE).gaps(["sqrt(x - 5)"])[0].er).all()
 
 
 def test_a_formula_may_be_undefined_where_there_is_no_choice():
     er = evaluate(ThresholdPolicy.from_formula("write-behind", "x + 2 + 0.1/x"), CACHE).er["max"]
-    assert GapEvaluator("write-behind", CACHE).er_many(["x + 2", "x + 2 + 0.1/x"]) == pytest.approx(er)
+    assert np.array(
+        [gaps.er for gaps in GapEvaluator("write-behind", CACHE).gaps(["x + 2", "x + 2 + 0.1/x"])]
+    ) == pytest.approx(er)
 
 
 def test_an_unstable_policy_costs_infinity():

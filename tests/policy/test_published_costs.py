@@ -30,7 +30,9 @@ def evaluated(model, formula, instances, **options):
 def test_write_behind_formulas_on_the_whole_grid():
     grid = load_design(load_model("write-behind")).instances()
     ers = [
-        GapEvaluator("write-behind", grid, rounding=rounding).er_many(WRITE_BEHIND)
+        np.array(
+            [gaps.er for gaps in GapEvaluator("write-behind", grid, rounding=rounding).gaps(WRITE_BEHIND)]
+        )
         for rounding in ("up", "nearest")
     ]
     found = np.hstack([np.percentile(er, [50, 95], axis=1).T for er in ers])
@@ -91,5 +93,5 @@ def test_the_cost_table_is_exact_for_one_number():
 def test_the_cost_table_of_a_curve_adds_up_to_a_uniform_shift():
     equal_queues = table("lam mu1 mu2 h1 h2", (1, 1, 1, 1, 1))
     found = build_dataset("routing", equal_queues, jobs=1).cost_table("T")
-    exact = GapEvaluator("routing", equal_queues, jobs=1).er("y + 2")[0]
+    exact = GapEvaluator("routing", equal_queues, jobs=1).gaps(["y + 2"])[0].er[0]
     assert found.extra[:, list(found.offsets).index(2)].sum() == pytest.approx(exact, rel=1e-5)

@@ -13,7 +13,6 @@ import mdp_sr
 from mdp_sr import Action, Event, MdpSrWarning, Model, Parameter, State, Threshold, ThresholdPolicy, evaluate
 from mdp_sr.cli.fit_output import print_result
 from mdp_sr.evaluation import GapEvaluator
-from mdp_sr.evaluation.baselines import rivals_of
 from mdp_sr.policy import FrontRow
 from mdp_sr.policy.words import BEST_FIXED
 
@@ -53,7 +52,7 @@ def evaluated(model, formula, instances, **options):
     [("write-behind", CACHES, range(1, 51)), ("tandem", TANDEMS[:1], range(15))],
 )
 def test_the_best_fixed_threshold_is_the_best_of_all_levels(model, instances, levels):
-    every = GapEvaluator(model, instances, jobs=1).er_many(map(str, levels))
+    every = np.array([gaps.er for gaps in GapEvaluator(model, instances, jobs=1).gaps(map(str, levels))])
     found = evaluated(model, "3", instances).baseline_table[BEST_FIXED]
     assert found.tolist() == pytest.approx(every.min(axis=0), abs=1e-5)
 
@@ -99,7 +98,7 @@ def test_gplearn_is_a_rival_that_may_fail_without_a_warning(text, capsys, tmp_pa
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         result = evaluate(with_gplearn(text), QUEUES, baseline="2", jobs=1)
-    assert list(result.baselines)[:2] == list(rivals_of(result.policy, "2")) == ["your rule", "gplearn"]
+    assert list(result.baselines)[:2] == ["your rule", "gplearn"]
     assert result.baseline_table["gplearn"][1:].tolist() == pytest.approx(result.table["er"][1:].tolist())
     assert (result.failed_rivals["gplearn"], result.baselines["gplearn"]["mean"]) == (1, np.inf)
 
@@ -119,7 +118,7 @@ def test_gplearn_is_a_rival_that_may_fail_without_a_warning(text, capsys, tmp_pa
 
 def test_a_damaged_record_of_gplearn_is_left_out():
     with pytest.warns(MdpSrWarning, match="gplearn's formula is left out"):
-        assert rivals_of(with_gplearn(3)) == {}
+        assert with_gplearn(3).gplearn_formulas == {}
 
 
 def test_wrong_thresholds_are_counted_and_measured():

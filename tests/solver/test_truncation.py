@@ -77,7 +77,7 @@ def test_a_thin_tail_that_matters(level, shape):
     model, cost = queue(**shape), queue_cost(level, **shape)
     result = evaluated(model, str(level))
     assert result.converged and result.table["cost"][0] == pytest.approx(cost, rel=1e-7)
-    assert GapEvaluator(model, ONE).er(str(level)) == pytest.approx(result.table["er"][0], rel=1e-6)
+    assert GapEvaluator(model, ONE).gaps([str(level)])[0].er == pytest.approx(result.table["er"][0], rel=1e-6)
 
 
 @pytest.mark.parametrize("shape", [{"service": lambda n: 1 / (1 + n / 150)}, {"holding": lambda n: 3**n}])
@@ -205,7 +205,7 @@ def test_limits_hold_wherever_a_rule_is_costed():
     best = min(map(queue_cost, range(20)))
     assert evaluated(Capped, "0").table["cost"][0] == pytest.approx(queue_cost(2))
     for text in ("5", "40"):
-        assert GapEvaluator(Capped, ONE).er(text) == pytest.approx(100 * (queue_cost(3) / best - 1))
+        assert GapEvaluator(Capped, ONE).gaps([text])[0].er == pytest.approx(100 * (queue_cost(3) / best - 1))
 
 
 def test_a_measure_for_each_event():

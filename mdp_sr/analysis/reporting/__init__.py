@@ -1,6 +1,7 @@
 """One HTML page about a policy. It holds its own pictures and styles, and has no script."""
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,12 @@ def report(
     path: str | Path,
     *,
     design: Any = None,
+    rivals: Mapping[str, Any] | None = None,
     baseline: Rule | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Path:
-    """Write the report to `path`, and return that. `design` and `baseline` are as in `evaluate`.
+    """Write the report to `path`, and return that. `design`, `rivals` and `baseline` are as in `evaluate`.
 
     What needs a model or a task that was not given is left out. Each warning also stands on the page.
     """
@@ -32,7 +34,7 @@ def report(
         raise InputError(f"the report is a web page, and {path} is not: give a name that ends in .html")
     with atomic_path(path) as temporary, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MdpSrWarning)
-        page = page_of(policy, design, baseline, seed, jobs)
+        page = page_of(policy, design, rivals, baseline, seed, jobs)
         ours = [str(item.message) for item in caught if issubclass(item.category, MdpSrWarning)]
         page.warnings = list(dict.fromkeys(ours))
         temporary.write_text(_rendered(page), encoding="utf-8", newline="\n")

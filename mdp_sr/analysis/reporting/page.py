@@ -42,11 +42,14 @@ _SHOWN_ELSEWHERE = (
     "threshold_error",
     "thresholds_found",
     "wrong_thresholds",
+    "rivals",
     "failed_rivals",
 )
 
 
-def page_of(policy: Policy, design: Any, baseline: Rule | None, seed: int, jobs: int | None) -> Page:
+def page_of(
+    policy: Policy, design: Any, rivals: Any, baseline: Rule | None, seed: int, jobs: int | None
+) -> Page:
     wordings, book = policy.wordings(), sections.textbook_of(policy)
     each, names = policy.signature.each, policy.signature.names
     subscripts = Subscripts(each, book.formulas | book.where, names) if each else None
@@ -60,8 +63,8 @@ def page_of(policy: Policy, design: Any, baseline: Rule | None, seed: int, jobs:
     subject = Subject(
         policy, seed, jobs, held_out=design is None and bool(policy.front_rows and policy.test_instances)
     )
-    if policy.has_model or design is not None or baseline is not None:
-        _evaluate(subject, design, baseline)
+    if policy.has_model or design is not None or rivals or baseline is not None:
+        _evaluate(subject, design, rivals, baseline)
     else:
         with suppress(InputError):
             subject.point = domain.typical_instance(domain.design_of(subject.policy).instances())
@@ -78,17 +81,15 @@ def page_of(policy: Policy, design: Any, baseline: Rule | None, seed: int, jobs:
     return page
 
 
-def _evaluate(subject: Subject, design: Any, baseline: Rule | None) -> None:
-    """Give the policy fresh results. On its own instances it keeps the ranges and the rivals of its fit."""
+def _evaluate(subject: Subject, design: Any, rivals: Any, baseline: Rule | None) -> None:
+    """Give the policy fresh results. On its own instances it keeps the ranges of its fit."""
     policy = subject.policy
-    evaluation = evaluate(policy, design, baseline=baseline, jobs=subject.jobs)
+    evaluation = evaluate(policy, design, rivals=rivals, baseline=baseline, jobs=subject.jobs)
     tested = evaluation.policy
     if design is not None or not policy.test_instances:
         tested = replace(tested, design=domain.design_of(policy, design).to_dict())
     else:
-        tested = replace(
-            tested, ranges=policy.ranges or tested.ranges, baselines=policy.baselines | tested.baselines
-        )
+        tested = replace(tested, ranges=policy.ranges or tested.ranges)
     subject.policy, subject.evaluation = tested, replace(evaluation, policy=tested)
     subject.point = domain.typical_instance(evaluation.table[list(policy.signature.parameters)])
 

@@ -13,6 +13,7 @@ from mdp_sr.analysis.reporting.pictures import equation, figure
 from mdp_sr.exporters.notes import LARGE
 from mdp_sr.formula import Formula, parse
 from mdp_sr.models.queues import by_queue
+from mdp_sr.policy.comparison import instance_count, rival_notes
 from mdp_sr.policy.derived import lines_in
 from mdp_sr.policy.front import Summary, margins_in
 from mdp_sr.policy.policy import Policy
@@ -22,7 +23,6 @@ from mdp_sr.policy.words import (
     ALL_SEEING,
     GPLEARN,
     errors_in_words,
-    failures_in_words,
     numbers_in_words,
     point_in_words,
 )
@@ -76,21 +76,20 @@ def cost(subject: Subject) -> list:
         error = None if policy.chosen_row is None else policy.front_rows[policy.chosen_row].error
         found = "" if error is None else f" The mean relative error of its thresholds is {figures(error)}%."
         return [f"Without its model, the cost of this rule is unknown.{found}"]
-    count = (
-        evaluation.instances if evaluation else len(next(iter((policy.test_instances or {"": []}).values())))
-    )
+    count = instance_count(policy)
     where = f"{count:,} test instances, which the search never saw" if held_out else f"{count:,} instances"
     parts: list = [
         f"The exact extra cost over {policy.reference} (E_r), in per cent, on {where}:",
         _costs(policy.er, policy.rivals),
         _LIMITS * ("missed" in policy.er),
+        *rival_notes(policy),
     ]
     if evaluation:
         said = [f"The choice is exactly optimal {evaluation.thresholds_found:.4g}% of the time."]
         if evaluation.wrong_thresholds:
             said = errors_in_words(evaluation.wrong_thresholds, policy.signature.has_curve)
         gap = f"In the unit of the cost, the mean gap is {figures(evaluation.absolute_gap['mean'])}."
-        parts += [" ".join(failures_in_words(evaluation.failed_rivals, count)), " ".join([*said, gap])]
+        parts.append(" ".join([*said, gap]))
     if policy.gplearn_formulas:
         rows = policy.gplearn_formulas.items()
         parts += [f"{policy.gplearn_title}:", table(["Threshold", "Formula"], rows)]

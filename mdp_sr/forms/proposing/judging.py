@@ -75,7 +75,8 @@ def best_of_any_form(instance: Model, method: Method, most_states: float) -> Sol
     assert solution is not None
     note = f"no form is declared, and this is the best one found: {declaration_text(model, form)}"
     decided = _actions(in_form(instance, form), solution)
-    return replace(solution, notes=[*solution.notes, note], decided=decided)
+    records = {key: piece.record() for key, piece in form.items()}
+    return replace(solution, notes=[*solution.notes, note], decided=decided, form=records)
 
 
 def _solved(instance: Model) -> Solved | Failure:
