@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,6 @@ from mdp_sr.formula import Formula, call
 from mdp_sr.formula.arranging import arranged
 from mdp_sr.formula.complexity import complexity
 from mdp_sr.models import Model, Rule
-from mdp_sr.models.model import States
-from mdp_sr.models.whole import as_named
 from mdp_sr.policy import Signature
 from mdp_sr.policy.words import OWN
 from mdp_sr.regression.costs import UNNOTICED
@@ -30,8 +27,8 @@ from mdp_sr.regression.loss import LARGEST_COST, Loss, shares_of
 from mdp_sr.regression.request import Request
 from mdp_sr.regression.training import FAR_WEIGHT, Training, inputs_of
 from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.simulation.large import has_more_events
 from mdp_sr.solver.batch import instances_of
-from mdp_sr.solver.space import first_truncation
 
 _KNOTS = np.array([-40.0, -20, -4, -1.5, -0.75, 0, 0.75, 1.5, 3, 4, 5])
 _RAMP = np.sqrt([1.3, 1.3, 1.05, 0.9, 0.75, 0.5, 0.25, 0.07, 0, 0, 0])
@@ -55,7 +52,7 @@ _SIZES = {10: 4, 30: 4, 100: 2}
 _STEPS, _FEWEST_STEPS = 250_000, 5000
 """Of one run at an effort of 1, and at any effort."""
 _MOST_EVENTS = 1000
-"""Each step looks at all events. Where every combination of arrivals is one, they double with each queue."""
+"""Each step looks at all events."""
 
 
 @dataclass(frozen=True)
@@ -229,15 +226,10 @@ def larger_instances(model: type[Model], design: Design, request: Request, purpo
         except InputError:  # Its conditions may hold for few queues only.
             continue
         table = table[model.makes_sense(table)]
-        if any(map(_has_too_many_events, instances_of(model, table[:1]))):
+        if any(has_more_events(instance, _MOST_EVENTS) for instance in instances_of(model, table[:1])):
             break
         tables.append(table)
     return pd.concat(tables or [pd.DataFrame()], ignore_index=True)
-
-
-def _has_too_many_events(instance: Model) -> bool:
-    start = {axis.name: as_named(axis.labels, np.array([axis.start])) for axis in first_truncation(instance)}
-    return any(islice(instance.events(States(**start)) or (), _MOST_EVENTS, None))
 
 
 def larger_results(

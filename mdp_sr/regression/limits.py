@@ -4,8 +4,10 @@ Misses lie in thin slivers, where a level is about to be rounded the other way. 
 formula less a margin, which widens them and covers what it still overlooks.
 """
 
+import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,10 +20,11 @@ from mdp_sr.formula.constants import is_round, with_digits
 from mdp_sr.formula.plainness import MOST_DIGITS
 from mdp_sr.models import Model
 from mdp_sr.policy import ThresholdPolicy
+from mdp_sr.policy.words import point_in_words
 from mdp_sr.regression.costs import MISSED
 from mdp_sr.regression.front import Front, Row, front_of
 from mdp_sr.regression.request import Request
-from mdp_sr.runtime import MdpSrWarning
+from mdp_sr.runtime import InputError, MdpSrWarning
 
 MARGIN = 0.25
 """In levels."""
@@ -58,36 +61,33 @@ def keeping_limits(
     rng = np.random.default_rng([request.settings.seed, 5])
     witnesses: list[GapEvaluator] = []
 
-    def strained(row: Row) -> dict[str, Formula]:
-        shifted = {key: call("add", f, number(margins[key])) for key, f in row.formulas.items()}
+    def strained(row: Row, share: float) -> dict[str, Formula]:
+        shifted = {key: call("add", f, number(share * margins[key])) for key, f in row.formulas.items()}
         return row.formulas if row.is_law else shifted
 
-    def keeps(row: Row) -> bool:
+    def keeps(row: Row, share: float) -> bool:
         """Whether it does where an earlier row did not. The last instance to say no is asked first."""
         for place, evaluator in enumerate(witnesses):
-            if not evaluator.gaps([strained(row)])[0].strict[0] < np.inf:
+            if not evaluator.gaps([strained(row, share)])[0].strict[0] < np.inf:
                 witnesses.insert(0, witnesses.pop(place))
                 return False
         return True
 
-    with warnings.catch_warnings(
-        action="ignore", category=MdpSrWarning
-    ):  # These are not the user's instances.
-        candidates = (place for place, row in enumerate(ranking) if keeps(row))
-        place = 0
-        for _, place in zip(range(_MOST_SEARCHES), candidates, strict=False):
-            missed = _misses(
-                ThresholdPolicy.from_formula(model, strained(ranking[place])), design, rng, request
-            )
-            witnesses += [GapEvaluator(model, missed.iloc[[k]], jobs=1) for k in range(len(missed))]
-            if keeps(ranking[place]):
-                return front_of(ranking[place:], keeps)
-    message = (
-        "no formula was found that keeps the limit with room to spare throughout the design's ranges: "
-        "see evaluate --worst, and raise the effort or the size, or narrow the ranges"
+    # These are not the user's instances.
+    with warnings.catch_warnings(action="ignore", category=MdpSrWarning):
+        for share in (1, 0):  # Where two limits leave a single level, there is no room for a margin.
+            candidates = (place for place, row in enumerate(ranking) if keeps(row, share))
+            for place in itertools.islice(candidates, _MOST_SEARCHES):
+                policy = ThresholdPolicy.from_formula(model, strained(ranking[place], share))
+                missed = _misses(policy, design, rng, request)
+                witnesses += [GapEvaluator(model, missed.iloc[[k]], jobs=1) for k in range(len(missed))]
+                if keeps(ranking[place], share):
+                    return front_of(ranking[place:], partial(keeps, share=share))
+    where = point_in_words(witnesses[0].instances.iloc[0].to_dict())
+    raise InputError(
+        f"no formula was found that keeps the limit throughout the design's ranges, such as at {where}: "
+        "narrow the ranges, raise the effort or the size, or leave out the shape"
     )
-    warnings.warn(message, MdpSrWarning, stacklevel=2)
-    return front_of(ranking[place:])
 
 
 def _misses(

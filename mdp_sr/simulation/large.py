@@ -5,6 +5,7 @@ Each event has a stream of random numbers of its own, and fires when its accumul
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,15 +14,18 @@ import numpy as np
 
 from mdp_sr.formula import Formula, call, name, number
 from mdp_sr.formula.logic import FALSE, TRUE, where
-from mdp_sr.models import Model
+from mdp_sr.models import Event, Model
 from mdp_sr.models.description import describe
+from mdp_sr.models.model import States
 from mdp_sr.models.terms import ActionTerms, EventTerms
+from mdp_sr.models.whole import as_named
 from mdp_sr.runtime import InputError
 from mdp_sr.runtime.kernels import kernel
 from mdp_sr.simulation.tape import Tape, Wiring, redo
 from mdp_sr.solver.criterion import criterion_of
 from mdp_sr.solver.space import first_truncation
 
+MOST_EVENTS = 20_000
 _NOTHING = ActionTerms("", TRUE, {}, FALSE, FALSE, None)
 _NO_EVENT = EventTerms("", TRUE, FALSE, TRUE, {}, FALSE, (), (), False, False, False)
 _ALLOWED, _LEVEL, _IMPULSE, _RUNNING, _FIRST_MOVE = range(5)
@@ -52,10 +56,22 @@ class _Circuit(NamedTuple):
     """[variable]"""
 
 
+def has_more_events(instance: Model, most: int) -> bool:
+    """Where every combination of arrivals is an event, they double with each queue."""
+    start = {axis.name: as_named(axis.labels, np.array([axis.start])) for axis in first_truncation(instance)}
+    events = instance.events(States(**start)) or ()
+    return not isinstance(events, Event) and any(itertools.islice(events, most, None))
+
+
 class LargeSystem:
     """An instance with queues, from its description. `ranked` is the action that an index chooses."""
 
     def __init__(self, instance: Model, ranked: str) -> None:
+        if has_more_events(instance, MOST_EVENTS):
+            raise InputError(
+                f"{len(instance.queues)} queues give {instance.name} over {MOST_EVENTS:,} kinds of event, "
+                "too many to simulate: use fewer queues, or continuous time, where events come one by one"
+            )
         self.instance, self._ranked, self._truncation = instance, ranked, first_truncation(instance)
         self._description = describe(instance)
 

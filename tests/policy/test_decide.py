@@ -432,7 +432,7 @@ def test_what_python_and_numpy_compute_is_written_down(allowed, tmp_path):
         lambda m, s: np.arange(len(s.n)) < 5,
         lambda m, s: s.n < sum(3 for _ in range(int(m.c / 500) + 2)),
         lambda m, s: s.n < len(str(m.c)),
-        lambda m, s: s.n < (3 if (m.c > 6) is True else 5),
+        lambda m, s: s.n < (3 if (m.c > 1999) is True else 5),
         with_a_way_out,
         lambda m, s: s.n > scipy.stats.poisson.ppf(0.5, m.c / 400),
         lambda m, s: s.n > [1, 3][m.c > 1000],

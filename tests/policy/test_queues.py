@@ -272,3 +272,14 @@ def test_a_thousand_queues_are_simulated():
     design = {"vary": {"queues": 1000, "mu": 1, "lam": 20}}
     table = mdp_sr.simulate(rule(Dispatch, "n"), design, events=20_000, jobs=1).table
     assert table["cost"][0] == pytest.approx(20, rel=0.05)
+
+
+def test_events_that_double_with_each_queue_are_refused():
+    class Slotted(mdp_sr.load_model("dispatch")):
+        def events(self, s):
+            for served in itertools.product([0, 1], repeat=len(self.queues)):
+                yield Event("slot", probability=0.5 ** len(served))
+
+    policy, system = mdp_sr.ThresholdPolicy.from_formula(Slotted, "n"), {"lam": 1, "mu": [1] * 40}
+    with pytest.raises(InputError, match="kinds of event"):
+        mdp_sr.simulate(policy, pd.DataFrame([system]), jobs=1)

@@ -1,8 +1,9 @@
 """A formula that is fitted under a limit keeps it between the instances too."""
 
 import numpy as np
+import pytest
 
-from mdp_sr import Action, Event, Model, Parameter, State, Threshold, discover
+from mdp_sr import Action, Event, InputError, Model, Parameter, State, Threshold, discover
 
 
 class Lines(Model):
@@ -36,3 +37,8 @@ def test_it_keeps_erlangs_loss_formula_under_the_limit_with_few_lines_to_spare()
         lost = load * lost / (lines + load * lost)
     spare = np.floor(policy.formulas["c"].evaluate({"load": load, "eps": eps}) + 0.5) - needed
     assert spare.min() >= 0 and spare.mean() < 2
+
+
+def test_a_shape_that_cannot_keep_the_limit_is_refused():
+    with pytest.raises(InputError, match=r"keeps the limit throughout .* load="):
+        discover(Lines, shape="min(c0*load, eps/eps + load)", without=["gplearn"], jobs=1)

@@ -15,7 +15,7 @@ from mdp_sr.formula import Formula, name, number
 from mdp_sr.formula.logic import FALSE, TRUE, all_of, any_of, negated, truth, where
 from mdp_sr.formula.operators import TRUTHS
 from mdp_sr.models.describing.runs import RUN, Run
-from mdp_sr.models.describing.stand_ins import stand_in, standing_in
+from mdp_sr.models.describing.stand_ins import refuse_identity_tests, stand_in, standing_in
 from mdp_sr.models.describing.symbols import (
     REAL,
     TRUTH,
@@ -108,6 +108,8 @@ def recorded(model: type[Model], instance: Model | None, method: str, free: str 
     own = (base for base in model.__mro__ if base not in Model.__mro__)
     functions = [f for base in own for f in vars(base).values() if isinstance(f, FunctionType)]
     files, paths = {function.__code__.co_filename for function in functions}, iter(range(MOST_PATHS))
+
+    refuse_identity_tests(functions)
 
     def followed(outcomes: list[bool], turns: int) -> Recorded:
         if next(paths, None) is None:

@@ -3,11 +3,15 @@
 Python gives a symbol no say in these. Without a symbol among its arguments, each does what it always does.
 """
 
+import dis
+import functools
+import itertools
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -25,6 +29,7 @@ from mdp_sr.models.describing.symbols import (
     queue_positions,
     selected,
 )
+from mdp_sr.runtime import InputError
 
 _MOST_ENTRIES = 1000
 _QUEUE_COUNT = call("sum", number(1))
@@ -199,3 +204,29 @@ def standing_in(functions: Iterable[FunctionType]) -> Iterator[None]:
                 names.update(before)
                 for key in added:
                     del names[key]
+
+
+def refuse_identity_tests(functions: Iterable[FunctionType]) -> None:
+    """`is True` can have no stand-in. It is looked for in the functions of their module that they use too."""
+    for function in (found := list(functions)):
+        names, line = _read(function.__code__)
+        if line:
+            place = f"{Path(function.__code__.co_filename).name}, line {line}"
+            raise InputError(f"{place}: `is True` and `is False` cannot be followed, so leave them out")
+        used = [*map(function.__globals__.get, names)]
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # It is empty.
+                used.append(cell.cell_contents)
+        own = (f for f in used if isinstance(f, FunctionType) and f.__globals__ is function.__globals__)
+        found += [f for f in own if f not in found]
+
+
+@functools.lru_cache(maxsize=1024)
+def _read(code: CodeType) -> tuple[frozenset[str], int]:
+    """The names that it uses, and the line of such a test or 0."""
+    inner = [_read(part) for part in code.co_consts if isinstance(part, CodeType)]
+    lines = [line for _, line in inner]
+    for before, step in itertools.pairwise(dis.get_instructions(code)):
+        if step.opname == "IS_OP" and before.opname == "LOAD_CONST" and isinstance(before.argval, bool):
+            lines.append(getattr(step.positions, "lineno", None) or code.co_firstlineno)
+    return frozenset(code.co_names).union(*(names for names, _ in inner)), max(lines, default=0)
