@@ -46,14 +46,15 @@ class PolicyCost:
 
     @property
     def measures(self) -> dict[str, float]:
-        """NaN if the cost is infinite."""
+        """NaN if the cost is infinite. A rule that runs into a dead end may be tried, but not reported."""
+        self.finest.system.refuse_dead_ends(self.finest.chosen, self.finest.outcome)
         return self._measures(WEIGHTS)
 
     @functools.cached_property
     def misses(self) -> np.ndarray:
         """For each limit, the share by which it is missed; 0 or less if it is kept."""
         limits = self._instance.declared_limits()
-        measures = self.measures if limits else {}
+        measures = self._measures(WEIGHTS) if limits else {}
         return np.array([limit.miss(measures, self._instance.values) for limit in limits])
 
     @property
@@ -72,7 +73,7 @@ class PolicyCost:
         """The same for the cost, or a measure that has a limit."""
         if len(self.costings) == 1:
             return 0.0
-        own, others = self.measures, self._measures(CRUDER_WEIGHTS)
+        own, others = self._measures(WEIGHTS), self._measures(CRUDER_WEIGHTS)
         limited = [limit.measure for limit in self._instance.declared_limits()]
         shares = [abs(others[name] / own[name] - 1) for name in limited if own[name]]
         return max([self.cost_doubt, *shares])
@@ -82,7 +83,7 @@ class PolicyCost:
         """The limits' bounds for the finest expansion: moved as far as it puts this rule's measures off."""
         bounds = []
         for limit in self._instance.declared_limits():
-            bound, own = limit.value(self._instance.values), self.measures[limit.measure]
+            bound, own = limit.value(self._instance.values), self._measures(WEIGHTS)[limit.measure]
             fine = self._each[-1][limit.measure]
             if fine != own and math.isfinite(own):
                 bound = bound * fine / own if min(own, fine) > 0 else bound + fine - own

@@ -139,6 +139,7 @@ def _solution(
     confirmed, wide = settled_optimum(instance, solve_on, most_states, known_cost)
     narrow, system, optimum = confirmed or wide, wide.system, wide.optimum
     problem, outcome, truncation = system.problem, optimum.outcome, truncation_text(system.space.truncation)
+    system.refuse_dead_ends(optimum.chosen, outcome)
     curves = {key: narrow.curve(key, wide, priced and bool(confirmed)) for key in wide.levels}
     cost = outcome.cost
     exceptions = _exceptions(narrow, wide) if confirmed and system.forms and not instance.has_queues else []

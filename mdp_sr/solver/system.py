@@ -26,7 +26,7 @@ class System:
         self.space, self.problem = problem_on(instance, truncation)
         note_truncation(instance, truncation)
         if REST in self.problem.events:
-            self._check_dead_ends()
+            self._refuse_endless_decisions()
 
     @functools.cached_property
     def reachable(self) -> np.ndarray:
@@ -37,28 +37,44 @@ class System:
     def tails(self) -> dict[Side, Tail]:
         return shared_tails(self.instance)
 
-    def _check_dead_ends(self) -> None:
-        """Where no event can happen, the tables decide again and again. That must change nothing."""
-        tables, states, actions = self.problem.tables, self.space.index, self.problem.options_of(0)
+    @functools.cached_property
+    def _dead_ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """[action, state]: where no event can follow the action, and where it also does nothing.
+
+        The system then stays for ever, but the tables decide again and again. That must change nothing.
+        """
+        tables, actions = self.problem.tables, self.problem.options_of(0)
         rests = [event for event, name in enumerate(self.problem.events) if name == REST]
         stuck = np.array([np.isin(rests, members) for members in tables.members])
-        stuck = (stuck @ (tables.rate[rests] > 0))[tables.group]
-        target, running = tables.target[actions], tables.running
-        acts = (target >= 0) & ((target != states) | (tables.impulse[actions] != 0) | ~stuck)
-        rates = np.where(target >= 0, running, np.nan)
-        least, most = np.fmin.reduce(rates), np.fmax.reduce(rates)
-        for action, post in zip(actions, target, strict=True):
-            differs = (
-                acts.any(axis=0)[post] | (least[post] != running[action]) | (most[post] != running[action])
+        stuck, target = (stuck @ (tables.rate[rests] > 0))[tables.group], tables.target[actions]
+        ends = (target >= 0) & np.take_along_axis(stuck, target, axis=1)
+        return ends, ends & (target == self.space.index) & (tables.impulse[actions] == 0)
+
+    def _refuse_endless_decisions(self) -> None:
+        """Without a way to stay that costs no more, a dead end would look worse than it is."""
+        (ends, idles), tables = self._dead_ends, self.problem.tables
+        staying = np.where(idles, tables.running, np.inf).min(axis=0)
+        wrong = ends & (staying[tables.target[: len(ends)]] > tables.running)
+        if wrong.any():
+            self._refuse(*np.nonzero(wrong & self.reachable))
+
+    def refuse_dead_ends(self, chosen: np.ndarray, outcome: Outcome) -> None:
+        """Refuse a policy that comes to one, and does not stay there at the same cost."""
+        if REST in self.problem.events:
+            (ends, idles), own = self._dead_ends, (chosen[0], self.space.index)
+            post = self.problem.post_states(chosen)
+            running = np.broadcast_to(self.problem.tables.running, ends.shape)[own]
+            stays = idles[own][post] & (running[post] == running)
+            states = np.flatnonzero(outcome.reached & ends[own] & ~stays)
+            self._refuse(chosen[0][states], states)
+
+    def _refuse(self, actions: np.ndarray, states: np.ndarray) -> None:
+        if states.size:
+            raise InputError(
+                f"{self.instance!r}: no event can follow {self.problem.option_text(int(actions[0]))} in "
+                f"state {self.space.describe(int(states[0]))}, yet it does not end the process: let it lead "
+                "to a state whose only action does nothing, or add an event that brings the next decision"
             )
-            wrong = (post >= 0) & stuck[action, post] & np.where(post == states, acts[action], differs)
-            if wrong.any() and (wrong := wrong & self.reachable).any():
-                raise InputError(
-                    f"{self.instance!r}: no event can follow {self.problem.option_text(action)} in state "
-                    f"{self.space.describe(int(wrong.argmax()))}, yet it does not end the process: let it "
-                    "lead to a state whose only action does nothing, or add an event that brings the "
-                    "next decision"
-                )
 
     def options_named(self, action: str, complaint: str) -> list[int]:
         """The options of an action. If there are none, the error starts with `complaint`."""

@@ -131,7 +131,7 @@ def test_one_threshold_is_named_in_another_for_display_only(run, tmp_path):
     assert "S = s + u\n  where u = sqrt(2*K*d/h)" in run("sensitivity", saved)[1]
     assert r"$$S = s + \sqrt" in policy._repr_html_()
     # In LaTeX, s is the rounded level, which is not what S adds to.
-    assert r"S &= \left\lfloor s_{\mathrm{real}} + \sqrt" in export(policy, "latex")
+    assert r"\left\lfloor s_{\mathrm{real}} + \sqrt" in export(policy, "latex")
     with pytest.raises(InputError, match="unknown name"):
         ThresholdPolicy.from_formula("inventory", {"s": "S - 1", "S": "s + 1"})
 

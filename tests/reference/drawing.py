@@ -179,7 +179,8 @@ class _Drawing:
         if control == "batch":
             self.event("service", speed, "to={'server': 'off'}", "s.server == 'on'", timing=timing)
         elif control == "set-up":
-            self.action("stop", "s.server == 'on'", "to={'server': 'off'}")
+            # With the room full, no event could follow.
+            self.action("stop", f"(s.server == 'on') & (s.n < {self.room})", "to={'server': 'off'}")
             self.threshold("D", "stop", ", at={'server': 'on'}, direction='below'")
             self.rule["D"] = str(self.rng.randint(0, 1))
             self.event("service", speed, leaves, "(s.server == 'on') & (s.n > 0)", timing=timing)

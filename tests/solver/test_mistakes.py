@@ -3,7 +3,19 @@
 import numpy as np
 import pytest
 
-from mdp_sr import Action, Event, InputError, Model, Parameter, State, Threshold, load_model, solve
+from mdp_sr import (
+    Action,
+    Event,
+    InputError,
+    Model,
+    Parameter,
+    State,
+    Threshold,
+    ThresholdPolicy,
+    evaluate,
+    load_model,
+    solve,
+)
 
 Admission = load_model("admission")
 
@@ -145,3 +157,28 @@ def test_an_action_that_no_event_can_follow_is_not_paid_again_and_again(ends):
     else:
         with pytest.raises(InputError, match="no event can follow action 'pay' in state n=1, done=0"):
             solve(Once())
+
+
+def test_a_dead_end_that_the_policy_never_takes_does_no_harm():
+    class Full(Model):
+        """Nothing can happen once the server is stopped with the buffer full."""
+
+        K = Parameter(default=3)
+        n, on = State(0, 2), State(0, 1)
+        thresholds = {"D": Threshold("stop", on="n", direction="below", at={"on": 1})}
+
+        def cost_rate(self, s):
+            return 10 * s.n + s.on
+
+        def actions(self, s):
+            yield Action("start", allowed=(s.on == 0) & (s.n > 0), to={"on": 1})
+            yield Action("wait")
+            yield Action("stop", allowed=s.on == 1, to={"on": 0})
+
+        def events(self, s):
+            yield Event("in", 1, when=s.n < 2, to={"n": s.n + 1})
+            yield Event("out", 1, when=(s.n > 0) & (s.on == 1), to={"n": s.n - 1})
+
+    assert solve(Full()).cost == pytest.approx(10 + 2 / 3)
+    with pytest.raises(InputError, match="no event can follow action 'stop' in state n=2, on=1"):
+        evaluate(ThresholdPolicy.from_formula(Full, "2"), {"vary": {"K": 3}}, jobs=1)
