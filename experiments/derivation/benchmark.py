@@ -31,7 +31,8 @@ def against_solver(model: type[Model], result: mdp_sr.Derivation, count: int) ->
     table, same, errors = mdp_sr.load_design(model).instances(), [], []
     for values in table.sample(min(count, len(table)), random_state=1).to_dict("records"):
         best, levels = mdp_sr.solve(model(**values)), result.policy.predict(values).thresholds
-        same.append(all(np.all(best.thresholds[key] == level) for key, level in levels.items()))
+        # Where the action is never optimal the solver gives no level, and the costs must show it.
+        same.append(all(best.thresholds[key] in (level, None) for key, level in levels.items()))
         pairs = [(result.cost, best.cost), *((f, best.measures[key]) for key, f in result.measures.items())]
         for formula, truth in pairs[: None if same[-1] else 1]:
             errors.append(abs(formula.evaluate(values | levels) - truth) / max(abs(truth), 1e-6))

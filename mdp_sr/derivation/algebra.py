@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Hashable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -22,6 +23,17 @@ _VARIABLES, _UNIT = _RING.gens(), _RING.constant(1)
 
 class OutOfReach(InputError):
     """Why the method does not apply to a model."""
+
+
+class Budget:
+    """Of processor time, so that a busy machine gives the same result."""
+
+    def __init__(self, seconds: float) -> None:
+        self._end = time.process_time() + seconds
+
+    @property
+    def passed(self) -> bool:
+        return time.process_time() > self._end
 
 
 class Rational:

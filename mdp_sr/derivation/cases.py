@@ -11,7 +11,7 @@ import numpy as np
 from flint import fmpq
 
 from mdp_sr.derivation import space as spaces
-from mdp_sr.derivation.algebra import SLOTS, OutOfReach, Rational, variable
+from mdp_sr.derivation.algebra import SLOTS, Budget, OutOfReach, Rational, variable
 from mdp_sr.derivation.chain import Chain, Layout
 from mdp_sr.derivation.ordering import Bounds, Direction, Ordering, Tie
 from mdp_sr.derivation.sequences import Point
@@ -19,7 +19,6 @@ from mdp_sr.derivation.space import Space
 from mdp_sr.derivation.values import Values
 from mdp_sr.formula import Formula, call, name, number
 from mdp_sr.formula.logic import all_of
-from mdp_sr.runtime import Deadline
 
 MOST_WHOLE, _MOST_CASES = 3, 400
 _WINDOW, _APART = 18, 6
@@ -73,14 +72,16 @@ def solved(layout: Layout, space: Space, witness: spaces.Values, study: Study = 
 class Cases:
     """They cover a grid of the whole numbers that is wide enough to meet every order."""
 
-    def __init__(self, layout: Layout, space: Space, deadline: Deadline, study: Study = None) -> None:
+    def __init__(self, layout: Layout, space: Space, budget: Budget, study: Study = None) -> None:
         if len(space.whole) > MOST_WHOLE:
             raise OutOfReach(f"it has more than {MOST_WHOLE} thresholds and whole-number parameters")
         self._layout, self._space, self.all = layout, space, list[Case]()
         self._names = {slot: key for key, slot in space.slots.items()}
         self._lay_out({0})
         while not self._covered.all():
-            if len(self.all) >= _MOST_CASES or deadline.passed:
+            if budget.passed:
+                raise OutOfReach("the time ran out")
+            if len(self.all) >= _MOST_CASES:
                 raise OutOfReach(
                     f"it has too many orders of its break points: {len(self.all)} were not enough"
                 )

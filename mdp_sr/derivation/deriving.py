@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset import load_design
-from mdp_sr.derivation.algebra import ONE, OutOfReach, Rational
+from mdp_sr.derivation.algebra import ONE, Budget, OutOfReach, Rational
 from mdp_sr.derivation.cases import Case, Cases
 from mdp_sr.derivation.chain import COST, Chain, Layout
 from mdp_sr.derivation.checking import Checker, Instance, rounded
@@ -35,7 +35,7 @@ from mdp_sr.policy import ThresholdPolicy, ranges_of
 from mdp_sr.policy.derived import DERIVED, Line
 from mdp_sr.policy.front import texts_of
 from mdp_sr.policy.words import model_title
-from mdp_sr.runtime import Deadline, InputError, MdpSrWarning, match_name, whole_number
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name, whole_number
 
 _INSTANCES = 64
 _AWAY_FROM_ONE = parse("abs(z - 1) > 0.01")
@@ -56,7 +56,8 @@ def derive(
 
     The result is checked in rational arithmetic on instances that `seed` draws from `design`, by default the
     model's own, and from around it. The index is for the parameter `price`, by default the action's own.
-    With `prove`, z3 looks for a proof for all parameters. A model out of reach raises InputError.
+    With `prove`, z3 looks for a proof for all parameters. A model out of reach raises InputError, as does
+    one that takes more than `time_limit` seconds of processor time.
     """
     loaded, seed = load_model(model), whole_number("seed", seed, 0, 2**32 - 1)
     price = price and match_name(price, loaded.parameters, "price")
@@ -71,7 +72,7 @@ def derive(
         raise InputError(refusal.format(cause)) from None
     table = load_design(loaded, design).instances()
     try:
-        return _derived(layout, table, price, prove, seed, Deadline(time_limit))
+        return _derived(layout, table, price, prove, seed, Budget(time_limit))
     except (OutOfReach, ArithmeticError) as cause:
         raise InputError(
             refusal.format(cause if isinstance(cause, OutOfReach) else "it overflows or divides by 0")
@@ -79,7 +80,7 @@ def derive(
 
 
 def _derived(
-    layout: Layout, table: pd.DataFrame, price: str | None, prove: bool, seed: int, deadline: Deadline
+    layout: Layout, table: pd.DataFrame, price: str | None, prove: bool, seed: int, budget: Budget
 ) -> Derivation:
     """A root is named only if the cases that need none do not give the rule."""
     drawn = table.iloc[np.random.default_rng(seed).permutation(len(table))[:_INSTANCES]].to_dict("records")
@@ -88,12 +89,12 @@ def _derived(
     space = Space(layout.model, inside)
     while True:
         assume_declared(layout, space)
-        cases = Cases(layout, space, deadline)
+        cases = Cases(layout, space, budget)
         faults = [case.fault for case in cases.all if case.fault]
         try:
             if faults and not any(case.values and not case.order.ties for case in cases.all):
                 raise faults[0]
-            return _Steps(layout, space, cases, inside, price, seed, deadline).result(prove, table)
+            return _Steps(layout, space, cases, inside, price, seed, budget).result(prove, table)
         except OutOfReach:
             needs = next((fault for fault in faults if isinstance(fault, NeedsRoot)), None)
             if not (needs and space.name_root(needs.quadratic)):
@@ -111,9 +112,9 @@ class _Steps:
         inside: list[Instance],
         price: str | None,
         seed: int,
-        deadline: Deadline,
+        budget: Budget,
     ) -> None:
-        self.layout, self.space, self.cases, self.deadline = layout, space, cases, deadline
+        self.layout, self.space, self.cases, self.budget = layout, space, cases, budget
         self.signature, self.writer = layout.signature, Writer(layout.signature, space)
         self.stable = functools.cache(self._stable)
         self.general = next(case for case in cases.all if case.values)
@@ -129,11 +130,11 @@ class _Steps:
         )
         self.indices = {key: index for key, c in self.conditions.items() if (index := c.index(self.stable))}
         self.check = Checker(layout, space)
-        self.trials = Trials(layout, self.check, *self.sample.valid(), deadline)
+        self.trials = Trials(layout, self.check, *self.sample.valid(), budget)
         self.trials.limits += self.sample.assumptions(self.writer)
 
     def _stable(self, order: Ordering, value: Rational) -> Formula:
-        if self.deadline.passed:
+        if self.budget.passed:
             raise OutOfReach("the time ran out")
         return self.writer.stable(order, value)
 
@@ -282,7 +283,7 @@ class _Steps:
 
     def _with_proof(self, evidence: dict[str, Any]) -> dict[str, Any]:
         price = next(iter(self.conditions.values())).price
-        if evidence["fails_at"] or not (proof := proof_of(self.layout, self.space, price, self.deadline)):
+        if evidence["fails_at"] or not (proof := proof_of(self.layout, self.space, price, self.budget)):
             return evidence | {"text": [*evidence["text"], "z3 did not settle it for all parameters."]}
         bases = dict.fromkeys(self.writer.base(case.order, base) for case, base in proof.bases)
         assumes = [f"0 < {base} < 1" for base in bases]

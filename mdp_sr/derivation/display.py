@@ -9,7 +9,7 @@ from mdp_sr.derivation.chain import COST
 from mdp_sr.derivation.conditions import Condition
 from mdp_sr.derivation.writing import Writer
 from mdp_sr.formula import Formula, name
-from mdp_sr.formula.logic import any_of
+from mdp_sr.formula.logic import FALSE, TRUE, any_of
 from mdp_sr.formula.parts import Parts
 from mdp_sr.policy import Signature
 from mdp_sr.policy.derived import Line
@@ -79,6 +79,11 @@ class Display:
         parts.name_shared(shown, _LEAST_SHARED)
 
         def short(line: Line) -> Line:
+            if line.formula in (TRUE, FALSE) and not line.left:
+                holds = line.condition.substitute(symbols) if line.condition else ""
+                return Line(
+                    f"  {'always' if line.formula == TRUE else 'never'}    {line.words} {holds}".rstrip()
+                )
             formula, condition = (
                 f and parts.short(f.substitute(symbols)) for f in (line.formula, line.condition)
             )

@@ -11,12 +11,12 @@ import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from mdp_sr.derivation.algebra import ONE, SPARE, ZERO, N, Rational, exact, variable
+from mdp_sr.derivation.algebra import ONE, SPARE, ZERO, Budget, N, Rational, exact, variable
 from mdp_sr.derivation.cases import Case, Cases
 from mdp_sr.derivation.chain import Layout
 from mdp_sr.derivation.space import Space
 from mdp_sr.derivation.values import Values
-from mdp_sr.runtime import Deadline, InputError
+from mdp_sr.runtime import InputError
 
 _SECONDS_FOR_ONE, _FARTHEST_TANGENT = 2, 2
 
@@ -39,13 +39,13 @@ def require_z3() -> None:
         raise InputError("--prove needs z3: install it with pip install 'mdp-sr[prove]'")
 
 
-def proof_of(layout: Layout, space: Space, price: str | None, deadline: Deadline) -> Proof | None:
+def proof_of(layout: Layout, space: Space, price: str | None, budget: Budget) -> Proof | None:
     """None unless z3 settles each general case, and the rule can lie in one of them."""
     if len(space.thresholds) > 1 or layout.model.subject_to:
         return None
     proof, is_met = Proof([], []), False
-    for case in Cases(layout, space, deadline, _claims).all:
-        prover = _Prover(case, price, deadline) if case.values else None
+    for case in Cases(layout, space, budget, _claims).all:
+        prover = _Prover(case, price, budget) if case.values else None
         if prover and prover.proves():
             is_met = is_met or (not case.order.ties and prover.can_be_met())
             proof.bases.extend((case, base) for base in prover.bases)
@@ -72,10 +72,10 @@ def _claims(values: Values) -> Claims:
 
 
 class _Prover:
-    def __init__(self, case: Case, price: str | None, deadline: Deadline) -> None:
+    def __init__(self, case: Case, price: str | None, budget: Budget) -> None:
         import z3
 
-        self._z3, self._deadline, self._order = z3, deadline, (order := case.order)
+        self._z3, self._budget, self._order = z3, budget, (order := case.order)
         self._claims: Claims = case.findings
         space, values = order.space, [*self._claims.given, *(value for value, _ in self._claims.due)]
         self._price = space.slots[price] if price else None
@@ -174,7 +174,7 @@ class _Prover:
         return any(self._check([*own, *self._facts, *powers]) == "unsat" for powers in tangents)
 
     def _check(self, facts: list[tuple[Rational, bool]]) -> str:
-        if self._deadline.passed:
+        if self._budget.passed:
             return "unknown"
         solver = self._z3.Tactic("qfnra-nlsat").solver()
         solver.set(timeout=1000 * _SECONDS_FOR_ONE)

@@ -121,7 +121,8 @@ class Sequences:
         found = ZERO
         for product, polynomial in self.by_product(term):
             growth = self.shifted(product, 1) / product
-            scale = ratio.denominator * growth.denominator * polynomial.denominator
+            scale = ratio.denominator * (growth * ratio.denominator).denominator
+            scale *= (polynomial * scale).denominator
             rest, solved = polynomial * scale, ZERO
             is_fixed = not (self.varies(ratio) or self.varies(growth))
             is_polynomial = not any(map(self.running, (ratio, growth, polynomial)))

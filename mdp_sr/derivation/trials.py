@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.derivation.algebra import OutOfReach
+from mdp_sr.derivation.algebra import Budget, OutOfReach
 from mdp_sr.derivation.chain import COST, Layout
 from mdp_sr.derivation.checking import HIGHEST_LEVEL, Checker, Instance
 from mdp_sr.formula import Formula, call, name, number
 from mdp_sr.formula.logic import domain_of, poles_of
 from mdp_sr.formula.operators import COMPARISONS
 from mdp_sr.formula.units import parse_unit
-from mdp_sr.runtime import Deadline
 
 _CHECKS, _LEAST_CHECKS, _WORK = 20, 4, 600
 """In the design and again outside it: so many instances, but the least once so many states were solved."""
@@ -31,9 +30,9 @@ class Trials:
     """The first instances are the design's own, and the others lie around it."""
 
     def __init__(
-        self, layout: Layout, check: Checker, own: list[Instance], others: list[Instance], deadline: Deadline
+        self, layout: Layout, check: Checker, own: list[Instance], others: list[Instance], budget: Budget
     ) -> None:
-        self._layout, self._check, self._deadline = layout, check, deadline
+        self._layout, self._check, self._budget = layout, check, budget
         self.instances, self.inside = instances, inside = own + others, len(own)
         self.columns = {
             key: np.array([row[key] for row in instances], float) for key in layout.model.parameters
@@ -64,7 +63,7 @@ class Trials:
         return self.values(level, **{"<value>": self._values[formula] + nudge})
 
     def _is_optimal(self, row: int, levels: Mapping[str, np.ndarray]) -> bool:
-        if self._deadline.passed:
+        if self._budget.passed:
             raise OutOfReach("the time ran out")
         own = {key: float(column[row]) for key, column in levels.items()}
         if any(map(math.isnan, own.values())):

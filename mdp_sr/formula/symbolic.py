@@ -16,6 +16,8 @@ from mdp_sr.runtime import InputError
 class Crossing(sympy.Function):
     """Crossing(Lambda(n, margin), low, high). It becomes a number once every parameter is one."""
 
+    is_real, is_commutative, is_number = True, True, False
+
     @classmethod
     def eval(cls, margin: sympy.Lambda, low: sympy.Expr, high: sympy.Expr) -> sympy.Expr | None:
         if margin.free_symbols or low.free_symbols or high.free_symbols:

@@ -8,7 +8,7 @@ from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.regression.request import Request
 from mdp_sr.runtime import InputError
 
-_SECONDS, _SHARE_OF_LIMIT = 30, 0.25
+_SECONDS, _SHARE_OF_LIMIT = 15, 0.25
 """The most time that it gets. It mostly takes a second or two, or refuses at once."""
 
 

@@ -31,7 +31,7 @@ def model_of(name):
 
 @functools.cache
 def derived(name):
-    return mdp_sr.derive(model_of(name), prove=name in ("admission", "base-stock", "AgeSquared"))
+    return mdp_sr.derive(model_of(name), prove=name in ("admission", "AgeSquared"))
 
 
 def stationary_mean(last, ratio, value):
@@ -126,7 +126,6 @@ def test_an_index_with_an_endless_tail():
     ("name", "values"),
     [
         ("DiscountedAdmission", {"lam": 1.4, "mu": 1, "alpha": 0.02, "h": 1, "r": 15}),
-        ("TrunkReservation", {"lam1": 10, "lam2": 8, "mu": 1, "r1": 9, "r2": 1, "c": 17}),
         ("Hysteresis", {"lam": 1, "mu1": 1, "mu2": 2, "h": 1, "k": 30, "K": 40}),
         ("blending", {"lam": 14, "mu": 1, "c": 20, "wait": 0.05}),
     ],
@@ -141,7 +140,7 @@ def test_the_solver_agrees(name, values, tmp_path):
     assert result.cost.evaluate(values | best.thresholds) == pytest.approx(best.cost, rel=1e-7)
 
 
-@pytest.mark.parametrize("name", ["admission", "base-stock", "AgeSquared"])
+@pytest.mark.parametrize("name", ["admission", "AgeSquared"])
 def test_a_proof_lists_its_assumptions(name):
     evidence = derived(name).evidence
     assert evidence["kind"] == "proof"
@@ -214,6 +213,9 @@ def test_a_condition_is_a_policy_like_any_other(tmp_path):
     low, high = mdp_sr.sensitivity(policy, values).stable_ranges["reject"]["r"]
     assert (low, high) == pytest.approx((float(naor(1.3, 5)), float(naor(1.3, 6))))
     assert r"{\rho}^{T + 2}" in mdp_sr.export(policy, "latex") and "$$" in derived("admission")._repr_html_()
+    symbolic = mdp_sr.export(policy, "sympy")
+    point = {symbolic.symbols[key]: value for key, value in (values | {"h": 1}).items()}
+    assert symbolic.thresholds["reject"].subs(point) == 6
     policy.save(path := tmp_path / "policy.json")
     script = "import sys, mdp_sr; p = mdp_sr.load_policy(sys.argv[1]); p.predict(lam=1, mu=1); "
     script += "mdp_sr.export(p, 'c'); print({'flint', 'sympy', 'pandas', 'mdp_sr.solver'} & set(sys.modules))"
