@@ -203,8 +203,8 @@ def _family(text: str) -> Any:
             formulas.append(part)
         elif span := re.fullmatch(r"([-+.\d]+?)\s*\.\.\s*([-+.\d]+)(?:\s+by\s+(\S+))?", match[2]):
             low, high, step = (_value(match[1], end or "1") for end in span.groups())
-            if isinstance(step, str) or not step > 0:
-                raise InputError(f"the step of {match[1]} must be a positive number, got {span[3]!r:.40}")
+            if isinstance(step, str) or not (step > 0 and low <= high):
+                raise InputError(f"cannot read {part!r:.60}: count upwards, as in 'c in 1..3 by 0.5'")
             points = (round(low + k * step, 12) for k in itertools.count())
             values[match[1]] = itertools.takewhile(functools.partial(operator.ge, high), points)
         else:

@@ -130,7 +130,7 @@ def read_rivals(
     """What a user gave as `rivals` and `baseline`, checked. A saved policy keeps its own rounding."""
     if not isinstance(rivals := {} if rivals is None else rivals, Mapping):
         raise InputError(f"rivals are given by label, as in {{'mine': '2*x'}}, got {rivals!r:.60}")
-    found = {}
+    found: dict[str, Rival] = {}
     for label, rule in [*([] if baseline is None else [(YOUR_RULE, baseline)]), *rivals.items()]:
         if not isinstance(label, str) or not label.strip() or label in (*RESERVED_LABELS, *found):
             raise InputError(f"{label!r:.60} cannot label a rival: give each a text of its own")

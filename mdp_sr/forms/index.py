@@ -66,7 +66,7 @@ class IndexForm(Form):
         return self.sign * formula.evaluate(values).ravel()
 
     def given_levels(self, values: Any, rounding: str) -> np.ndarray:
-        if not np.iterable(values) or len(values) != self.count:
+        if len(values := list(values) if np.iterable(values) else []) != self.count:
             raise InputError(f"return a list with the index of each of the {self.count} queues")
         return self.sign * np.column_stack([by_state(each, self.space.size) for each in values]).ravel()
 

@@ -67,7 +67,9 @@ def latex_table(policy: Any) -> str:
         *(latex_text(key.replace("_", " ")) for key in keys),
         *(["failed"] if failed else []),
     ]
-    blocks = {f"On {instance_count(policy):,} instances": ({OWN: policy.er} | policy.rivals, failed)}
+    blocks: dict[str, Any] = {
+        f"On {instance_count(policy):,} instances": ({OWN: policy.er} | policy.rivals, failed)
+    }
     if far := policy.far:
         blocks[f"On {far.instances:,} instances far outside the design"] = {OWN: far.er} | far.baselines, None
     rows: list[Any] = []

@@ -144,7 +144,9 @@ def test_values_that_cannot_be_tried_are_refused(values):
 def test_a_fit_keeps_its_rivals_and_their_labels_stay_text(tmp_path):
     design = {"points": 20, "vary": {"lam": 0.5, "mu": 1, "h": 1, "K": {"low": 5, "high": 50}}}
     rivals = {LABEL: lambda m, s: 1, "tuned": Tuned("k", k=range(1, 12))}
-    mdp_sr.discover("n-policy", design, rivals=rivals, effort=0.003, jobs=1).save(tmp_path / "policy.json")
+    mdp_sr.discover("n-policy", design, rivals=rivals, shape="c0*sqrt(K*lam/h)", effort=0.001, jobs=1).save(
+        tmp_path / "policy.json"
+    )
     policy = mdp_sr.load_policy(tmp_path / "policy.json")
     for summaries in (policy.baselines, policy.far.baselines, evaluate(policy, jobs=1).baselines):
         assert summaries[LABEL] == pytest.approx(summaries["start at once"])
