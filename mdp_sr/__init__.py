@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mdp_sr.analysis import (
         Sensitivity,
+        growth,
         misestimation_cost,
         monotonicity,
         plots,
@@ -108,6 +109,7 @@ __all__ = [
     "export",
     "extrapolate",
     "fit",
+    "growth",
     "load_design",
     "load_model",
     "load_policy",

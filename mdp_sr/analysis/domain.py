@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mdp_sr.dataset import Design, load_design
 from mdp_sr.dataset.axes import Range, Values
+from mdp_sr.dataset.design import typical_instance
 from mdp_sr.dataset.queue_design import listing
 from mdp_sr.models import Parameter
-from mdp_sr.models.queues import as_floats
 from mdp_sr.policy import Policy, ThresholdPolicy
 from mdp_sr.policy.inputs import UNTESTED_SPAN, Inputs, queue_count
 from mdp_sr.policy.policy import require_policy
@@ -64,17 +63,6 @@ def design_of(policy: ThresholdPolicy, design: Any = None) -> Design:
         axes = {name: Range(*ends) if ends[0] < ends[1] else Values(ends[:1]) for name, ends in spans.items()}
         return Design(tuple(parameters), integers, axes)
     return load_design(policy.load_model())
-
-
-def typical_instance(instances: pd.DataFrame) -> dict[str, Any]:
-    """The instance whose parameters are nearest to their medians, by rank. A list counts by its mean."""
-    lists = {name: column.map(np.mean) for name, column in instances.items() if column.dtype == object}
-    distance = ((instances.assign(**lists).rank(pct=True) - 0.5) ** 2).sum(axis=1).to_numpy()
-    return instance_at(instances, int(distance.argmin()))
-
-
-def instance_at(instances: pd.DataFrame, position: int) -> dict[str, Any]:
-    return as_floats(instances.iloc[[position]]).to_dict("records")[0]
 
 
 def checked_point(policy: ThresholdPolicy, at: Any, /, **more: Any) -> dict[str, Any]:

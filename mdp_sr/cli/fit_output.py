@@ -12,6 +12,7 @@ from mdp_sr.cli.printing import (
     print_json,
     print_ratios,
     print_reference,
+    print_table,
 )
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) -> None:
     from mdp_sr.policy.derived import is_derived, lines_in
+    from mdp_sr.policy.growth import HEADER
     from mdp_sr.policy.words import EXACT
 
     found = policy.provenance
@@ -43,6 +45,9 @@ def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) ->
         print_er({"this formula": far.er} | far.baselines)
     elif policy.er:
         print("\nE_r far outside the design is not known.")
+    if policy.growth:
+        print("\nGrowth in the limit, as one input of a typical instance moves:")
+        print_table(HEADER, [row for growth in policy.growth.values() for row in growth.rows()])
     for size in found.get("large", ()):
         print(f"\nSimulated on {size['instances']} systems of {size['queues']} queues:")
         print_ratios(size["ratios"])
@@ -75,6 +80,7 @@ def _as_json(policy: "ThresholdPolicy") -> dict[str, Any]:
         "baselines": policy.baselines,
         "all_seeing": policy.all_seeing,
         "far": policy.far and vars(policy.far),
+        "growth": {name: growth.record() for name, growth in policy.growth.items()},
         "form": found.get("form"),
         "derived": {"formulas": found[DERIVED]["policy"], "text": [*map(str, lines_in(found))]}
         if DERIVED in found

@@ -17,6 +17,7 @@ from mdp_sr.dataset.axes import Axis, Range, Values
 from mdp_sr.formula import Formula
 from mdp_sr.formula.constraints import Constraint
 from mdp_sr.models import Model
+from mdp_sr.models.queues import as_floats
 from mdp_sr.runtime import InputError, MdpSrWarning
 
 FORMAT = 1
@@ -260,3 +261,14 @@ def check_instances(model: type[Model], instances: pd.DataFrame, place: Callable
     for label, error in zip(instances.index, refusals(model, instances), strict=True):
         if error:
             raise InputError(f"{error} ({place(label)})") from error
+
+
+def typical_instance(instances: pd.DataFrame) -> dict[str, Any]:
+    """The instance whose parameters are nearest to their medians, by rank. A list counts by its mean."""
+    lists = {name: column.map(np.mean) for name, column in instances.items() if column.dtype == object}
+    distance = ((instances.assign(**lists).rank(pct=True) - 0.5) ** 2).sum(axis=1).to_numpy()
+    return instance_at(instances, int(distance.argmin()))
+
+
+def instance_at(instances: pd.DataFrame, position: int) -> dict[str, Any]:
+    return as_floats(instances.iloc[[position]]).to_dict("records")[0]

@@ -110,15 +110,20 @@ def _absent(curves: dict[str, Curve]) -> list[str]:
     return [key for key, curve in curves.items() if not curve.found.any()]
 
 
-def _solved(priced: bool, most_states: float, instance: Model) -> Arrays | Failure:
+def solve_within(instance: Model, most_states: float, priced: bool = False) -> Solution | Failure:
+    """With no cache and no warning. A result that is not confirmed on so many states is a Failure."""
     try:
         solution = _solution(instance, policy_iteration, priced, most_states)
     except InputError as error:
         return Failure(str(error))
     except MemoryError:
         return Failure(f"{instance!r}: out of memory; use smaller capacities or fewer --jobs")
-    if not solution.converged:
-        return Failure(f"{instance!r}: {solution.notes[0]}")
+    return solution if solution.converged else Failure(f"{instance!r}: {solution.notes[0]}")
+
+
+def _solved(priced: bool, most_states: float, instance: Model) -> Arrays | Failure:
+    if isinstance(solution := solve_within(instance, most_states, priced), Failure):
+        return solution
     return solution.to_arrays() | {"priced": np.array(priced), "states": np.array(solution.states)}
 
 

@@ -25,6 +25,7 @@ from mdp_sr.policy.decider import Decider
 from mdp_sr.policy.decisions import Decision, decisions_of, default_of
 from mdp_sr.policy.derived import as_html, lines_in
 from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary, margins_in, size_of, texts_of
+from mdp_sr.policy.growth import Growth, with_formulas
 from mdp_sr.policy.inputs import Inputs, whole_numbers
 from mdp_sr.policy.lowering import Lowering
 from mdp_sr.policy.policy_file import ROUNDINGS, read_policy, write_policy
@@ -70,6 +71,8 @@ class Policy:
     """Where E_r is against the best rule of its form: the E_r of the best policy that sees everything."""
     far: Far | None = None
     """Its E_r far outside the design."""
+    growth: dict[str, Growth] = field(default_factory=dict)
+    """By input: how the optimum grows towards one of its ends, and how the formulas do."""
     ranges: Ranges = field(default_factory=dict)
     """The lowest and highest value of each quantity over the instances, by its formula text."""
     design: dict[str, Any] | None = None
@@ -482,7 +485,8 @@ class Policy:
             return replace(self, er=row.er)
         own = ("large", "score", "stderr")  # These describe the chosen row.
         provenance = {key: part for key, part in self.provenance.items() if key not in own}
-        return replace(self, formulas=row.formulas, er=row.er, far=None, provenance=provenance)
+        growth = {key: with_formulas(each, self.signature, row.formulas) for key, each in self.growth.items()}
+        return replace(self, formulas=row.formulas, er=row.er, far=None, growth=growth, provenance=provenance)
 
     def front_table(self, *, short: bool = False) -> pd.DataFrame:
         """The front: sizes, E_r on the test instances or the return, and formulas.

@@ -22,6 +22,7 @@ from mdp_sr.models import BUILT_IN, Parameter
 from mdp_sr.policy.decisions import Decision, Offer
 from mdp_sr.policy.declared import Variable
 from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary
+from mdp_sr.policy.growth import Growth
 from mdp_sr.policy.model_forms import Output
 from mdp_sr.policy.ranges import Ranges
 from mdp_sr.policy.region import Region
@@ -69,6 +70,7 @@ class PolicyFile:
     baselines: dict[str, Summary] = field(default_factory=dict)
     all_seeing: Summary | None = None
     far: Far | None = None
+    growth: dict[str, Growth] = field(default_factory=dict)
     ranges: Ranges = field(default_factory=dict)
     region: Region | None = None
     design: dict | None = None
@@ -112,6 +114,7 @@ class PolicyFile:
             "test_instances": self.test_instances or None,
             "provenance": self.search if task else self.provenance,
             "all_seeing": self.all_seeing,
+            "growth": {name: growth.checked(signature) for name, growth in self.growth.items()},
             "saved_region": self.region,
         }
 
@@ -148,6 +151,7 @@ def write_policy(path: str | Path, policy: Any) -> None:
 def _model_keys(policy: Any) -> dict[str, Any]:
     signature = policy.signature
     optional: dict[str, Any] = {"far": policy.far, "all_seeing": policy.all_seeing}
+    optional["growth"] = {name: growth.record() for name, growth in policy.growth.items()}
     optional |= {key: getattr(signature, key) for key in ("makes_sense_if", "subject_to", "decisions")}
     with contextlib.suppress(InputError):  # The formulas are worth saving, and `predict` will say why.
         optional["region"] = policy.ranges and policy.region

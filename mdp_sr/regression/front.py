@@ -15,6 +15,8 @@ from mdp_sr.regression.search import Method
 
 _WORTH_OF_A_LAW = 15
 """In steps of complexity."""
+_WORTH_OF_GROWTH = 6
+"""In steps of complexity: having every law of growth that the optimum is known to have."""
 
 
 class Row(NamedTuple):
@@ -23,6 +25,8 @@ class Row(NamedTuple):
     score: float
     """The loss, or what takes its place in the choice of a row; lower is better."""
     exact: bool
+    wrong_growth: float = 0.0
+    """The share of the optimum's laws of growth that it lacks."""
 
     @property
     def size(self) -> int:
@@ -68,13 +72,24 @@ def ranked(
     rows: Iterable[Row], method: Method, price: float = PRICE, unnoticed: float = UNNOTICED
 ) -> list[Row]:
     """Best first. A step of complexity must lower the score, plus `unnoticed`, by the share `price`."""
+    return sorted(rows, key=lambda row: _merit(row, method, price, unnoticed))
 
-    def merit(row: Row) -> tuple[float, float]:
-        score = math.inf if math.isnan(row.score) else row.score
-        length = sum(map(complexity, linked(row.formulas).values())) - _WORTH_OF_A_LAW * row.is_law
-        return method.objective(score + unnoticed, row.size, length, price), score
 
-    return sorted(rows, key=merit)
+def _merit(
+    row: Row, method: Method, price: float = PRICE, unnoticed: float = UNNOTICED
+) -> tuple[float, float]:
+    score = math.inf if math.isnan(row.score) else row.score
+    length = sum(map(complexity, linked(row.formulas).values())) - _WORTH_OF_A_LAW * row.is_law
+    return method.objective(
+        score + unnoticed, row.size, length + _WORTH_OF_GROWTH * row.wrong_growth, price
+    ), score
+
+
+def contenders(rows: Sequence[Row], method: Method) -> list[Row]:
+    """Those that the right growth could make the best."""
+    merits = [_merit(row, method)[0] for row in rows]
+    bar = min(merits) + PRICE * _WORTH_OF_GROWTH
+    return [row for row, merit in zip(rows, merits, strict=True) if merit <= bar]
 
 
 def front_by_cost(rows: Sequence[Row], method: Method) -> Front:

@@ -16,10 +16,12 @@ from mdp_sr.evaluation.rivals import Rival, require_costs, with_gplearn
 from mdp_sr.forms import Solution
 from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model
-from mdp_sr.policy import FrontRow, ThresholdPolicy, ranges_of
+from mdp_sr.policy import FrontRow, Signature, ThresholdPolicy, ranges_of
 from mdp_sr.policy.front import Far, Summary
+from mdp_sr.policy.growth import Growth, with_formulas
 from mdp_sr.regression.exact import exact_rule, is_the_answer
 from mdp_sr.regression.front import Front, Row, front_by_cost, on_convex_hull, ranked
+from mdp_sr.regression.growth import logarithmic_rungs, optimal_growth, with_growth
 from mdp_sr.regression.index import IndexSearch, larger_results
 from mdp_sr.regression.limits import keeping_limits
 from mdp_sr.regression.published import Published, run_beside
@@ -52,7 +54,10 @@ def fit_model(
     exact = exact_rule(model, seen, request) if derive else None
     answer = exact if exact and is_the_answer(exact, seen, request) else None
     complete = not (dataset.failures or lacking)
-    rows, added, margins = ([], {}, {}) if answer else _searched(model, blind, design, complete, request)
+    growth = optimal_growth(model, Signature.of_model(model), seen, request)
+    rows, added, margins = (
+        ([], {}, {}) if answer else _searched(model, blind, design, complete, growth, request)
+    )
     method, jobs = request.method, request.jobs
     counts = {split: len(part) for split, part in splits.items()}
     provenance = request.provenance() | {"instances": counts | added} | (exact.provenance if exact else {})
@@ -94,11 +99,20 @@ def fit_model(
     formulas = [formula for row in policy.front_rows for formula in row.formulas.values()]
     states = {name: span for name, span in policy.ranges.items() if name in model.variables}
     ranges = ranges_of(policy.signature, formulas, pd.concat(splits.values())) | states
-    return replace(policy, ranges=ranges, design=dataset.design, provenance=provenance)
+    growth = {
+        name: with_formulas(replace(each, ladder={}), policy.signature, policy.formulas)
+        for name, each in growth.items()
+    }
+    return replace(policy, ranges=ranges, design=dataset.design, growth=growth, provenance=provenance)
 
 
 def _searched(
-    model: type[Model], dataset: Dataset, design: Design, complete: bool, request: Request
+    model: type[Model],
+    dataset: Dataset,
+    design: Design,
+    complete: bool,
+    growth: dict[str, Growth],
+    request: Request,
 ) -> tuple[list[Row], dict[str, int], dict[str, float]]:
     """The finalists, the count of each kind of instance that was added, and the margins under a limit."""
     if isinstance(request.method, Published):
@@ -106,8 +120,11 @@ def _searched(
     training = Training(model, dataset, design, complete, request)
     if model.has_queues:
         return IndexSearch(training, design, request).rows(), training.counts, {}
+    if not request.has_shape:
+        training.add_rungs(logarithmic_rungs(model, growth.values()))
     stages = ThresholdSearch(training, request)
-    return stages.rows(), training.counts, stages.margins
+    rows = with_growth(stages.rows(), Signature.of_model(model), growth.values(), request.method)
+    return rows, training.counts, stages.margins
 
 
 def _design(model: type[Model], dataset: Dataset, blind: Dataset) -> Design:

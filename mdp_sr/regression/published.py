@@ -119,7 +119,7 @@ class Published(Method):
             raise InputError(f"preset {self.name} is the published method, which ignores units: drop either")
         return partial(_generations, problem, settings, self.depth)
 
-    def objective(self, score: float, size: int, complexity: int, price: float) -> float:
+    def objective(self, score: float, size: int, complexity: float, price: float) -> float:
         return math.log(score + _PARSIMONY * size)
 
     def rows(self, model: type[Model], dataset: Dataset, request: Request) -> list[Row]:

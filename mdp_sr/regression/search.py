@@ -58,7 +58,7 @@ class Method:
         """What runs one round on one island."""
         return Island(problem, settings, settings.effort * self.candidates)
 
-    def objective(self, score: float, size: int, complexity: int, price: float) -> float:
+    def objective(self, score: float, size: int, complexity: float, price: float) -> float:
         """How a formula ranks, lowest first. A step of complexity is worth the share `price`."""
         return math.log(score + 1e-300) + price * complexity
 

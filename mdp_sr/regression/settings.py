@@ -10,7 +10,7 @@ from mdp_sr.formula import OPERATORS, Formula
 from mdp_sr.runtime import InputError, match_name
 
 FITNESSES = ("wrmse", "wmape", "rmse")
-PARTS = ("constants", "enumeration", "edits", "infill", "far", "gplearn")
+PARTS = ("constants", "enumeration", "edits", "infill", "far", "growth", "gplearn")
 """The parts of a default fit that can be switched off."""
 _ALIASES = {"+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "^": "pow", "ln": "log"}
 
@@ -54,7 +54,7 @@ def checked_parts(without: Iterable[str]) -> tuple[str, ...]:
     if {"enumeration", "edits"} <= set(parts):
         raise InputError("nothing is left to search with: keep enumeration or edits")
     # Whoever wants no infill wants the dataset's own instances alone.
-    return tuple(sorted({*parts, "far"} if "infill" in parts else parts))
+    return tuple(sorted({*parts, "far", "growth"} if "infill" in parts else parts))
 
 
 def positive(what: str, value: Any, most: float = math.inf) -> float:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset import CostTable
@@ -62,7 +63,11 @@ class ThresholdSearch:
             if number and self._request.cut_short:
                 break
             table, base = fitted_table(training.model, training.dataset, key), None
+            # On a rung only the threshold's error counts, which is bounded. The joint search has no rungs.
+            is_rung = table.rows["instance"].isin(training.rungs.index).to_numpy()
+            table = table._replace(extra=np.where(is_rung[:, None], 0.0, table.extra))
             if number:
+                table = CostTable(table.rows[~is_rung], table.offsets, table.extra[~is_rung])
                 linked = {other: member.formula for other, member in self._chosen.items()}
                 table, base = response_table(training.model, table, key, linked, self._request.jobs)
             later = sum(self._plan[number:]) * len(keys) - share * (place + 1)
@@ -78,7 +83,10 @@ class ThresholdSearch:
     ) -> list[Member]:
         """One threshold's finalists, with their scores. The searches to come have the effort `later`."""
         request, inputs = self._request, self._inputs(key, table.rows)
-        weights, fitness = self._training.weights("train"), request.settings.fitness
+        weights, fitness = (
+            pd.concat([self._training.weights("train"), self._training.rungs]),
+            request.settings.fitness,
+        )
         cost = TabulatedCost(table, weights, base)
         validation = TabulatedCost(table, self._training.weights("train", "validation"), base)
         visits = cost.rows["probability"] * weights[cost.rows["instance"]].to_numpy()

@@ -29,6 +29,8 @@ FAR_WEIGHT = 0.1
 """What the far instances count for together, beside 1 for the dataset's own."""
 _INFILL_WEIGHT = 1 / 300
 """Of each one. Thousands of points on a grid say no more about its ranges than a few hundred at random."""
+_RUNG_WEIGHT = 0.05
+"""Of all the rungs of ladders together."""
 _COUNTS = {"infill": 512, "far": 200}
 """How many are solved at full effort, if an instance has no more than _USUAL_STATES on average."""
 _USUAL_STATES = 16_000
@@ -61,12 +63,21 @@ class Training:
         if request.settings.uses("far") and not request.has_shape:
             self._add_far(design, complete)
 
+    def add_rungs(self, instances: pd.DataFrame) -> None:
+        self._add("rung", instances)
+
+    @property
+    def rungs(self) -> pd.Series:
+        """The weights of the instances that only steer the search towards the right growth."""
+        labels = self._kinds.index[self._kinds["kind"] == "rung"]
+        return pd.Series(_RUNG_WEIGHT / max(len(labels), 1), labels)
+
     @property
     def counts(self) -> dict[str, int]:
         return {kind: int((self._kinds["kind"] == kind).sum()) for kind in _COUNTS}
 
     def weights(self, *splits: str, far: bool = True) -> pd.Series:
-        kinds = self._kinds["kind"][self._kinds["split"].isin(splits)]
+        kinds = self._kinds["kind"][self._kinds["split"].isin(splits) & (self._kinds["kind"] != "rung")]
         kinds = kinds if far else kinds[kinds != "far"]
         shares = kinds.map({"own": 1.0, "far": FAR_WEIGHT}) / kinds.map(kinds.value_counts())
         return shares.fillna(_INFILL_WEIGHT)
@@ -143,7 +154,7 @@ def inputs_of(
     over = list(signature.outputs[key].over)
     known = [*model.parameters, *over]
     declared = {name: units_of(model).get(name, {}) for name in known} if units else {}
-    names = _parameters(model, training, declared, request.names_used(list(outputs_of(model)))) + over
+    names = input_parameters(model, training, declared, request.names_used(list(outputs_of(model)))) + over
     offered = {**signature.features, **(more or {})} if features else {}
     offered = {name: formula for name, formula in offered.items() if {*formula.names} <= set(known)}
     used = {*names, *(name for formula in offered.values() for name in formula.own_names)}
@@ -171,7 +182,7 @@ def inputs_of(
     return Inputs(tuple(names), offered, declared, Domain.of(points, names, ways, offered))
 
 
-def _parameters(
+def input_parameters(
     model: type[Model], training: pd.DataFrame, units: Mapping[str, Unit], asked: Collection[str]
 ) -> list[str]:
     """Those that vary, and those held constant whose place in a formula follows from the units.

@@ -21,6 +21,7 @@ from mdp_sr.runtime import InputError, MdpSrWarning
 _SECTIONS: dict[str, Callable[[Subject], list]] = {
     "The exact result": sections.exact,
     "What it costs": sections.cost,
+    "How it grows": sections.growth,
     "On larger systems": sections.large,
     "What it earns": sections.returns,
     "Where it was tested": sections.ranges,

@@ -10,12 +10,14 @@ from mdp_sr.analysis import domain, plots
 from mdp_sr.analysis.plots.results import front_columns, recorded_progress
 from mdp_sr.analysis.reporting.content import Cell, Subject, Table, digits, figures, per_cent, table
 from mdp_sr.analysis.reporting.pictures import equation, figure
+from mdp_sr.dataset.design import instance_at
 from mdp_sr.exporters.notes import LARGE
 from mdp_sr.formula import Formula, parse
 from mdp_sr.models.queues import by_queue
 from mdp_sr.policy.comparison import instance_count, rival_notes
 from mdp_sr.policy.derived import lines_in
 from mdp_sr.policy.front import Summary, margins_in
+from mdp_sr.policy.growth import HEADER
 from mdp_sr.policy.policy import Policy
 from mdp_sr.policy.task_forms import Direct
 from mdp_sr.policy.textbook import Textbook
@@ -116,6 +118,16 @@ def _extra_instances(record: Any) -> str:
         return ""
 
 
+def growth(subject: Subject) -> list:
+    if not (growths := [*subject.policy.growth.values()]):
+        return []
+    return [
+        f"One input moves, and the others stay at {point_in_words(growths[0].at)}. "
+        "Where the optimum is unclear, the command growth solves further.",
+        table(HEADER, [row for each in growths for row in each.rows()]),
+    ]
+
+
 def large(subject: Subject) -> list:
     rows = [
         [m.queues, m.baseline, m.mean, Cell(f"{figures(m.low)} to {figures(m.high)}", "number"), m.instances]
@@ -207,7 +219,7 @@ def _level_maps(subject: Subject) -> list:
     policy, point, evaluation = subject.policy, subject.point, subject.evaluation
     cases = {"A typical instance": point} if point else {}
     if evaluation and (harm := evaluation.gaps.charged).max() > _NEGLIGIBLE:
-        worst = domain.instance_at(evaluation.table[list(point)], int(np.argmax(harm)))
+        worst = instance_at(evaluation.table[list(point)], int(np.argmax(harm)))
         cases |= {"The worst instance": worst} if worst != point else {}
     pictures = [
         figure(partial(plots.policy_map, policy, at, threshold=key), f"{case}: {point_in_words(at)}.")

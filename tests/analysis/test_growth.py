@@ -1,0 +1,163 @@
+import json
+import math
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mdp_sr
+from mdp_sr import Action, Event, InputError, Model, Parameter, State, Threshold, ThresholdPolicy, growth
+from mdp_sr.cli.app import main
+from mdp_sr.policy.asymptotics import law_of
+
+X = 2.0 ** np.arange(24)
+
+
+class Servers(Model):
+    """An M/M/c queue with rejections, in which waiting costs a power of the queue."""
+
+    lam, r = Parameter(), Parameter()
+    c, p = Parameter(default=1, integer=True), Parameter(default=1)
+    n = State(0, None)
+    features = {"rho": "lam/c"}
+    thresholds = {"T": Threshold("reject", on="n")}
+
+    def cost_rate(self, s):
+        return np.maximum(s.n - self.c, 0) ** float(self.p)
+
+    def events(self, s):
+        yield Event(
+            "arrival", self.lam, choose=[Action("admit", to={"n": s.n + 1}), Action("reject", cost=self.r)]
+        )
+        yield Event("service", np.minimum(s.n, self.c), to={"n": s.n - 1})
+
+
+class Discounted(Servers):
+    """A customer who stays for ever costs 100, so at a higher price none is rejected."""
+
+    discount_rate = 0.01
+
+
+class Matching(Model):
+    """Going on costs n - r*left in each period, and changes nothing, so the threshold is r*left."""
+
+    r, size = Parameter(), Parameter(default=8, integer=True)
+    left = mdp_sr.Horizon("size")
+    n = State(0, None, start=1)
+    thresholds = {"T": Threshold("stop", on="n")}
+
+    def cost_rate(self, s):
+        return 0.0 * s.n
+
+    def actions(self, s):
+        yield Action("go on", cost=s.n - self.r * s.left)
+        yield Action("stop")
+
+    def events(self, s):
+        yield Event("period", probability=1.0)
+
+
+@pytest.mark.parametrize(
+    ("model", "values", "along", "to", "kind", "exponent", "factor"),
+    [
+        ("n-policy", {"lam": 0.5, "mu": 1, "h": 1}, "K", math.inf, "power", 0.5, 0.5**0.5),
+        ("n-policy", {"lam": 0.5, "mu": 1, "K": 10}, "h", 0, "power", -0.5, 5**0.5),
+        ("n-policy", {"lam": 0.5, "mu": 1, "K": 10}, "h", math.inf, "constant", 0, 1),
+        ("n-policy", {"lam": 0.5, "h": 1, "K": 100}, "mu", math.inf, "constant", 0, 10),
+        ("base-stock", {"lam": 0.7, "mu": 1, "h": 1}, "b", math.inf, "log", 0, -1 / math.log(0.7)),
+        ("base-stock", {"lam": 0.1, "mu": 1, "b": 1}, "h", 0, "log", 0, 1 / math.log(10)),
+        ("base-stock", {"mu": 3, "h": 1, "b": 5}, "rho", 1, "power", -1, math.log(6)),
+        ("admission", {"lam": 0.95, "mu": 1}, "r", math.inf, "power", 1, 0.05),
+        ("admission", {"lam": 1, "mu": 1}, "r", math.inf, "power", 0.5, 2**0.5),
+        ("admission", {"lam": 1.02, "mu": 1}, "r", math.inf, "log", 0, 1 / math.log(1.02)),
+        (Servers, {"lam": 1, "p": 2}, "r", math.inf, "power", 1 / 3, 1.5 ** (1 / 3)),
+        (Servers, {"lam": "c - sqrt(c)", "r": 3, "c": 4}, "c", math.inf, "power", 1, 1),
+        (Matching, {"r": 2.3}, "left", math.inf, "power", 1, 2.3),
+    ],
+)
+def test_the_laws_of_theory(model, values, along, to, kind, exponent, factor):
+    (law,) = growth(model, values, along=along, to=to).growth.values()
+    assert (law.kind, law.exponent) == (kind, exponent)
+    assert law.factor == pytest.approx(factor, rel=0.02)
+
+
+def test_a_threshold_that_becomes_infinite_has_no_law():
+    law = growth(Discounted, lam=0.5, along="r").growth["T"]
+    assert (law.kind, law.exponent) == ("unclear", None)
+    assert "infinite" in law.note
+
+
+@given(
+    st.sampled_from([1 / 3, 0.5, 2 / 3, 1, 2]),
+    st.floats(0.5, 50),
+    st.floats(-1e4, 1e4),
+    st.integers(0, 2**16),
+)
+def test_neither_an_offset_nor_noise_hides_a_power(exponent, factor, offset, seed):
+    noise = np.random.default_rng(seed).uniform(-0.03, 0.03, X.size)
+    law = law_of(
+        X, offset + factor * X**exponent + 3 * np.log(X) * (exponent > 0.6) + noise, 0.05, whole=True
+    )
+    assert (law.kind, law.exponent) == ("power", exponent)
+    assert law.factor == pytest.approx(factor, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "r*log(r)",
+        "sqrt(r*log(r))",
+        "r/log(r + 1)",
+        "log(r)**2",
+        "sqrt(log(r))",
+        "log(r)/log(log(r + 9))",
+        "exp(r)",
+    ],
+)
+def test_other_laws_are_unclear(text):
+    with np.errstate(all="ignore"):
+        values = mdp_sr.parse(f"20*{text}").evaluate({"r": X})
+    assert law_of(X, values[np.isfinite(values)], 0.05, whole=True).kind == "unclear"
+
+
+@pytest.mark.parametrize(
+    ("text", "said", "agrees"),
+    [
+        ("100 + 2*log(r + 5)", "2*log(r)", True),
+        ("r**0.47 - 3", "1*r**0.47", False),
+        ("7*r/(r + 50)", "constant, 7", False),
+        ("5 - r", "constant, 0", False),
+        ("sqrt(9 - r)", "unclear", False),
+    ],
+)
+def test_a_formula_beside_the_optimum(text, said, agrees):
+    result = growth(ThresholdPolicy.from_formula("admission", text), lam=2, mu=1, along="r")
+    assert (result.text(result.formula["reject"]), result.agrees("reject")) == (said, agrees)
+
+
+@pytest.mark.parametrize(
+    ("model", "values", "along", "to", "message"),
+    [
+        ("n-policy", {"mu": 2, "h": 1, "K": 1}, "lam", math.inf, "add --to 2"),
+        ("n-policy", {"lam": 3, "mu": 2, "h": 1}, "K", math.inf, "make no sense"),
+        ("n-policy", {"lam": 1, "mu": 2}, "K", math.inf, "needs h"),
+        ("n-policy", {"lam": 1, "mu": 2, "h": 1, "K": 1}, "n", math.inf, "no threshold is a curve"),
+        ("n-policy", {"lam": 1, "mu": 2, "h": 1, "rho": 0.5}, "K", math.inf, "leave one of those out"),
+        (Servers, {"lam": 1, "r": 1}, "c", 10, "whole number"),
+        ("dispatch", {}, "lam", math.inf, "an index has no growth"),
+    ],
+)
+def test_refusals(model, values, along, to, message):
+    with pytest.raises(InputError, match=message):
+        growth(model, values, along=along, to=to)
+
+
+def test_the_command_prints_both_laws(monkeypatch, capsys):
+    line = "mdp-sr growth base-stock lam=1 mu=2 h=1 --along b --formula sqrt(b) --json"
+    monkeypatch.setattr(sys, "argv", line.split())
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    found = json.loads(capsys.readouterr().out)
+    assert (found["growth"]["S"]["kind"], found["formula"]["S"]["exponent"]) == ("log", 0.5)
