@@ -7,12 +7,12 @@ from typing import Any
 
 from mdp_sr.analysis import domain
 from mdp_sr.dataset.design import typical_instance
-from mdp_sr.evaluation.ladder import MOST_RUNGS, SolvedLadder, Solves
+from mdp_sr.evaluation.ladder import SolvedLadder, Solves
 from mdp_sr.formula import parse
 from mdp_sr.models import Model, load_model, model_of
 from mdp_sr.policy import Policy, Signature
 from mdp_sr.policy.asymptotics import FEWEST
-from mdp_sr.policy.growth import Growth, Ladder, first_states, with_formulas
+from mdp_sr.policy.growth import MOST_RUNGS, Growth, Ladder, first_states, with_formulas
 from mdp_sr.policy.inputs import match_input
 from mdp_sr.regression.settings import positive
 from mdp_sr.runtime import Deadline, InputError, MdpSrWarning, progress

@@ -10,16 +10,12 @@ from mdp_sr.forms.optimise import solve_within
 from mdp_sr.forms.threshold import limits_of
 from mdp_sr.models import Model, State, Threshold
 from mdp_sr.policy.asymptotics import Law
-from mdp_sr.policy.growth import Growth, Ladder
+from mdp_sr.policy.growth import MOST_RUNGS, SAW_TEETH, Growth, Ladder
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.space import Axis
 
-MOST_RUNGS = 28
-"""A factor of 1e8. Further out, the solver's rounding error hides the smaller costs."""
-_SAW_TEETH = 0.05
-"""In levels: the usual error of a break-even level, which is interpolated between two states."""
 _JUMP = 20
-"""A level that is past a box this many times as far out as the level before may be infinite."""
+"""A level that is past a truncation this many times as far out as the level before may be infinite."""
 _OVERHEAD = 500
 """Of a solve, in states."""
 
@@ -124,7 +120,7 @@ class SolvedLadder:
     def growth(self) -> Growth:
         laws = {}
         for key, levels in self.levels.items():
-            laws[key] = self.ladder.law(np.array(levels), _SAW_TEETH, whole=True)
+            laws[key] = self.ladder.law(np.array(levels), SAW_TEETH, whole=True)
             if key in self._jumps:
                 laws[key] = Law(note=self._jumps[key])
             elif laws[key].kind == "unclear":
@@ -139,4 +135,4 @@ class SolvedLadder:
 
 
 def _axis(solution: Solution, name: str) -> Axis:
-    return next(axis for axis in solution.box if axis.name == name)
+    return next(axis for axis in solution.truncation if axis.name == name)

@@ -1,7 +1,7 @@
 """A way to a limit, as a ladder of instances, and how formulas grow along it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -10,12 +10,19 @@ from pydantic import Strict
 
 from mdp_sr.formula import Formula, call, parse
 from mdp_sr.formula.constraints import Constraint
-from mdp_sr.policy.asymptotics import Law, law_of
+from mdp_sr.formula.expression import written_in_full
+from mdp_sr.formula.loops import has_loop
+from mdp_sr.policy.asymptotics import FEWEST, Law, law_of
 from mdp_sr.policy.signature import Signature
 from mdp_sr.runtime import InputError
 
 _RUNGS = 41
 """A factor of 1e12. Past that, rounding error decides a difference such as `sqrt(x + 1) - sqrt(x)`."""
+MOST_RUNGS = 28
+"""For a solver, a factor of 1e8. Further out, its rounding error hides the smaller costs."""
+SAW_TEETH = 0.05
+"""In levels: the usual error of a break-even level, which is interpolated between two states."""
+_LONGEST_LOOP = 500
 _NEAREST = 1e-7
 """How near a ladder comes to a limit other than 0, relatively."""
 _ROOM = 4
@@ -185,11 +192,23 @@ class Ladder:
         output = self.signature.outputs[key]
         for op, limit in output.limits.items():
             formula = call(op, formula, limit)
-        values = self.signature.written_out(formula).evaluate(self.points)
+        if has_loop(written_in_full(formula := self.signature.written_out(formula))):
+            return self.law(np.array([*self._while_small(formula)]), SAW_TEETH, whole=True)
+        values = formula.evaluate(self.points)
         if np.isnan(values[-1]):
             first = self.values[np.argmax(np.isnan(values))]
             return Law(note=f"it is undefined, or too large to hold, at {self.growth.along} = {first:.6g}")
         return self.law(np.nan_to_num(values), 0.0, whole=True)
+
+    def _while_small(self, formula: Formula) -> Iterator[float]:
+        """A derived rule loops over the levels, so it is followed only as far as a solver would be."""
+        for place in range(min(self.values.size, MOST_RUNGS)):
+            value = float(formula.evaluate({name: column[place] for name, column in self.points.items()}))
+            if math.isnan(value):
+                return
+            yield value
+            if abs(value) > _LONGEST_LOOP and place >= FEWEST:
+                return
 
 
 def first_states(signature: Signature, parameters: Mapping[str, float]) -> dict[str, float]:

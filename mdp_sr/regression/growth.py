@@ -19,7 +19,7 @@ from mdp_sr.regression.search import Method
 from mdp_sr.regression.training import input_parameters
 from mdp_sr.runtime import Deadline, progress
 from mdp_sr.solver.build import build
-from mdp_sr.solver.space import MAX_STATES, first_box, space_of
+from mdp_sr.solver.space import MAX_STATES, first_truncation, space_of
 
 _WORK = 2_500_000
 """For each threshold, in states times options and events. It takes a second or two."""
@@ -41,12 +41,12 @@ def optimal_growth(
 
     The ladder that has had the least work goes on. Work is counted and not timed, so a seed fixes it all.
     """
-    if model.has_queues or not request.settings.uses("growth"):
+    if model.has_queues or request.settings.preset or not request.settings.uses("growth"):
         return {}
     inputs = input_parameters(model, instances, units_of(model), ())
     typical, deadline = typical_instance(instances), Deadline(_TIME_SHARE * request.deadline.left)
     at = typical | first_states(signature, typical)
-    problem = build(instance := model(**typical), space_of(first_box(instance)))
+    problem = build(instance := model(**typical), space_of(first_truncation(instance)))
     share = min(request.settings.effort, 1) ** 0.5
     budget = share * _WORK * len(signature.outputs) / (len(problem.names) + len(problem.events))
     names = [name for name in at if name in inputs or name not in typical]
