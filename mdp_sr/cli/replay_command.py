@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mdp_sr.cli import common
-from mdp_sr.cli.printing import cell_text, print_json, print_table
+from mdp_sr.cli.printing import print_json, print_table
 from mdp_sr.runtime import InputError
 
 if TYPE_CHECKING:
@@ -45,12 +45,35 @@ def replay(
     fill: Annotated[
         bool, typer.Option("--fill", help="Draw empty durations, as of rejected requests, from the others.")
     ] = False,
+    limit: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT", help="Such as 'wait_p99 <= 2', beside the model's own. May be repeated."
+        ),
+    ] = None,
+    tune: Annotated[
+        bool,
+        typer.Option("--tune", help="Find the levels that keep the limits on this log at the least cost."),
+    ] = False,
+    stretches: Annotated[
+        int, typer.Option(metavar="N", help="For a margin: tune to keep the limits in each of N stretches.")
+    ] = 1,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Save the tuned policy.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write the policy's report, with this replay.")
+    ] = None,
     seed: common.Seed = 0,
     as_json: common.AsJson = False,
 ) -> None:
-    """Run a policy on the times of your log, and compare what happens with what the model predicts."""
+    """Run a policy on the times of your log, and see its waits beside the prediction, and tune it."""
     from mdp_sr import logs
 
+    if out and not tune:
+        raise InputError("--out saves the tuned policy: add --tune, or use --json for the figures")
+    if report:
+        from mdp_sr.analysis import reporting
+
+        reporting.check_path(report)
     policy = policy_source.open()
     lists = [name for name, parameter in policy.signature.parameters.items() if parameter.each]
     result = logs.replay(
@@ -65,12 +88,21 @@ def replay(
         time_zone=time_zone,
         spread=spread,
         fill=fill,
+        limit=limit or (),
+        tune=tune,
+        stretches=stretches,
         seed=seed,
     )
+    if out and result.tuned_policy:
+        result.tuned_policy.save(out)
+    if report:
+        reporting.report(policy, report, replay=result, seed=seed)
     if as_json:
-        print_json(vars(result))
+        print_json({key: value for key, value in vars(result).items() if key != "tuned_policy"})
     else:
         _print_replay(result)
+        for path in filter(None, (out, report)):
+            print(f"Wrote {path}")
 
 
 def _read_columns(pairs: list[str], option: str) -> dict[str, str]:
@@ -85,38 +117,13 @@ def _read_columns(pairs: list[str], option: str) -> dict[str, str]:
     return columns
 
 
-def _span_text(ends: tuple[float, float]) -> str:
-    return " to ".join(map(cell_text, ends))
-
-
 def _print_replay(result: "Replay") -> None:
-    import numpy as np
+    from mdp_sr.logs.result import Rows, passages
 
-    from mdp_sr.logs.streams import length_text
-
-    print(f"{result.rows:,} rows over {length_text(result.span)}.", *result.notes, sep="\n", end="\n\n")
-    print_table(
-        ["parameter", "value", "95% interval"],
-        (
-            [name, value, _span_text(result.estimated[name]) if name in result.estimated else "not estimated"]
-            for name, value in result.parameters.items()
-        ),
-    )
-    print()
-    for key, level in result.thresholds.items():
-        print(f"{key} = {np.asanyarray(level).tolist()}")
-    print()
-    rows = []
-    for row in result.table.itertuples():
-        chance = _span_text(result.by_chance[row.Index]) + ("" if row.agrees else "  DISAGREES")
-        rows.append([row.Index, row.happened, _span_text((row.low, row.high)), row.predicted, chance])
-    print_table(["", "happened", "95% interval", "predicted", "range by chance"], rows)
-    if result.limits:
-        print()
-    for limit in result.limits:
-        share = f"{100 * abs(limit['miss']):.0f}%"
-        outcome = f"kept, with {share} to spare" if limit["kept"] else f"MISSED by {share}"
-        doubt = "" if limit["clear"] else " The interval holds the bound, so another such log may differ."
-        print(f"The limit {limit['limit']} was {outcome}.{doubt}")
-    if result.findings:
-        print("\nThe log departs from the model:", *(f"  {finding}" for finding in result.findings), sep="\n")
+    for place, passage in enumerate(filter(None, passages(result))):
+        if place:
+            print()
+        if isinstance(passage, Rows):
+            print_table(*passage)
+        else:
+            print(*passage, sep="\n")

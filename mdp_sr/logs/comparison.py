@@ -2,21 +2,21 @@
 
 import math
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from mdp_sr.forms.costing import PolicyCost
+from mdp_sr.forms.costing import MOST_DOUBT, PolicyEvaluator
 from mdp_sr.logs.clocks import Clock
 from mdp_sr.logs.estimation import Target
 from mdp_sr.logs.moments import Statistic
-from mdp_sr.logs.running import Drive, Run, Runner
+from mdp_sr.logs.result import Interval, Replay, remedy_text
+from mdp_sr.logs.running import Rule, Run, Runner
 from mdp_sr.logs.streams import Stream
 from mdp_sr.models import Model
-from mdp_sr.runtime import ConvergenceWarning, MdpSrWarning, progress
+from mdp_sr.models.limits import Limit
+from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, progress
 
 RUNS = 100
 _FEWEST_STEPS = 40_000
@@ -26,53 +26,6 @@ _NEGLIGIBLE = 0.03
 # What is too rare to turn up in the runs may still turn up this often in the log.
 _STRAY_STEPS = 8
 _LARGE = 0.2
-
-Interval = tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Replay:
-    """A policy's run on a log, beside the model's prediction. Every interval is a 95% one."""
-
-    parameters: dict[str, Any]
-    """All of them: estimated, given or by default."""
-    estimated: dict[str, Interval]
-    thresholds: dict[str, Any]
-    cost: float
-    """Per unit of time, on the log."""
-    measures: dict[str, float]
-    intervals: dict[str, Interval]
-    """Of the cost and each measure."""
-    predicted: dict[str, Any]
-    """The model's exact `cost` and `measures` at `parameters`, and whether they `converged`."""
-    by_chance: dict[str, Interval]
-    """Where the cost and each measure would fall on a log of this length that obeys the model."""
-    limits: list[dict[str, Any]]
-    """For each `limit`: its `bound`, whether the run `kept` it, its `miss` as a share of the bound (negative
-    if it was kept), and whether the measure's interval is `clear` of the bound."""
-    disagrees: list[str]
-    """The cost and measures that fell outside `by_chance`."""
-    findings: list[str]
-    """Where the log departs from the model, whether or not that mattered."""
-    notes: list[str]
-    """How the log was read and used."""
-    rows: int
-    span: float
-    """From the first time to the last, in seconds."""
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """A row for the cost and for each measure."""
-        happened = {"cost": self.cost} | self.measures
-        predicted = {"cost": self.predicted["cost"]} | self.predicted["measures"]
-        rows = {
-            name: (value, *self.intervals[name], predicted[name], name not in self.disagrees)
-            for name, value in happened.items()
-        }
-        return pd.DataFrame(rows.values(), list(rows), ["happened", "low", "high", "predicted", "agrees"])
-
-    def _repr_html_(self) -> str:
-        return str(self.table.to_html(float_format="{:.4g}".format))
 
 
 class Chance(NamedTuple):
@@ -85,14 +38,17 @@ class Chance(NamedTuple):
 
 
 def _by_chance(
-    runner: Runner, run: Run, span: float, predicted: np.ndarray, seed: np.random.SeedSequence
+    on_log: Runner, rule: Rule, run: Run, predicted: np.ndarray, seed: np.random.SeedSequence
 ) -> Chance:
     """From runs of the model on its own laws. The log's own scatter would not do: a cycle inflates it."""
     share = min(1, max(_FEWEST_STEPS / max(run.steps, 1), 2 / RUNS))
-    results = []
+    runner, results = (
+        Runner(on_log.instance, on_log.log, on_log.system.space.truncation, on_log.span * share),
+        [],
+    )
     with progress("Running the model on its own laws", RUNS) as advance:
         for each in seed.spawn(RUNS):
-            results.append([result.value for result in runner.run(Drive(span * share), each, 1).results])
+            results.append([result.value for result in runner.run(rule, each, 1).results.values()])
             advance()
     samples = np.ma.masked_invalid(results)
     mean, scatter = samples.mean(axis=0), samples.std(axis=0)
@@ -113,48 +69,68 @@ def warn(message: str, category: type[Warning] = MdpSrWarning) -> None:
     warnings.warn(message, category, stacklevel=3)
 
 
+def _predicted(instance: Model, rule: Rule, run: Run, notes: list[str]) -> dict[str, Any]:
+    """The run needs no phases, so it stands even where the solver has to refuse."""
+    try:
+        exact = PolicyEvaluator(instance).of(*rule)
+    except InputError as error:
+        notes.append(f"The model predicts nothing here, since {error}.")
+        return {"cost": math.nan, "measures": dict.fromkeys(run.measures, math.nan), "converged": False}
+    if math.isinf(exact.cost):
+        warn(f"the policy is unstable for {instance!r}, so its figures grow with the log: check the units")
+    elif not exact.converged:
+        warn("the prediction rests on a truncation that was not confirmed", ConvergenceWarning)
+    if exact.doubt > MOST_DOUBT:
+        notes.append(f"The prediction extrapolates to a fixed time, and may be off by {exact.doubt:.1%}.")
+    return {"cost": exact.cost, "measures": exact.measures, "converged": exact.converged}
+
+
 def compared(
-    instance: Model, verdict: PolicyCost, runner: Runner, run: Run, span: float, seed: np.random.SeedSequence
+    runner: Runner,
+    rule: Rule,
+    run: Run,
+    limits: Sequence[Limit],
+    seed: np.random.SeedSequence,
+    notes: list[str],
 ) -> dict[str, Any]:
     """The fields of a Replay that say what happened and what was predicted."""
-    names = ["cost", *runner.measures]
-    if math.isinf(verdict.cost):
-        warn(f"the policy is unstable for {instance!r}, so its figures grow with the log: check the units")
-        chance = Chance(*np.full((3, len(names)), math.nan))
-    else:
-        if not verdict.converged:
-            warn("the prediction rests on a truncation that was not confirmed", ConvergenceWarning)
-        chance = _by_chance(runner, run, span, np.array([verdict.cost, *verdict.measures.values()]), seed)
+    names, predicted = [*run.results], _predicted(runner.instance, rule, run, notes)
+    chance = Chance(*np.full((3, len(names)), math.nan))
+    if math.isfinite(predicted["cost"]):
+        chance = _by_chance(
+            runner, rule, run, np.array([predicted["cost"], *predicted["measures"].values()]), seed
+        )
 
     def by_name(low: np.ndarray, high: np.ndarray) -> dict[str, Interval]:
         ends = np.clip([low, high], *run.bounds.T).tolist()
         return dict(zip(names, zip(*ends, strict=True), strict=True))
 
-    happened = np.array([result.value for result in run.results])
-    measures = dict(zip(names[1:], happened[1:].tolist(), strict=True))
+    happened = np.array([*map(run.value, names)])
     # A run that saw no loss has no scatter of its own, and is still not sure.
-    margin = np.fmax([result.margin for result in run.results], chance.margin)
-    intervals = by_name(happened - margin, happened + margin)
-    outside = (happened < chance.low) | (happened > chance.high)
-    return {
-        "cost": float(happened[0]),
-        "measures": measures,
+    margin = np.fmax([result.margin for result in run.results.values()], chance.margin)
+    intervals, fields = by_name(happened - margin, happened + margin), outcome(runner.instance, run, limits)
+    for limit in fields["limits"]:
+        name = limit["measure"]
+        low, high = run.waits.statistic(name).interval if run.waits and name not in names else intervals[name]
+        limit["clear"] = bool(limit["bound"] < low or high < limit["bound"])
+    return fields | {
         "intervals": intervals,
-        "predicted": {"cost": verdict.cost, "measures": verdict.measures, "converged": verdict.converged},
+        "predicted": predicted,
         "by_chance": by_name(chance.low, chance.high),
-        "limits": _limits(instance, measures, intervals),
-        "disagrees": np.array(names)[outside].tolist(),
+        "disagrees": np.array(names)[(happened < chance.low) | (happened > chance.high)].tolist(),
     }
 
 
-def _limits(instance: Model, measures: dict[str, float], intervals: dict[str, Interval]) -> list[dict]:
-    found = []
-    for limit in instance.declared_limits():
-        miss, bound = limit.miss(measures, instance.values), float(limit.bound.evaluate(instance.values))
-        low, high = intervals[limit.measure]
-        clear = bound < low or high < bound
-        found.append({"limit": str(limit), "bound": bound, "kept": miss <= 0, "miss": miss, "clear": clear})
-    return found
+def outcome(instance: Model, run: Run, limits: Sequence[Limit]) -> dict[str, Any]:
+    """The cost, the measures and the waits of a run, and how it stands to each limit."""
+    judged = []
+    for limit in limits:
+        value = run.value(limit.measure)
+        miss = limit.miss({limit.measure: value}, instance.values)
+        named = {"limit": str(limit), "measure": limit.measure, "bound": limit.value(instance.values)}
+        judged.append(named | {"value": value, "kept": miss <= 0, "miss": miss})
+    waits = run.waits.figures if run.waits else None
+    return {"cost": run.value("cost"), "measures": run.measures, "waits": waits, "limits": judged}
 
 
 def departures(
@@ -186,6 +162,7 @@ def warn_of_outcome(result: Replay) -> None:
             "a shape that a mean and an scv do not capture, or durations that depend on the traffic"
         )
         warn(f"the log and the model disagree {how}: {', '.join(gaps)}. The likely cause is {causes}")
+    remedy = f". {remedy_text(result.remedy)}" if result.remedy else ""
     for limit in result.limits:
         if limit["clear"] and not limit["kept"]:
-            warn(f"on this log the policy misses the limit {limit['limit']} by {limit['miss']:.0%}")
+            warn(f"on this log the policy misses the limit {limit['limit']} by {limit['miss']:.0%}{remedy}")

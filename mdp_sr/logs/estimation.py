@@ -15,7 +15,9 @@ from scipy.optimize import brentq
 from mdp_sr.formula import Formula, call, name
 from mdp_sr.formula.derivatives import derivative
 from mdp_sr.formula.logic import FALSE, where
-from mdp_sr.logs.clocks import clocks_of, events_of
+from mdp_sr.logs.clocks import events_of
+from mdp_sr.logs.lines import Lines
+from mdp_sr.logs.log import Log
 from mdp_sr.logs.moments import Statistic
 from mdp_sr.models import Model, Parameter
 from mdp_sr.models.description import Description
@@ -60,7 +62,7 @@ class Opaque(NamedTuple):
     def at(self, value: float) -> float:
         try:
             instance = type(self.instance)(**self.instance.values | {self.parameter: value})
-            clocks = clocks_of(System(instance, first_truncation(instance)), *self.logged)
+            clocks = Lines(System(instance, first_truncation(instance)), *self.logged).clocks
         except InputError:
             return math.nan
         return getattr(clocks[self.target[0]], self.target[1])
@@ -84,7 +86,7 @@ class Estimator:
         instance = model(**self._start)
         system = System(instance, first_truncation(instance))
         self.timed, self.lasting = _logged_events(system, timed, lasting)
-        clocks = clocks_of(system, self.timed, self.lasting)
+        clocks = Lines(system, self.timed, self.lasting).clocks
         self._states, self._targets = {}, list[Target]()
         for event in self.timed + self.lasting:
             servers = clocks[event].servers.max(axis=0)
@@ -116,6 +118,20 @@ class Estimator:
             low, high = np.clip(Statistic(values[key], error).interval, *_valid(self.model.parameters[key]))
             intervals[key] = float(low), float(high)
         return self.model(**values), intervals
+
+    def at_means_of(self, part: Log, observed: Mapping[Target, Statistic]) -> Model:
+        """The instance for a part of the log. A measure may hold a rate, as Little's law does."""
+        own = dict(observed)
+        for event, column in (part.times | part.durations).items():
+            if (values := column[~np.isnan(column)]).size > 1:
+                mean = np.ptp(values) / (values.size - 1) if event in part.times else values.mean()
+                own[event, "mean"] = own[event, "mean"]._replace(
+                    value=float(mean) or own[event, "mean"].value
+                )
+        try:
+            return self.estimate(own)[0]
+        except InputError:  # No valid parameter gives this part's mean.
+            return self.estimate(observed)[0]
 
     def _moments(self, values: Mapping[str, float], key: str) -> dict[Target, Described | Opaque]:
         """Each target as a function of one parameter."""

@@ -27,10 +27,23 @@ class Log:
     """By event, the step of its times if they are coarsely rounded."""
     notes: tuple[str, ...]
     """How the columns were read."""
+    fill: bool
+    """Whether a request with no duration may borrow another's."""
 
     @property
     def span(self) -> float:
-        return float(max(map(np.nanmax, self.times.values())))
+        return float(np.fmax.reduce([*map(np.fmax.reduce, self.times.values())]))
+
+    def halves(self) -> tuple["Log", "Log"]:
+        """With as many rows in each. Their times start from 0."""
+
+        def part(rows: slice) -> "Log":
+            start = min(np.fmin.reduce(values[rows], initial=np.inf) for values in self.times.values())
+            times = {event: values[rows] - start for event, values in self.times.items()}
+            durations = {event: values[rows] for event, values in self.durations.items()}
+            return replace(self, times=times, durations=durations, rows=self.rows[rows])
+
+        return part(slice(middle := self.rows.size // 2)), part(slice(middle, None))
 
     def spread(self, rng: np.random.Generator) -> "Log":
         """With coarsely rounded times spread at random over their step."""
@@ -95,6 +108,7 @@ def read_log(
         first.rows[order],
         {event: tick for event, tick in ticks.items() if tick},
         tuple(columns.notes),
+        fill,
     )
 
 

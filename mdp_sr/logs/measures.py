@@ -29,48 +29,60 @@ class Part(NamedTuple):
     """Whether their logged times count even when they could not happen."""
 
 
-def measures_of(system: System, chosen: np.ndarray, poisson: Collection[str]) -> dict[str, list[Part]]:
-    """Under a table of decisions. `poisson` are the logged events that the model takes to be so."""
-    problem, post = system.problem, system.problem.post_states(chosen)
-    marks: dict[str, np.ndarray] = {}
-    deciding: dict[str, set[str]] = {}
+class Measures:
+    """`poisson` are the logged events that the model takes to be so."""
 
-    def taken(action: str) -> np.ndarray:
-        marks[action] = system.taken(chosen, action)
-        decisions = {*map(problem.decision_of, system.options_named(action, "no action is called"))}
-        if 0 not in decisions and (events := {problem.events[k - 1] for k in decisions}) <= {*poisson}:
-            deciding[action] = events
-        return marks[action]
+    def __init__(self, system: System, poisson: Collection[str]) -> None:
+        self._system, self._poisson = system, {*poisson}
+        self._description = describe(system.instance)
 
-    def values_with(taken: Callable[[str], np.ndarray]) -> dict[str, Any]:
-        with model_errors(system.instance):
-            return {str(k): v for k, v in system.instance.measures(system.space.states(post), taken).items()}
+    def parts(self, chosen: np.ndarray) -> dict[str, list[Part]]:
+        """By measure, under a table of decisions."""
+        system, problem = self._system, self._system.problem
+        post = problem.post_states(chosen)
+        marks: dict[str, np.ndarray] = {}
+        deciding: dict[str, set[str]] = {}
 
-    def part(values: Any, actions: Collection[str]) -> Part:
-        events = frozenset(event for action in actions for event in deciding[action])
-        return Part(np.broadcast_to(np.asarray(values, float), problem.size), events, sampled=True)
+        def taken(action: str) -> np.ndarray:
+            marks[action] = system.taken(chosen, action)
+            decisions = {*map(problem.decision_of, system.options_named(action, "no action is called"))}
+            if 0 not in decisions and (events := {problem.events[k - 1] for k in decisions}) <= self._poisson:
+                deciding[action] = events
+            return marks[action]
 
-    def described(key: str) -> Iterator[Part]:
-        formula = next(known(each.values) for each in describe(system.instance).measures if each.name == key)
-        names = {name: values[post] for name, values in system.space.values.items()}
-        names |= {taken_name(action): values for action, values in marks.items()}
-        for term in _terms(formula):
-            yield part(term.evaluate(names), [each for each in deciding if taken_name(each) in term.names])
+        def values_with(taken: Callable[[str], np.ndarray]) -> dict[str, Any]:
+            with model_errors(system.instance):
+                return {
+                    str(k): v for k, v in system.instance.measures(system.space.states(post), taken).items()
+                }
 
-    def is_moved(key: str, action: str) -> bool:
-        flipped = values_with(lambda each: marks[each] ^ (each == action))[key]
-        return not np.array_equal(flipped, measures[key], equal_nan=True)
+        def part(values: Any, actions: Collection[str]) -> Part:
+            events = frozenset(event for action in actions for event in deciding[action])
+            return Part(np.broadcast_to(np.asarray(values, float), problem.size), events, sampled=True)
 
-    found = {}
-    for key, measure in (measures := values_with(taken)).items():
-        if isinstance(measure, PerEvent):
-            found[key] = [Part(part(measure.values, []).values, frozenset([measure.event]))]
-            continue
-        try:
-            found[key] = [*described(key)] if deciding else [part(measure, [])]
-        except InputError:  # What has no formula is one term.
-            found[key] = [part(measure, [action for action in deciding if is_moved(key, action)])]
-    return found
+        def described(key: str) -> Iterator[Part]:
+            formula = next(known(each.values) for each in self._description.measures if each.name == key)
+            names = {name: values[post] for name, values in system.space.values.items()}
+            names |= {taken_name(action): values for action, values in marks.items()}
+            for term in _terms(formula):
+                yield part(
+                    term.evaluate(names), [each for each in deciding if taken_name(each) in term.names]
+                )
+
+        def is_moved(key: str, action: str) -> bool:
+            flipped = values_with(lambda each: marks[each] ^ (each == action))[key]
+            return not np.array_equal(flipped, measures[key], equal_nan=True)
+
+        found = {}
+        for key, measure in (measures := values_with(taken)).items():
+            if isinstance(measure, PerEvent):
+                found[key] = [Part(part(measure.values, []).values, frozenset([measure.event]))]
+                continue
+            try:
+                found[key] = [*described(key)] if deciding else [part(measure, [])]
+            except InputError:  # What has no formula is one term.
+                found[key] = [part(measure, [action for action in deciding if is_moved(key, action)])]
+        return found
 
 
 def _terms(formula: Formula) -> Iterator[Formula]:

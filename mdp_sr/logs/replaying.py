@@ -1,23 +1,29 @@
-"""`replay`: read the log, estimate, run, predict and compare."""
+"""`replay`: read the log, estimate, run, predict and compare, and tune the levels."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mdp_sr.forms.costing import MOST_DOUBT, PolicyEvaluator
-from mdp_sr.logs.comparison import Replay, compared, departures, warn, warn_of_outcome
+from mdp_sr.logs import tuning, waits
+from mdp_sr.logs.comparison import compared, departures, outcome, warn, warn_of_outcome
 from mdp_sr.logs.estimation import Estimator
-from mdp_sr.logs.log import read_log
-from mdp_sr.logs.running import Drive, Runner
+from mdp_sr.logs.log import Log, read_log
+from mdp_sr.logs.result import Replay, remedy_text
+from mdp_sr.logs.running import Rule, Run, Runner
 from mdp_sr.logs.streams import length_text, streams_of
 from mdp_sr.models import Model
+from mdp_sr.models.limits import Limit
 from mdp_sr.policy.inputs import match_input
 from mdp_sr.policy.policy import ThresholdPolicy
-from mdp_sr.runtime import InputError, whole_number
+from mdp_sr.runtime import InputError, match_name, whole_number
 
+MOST_STRETCHES = 1000
 _SHORT = 500
 
 
@@ -34,15 +40,53 @@ def replay(
     time_zone: str | None = None,
     spread: bool = True,
     fill: bool = False,
+    limit: str | Sequence[str] = (),
+    tune: bool = False,
+    stretches: int = 1,
     seed: int = 0,
     **more_values: Any,
 ) -> Replay:
     """Estimate the parameters from a log, run the policy on the log's own times, and compare with the model.
 
-    `times` and `durations` name a column for each event that the log covers; the other events are drawn.
-    Parameters given by name, or in `values`, are not estimated. Times and durations count in seconds.
-    Coarsely rounded times are spread at random over their step, unless `spread` is False. `fill` draws empty
-    durations, as of rejected requests, from the other rows.
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    log : path or DataFrame
+        A row for each request.
+    values, **more_values
+        Parameters that are not to be estimated. Rates are per second.
+    times, durations : mapping
+        A column for each event that the log covers. The other events are drawn.
+    time_unit, duration_unit, time_format, time_zone : str, optional
+        How to read the columns, where they do not say.
+    spread : bool
+        Spread coarsely rounded times at random over their step.
+    fill : bool
+        Draw empty durations, as of rejected requests, from the other rows.
+    limit : str or list of str
+        Limits beside the model's own, on a measure or on wait_mean, wait_p50, wait_p95, wait_p99 or wait_max.
+    tune : bool
+        Find the levels at which the log keeps the limits at the least cost. InputError if none is found.
+    stretches : int
+        The tuned levels must keep the limits in each of so many equal stretches of the log's time.
+    seed : int
+
+    Returns
+    -------
+    Replay
+
+    Examples
+    --------
+    Three requests come at once to one server, every ten seconds, and each takes a second.
+
+    >>> import warnings
+    >>> log = pd.DataFrame({"time": np.arange(600) // 3 * 10, "took": 1})
+    >>> policy = ThresholdPolicy.from_formula("admission", "5")
+    >>> columns = {"times": {"arrival": "time"}, "durations": {"service": "took"}, "spread": False}
+    >>> with warnings.catch_warnings(action="ignore"):  # The model takes arrivals to be Poisson.
+    ...     result = replay(policy, log, **columns, r=100, limit="wait_max <= 1", tune=True)
+    >>> result.waits["max"], result.tuned["thresholds"]
+    (2.0, {'reject': 2})
     """
     if not isinstance(policy, ThresholdPolicy):
         raise InputError(f"replay needs a threshold policy, got {policy!r:.60}: give one from load_policy")
@@ -52,7 +96,8 @@ def replay(
     model = policy.load_model()
     given = _by_parameter(model, [*(values or {}).items(), *more_values.items()])
     estimator = Estimator(model, given, times, durations)
-    logged = estimator.timed, estimator.lasting
+    limits = [*model.declared_limits(), *_read_limits(model, limit)]
+    _check_tuning(model, tune, stretches)
     spreading, running, sampling = np.random.SeedSequence(whole_number("seed", seed, 0)).spawn(3)
     read = read_log(
         log,
@@ -67,7 +112,7 @@ def replay(
     if read.rows.size < _SHORT:
         warn(f"the log has only {read.rows.size} rows, so the intervals are rough: use {_SHORT} or more")
     used = read.spread(np.random.default_rng(spreading)) if spread else read
-    streams, drive = streams_of(used), Drive(used.span, used.times, used.durations)
+    streams, rule = streams_of(used), Rule(policy.expanded, policy.rounding)
     notes = [*used.notes, "Rates and costs are per second."]
 
     observed = {(event, what): getattr(streams[event], what) for event in streams for what in ("mean", "scv")}
@@ -75,7 +120,7 @@ def replay(
     _warn_if_senseless(instance)
     scvs = {name: event for name, (event, what) in estimator.sources.items() if what == "scv"}
     if bursty := {name: event for name, event in scvs.items() if streams[event].bursts is not None}:
-        busy_period = Runner(instance, policy, *logged).run(drive, running).busy_period
+        busy_period = Runner(instance, used).run(rule, running).busy_period
         for name, event in bursty.items():
             observed[event, "scv"], window = streams[event].scv_over(busy_period)
             warn(
@@ -86,16 +131,9 @@ def replay(
 
     inputs = {name: instance.values[name] for name in policy.signature.parameters}
     thresholds = {} if model.has_queues else policy.predict(inputs).thresholds
-    evaluator = PolicyEvaluator(instance)
-    verdict = evaluator.of(policy.expanded, policy.rounding)
-    evaluator.keep_truncations(verdict)
-    if verdict.doubt > MOST_DOUBT:
-        notes.append(f"The prediction extrapolates to a fixed time, and may be off by {verdict.doubt:.1%}.")
-    runner = Runner(instance, policy, *logged, evaluator.truncation)
-    run = runner.run(drive, running)
-    for event, row in run.lacking.items() if not fill else ():
-        fix = "give it, or add --fill to draw one from the other rows"
-        raise InputError(f"the request of row {read.rows[row]} needs a duration of {event}: {fix}")
+    run = (runner := Runner(instance, used)).run(rule, running)
+    limits = [_on_known_figure(each, runner, run) for each in limits]
+    notes += _notes_on_waits(runner, run)
     for event, count in run.passed_over.items():
         warn(
             f"{count:,} logged times of {event} came when it could not happen, and changed nothing. "
@@ -105,14 +143,130 @@ def replay(
         parameters=instance.values,
         estimated=estimated,
         thresholds=thresholds,
-        **compared(instance, verdict, runner, run, drive.span, sampling),
+        **compared(runner, rule, run, limits, sampling, notes),
         findings=departures(streams, observed, runner.clocks),
         notes=notes,
         rows=read.rows.size,
         span=read.span,
     )
+    search = partial(_search, policy, limits, running)
+    if tune:
+        tuned, best = search(runner, stretches, tuning.WORK)
+        if not tuned["kept"]:
+            fewer = "use fewer stretches, " if stretches > 1 else ""
+            raise InputError(f"{remedy_text(tuned)} Loosen a limit, {fewer}or add capacity")
+        halves = [Runner(estimator.at_means_of(half, observed), half) for half in _halves(used)]
+        tuned["held_out"] = _held_out(halves, search, stretches, limits, running)
+        origin = f"a log of {read.rows.size:,} rows, at {instance!r}"
+        if limits:
+            origin += f", to keep {' and '.join(map(str, limits))}"
+            origin += f" in each of {stretches} stretches" if stretches > 1 else ""
+        own = {name: [value] for name, value in instance.values.items()}
+        best = replace(best, test_instances=own, provenance={"tuned": origin, "seed": seed})
+        result = replace(result, tuned=tuned, tuned_policy=best)
+    elif not model.has_queues and not all(each["kept"] for each in result.limits):
+        result = replace(result, remedy=search(runner, 1, tuning.WORK / 4)[0])
     warn_of_outcome(result)
     return result
+
+
+def _search(
+    policy: ThresholdPolicy,
+    limits: Sequence[Limit],
+    seed: np.random.SeedSequence,
+    runner: Runner,
+    stretches: int,
+    work: float,
+) -> tuple[dict[str, Any], ThresholdPolicy]:
+    """The best levels with their run, and their policy."""
+    search = tuning.Search(runner, policy, limits, seed, stretches, work)
+    run = runner.run(Rule(search.policy.expanded, policy.rounding), seed)
+    found = {
+        "thresholds": search.thresholds,
+        "formulas": {key: str(formula) for key, formula in search.policy.formulas.items()},
+        **outcome(runner.instance, run, limits),
+        "kept": search.kept,
+        "stretches": stretches,
+        "exhaustive": search.radius == math.inf,
+        "radius": search.radius,
+    }
+    return found, search.policy
+
+
+def _halves(log: Log) -> tuple[Log, Log]:
+    if not all(half.span > 0 for half in log.halves()):
+        raise InputError(
+            "all the times in one half of the log are equal, so it can test nothing: use a longer log"
+        )
+    return log.halves()
+
+
+def _held_out(
+    halves: list[Runner],
+    search: Callable,
+    stretches: int,
+    limits: Sequence[Limit],
+    seed: np.random.SeedSequence,
+) -> list[dict[str, Any]]:
+    """Each half is tuned as the whole was, in stretches of about the same length, and judged on the other."""
+    names, rows = ["first half", "second half"], []
+    searches = [search(half, max(stretches // 2, 1), tuning.WORK / 4) for half in halves]
+    for own, other in ((0, 1), (1, 0)):
+        found, policy = searches[own]
+        run = halves[other].run(Rule(policy.expanded, policy.rounding), seed)
+        there = outcome(halves[other].instance, run, limits)
+        rows.append(
+            {"tuned_on": names[own], "tested_on": names[other], "kept_where_tuned": found["kept"]}
+            | {key: found[key] for key in ("thresholds", "formulas")}
+            | there
+            | {
+                "kept": all(each["kept"] for each in there["limits"]),
+                "least_cost": searches[other][0]["cost"],
+            }
+        )
+    return rows
+
+
+def _read_limits(model: type[Model], given: str | Sequence[str]) -> list[Limit]:
+    texts = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(text, str) for text in texts):
+        raise InputError(
+            f"limit must be text such as 'wait_p99 <= 2', got {given!r:.60}: "
+            "give a parameter of that name in the mapping `values`"
+        )
+    limits = [Limit.read(text, [*model.parameters, *model.features], model.expand) for text in texts]
+    for limit in limits:
+        if states := [name for name in limit.bound.names if name not in model.parameters]:
+            raise InputError(f"the bound of {limit} depends on {states[0]}: use numbers and parameters")
+    return limits
+
+
+def _check_tuning(model: type[Model], tune: bool, stretches: int) -> None:
+    if tune and model.has_queues:
+        raise InputError("an index rule has no levels to tune: replay each formula that you would compare")
+    if whole_number("stretches", stretches, 1) > MOST_STRETCHES:
+        raise InputError(f"stretches must be at most {MOST_STRETCHES:,}, got {stretches:,}")
+    if stretches > 1 and not tune:
+        raise InputError("--stretches says where tuned levels must keep the limits: add --tune")
+
+
+def _on_known_figure(limit: Limit, runner: Runner, run: Run) -> Limit:
+    name = match_name(limit.measure, dict.fromkeys([*run.results, *waits.NAMES]), "measure")
+    if name not in run.results and not run.waits:
+        raise InputError(f"the limit {limit} is on a wait, which is not known here: {runner.lines.obstacle}")
+    return replace(limit, measure=name)
+
+
+def _notes_on_waits(runner: Runner, run: Run) -> list[str]:
+    if not run.waits:
+        return [f"No waits are given, since requests cannot be followed: {runner.lines.obstacle}."]
+    lines, service = " and ".join(runner.lines.names), " or ".join(runner.lines.servers)
+    notes = [f"A wait is an admitted request's time in {lines}{service and f', less that in {service}'}."]
+    if count := run.waits.unserved:
+        notes.append(
+            f"The log ends before {count:,} of them can be served, and their waits count until then."
+        )
+    return notes
 
 
 def _by_parameter(model: type[Model], pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,22 +1,25 @@
-"""A policy's run on a log's times, or on the model's own, and the cost and measures that it had."""
+"""A rule's run on a log's times, or on the model's own, and the cost, measures and waits that it had."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from mdp_sr.forms.controls import Controls
+from mdp_sr.formula import Formula
 from mdp_sr.logs import kernel
-from mdp_sr.logs.clocks import clocks_of
-from mdp_sr.logs.measures import Part, measures_of
+from mdp_sr.logs.lines import Lines
+from mdp_sr.logs.log import Log
+from mdp_sr.logs.measures import Measures, Part
 from mdp_sr.logs.moments import BLOCKS, Statistic
 from mdp_sr.logs.streams import length_text
+from mdp_sr.logs.waits import Waits
 from mdp_sr.models import Model
-from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.runtime import InputError, progress
 from mdp_sr.solver.space import (
     MAX_STATES,
+    Side,
     Truncation,
     first_truncation,
     open_sides,
@@ -30,18 +33,21 @@ MAX_STEPS = 1_000_000_000
 _STEPS_AT_ONCE = 2_000_000
 
 
-class Drive(NamedTuple):
-    """What a run takes from a log: by event, a value for each row. The other events are drawn."""
-
-    span: float
-    times: Mapping[str, np.ndarray] = {}
-    durations: Mapping[str, np.ndarray] = {}
+class Rule(NamedTuple):
+    formulas: Mapping[str, Formula]
+    """In the parameters and the state variables."""
+    rounding: str
 
 
 class Run(NamedTuple):
-    results: list[Statistic]
+    results: dict[str, Statistic]
     """The cost, and then each measure."""
+    by_block: dict[str, np.ndarray]
+    """The same in each equal stretch of time."""
+    waits: Waits | None
     steps: int
+    visited: np.ndarray
+    """[state]: whether a decision could be made there."""
     busy_period: float
     """The mean length of the absence from the commonest state in which a random moment falls."""
     bounds: np.ndarray
@@ -50,132 +56,194 @@ class Run(NamedTuple):
     """[result]: about how much one step can change a measure."""
     passed_over: dict[str, int]
     """By event, how many of its logged times came when it could not happen."""
-    lacking: dict[str, int]
-    """By event, the position of a row that it served with another's duration, if there was one."""
+
+    @property
+    def measures(self) -> dict[str, float]:
+        return {name: result.value for name, result in self.results.items() if name != "cost"}
+
+    def value(self, name: str) -> float:
+        """Of the cost, a measure, or a figure of the waits such as wait_p99."""
+        return self.results[name].value if name in self.results or not self.waits else self.waits.value(name)
+
+    def in_blocks(self, name: str) -> np.ndarray:
+        if name in self.results or not self.waits:
+            return self.by_block[name]
+        return self.waits.by_block(name, self.by_block["cost"].size)
 
 
 class Runner:
-    """Runs one policy on one instance, on a truncation that it widens until no run comes near the edge."""
+    """Runs rules on one instance and one log. It widens the truncation until no run comes near the edge.
+
+    Given a `drawn_span`, it draws every event from the model's own laws for that long instead.
+    """
 
     def __init__(
-        self,
-        instance: Model,
-        policy: ThresholdPolicy,
-        timed: Collection[str],
-        lasting: Collection[str],
-        truncation: Truncation = (),
+        self, instance: Model, log: Log, truncation: Truncation = (), drawn_span: float = 0.0
     ) -> None:
-        self._instance, self._policy, self._logged = instance, policy, (timed, lasting)
+        self.instance, self.log, self._on_log = instance, log, not drawn_span
+        self.span = drawn_span or log.span
         self._build(widened(first_truncation(instance), open_sides(truncation)))
 
-    def run(self, drive: Drive, seed: np.random.SeedSequence, blocks: int = BLOCKS) -> Run:
-        while not isinstance(outcome := self._attempt(drive, np.random.default_rng(seed), blocks), Run):
-            space = self._system.space
+    def run(
+        self, rule: Rule, seed: np.random.SeedSequence, blocks: int = BLOCKS, most_states: int = MAX_STATES
+    ) -> Run:
+        while not isinstance(outcome := self._attempt(rule, np.random.default_rng(seed), blocks), Run):
+            space = self.system.space
             reaches = {side: 4 * space.truncated[side] for side in outcome}
-            if state_count(truncation := widened(space.truncation, reaches)) > MAX_STATES:
+            if state_count(truncation := widened(space.truncation, reaches)) > most_states:
                 raise InputError(
                     f"the run leaves {truncation_text(space.truncation)}, and more would pass the limit of "
-                    f"{MAX_STATES:,} states: check the units of the log, since this system is overloaded"
+                    f"{most_states:,} states: check the units of the log, since this system is overloaded"
                 )
             self._build(truncation)
         return outcome
 
     def _build(self, truncation: Truncation) -> None:
-        self._system = system = Controls(self._instance, truncation)
-        problem, tables, space = system.problem, system.problem.tables, system.space
-        chosen = system.decisions(system.levels_of(self._policy.expanded, self._policy.rounding))
-        self._post = post = problem.post_states(chosen)
-        self._rate = np.array([problem.event_rate(event, chosen) for event in range(len(problem.events))])
-        self._target = tables.target[chosen[1:, post], post]
-        self._running = tables.running[chosen[0], space.index]
-        self._impulse = tables.impulse[chosen[0], space.index]
-        self._event_impulse = tables.impulse[chosen[1:, post], post]
-        self._edges = {}
-        for name, sign in space.truncated:
-            past = sign * space.values[name] > sign * space.axes[name].inner[sign > 0]
-            self._edges[name, sign] = past | past[post]
-        self.clocks = clocks_of(system, *self._logged)
-        self._group, self._courses = tables.group[chosen[0]], dict[bool, kernel.Course]()
-        poisson = [
-            name for name in self._logged[0] if self.clocks[name].scv == 1 and self.clocks[name].mean > 0
-        ]
-        self.measures = measures_of(system, chosen, poisson)
+        """All that is the same under every rule."""
+        self.system = system = Controls(self.instance, truncation)
+        self.lines = Lines(system, self.log.times, self.log.durations)
+        self.clocks = clocks = self.lines.clocks
+        poisson = [name for name in self.log.times if clocks[name].scv == 1 and clocks[name].mean > 0]
+        self._measures = Measures(system, poisson)
+        self._script = _script(self.log if self._on_log else None, [*clocks])
+        self._beyond = {
+            (name, sign): sign * system.space.values[name] > sign * system.space.axes[name].inner[sign > 0]
+            for name, sign in system.space.truncated
+        }
+        self._rule: Rule | None = None
 
-    def _course(self, on_log: bool) -> kernel.Course:
-        """Off the log, every clock is drawn."""
-        space, clocks = self._system.space, self.clocks.values()
-        kinds = dict.fromkeys(self._logged[0], kernel.TIMED) | dict.fromkeys(self._logged[1], kernel.LASTING)
-        kind = np.array([kinds.get(name, kernel.DRAWN) if on_log else kernel.DRAWN for name in self.clocks])
-        queues = [clock.queue if on_log else None for clock in clocks]
-        lines = [name for name, axis in space.axes.items() if any(queues) and not axis.open_low]
-        lengths = [space.values[name] - space.axes[name].low for name in lines]
-        servers = np.array([clock.servers[self._group, self._post] for clock in clocks], int)
-        rates = np.array([clock.rate[self._group, self._post] for clock in clocks])
+    def _follow(self, rule: Rule) -> None:
+        system, tables, index = self.system, self.system.problem.tables, self.system.space.index
+        self.levels = system.levels_of(*rule)
+        chosen = system.decisions(self.levels)
+        post = system.problem.post_states(chosen)
+        self._running, self._impulse = tables.running[chosen[0], index], tables.impulse[chosen[0], index]
+        self._event_impulse = tables.impulse[chosen[1:, post], post]
+        self._edges = {side: past | past[post] for side, past in self._beyond.items()}
+        self._course, self._parts, self._rule = (
+            self._course_of(chosen, post),
+            self._measures.parts(chosen),
+            rule,
+        )
+
+    def _course_of(self, chosen: np.ndarray, post: np.ndarray) -> kernel.Course:
+        problem, lines, clocks = self.system.problem, self.lines, self.clocks.values()
+        group, followed = problem.tables.group[chosen[0]], slice(None if self._on_log else 0)
+        kinds = dict.fromkeys(self.log.times, kernel.TIMED) | dict.fromkeys(
+            self.log.durations, kernel.LASTING
+        )
+        kind = np.array(
+            [kinds.get(name, kernel.DRAWN) if self._on_log else kernel.DRAWN for name in self.clocks]
+        )
+        servers = np.array([clock.servers[group, post] for clock in clocks], int)
+        if not self._on_log:  # Exponential clocks together are one faster clock.
+            servers = np.where([[clock.scv == 1] for clock in clocks], servers.clip(max=1), servers)
+        rates = np.array([clock.rate[group, post] for clock in clocks])
         return kernel.Course(
-            post=self._post,
-            edge=np.logical_or.reduce([np.zeros(space.size, bool), *self._edges.values()]),
-            rate=self._rate,
-            target=np.ascontiguousarray(self._target),
-            clock=np.array([[*self.clocks].index(event) for event in self._system.problem.events]),
+            post=post,
+            edge=np.logical_or.reduce([np.zeros(problem.size, bool), *self._edges.values()]),
+            rate=np.array([problem.event_rate(event, chosen) for event in range(len(problem.events))]),
+            target=np.ascontiguousarray(problem.tables.target[chosen[1:, post], post]),
+            clock=np.array([[*self.clocks].index(event) for event in problem.events]),
             servers=servers,
             pace=np.where(kind[:, None] == kernel.DRAWN, rates / np.maximum(servers, 1), servers > 0),
             kind=kind,
             scv=np.array([clock.scv for clock in clocks], float),
             restarts=np.array([clock.restarts for clock in clocks], bool),
-            queue=np.array([lines.index(queue) if queue else -1 for queue in queues], int),
-            length=np.array(lengths, int).reshape(-1, space.size),
+            serves=np.where(kind == kernel.LASTING, [*map(lines.served_by, self.clocks)], -1),
+            queue=np.where(self._on_log, lines.queue, -1),
+            leaver=lines.leaver,
+            length=lines.length[followed],
+            at_work=np.ascontiguousarray(
+                np.minimum(lines.at_work[:, group, post], lines.length[:, post])[followed]
+            ),
         )
 
-    def _attempt(self, drive: Drive, rng: np.random.Generator, blocks: int) -> Run | list[tuple[str, int]]:
+    def _attempt(self, rule: Rule, rng: np.random.Generator, blocks: int) -> Run | list[Side]:
         """The run, or the sides of the truncation that it came near."""
-        if (on_log := bool(drive.times)) not in self._courses:
-            self._courses[on_log] = self._course(on_log)
-        course, script, start = (
-            self._courses[on_log],
-            _script(drive, [*self.clocks]),
-            self._system.problem.start,
-        )
-        position, size = _start(course, script, start), self._post.size
-        time_in, missed = np.zeros(size), np.zeros(len(self.clocks))
-        totals: list[list[tuple[float, float]]] = []
+        if rule is not self._rule:
+            self._follow(rule)
+        course, start = self._course, self.system.problem.start
+        position, totals = _start(course, self._script, start), []
+        whole = _no_visits(course)
         with progress("Running the policy", blocks) as advance:
-            for until in np.linspace(0, drive.span, blocks + 1)[1:]:
-                visits = kernel.Visits(*map(np.zeros_like, (time_in, time_in, course.rate, course.pace)))
+            for until in np.linspace(0, self.span, blocks + 1)[1:]:
+                visits = _no_visits(course)
                 visits.entered[start] = not totals
-                while status := kernel.advance(course, script, position, visits, until, _STEPS_AT_ONCE, rng):
+                while status := self._advance(position, visits, until, _STEPS_AT_ONCE, rng):
                     if status == kernel.AT_EDGE:
-                        near = [side for side, edge in self._edges.items() if visits.entered[edge].any()]
-                        return near or [*self._edges]
-                    if status == kernel.SHORT_OF_SERVERS:
-                        raise InputError(
-                            f"{self._instance!r} takes away a server that is at work, and nothing says what "
-                            "becomes of its request: remove only idle ones, or leave out --durations"
-                        )
-                    self._check_pace(position, drive.span)
+                        return self._sides_near(visits)
+                    self._check_pace(position)
                     advance(0)
-                time_in, missed = time_in + visits.time, missed + visits.missed.sum(axis=1)
-                totals.append([*self._totals(course, visits)])
+                whole = kernel.Visits(*map(np.add, whole, visits))
+                totals.append([*self._totals(visits)])
                 advance()
-        averages = map(Statistic.of_ratio, *np.transpose(totals, (2, 1, 0)))
-        sizes = [1, *map(len, self.measures.values())]
-        values = [np.sum([part.values for part in parts], axis=0) for parts in self.measures.values()]
-        _, absent, squared = position.absences[np.bincount(self._post, time_in).argmax()]
-        steps, lacking = int(position.counters[2]), zip(self.clocks, position.requests.lacking, strict=True)
+        steps = int(position.counters[kernel.STEPS])
+        _, absent, squared = position.absences[np.bincount(course.post, whole.time).argmax()]
+        follows = self._on_log and not self.lines.obstacle
+        if follows and self._drain(position, whole._replace(time=whole.time.copy()), rng) == kernel.AT_EDGE:
+            return self._sides_near(whole)
+        for event, row in zip(self.clocks, position.requests.lacking, strict=True):
+            if row >= 0 and not self.log.fill:
+                fix = "give it, or add --fill to draw one from the other rows"
+                raise InputError(
+                    f"the request of row {self.log.rows[row]} needs a duration of {event}: {fix}"
+                )
+        visited = whole.entered > 0
+        visited[course.post[visited]] = True
+        sums, weights = np.transpose(totals, (2, 1, 0))
+        averages, sizes = map(Statistic.of_ratio, sums, weights), [1, *map(len, self._parts.values())]
+        with np.errstate(all="ignore"):
+            by_block = np.add.reduceat(sums / weights, np.cumsum([0, *sizes[:-1]]))
+        values = [np.sum([part.values for part in parts], axis=0) for parts in self._parts.values()]
+        names, missed = ["cost", *self._parts], zip(self.clocks, whole.missed.sum(axis=1), strict=True)
         return Run(
-            results=[Statistic.of_sum(islice(averages, count)) for count in sizes],
+            results={
+                name: Statistic.of_sum(islice(averages, n)) for name, n in zip(names, sizes, strict=True)
+            },
+            by_block=dict(zip(names, by_block, strict=True)),
+            waits=Waits.of(position.requests, self._script.time, self.span) if follows else None,
             steps=steps,
-            busy_period=squared / absent if absent else drive.span,
-            bounds=np.array([(-np.inf, np.inf), *map(_bounds, self.measures.values())]),
-            grain=np.array([0.0, *(_grain(each, time_in) / max(steps, 1) for each in values)]),
-            passed_over={name: int(count) for name, count in zip(self.clocks, missed, strict=True) if count},
-            lacking={name: int(row) for name, row in lacking if row >= 0},
+            visited=visited,
+            busy_period=squared / absent if absent else self.span,
+            bounds=np.array([(-np.inf, np.inf), *map(_bounds, self._parts.values())]),
+            grain=np.array([0.0, *(_grain(each, whole.time) / max(steps, 1) for each in values)]),
+            passed_over={name: int(count) for name, count in missed if count},
         )
 
-    def _totals(self, course: kernel.Course, visits: kernel.Visits) -> Iterator[tuple[float, float]]:
+    def _advance(
+        self,
+        position: kernel.Position,
+        visits: kernel.Visits,
+        until: float,
+        steps: int,
+        rng: np.random.Generator,
+    ) -> int:
+        status = kernel.advance(self._course, self._script, position, visits, until, steps, rng)
+        if status == kernel.SHORT_OF_SERVERS:
+            raise InputError(
+                f"{self.instance!r} takes away a server that is at work, and nothing says which: remove only "
+                "idle ones, or give that event an scv of 1 and no --durations"
+            )
+        return status
+
+    def _drain(self, position: kernel.Position, visits: kernel.Visits, rng: np.random.Generator) -> int:
+        """Go on after the log's end while its requests leave, so that the last have their waits too."""
+        counters, status, before = position.counters, kernel.PAUSED, np.inf
+        steps = int((100 + counters[kernel.PRESENT]) * (1 + counters[kernel.STEPS] / self._script.time.size))
+        while status == kernel.PAUSED and 0 < counters[kernel.PRESENT] < before:
+            before = counters[kernel.PRESENT]
+            status = self._advance(position, visits, 1e6 * self.span, steps, rng)
+        return status
+
+    def _sides_near(self, visits: kernel.Visits) -> list[Side]:
+        return [side for side, edge in self._edges.items() if visits.entered[edge].any()] or [*self._edges]
+
+    def _totals(self, visits: kernel.Visits) -> Iterator[tuple[float, float]]:
         """For the cost and each part of a measure: its sum, and the time or the events that it is over."""
-        cost = (visits.time * self._running + visits.entered * self._impulse).sum()
+        course, cost = self._course, (visits.time * self._running + visits.entered * self._impulse).sum()
         yield cost + (visits.fired * self._event_impulse).sum(), visits.time.sum()
-        for part in chain.from_iterable(self.measures.values()):
+        for part in chain.from_iterable(self._parts.values()):
             weights = np.zeros(visits.time.size) if part.events else visits.time
             for clock in ([*self.clocks].index(event) for event in part.events):
                 weights += visits.fired[course.clock == clock].sum(axis=0)
@@ -186,42 +254,53 @@ class Runner:
             seen = weights > 0
             yield (weights[seen] * part.values[seen]).sum(), weights.sum()
 
-    def _check_pace(self, position: kernel.Position, span: float) -> None:
-        unlogged = position.counters[2] - 4 * position.counters[1]
-        if unlogged * span > MAX_STEPS * position.now[0]:
+    def _check_pace(self, position: kernel.Position) -> None:
+        unlogged = position.counters[kernel.STEPS] - 4 * position.counters[kernel.CUE]
+        if unlogged * self.span > MAX_STEPS * position.now[0]:
             raise InputError(
-                f"{self._instance!r} would have over {MAX_STEPS:,} events in the log's {length_text(span)}: "
-                "give rates per second, or use a part of the log"
+                f"{self.instance!r} would have over {MAX_STEPS:,} events in the log's "
+                f"{length_text(self.span)}: give rates per second, or use a part of the log"
             )
 
 
-def _script(drive: Drive, clocks: list[str]) -> kernel.Script:
-    by_event = np.array([*drive.times.values()], float).reshape(len(drive.times) or 1, -1)
+def _script(log: Log | None, clocks: list[str]) -> kernel.Script:
+    timed, lasting = (log.times, log.durations) if log else ({}, {})
+    by_event = np.array([*timed.values()], float).reshape(len(timed) or 1, -1)
     times = by_event.T.ravel()
     order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
     row, event = np.divmod(order, len(by_event))
-    clock = np.array([clocks.index(name) for name in drive.times], np.int32)[event]
-    durations = np.array([*drive.durations.values()], float).reshape(len(drive.durations), by_event.shape[1])
-    tie = 1e-6 * drive.span / order.size if order.size else 0.0
-    column = np.array([[*drive.durations, name].index(name) for name in clocks])
-    return kernel.Script(times[order], clock, row, durations, column, tie)
+    clock = np.array([clocks.index(name) for name in timed], np.int32)[event]
+    durations = np.array([*lasting.values()], float).reshape(len(lasting), by_event.shape[1])
+    column = np.array([[*lasting, name].index(name) for name in clocks])
+    return kernel.Script(
+        times[order], clock, row, durations, column, 1e-6 * log.span / order.size if log else 0.0
+    )
+
+
+def _no_visits(course: kernel.Course) -> kernel.Visits:
+    return kernel.Visits(
+        *map(np.zeros, (course.post.size, course.post.size, course.rate.shape, course.pace.shape))
+    )
 
 
 def _start(course: kernel.Course, script: kernel.Script, state: int) -> kernel.Position:
-    clocks, lines, room = course.kind.size, len(course.length), course.length.max(initial=0) + 1
-    servers = clocks, course.servers.max(initial=1)
+    clocks, lines = course.kind.size, len(course.length)
+    room, servers = (
+        2 ** int(course.length.max(initial=0)).bit_length(),
+        (clocks, course.servers.max(initial=1)),
+    )
     timers = kernel.Timers(np.zeros(clocks), np.zeros(clocks, int), np.zeros(servers), np.zeros(servers, int))
     requests = kernel.Requests(
-        line=np.full((lines, room), kernel.UNLOGGED),
-        head=np.zeros(lines, int),
-        waiting=course.length[:, course.post[state]].copy(),
+        np.zeros((lines, room), int),
+        *np.zeros((4, lines), int),
+        *np.full((2, script.time.size + 4 * lines * room), np.nan),
         moving=np.zeros(lines * room + 1, int),
         cursor=np.zeros(clocks, int),
-        turned_away=np.zeros(script.duration.shape[1], bool),
-        lacking=np.full(clocks, kernel.UNLOGGED),
+        turned_away=np.zeros(script.time.size, bool),
+        lacking=np.full(clocks, kernel.NOBODY),
     )
     absences = np.zeros((course.post.size, 3))
-    return kernel.Position(np.zeros(1), np.array([state, 0, 0]), timers, requests, absences)
+    return kernel.Position(np.zeros(1), np.array([state, 0, 0, 0, 0]), timers, requests, absences)
 
 
 def _bounds(parts: list[Part]) -> np.ndarray:

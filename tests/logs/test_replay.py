@@ -29,7 +29,7 @@ from mdp_sr import (
 from mdp_sr.cli.app import main
 from mdp_sr.logs.moments import BLOCKS, dispersion, mean_and_scv
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("short_search")]
 ROWS = 40_000
 
 
@@ -274,7 +274,7 @@ def test_estimates_come_from_the_description(rng):
         replay(log, "5", Awkward)
     found = replay(log.assign(took=rng.exponential(1, len(log))), "5", Squashed).parameters
     assert found["odds"] == pytest.approx(logit(1 / log.time.diff().mean()))
-    with pytest.raises(InputError, match=r"one clock that speeds up with n.*servers="):
+    with pytest.raises(InputError, match=r"mean of .service. depends on the state.*servers="):
         replay(log, "5", Awkward, size=2, c=3)
 
 

@@ -25,18 +25,12 @@ from mdp_sr import (
     ThresholdPolicy,
     replay,
 )
-from mdp_sr.logs import comparison
 
-pytestmark = pytest.mark.filterwarnings("ignore::mdp_sr.MdpSrWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::mdp_sr.MdpSrWarning"),
+    pytest.mark.usefixtures("only_the_run"),
+]
 ARRIVALS = {"arrival": "time"}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def few_runs_by_chance():
-    """Only the run on the log counts here."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(comparison, "RUNS", 3)
-        yield
 
 
 def log_of(rate, rows=2_000, seed=0):
@@ -176,8 +170,6 @@ def test_a_run_that_would_have_to_make_something_up_is_refused():
     is_gold = log.b > 1
     log = log.assign(gold=log.time.where(is_gold), plain=log.time.where(~is_gold), c=log.a.where(is_gold))
     times = {"gold": "gold", "plain": "plain"}
-    with pytest.raises(InputError, match="takes away a server that is at work"):
-        run(Crew, "6", log, {"service": "a"}, times, opens=4)
     with pytest.raises(InputError, match=r"row \d+ needs a duration of service"):
         run(Crew, "6", log, {"service": "c"}, times, opens=2)
 

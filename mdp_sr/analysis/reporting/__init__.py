@@ -8,10 +8,11 @@ from typing import Any
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.reporting.content import Page
 from mdp_sr.analysis.reporting.page import page_of
+from mdp_sr.logs import Replay
 from mdp_sr.models import Rule
 from mdp_sr.policy import Policy
 from mdp_sr.policy.policy import require_policy
-from mdp_sr.runtime import InputError, MdpSrWarning, atomic_path
+from mdp_sr.runtime import InputError, MdpSrWarning, atomic_path, check_writable
 
 
 def report(
@@ -21,26 +22,35 @@ def report(
     design: Any = None,
     rivals: Mapping[str, Any] | None = None,
     baseline: Rule | None = None,
+    replay: Replay | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Path:
     """Write the report to `path`, and return that. `design`, `rivals` and `baseline` are as in `evaluate`.
 
+    `replay` is the result of this policy's replay, to show too.
     What needs a model or a task that was not given is left out. Each warning also stands on the page.
     """
     require_policy(policy)
     domain.random_numbers(seed)
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"the report is a web page, and {path} is not: give a name that ends in .html")
+    check_path(path)
+    if not isinstance(replay, Replay | None):
+        raise InputError(f"replay must be a result of mdp_sr.replay, got {replay!r:.60}")
     with atomic_path(path) as temporary, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MdpSrWarning)
-        page = page_of(policy, design, rivals, baseline, seed, jobs)
+        page = page_of(policy, design, rivals, baseline, replay, seed, jobs)
         ours = [str(item.message) for item in caught if issubclass(item.category, MdpSrWarning)]
         page.warnings = list(dict.fromkeys(ours))
         temporary.write_text(_rendered(page), encoding="utf-8", newline="\n")
     for message, category in dict.fromkeys((str(item.message), item.category) for item in caught):
         warnings.warn(message, category, stacklevel=2)
     return Path(path)
+
+
+def check_path(path: str | Path) -> None:
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the report is a web page, and {path} is not: give a name that ends in .html")
+    check_writable(Path(path))
 
 
 def _rendered(page: Page) -> str:

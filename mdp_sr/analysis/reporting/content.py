@@ -12,6 +12,7 @@ from mdp_sr.analysis.reporting.pictures import Equation, Figure
 from mdp_sr.evaluation import Evaluation
 from mdp_sr.formula import Formula
 from mdp_sr.formula.names import one_line
+from mdp_sr.logs import Replay
 
 _PACKAGES = ("mdp-sr", "numpy", "scipy", "pandas", "numba", "scikit-learn", "gplearn")
 _MOST_SETTINGS = 200
@@ -29,6 +30,7 @@ class Subject:
     evaluation: Evaluation | None = None
     point: dict[str, Any] = field(default_factory=dict)
     """A typical instance, if any is known."""
+    replay: Replay | None = None
 
 
 class Cell(NamedTuple):

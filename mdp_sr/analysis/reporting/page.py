@@ -7,18 +7,24 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.reporting import sections, sensitivity_sections
 from mdp_sr.analysis.reporting.content import Listing, Page, Section, Subject, repeat_section
+from mdp_sr.analysis.reporting.objective import objective
 from mdp_sr.analysis.reporting.pictures import equation
 from mdp_sr.evaluation import evaluate
 from mdp_sr.exporters import export
 from mdp_sr.formula.subscripts import Subscripts
+from mdp_sr.logs import Replay
 from mdp_sr.models import Rule
 from mdp_sr.policy import Policy
 from mdp_sr.runtime import InputError, MdpSrWarning
 
 _SECTIONS: dict[str, Callable[[Subject], list]] = {
+    "What is minimised": objective,
+    "On your log": sections.replay,
     "The exact result": sections.exact,
     "What it costs": sections.cost,
     "How it grows": sections.growth,
@@ -36,6 +42,7 @@ _SECTIONS: dict[str, Callable[[Subject], list]] = {
 }
 _SHOWN_ELSEWHERE = (
     "derived",
+    "tuned",
     "progress",
     "large",
     "extra",
@@ -49,7 +56,13 @@ _SHOWN_ELSEWHERE = (
 
 
 def page_of(
-    policy: Policy, design: Any, rivals: Any, baseline: Rule | None, seed: int, jobs: int | None
+    policy: Policy,
+    design: Any,
+    rivals: Any,
+    baseline: Rule | None,
+    replay: Replay | None,
+    seed: int,
+    jobs: int | None,
 ) -> Page:
     wordings, book = policy.wordings(), sections.textbook_of(policy)
     each, names = policy.signature.each, policy.signature.names
@@ -64,8 +77,16 @@ def page_of(
     subject = Subject(
         policy, seed, jobs, held_out=design is None and bool(policy.front_rows and policy.test_instances)
     )
+    subject.replay = replay
+    if replay and design is None and not policy.front_rows:
+        design = pd.DataFrame([replay.parameters])
     if policy.has_model or design is not None or rivals or baseline is not None:
-        _evaluate(subject, design, rivals, baseline)
+        try:
+            _evaluate(subject, design, rivals, baseline)
+        except InputError as error:
+            if not replay:  # A log can be run where its instance cannot be solved.
+                raise
+            warnings.warn(f"the model's costs are left out: {error}", MdpSrWarning, stacklevel=2)
     else:
         with suppress(InputError):
             subject.point = domain.typical_instance(domain.design_of(subject.policy).instances())

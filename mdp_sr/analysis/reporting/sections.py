@@ -13,6 +13,7 @@ from mdp_sr.analysis.reporting.pictures import equation, figure
 from mdp_sr.dataset.design import instance_at
 from mdp_sr.exporters.notes import LARGE
 from mdp_sr.formula import Formula, parse
+from mdp_sr.logs.result import Rows, passages
 from mdp_sr.models.queues import by_queue
 from mdp_sr.policy.comparison import instance_count, rival_notes
 from mdp_sr.policy.derived import lines_in
@@ -70,6 +71,15 @@ def exact(subject: Subject) -> list:
     ]
 
 
+def replay(subject: Subject) -> list:
+    if not (result := subject.replay):
+        return []
+    parts = [table(*part) if isinstance(part, Rows) else " ".join(part) for part in passages(result)]
+    if result.disagrees:
+        parts.append("The sections below are of the model. Where it disagrees with the log, the log counts.")
+    return parts
+
+
 def cost(subject: Subject) -> list:
     policy, evaluation, held_out = subject.policy, subject.evaluation, subject.held_out
     if policy.signature.episodes:
@@ -83,7 +93,7 @@ def cost(subject: Subject) -> list:
     parts: list = [
         f"The exact extra cost over {policy.reference} (E_r), in per cent, on {where}:",
         _costs(policy.er, policy.rivals),
-        _LIMITS * ("missed" in policy.er),
+        _LIMITS if "missed" in policy.er else "",
         *rival_notes(policy),
     ]
     if evaluation:
@@ -200,7 +210,7 @@ def ranges(subject: Subject) -> list:
     glossary = [
         f"{name}: {label}" for name in names if (label := signature.label(name)) and name not in policy.ranges
     ]
-    return parts + [f"Other symbols. {'; '.join(glossary)}."] * bool(glossary)
+    return [*parts, f"Other symbols. {'; '.join(glossary)}." if glossary else ""]
 
 
 def maps(subject: Subject) -> list:
@@ -250,7 +260,7 @@ def front(subject: Subject) -> list:
     columns, rows = front_columns(policy), []
     for number, row in enumerate(policy.front_rows):
         several = len(row.formulas) > 1
-        text = "\n".join(f"{key} = " * several + str(formula) for key, formula in row.short.items())
+        text = "\n".join(f"{key} = {f}" if several else str(f) for key, f in row.short.items())
         cells = [_COLUMNS[key][1](column[number]) for key, column in columns.items()]
         rows.append([number, *row.lengths.values(), *cells, Cell(text, "code")])
     pictures = [figure(partial(plots.front, policy), f"The best formula of each {policy.size_name}.")]

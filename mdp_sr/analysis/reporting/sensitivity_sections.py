@@ -135,8 +135,8 @@ def of_cost(subject: Subject) -> list:
     costs = misestimation_cost(policy, sample, errors=_ERRORS, jobs=subject.jobs)
     caption = f"The mean extra cost over {len(sample)} of the instances, when one parameter is wrong."
     parts: list = [
-        "The formula is given a wrong value, and the policy that results is costed on the true system."
-        + " One queue's value is wrong at a time, and its number stands in brackets." * bool(each),
+        "The formula is given a wrong value, and the policy that results is costed on the true system.",
+        "One queue's value is wrong at a time, and its number stands in brackets." if each else "",
         [figure(partial(plots.misestimation, costs), caption)],
     ]
     limited = "missed" in costs
@@ -147,14 +147,14 @@ def of_cost(subject: Subject) -> list:
         parts.append(table(header, missed.itertuples(), caption))
     limits = tolerances(policy, _BOUND, at=subject.point)
     if limits["error_low"].isna().any():
-        harm = f"the extra cost is above {_BOUND:g}%" + " or the limit is missed" * limited
+        harm = f"the extra cost is above {_BOUND:g}%" + (" or the limit is missed" if limited else "")
         return [*parts, f"At the typical instance, {harm} even with the true values."]
     rows = [
         [row.parameter, row.value, _edge(row.low, row.error_low), _edge(row.high, row.error_high)]
         for row in limits.itertuples()
     ]
     caption = f"Estimates that keep the extra cost of the typical instance under {_BOUND:g}%"
-    caption += ", and its limit" * limited
+    caption += ", and its limit" if limited else ""
     return [*parts, table(["Parameter", "True", "Lowest", "Highest"], rows, caption)]
 
 

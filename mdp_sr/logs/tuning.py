@@ -1,0 +1,219 @@
+"""The levels at which a log itself keeps the limits at the least cost.
+
+On a log, one more place in a queue can lose more requests, so no figure is taken to be monotone. A run stands
+for all the levels that decide alike in the states that it visited, which make a box. The search takes such
+boxes out of the space of levels, nearest to the best first, until nothing is left or its work is spent. A
+pattern search, in steps that double and halve, leads the way, so that the best is good by then too.
+"""
+
+import heapq
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from mdp_sr.forms.form import LevelForm
+from mdp_sr.forms.threshold import ThresholdForm
+from mdp_sr.formula import Formula, call, number
+from mdp_sr.logs.running import Rule, Run, Runner
+from mdp_sr.models.limits import Limit
+from mdp_sr.policy.policy import ThresholdPolicy
+from mdp_sr.runtime import InputError, progress
+
+WORK = 100_000_000
+"""What a search may spend, in steps of a run. That is about ten seconds."""
+# Building a rule's tables takes as long as this many steps, and two more for each state.
+_SETUP = 15_000
+# Enough for the pattern search to reach a level of a million, however long the log.
+_FEWEST_TRIALS = 60
+_MOST_STATES = 300_000
+_FAR = 2**40
+
+Point = tuple[float, ...]
+"""A level for each threshold, or the shift of its curve."""
+
+
+class Trial(NamedTuple):
+    """The better of two sorts first."""
+
+    miss: float
+    cost: float
+    size: float
+    point: Point
+    low: Point
+    high: Point
+    """All from `low` to `high` give the same run."""
+
+
+class Search:
+    """From a policy's own levels. A curve keeps its shape, and is shifted as a whole.
+
+    The limits must hold over the whole log, and in each of so many equal `stretches` of its time.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        policy: ThresholdPolicy,
+        limits: Sequence[Limit],
+        seed: np.random.SeedSequence,
+        stretches: int = 1,
+        work: float = WORK,
+    ) -> None:
+        self._runner, self._given, self._limits, self._seed = runner, policy, limits, seed
+        self._stretches, self._work = stretches, work
+        self._most_states = max(_MOST_STATES, runner.system.space.size)
+        self._curves = {
+            key: f for key, f in policy.expanded.items() if {*f.names} - {*runner.instance.values}
+        }
+        self._trials: dict[Point, Trial | None] = {}
+        self._best: Trial | None = None
+        with progress("Trying levels", None) as self._advance:
+            self._descend(self._start())
+            self.radius = self._exhaust()
+            """Every level nearer than this to the best was tried, or acts like one that was."""
+        if self._best is None:
+            raise InputError(f"no levels near those of {policy!r} can be run on this log: give other ones")
+        self.kept = self._best.miss == 0
+        self.thresholds = self._policy_at(self._best.point).predict(runner.instance.values).thresholds
+        # A number is saved as `predict` gives it: within its limits, and on offer.
+        levels = zip(self._best.point, self.thresholds.values(), strict=True)
+        self.policy = self._policy_at(tuple(at if np.ndim(level) else level for at, level in levels))
+
+    def _start(self) -> Point:
+        system = self._runner.system
+        levels = system.levels_of(self._given.expanded, self._given.rounding)
+        return tuple(
+            0.0
+            if key in self._curves
+            else float(level[0].clip(*system.level_forms[key].levels_on_truncation[[0, -1]]))
+            for key, level in levels.items()
+        )
+
+    def _rule_at(self, point: Point) -> Rule:
+        """A curve is fixed at the log's parameters, as a number is."""
+        values = {key: number(value) for key, value in self._runner.instance.values.items()}
+        formulas = {
+            key: _shifted(self._curves[key].substitute(values), level)
+            if key in self._curves
+            else number(level)
+            for key, level in zip(self._runner.instance.thresholds, point, strict=True)
+        }
+        return Rule(formulas, self._given.rounding)
+
+    def _policy_at(self, point: Point) -> ThresholdPolicy:
+        given, formulas = self._given, dict(self._rule_at(point).formulas)
+        return ThresholdPolicy(given.model, formulas, given.signature, given.rounding, system=given.system)
+
+    def _tried(self, point: Point) -> Trial | None:
+        """None if it cannot be run, as when its queues grow too long."""
+        if point not in self._trials:
+            try:
+                run = self._runner.run(self._rule_at(point), self._seed, self._stretches, self._most_states)
+            except InputError:
+                self._trials[point], self._work = None, self._work - _SETUP
+                return None
+            self._trials[point] = trial = self._trial_of(point, run)
+            self._best = min(self._best or trial, trial)
+            self._work -= run.steps + _SETUP + 2 * run.visited.size
+            self._advance()
+        return self._trials[point]
+
+    def _trial_of(self, point: Point, run: Run) -> Trial:
+        runner, low, high, simplest = self._runner, [], [], []
+        for (key, level), at in zip(runner.levels.items(), point, strict=True):
+            below, above = _alike(runner.system.level_forms[key], level, run.visited)
+            low.append(at - below)
+            high.append(at + above)
+            ends = [end for end in (low[-1], high[-1]) if math.isfinite(end)]
+            simplest.append(ends[0] if len(ends) == 1 else at)
+        misses = (limit.miss(self._worst(run, limit), runner.instance.values) for limit in self._limits)
+        miss, cost = sum(max(miss, 0.0) for miss in misses), float(f"{run.value('cost'):.12g}")
+        return Trial(miss, cost, sum(map(abs, simplest)), tuple(simplest), tuple(low), tuple(high))
+
+    def _worst(self, run: Run, limit: Limit) -> dict[str, float]:
+        """A stretch in which the figure has no value, as when nothing came, misses nothing."""
+        values = [run.value(limit.measure), *run.in_blocks(limit.measure)]
+        return {limit.measure: limit.sign * np.fmax.reduce(limit.sign * np.array(values))}
+
+    def _descend(self, start: Point) -> None:
+        """Along one level or two at once, in steps that double after a gain and halve otherwise."""
+        ways = [way for way in product((0, 1, -1), repeat=len(start)) if 0 < np.count_nonzero(way) <= 2]
+        self._tried(start)
+        step = 1
+        while step and (best := self._best) and (self._work > 0 or len(self._trials) < _FEWEST_TRIALS):
+            points = (
+                tuple(at + step * sign for at, sign in zip(best.point, way, strict=True)) for way in ways
+            )
+            gains = any((trial := self._tried(point)) and trial < best for point in points)
+            step = 2 * step if gains else step // 2
+
+    def _exhaust(self) -> float:
+        def ranked(low: Point, high: Point) -> tuple[float, Point, Point, Point]:
+            assert self._best
+            nearest = tuple(map(min, map(max, self._best.point, low), high))
+            return math.dist(nearest, self._best.point), nearest, low, high
+
+        if not self._best:
+            return 0
+        count, failed = len(self._best.point), []
+        boxes = [ranked((-math.inf,) * count, (math.inf,) * count)]
+        while boxes and self._work > 0:
+            (_, point, low, high), before = heapq.heappop(boxes), self._best
+            if (trial := self._tried(point)) is None:
+                failed.append((low, high))
+                continue
+            for box in _without(low, high, trial):
+                heapq.heappush(boxes, ranked(*box))
+            if self._best is not before:
+                self._descend(point)
+                boxes = sorted(ranked(*box[2:]) for box in boxes)
+        return min((ranked(*box[-2:])[0] for box in (*boxes, *failed)), default=math.inf)
+
+
+def _shifted(curve: Formula, shift: float) -> Formula:
+    if curve.op in ("add", "sub") and curve.args[1].op == "number":
+        curve, shift = curve.args[0], shift + curve.args[1].value * (1 if curve.op == "add" else -1)
+    return call("add" if shift > 0 else "sub", curve, number(abs(shift))) if shift else curve
+
+
+def _alike(form: LevelForm, level: np.ndarray, visited: np.ndarray) -> tuple[float, float]:
+    """How far down and up a level can go before it decides otherwise in a state that was visited."""
+
+    def decisions(shift: float) -> np.ndarray:
+        return (
+            form.acts(level + shift)
+            if isinstance(form, ThresholdForm)
+            else form.on_offer(level + shift)[:, None]
+        )
+
+    own, matters = decisions(0), visited[form.cells] & form.choices()
+
+    def differs(shift: float) -> bool:
+        return bool(((decisions(shift) != own) & matters).any())
+
+    def reach(sign: int) -> float:
+        if differs(sign):
+            return 0
+        if not differs(sign * math.inf):
+            return math.inf
+        return bisect_left(range(_FAR), True, key=lambda step: differs(sign * step)) - 1
+
+    return reach(-1), reach(1)
+
+
+def _without(low: Point, high: Point, trial: Trial) -> Iterator[tuple[Point, Point]]:
+    """The boxes that make up what is left of one when that of a trial is taken out."""
+    for axis, (first, last) in enumerate(zip(trial.low, trial.high, strict=True)):
+        if low[axis] < first:
+            yield low, _with(high, axis, first - 1)
+        if last < high[axis]:
+            yield _with(low, axis, last + 1), high
+        low, high = _with(low, axis, max(low[axis], first)), _with(high, axis, min(high[axis], last))
+
+
+def _with(point: Point, axis: int, value: float) -> Point:
+    return (*point[:axis], value, *point[axis + 1 :])

@@ -1,0 +1,190 @@
+"""Each request's wait is that of a naive simulator, or a replay says why it cannot know."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import poisson
+
+from mdp_sr import Action, Duration, Event, InputError, Mode, Model, Parameter, State, Threshold
+
+from .systems import (
+    GeneralScaler,
+    Scaler,
+    TimedBatches,
+    batched,
+    bursty_log,
+    figures,
+    first_come,
+    run,
+    scaled,
+)
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::mdp_sr.MdpSrWarning"),
+    pytest.mark.usefixtures("only_the_run"),
+]
+
+
+def same(waits):
+    return pytest.approx(figures(np.array(waits)[~np.isnan(waits)]), abs=1e-8)
+
+
+def queue(more_events, **variables):
+    """A model whose arrivals join n unless they are rejected."""
+
+    class Queue(Model):
+        lam, mu, n = Parameter(), Parameter(), State(0, None)
+        vars().update(variables)
+        thresholds = {"K": Threshold("reject", on="n", over=())}
+
+        def events(self, s):
+            yield Event("arrival", self.lam, choose=[Action("admit", to={"n": s.n + 1}), Action("reject")])
+            yield from more_events(self, s)
+
+    return Queue
+
+
+@pytest.mark.parametrize(("servers", "room"), [(1, 8), (5, 12), (40, 45)])
+def test_many_servers(servers, room):
+    """The solver has no phases for 40 servers of such regular durations, and the run needs none."""
+    log = bursty_log(0.9 * servers).eval("a = 0.5 + b")
+    result = run("buffer", str(room), log, c=servers, eps=0.9, **({"scv": 1} if servers == 5 else {}))
+    assert result.waits == same(first_come(log.time, log.a, servers, room) - log.time)
+    assert result.waits["max"] > 0
+    assert (
+        np.isnan(result.predicted["cost"])
+        == any("predicts nothing" in n for n in result.notes)
+        == (servers > 5)
+    )
+
+
+@pytest.mark.parametrize("model", [Scaler, GeneralScaler])
+@pytest.mark.parametrize(("up", "down"), [(4, 0), (7, 4)])
+def test_servers_that_the_policy_adds_and_removes(model, up, down):
+    result = run(model, {"up": str(up), "down": str(down)}, log := bursty_log(2))
+    cost, waits = scaled(log, up, down)
+    assert (result.cost, result.waits) == (pytest.approx(cost), same(waits))
+
+
+@pytest.mark.parametrize("least", [1, 7])
+def test_batches(least):
+    result = run("batching", str(least), log := bursty_log(1), {}, t0=2, t1=0.3, h=1, K=20, size=8, scv=0)
+    assert result.waits == same(batched(log.time, least, lambda size: 2 + 0.3 * size, size=8))
+
+
+def test_batches_with_a_timeout():
+    result = run(TimedBatches, "5", log := bursty_log(1), {}, mu=2, timeout=3)
+    assert result.waits == same(batched(log.time, 5, lambda _: 0.5, timeout=3))
+
+
+def test_requests_that_are_never_served_still_count():
+    result = run("n-policy", "1e9", log := bursty_log(0.5, 40), h=1, K=1)
+    assert result.waits == same(log.time.max() - log.time)
+    assert any("before 40 of them" in note for note in result.notes)
+
+
+def test_waits_add_up_over_stations_in_series():
+    log = bursty_log(0.7)
+    moved = first_come(log.time, log.a, 1) + log.a
+    result = run("tandem", "1e9", log, {"service 1": "a", "service 2": "b"}, h1=1, h2=1, r=1)
+    assert result.waits == same(first_come(moved, log.b, 1) - log.time - log.a)
+
+
+class Apart(Model):
+    """Those that wait and those in service are two variables."""
+
+    lam, mu = Parameter(), Parameter()
+    queued, busy = State(0, None), State(0, 3)
+    thresholds = {"K": Threshold("reject", on="queued", at={"busy": 3})}
+
+    def events(self, s):
+        joined = {"queued": s.queued + (s.busy == 3), "busy": np.minimum(s.busy + 1, 3)}
+        yield Event("arrival", self.lam, choose=[Action("admit", to=joined), Action("reject")])
+        left = {"queued": np.maximum(s.queued - 1, 0), "busy": s.busy - (s.queued == 0)}
+        yield Event("service", self.mu * s.busy, to=left)
+
+
+def test_a_line_of_two_variables():
+    log = bursty_log(2.7)
+    assert run(Apart, "5", log).waits == same(first_come(log.time, log.a, 3, 8) - log.time)
+
+
+def test_what_else_a_service_changes_is_no_station():
+    def events(self, s):
+        yield Event("service", self.mu, when=s.n > 0, to={"n": s.n - 1, "wear": np.minimum(s.wear + 1, 5)})
+        yield Event("overhaul", 0.1, when=s.wear > 0, to={"wear": 0})
+
+    log = bursty_log(0.8)
+    result = run(queue(events, wear=State(0, 5)), "9", log)
+    assert result.waits == same(first_come(log.time, log.a, 1, 9) - log.time)
+
+
+def test_an_interruption_is_part_of_the_wait():
+    """The server works for 3 s and rests for 1 s, so on its own clock nothing interrupts."""
+
+    def events(self, s):
+        yield Event("service", self.mu, when=(s.n > 0) & (s.up == "yes"), to={"n": s.n - 1})
+        yield Event("rest", Duration(3, 0), when=s.up == "yes", to={"up": "no"})
+        yield Event("return", Duration(1, 0), when=s.up == "no", to={"up": "yes"})
+
+    log = bursty_log(0.5)
+    ends = first_come(log.time // 4 * 3 + np.minimum(log.time % 4, 3), log.a, 1) + log.a
+    result = run(queue(events, up=Mode("yes", "no")), "1e9", log)
+    assert result.waits == same(ends + ends // 3 - log.time - log.a)
+
+
+def test_impatient_requests_leave_from_anywhere_in_the_line():
+    """With patience as long as service, the number is Poisson. If the head left, no wait would be long."""
+
+    def events(self, s):
+        yield Event("service", self.mu * np.minimum(s.n, 2), to={"n": s.n - 1})
+        yield Event("gives up", self.mu * np.maximum(s.n - 2, 0), to={"n": s.n - 1})
+
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"time": rng.exponential(1 / 6, 30_000).cumsum()})
+    free, waits = [0.0, 0.0], []
+    for time, patience, length in zip(log.time, *rng.exponential(1, (2, len(log))), strict=True):
+        waits.append(min(max(free[0] - time, 0), patience))
+        free = sorted([max(free[0], time) + length, free[1]]) if waits[-1] < patience else free
+    found, numbers = run(queue(events), "1e9", log, {}, mu=1).waits, np.arange(50)
+    assert found["mean"] == pytest.approx(poisson.pmf(numbers, 6) @ np.maximum(numbers - 2, 0) / 6, rel=0.03)
+    assert found["p99"] == pytest.approx(np.percentile(waits, 99), rel=0.07)
+
+
+def test_drawn_services_at_each_of_a_list_of_queues():
+    """The faster server takes all, so this is M/M/1."""
+    log = pd.DataFrame({"time": np.random.default_rng(0).exponential(1, 50_000).cumsum()})
+    waits = run("dispatch", "-mu", log, {}, mu=[2, 1]).waits
+    assert (waits["mean"], waits["p95"]) == pytest.approx((0.5, np.log(10)), rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("rate", "left", "reason"),
+    [
+        (lambda s: np.sqrt(s.n), lambda s: s.n - 1, "how many are served at once"),
+        (lambda s: s.n > 0, lambda s: np.maximum(s.n - 3, 0), "service or a timer"),
+        (lambda s: s.n > 0, lambda s: s.n - (s.n != 2), "nothing says which"),
+    ],
+)
+def test_where_requests_cannot_be_followed_it_says_why(rate, left, reason):
+    def events(self, s):
+        yield Event("service", self.mu * rate(s), to={"n": left(s)})
+        yield Event("other", self.mu * (s.n > 1) * (reason == "nothing says which"), to={"n": s.n - 1})
+
+    result = run(model := queue(events), "5", log := bursty_log(1), {}, mu=1)
+    assert (result.waits, any(reason in note for note in result.notes)) == (None, True)
+    with pytest.raises(InputError, match=reason):
+        run(model, "5", log, {}, mu=1, limit="wait_max <= 1")
+
+
+def test_a_stock_has_no_waits():
+    assert run("base-stock", "3", bursty_log(1), {}, {"demand": "time"}, mu=2, h=1, b=1).waits is None
+
+
+def test_logged_patience_is_refused():
+    def events(self, s):
+        yield Event("service", 1, when=s.n > 0, to={"n": s.n - 1})
+        yield Event("gives up", self.mu * np.maximum(s.n - 1, 0), to={"n": s.n - 1})
+
+    with pytest.raises(InputError, match="leave out --durations gives up"):
+        run(queue(events), "9", bursty_log(2), {"gives up": "a"})
