@@ -73,12 +73,12 @@ class Layout:
 class Chain:
     def __init__(self, layout: Layout, order: Ordering) -> None:
         self.layout, self.order = layout, order
-        self.factor, self.leak = ONE, ZERO
+        self.factor, self.discount_rate = ONE, ZERO
         if layout.discount is not None and layout.is_discrete:
             self.factor = order.value(layout.discount, {})
         elif layout.discount is not None:
-            self.leak = order.value(layout.discount, {})
-        self.is_total = not layout.is_average and self.factor == ONE and not self.leak
+            self.discount_rate = order.value(layout.discount, {})
+        self.is_total = not layout.is_average and self.factor == ONE and not self.discount_rate
         self.low, self.high = self._ends(layout.on)
         self._slices = {key: rule.slice(layout.signature) for key, rule in layout.signature.outputs.items()}
 
@@ -157,9 +157,9 @@ class Chain:
     def _advantage(self, state: State, at_event: bool, own: ActionTerms, other: ActionTerms) -> Row:
         if not at_event:
             return self._row(state, other)
-        lump = self.order.value(other.cost, state) - self.order.value(own.cost, state)
+        impulse = self.order.value(other.cost, state) - self.order.value(own.cost, state)
         sides = ((self.factor, other), (-self.factor, own))
-        return Row({COST: lump}, [(sign, *self._place(self._after(a.to, state))) for sign, a in sides])
+        return Row({COST: impulse}, [(sign, *self._place(self._after(a.to, state))) for sign, a in sides])
 
     def _chosen(
         self, offers: Sequence[ActionTerms], state: State, moved: Mapping[str, int] = {}
@@ -190,7 +190,7 @@ class Chain:
             {action.name} if action else set(),
             dict[str, Rational](),
             [],
-            self.leak,
+            self.discount_rate,
         )
         for event in layout.events:
             if (not event.during or (action and action.name in event.during)) and (

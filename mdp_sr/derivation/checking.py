@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from flint import fmpq
+from flint import arb, fmpq
 
-from mdp_sr.derivation.algebra import LEVEL, Rational, exact, sign_of
+from mdp_sr.derivation.algebra import LEVEL, N, Rational, exact, sign_of
 from mdp_sr.derivation.cases import Case, solved
 from mdp_sr.derivation.chain import COST, Layout
 from mdp_sr.derivation.ordering import Ordering
@@ -37,7 +37,7 @@ def rounded(model: type[Model], instances: list[Instance], digits: int = 4) -> l
     return found
 
 
-class Verdict(NamedTuple):
+class ExactResult(NamedTuple):
     is_optimal: bool
     totals: dict[str, float]
     """Empty if it has no finite cost."""
@@ -48,22 +48,22 @@ class Verdict(NamedTuple):
 class Checker:
     def __init__(self, layout: Layout, space: Space) -> None:
         self._layout, self._space = layout, space
-        self._verdicts: dict[tuple[float, ...], Verdict] = {}
+        self._results: dict[tuple[float, ...], ExactResult] = {}
         self.work = 0
         """The states that were solved one by one, which is what takes the time."""
         self.may_wait = any(event.choose for event in layout.events)
         """Whether some other action may cost nothing."""
 
-    def __call__(self, instance: Instance, levels: Mapping[str, float]) -> Verdict:
-        if (key := (*instance.values(), *levels.values())) not in self._verdicts:
+    def __call__(self, instance: Instance, levels: Mapping[str, float]) -> ExactResult:
+        if (key := (*instance.values(), *levels.values())) not in self._results:
             case = self._solved(instance, levels)
             totals = {k: math.nan if v is None else float(v.number) for k, v in case.totals.items()}
             if self._layout.model.subject_to:
                 is_optimal = self._is_best_within_limit(case, instance, levels)
             else:
                 is_optimal = bool(case.findings)
-            self._verdicts[key] = Verdict(is_optimal, totals, self._space.instance(case.order.witness))
-        return self._verdicts[key]
+            self._results[key] = ExactResult(is_optimal, totals, self._space.instance(case.order.witness))
+        return self._results[key]
 
     def _solved(self, instance: Instance, levels: Mapping[str, float]) -> Case:
         values = self._space.point({**instance, **levels})
@@ -121,9 +121,8 @@ def _is_never_negative(order: Ordering, value: Rational, stretch: Stretch) -> bo
     first = None if stretch.first is None else order.witnessed(stretch.first) + down
     last = None if stretch.last is None else order.witnessed(stretch.last) - up
     if first is not None and last is not None:
-        return all(
-            point.of(value, level) >= 0 for level in range(first, last + 1 if value.slots else first + 1)
-        )
+        levels = range(first, last + 1 if value.slots else first + 1)
+        return all(point.of(value, level) >= 0 for level in _not_surely_positive(order, value, levels))
     if any(order.atoms[slot][0].kind != "power" for slot in value.slots - {LEVEL}):
         return False
     level, step = (first, 1) if first is not None else (last or 0, -1)
@@ -136,6 +135,24 @@ def _is_never_negative(order: Ordering, value: Rational, stretch: Stretch) -> bo
                 return True
         level += step
     return False
+
+
+def _not_surely_positive(order: Ordering, value: Rational, levels: range) -> Iterator[int]:
+    """Ball arithmetic settles most levels, with a guarantee, and spares fractions of thousands of digits."""
+    atoms = {slot: order.atoms[slot] for slot in value.slots - {LEVEL}}
+    if any(own.kind != "power" or at is not N for own, at in atoms.values()):
+        yield from levels
+        return
+    bases = {slot: arb(own.ratio.number) for slot, (own, _) in atoms.items()}
+    sides = [[(powers, arb(c)) for powers, c in side.terms()] for side in (value, value.denominator)]
+    for level in levels:
+        balls = {slot: base**level for slot, base in bases.items()} | {LEVEL: arb(level)}
+        top, bottom = (
+            sum(math.prod((balls[s] ** n for s, n in powers.items()), start=c) for powers, c in side)
+            for side in sides
+        )
+        if not top * bottom > 0:
+            yield level
 
 
 def _lasting_sign(order: Ordering, polynomial: Rational, level: int, step: int) -> int:

@@ -55,9 +55,10 @@ class Sample:
         return inside, outside
 
     def _with_points(self, instances: list[Instance]) -> Iterator[tuple[Instance, Values]]:
+        conditions = [condition for condition in self._layout.assumes if condition != TRUE]
         for instance in instances:
             with suppress(OutOfReach):
-                if all(condition.evaluate(instance) == 1 for condition in self._layout.assumes):
+                if all(condition.evaluate(instance) == 1 for condition in conditions):
                     yield instance, self._space.point(instance)
 
     def _at_poles(self, instance: Instance) -> Iterator[Instance]:

@@ -190,10 +190,10 @@ class Trials:
         self, instance: Instance, levels: Mapping[str, float], totals: Rule, strict: bool = True
     ) -> None:
         """The formulas in doubles, against the exact numbers. Unless `strict`, they may overflow."""
-        verdict = self._check(instance, levels)
-        for key, exact in verdict.totals.items():
+        result = self._check(instance, levels)
+        for key, exact in result.totals.items():
             if key in totals and not math.isnan(exact):
-                found = float(totals[key].evaluate({**verdict.instance, **levels}))
+                found = float(totals[key].evaluate({**result.instance, **levels}))
                 if not math.isclose(
                     found, exact, rel_tol=_PRECISION, abs_tol=1e-290 if exact else 1e-12
                 ) and (strict or not math.isnan(found)):

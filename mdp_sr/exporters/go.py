@@ -3,9 +3,9 @@
 import re
 
 from mdp_sr.exporters.braces import HELPER, Braces, operator_templates
-from mdp_sr.exporters.printer import COUNT, POSITION, VALUES, scalar_statements
+from mdp_sr.exporters.printer import COUNT, POSITION, VALUES, Set, scalar_statements
 from mdp_sr.exporters.writer import helpers_for
-from mdp_sr.forms.statements import DRAW, Function, Result, Return, formulas_of, walk
+from mdp_sr.forms.statements import DRAW, ForEach, Function, Let, Result, Return, formulas_of, walk
 from mdp_sr.formula import Formula
 from mdp_sr.formula.names import ascii_identifier
 from mdp_sr.formula.operators import COMPARISONS
@@ -157,7 +157,7 @@ class File(Braces):
     def _preamble(self, function: Function) -> list[str]:
         """Go refuses a variable that nothing reads."""
         names, steps = self.identifiers, list(walk(scalar_statements(function)))
-        own = dict.fromkeys(step.name for step in steps if hasattr(step, "name"))
+        own = dict.fromkeys(step.name for step in steps if isinstance(step, Let | Set | ForEach))
         lines = [f"var {', '.join(names[key] for key in own)} float64"] if own else []
         read = {key for step in steps for formula in formulas_of(step) for key in formula.names}
         lines += [f"_ = {names[key]}" for key in own if key not in read]

@@ -136,7 +136,10 @@ class Decider:
         truncation, visible = first_truncation(instance), self._signature.variables
         outputs, formulas = self._signature.outputs, self._lowering.formulas
         targets = [formulas[key] for key in outputs if outputs[key].direction == "argument"]
-        far = [*(self._signature.written_out(f).evaluate(values) for f in targets), *map(values.get, visible)]
+        far = [
+            *(self._signature.written_out(f).evaluate(values) for f in targets),
+            *(values[key] for key in visible),
+        ]
         reach = int(min(2 * np.abs(np.nan_to_num(far)).max(initial=0) + 16, 1e6))
         hidden = [axis.name for axis in truncation if instance.variables[axis.name].hidden]
         starts = {axis.name: abs(axis.start) for axis in truncation if axis.name not in hidden}
