@@ -27,14 +27,29 @@ DEFINITIONS: dict[str, Callable[..., Formula]] = {}
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Formula:
-    """An immutable expression tree. `op` is "number", "name", "bound" or a key of `ALL_OPERATORS`."""
+    """An immutable expression tree, which `parse` makes. `str` gives its text, and `sympy.sympify` takes it.
+
+    Attributes
+    ----------
+    size : int
+        Each number (with its sign), name, operator and function counts once.
+    names : tuple of str
+        Those that it uses, in order of first appearance.
+    op : str
+        "number" (with a `value`), "name" or "bound" (with a `name`), or an operator on the formulas `args`.
+
+    Examples
+    --------
+    >>> wait = mdp_sr.parse("1/(mu - lam)")
+    >>> wait.size, wait.names
+    (5, ('mu', 'lam'))
+    """
 
     op: str
     args: tuple[Formula, ...] = ()
     value: float = 0.0
     name: str = ""
     size: int = field(init=False, compare=False)
-    """Each number (with its sign), name, operator and function counts once."""
     _hash: int = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -88,10 +103,22 @@ class Formula:
         return self.substitute({used: name(match_name(used, choices, "name")) for used in self.names})
 
     def evaluate(self, values: Mapping[str, Any] | Any) -> np.ndarray:
-        """Evaluate on numbers or arrays by name (a DataFrame will do), with NumPy's broadcasting.
+        """Evaluate on numbers or arrays, with NumPy's broadcasting.
 
-        The result is NaN wherever a part that is needed is NaN or infinite. A `sum` runs over the last
-        axis, unless `values` has it under its text, as a table with a row for each queue must.
+        Parameters
+        ----------
+        values : mapping or DataFrame
+            By name. A `sum` runs over the last axis, unless it is given under its text, as in a table.
+
+        Returns
+        -------
+        ndarray
+            NaN wherever a part that is needed is NaN or infinite.
+
+        Examples
+        --------
+        >>> mdp_sr.parse("1/(mu - lam)").evaluate({"mu": 3, "lam": [1, 2, 3]})
+        array([0.5, 1. , nan])
         """
         leaves, codes, operands = _program(self)
         # Unused values count too, so that a constant gives one result per row.

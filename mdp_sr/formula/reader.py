@@ -30,7 +30,24 @@ class _Token(NamedTuple):
 
 
 def parse(text: str | Formula, *, most: int = MAX_LENGTH) -> Formula:
-    """Read a formula in Python's syntax; `^`, `ln`, `lambda` and a prime (`v'`) are accepted too."""
+    """Read a formula in Python's syntax, without running it.
+
+    Parameters
+    ----------
+    text : str or Formula
+        `^`, `ln`, `lambda` and a prime (`v'` for `v_next`) are accepted too.
+    most : int, default 10,000
+        The most characters to accept.
+
+    Returns
+    -------
+    Formula
+
+    Examples
+    --------
+    >>> mdp_sr.parse("(lambda/mu)^2")
+    Formula('(lam/mu)**2')
+    """
     if isinstance(text, Formula):
         return text
     if not isinstance(text, str):

@@ -23,7 +23,22 @@ _LARGEST_WHOLE_POWER = 8
 
 
 def simplify(formula: Formula) -> Formula:
-    """An equal formula that is no larger."""
+    """Cancel and factor, as the search does.
+
+    Parameters
+    ----------
+    formula : Formula
+
+    Returns
+    -------
+    Formula
+        No larger, and equal wherever `formula` is defined.
+
+    Examples
+    --------
+    >>> mdp_sr.simplify(mdp_sr.parse("lam*mu/mu + lam"))
+    Formula('2*lam')
+    """
     try:
         return Simplifier(OPERATORS)(formula)
     except ArithmeticError:

@@ -50,37 +50,71 @@ class States(SimpleNamespace):
 
 
 class Model:
-    """A controlled system. The class describes it; an instance, `MyModel(lam=1, mu=2)`, fixes its parameters.
+    """A controlled system. A subclass describes it, and an instance of that fixes its parameters.
 
-    Declare `Parameter`, `State` and `Mode` attributes and, if you know the form of the rule, `thresholds`.
-    Write `events`, and as needed `cost_rate` or `reward_rate`, `actions` and `measures`. Each of these
-    methods receives all states at once.
-    In a state the controller first takes one of `actions`; time then passes in the state that results,
-    until one of `events` happens. The long-run average cost is minimised, unless the model declares a
-    discount, `total_cost` or a `Horizon`.
+    Declare `Parameter`, `State` and `Mode` attributes, and write `events` and any of the other methods. Each
+    receives all states at once, as the arrays `s.name`. In a state the controller first takes one of
+    `actions`; time then passes in the state that results, until one of `events` happens. The long-run average
+    cost is minimised, unless the model declares a discount, `total_cost` or a `Horizon`.
+
+    Parameters
+    ----------
+    **values
+        Each parameter that has no default, by name.
+
+    Attributes
+    ----------
+    thresholds : mapping
+        The formulas to find: by name, a `Threshold`, an `Argument` or an `Index`. Without it, see
+        `propose_forms`.
+    features : mapping
+        Formula text by name. Fitted formulas may use these names.
+    baselines : mapping
+        Rules to compare with, by label. A function yields rules for an instance, of which the best counts.
+    weights : mapping
+        Formula text by name. A dataset gets a column of row weights for each, which a preset may ask for.
+    discount_factor, discount_rate : float or formula text
+        Per period, for events with probabilities; per unit of time, for events with rates.
+    total_cost : bool
+        Minimise the total until the process ends, which it does where no cost or reward can follow.
+    design : path or mapping
+        The default design, if the parameters' own ranges do not describe it.
+    makes_sense_if : list of str
+        Conditions on the parameters, such as "lam < mu". The search goes no further than they hold.
+    subject_to : list of str
+        Limits on measures that a rule must keep, such as "blocking_probability <= eps".
+    not_fitted_if : list of str
+        Conditions on the states of a curve, any of which keeps a state from bending the formula.
+    queues : range
+        On an instance, the positions of the queues, if some parameter has a value for `each`.
+
+    Examples
+    --------
+    >>> class MM1(mdp_sr.Model):
+    ...     rho = mdp_sr.Parameter(below=1)
+    ...     n = mdp_sr.State(0, None)
+    ...
+    ...     def cost_rate(self, s):
+    ...         return s.n
+    ...
+    ...     def events(self, s):
+    ...         yield mdp_sr.Event("arrival", self.rho, to={"n": s.n + 1})
+    ...         yield mdp_sr.Event("service", 1, when=s.n > 0, to={"n": s.n - 1})
+    >>> round(mdp_sr.solve(MM1(rho=0.75)).cost, 6)  # rho/(1 - rho)
+    3.0
     """
 
     thresholds: ClassVar[Thresholds] = {}
     features: ClassVar[Mapping[str, str]] = {}
-    """Formula text by name. Fitted formulas may use these names."""
     baselines: ClassVar[Mapping[str, Rule | Callable[[Any], Iterable[Rule]]]] = {}
-    """Rules to compare with. A function yields rules for an instance, and the best of them counts."""
     weights: ClassVar[Mapping[str, str]] = {}
-    """Formula text by name. A dataset gets a column of row weights for each, which a preset may ask for."""
     discount_factor: ClassVar[str | float | None] = None
-    """Per period, for events with probabilities."""
     discount_rate: ClassVar[str | float | None] = None
-    """Per unit of time, for events with rates."""
     total_cost: ClassVar[bool] = False
-    """Minimise the total until the process ends, which it does where no cost or reward can follow."""
     design: ClassVar[Path | Mapping[str, Any] | None] = None
-    """The default design, if the parameters' own ranges do not describe it."""
     makes_sense_if: ClassVar[Sequence[str]] = ()
-    """Conditions on the parameters, such as "lam < mu". The search goes no further than they hold."""
     subject_to: ClassVar[Sequence[str]] = ()
-    """Limits on measures that a rule must keep, such as "blocking_probability <= eps"."""
     not_fitted_if: ClassVar[Sequence[str]] = ()
-    """Conditions on the states of a curve, any of which keeps a state from bending the formula."""
 
     name: ClassVar[str] = ""
     parameters: ClassVar[dict[str, Parameter]] = {}
@@ -88,7 +122,6 @@ class Model:
     has_queues: ClassVar[bool] = False
     values: dict[str, Any]
     queues: range
-    """The positions of the queues, if some parameter has a value for `each`."""
 
     def __init_subclass__(cls) -> None:
         members = {key: value for base in reversed(cls.__mro__) for key, value in vars(base).items()}

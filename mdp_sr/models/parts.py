@@ -13,11 +13,35 @@ from mdp_sr.runtime import InputError
 
 @dataclass(frozen=True)
 class Parameter:
-    """A number that differs between instances. It must be positive unless `at_least` says otherwise.
+    """A number that differs between instances. A model's methods read it as `self.name`.
 
-    `range` (with `log`) is its span in the default design. A `capacity` is a whole number that fixes
-    the size of the system; the search does not use it in formulas. With `each` it is a list, with a number
-    for each of the model's queues.
+    Parameters
+    ----------
+    unit
+        A product of words, such as "money/time". A pure number or a count has none.
+    default
+        Its value where none is given.
+    range
+        Its lowest and highest value in the default design.
+    log
+        Sample that range evenly in the logarithm.
+    at_least
+        The lowest valid value. Without it, the value must be positive.
+    at_most, below
+        Upper bounds, with and without the end.
+    integer, capacity
+        Either makes it a whole number. A capacity sizes the system, and the search does not use it.
+    label
+        Its meaning, in words.
+    each
+        It is a list, with a number for each of the model's queues.
+
+    Examples
+    --------
+    >>> class Queue(mdp_sr.Model):
+    ...     mu = mdp_sr.Parameter("1/time", default=2, range=(1, 10), label="service rate")
+    >>> Queue().mu
+    2.0
     """
 
     unit: str = ""
@@ -65,11 +89,26 @@ class Parameter:
 
 @dataclass(frozen=True)
 class State:
-    """A whole-number state variable from `low` to `high`: each a number, formula text, or None for unbounded.
+    """A whole-number state variable. A model's methods read it as `s.name`.
 
-    The solver truncates an unbounded side and widens it as needed; `cap` is its first try. The system
-    starts at `start`, a number or formula text: by default the value nearest to 0. A `hidden` variable is
-    part of the system, but no input to the rule. With `each`, every queue i has one: `s.n[i]`, set as "n[i]".
+    Parameters
+    ----------
+    low, high : int, formula text or None, default 0 and None
+        Its bounds. The solver truncates a side that is None, and widens it as needed.
+    start
+        A number or formula text. By default the value nearest to 0.
+    cap
+        The first truncation to try.
+    label
+        Its meaning, in words.
+    hidden
+        It is part of the system, but no input to the rule.
+    each
+        Every queue i has one, which is read as `s.n[i]` and set as "n[i]".
+
+    Examples
+    --------
+    >>> x = mdp_sr.State(None, "Q", start="Q", label="the net stock, with unlimited backorders")
     """
 
     low: int | str | None = 0
@@ -83,9 +122,22 @@ class State:
 
 
 class Horizon(State):
-    """The periods left, this one included: a state variable that counts itself down from `periods` to 1.
+    """A state variable that counts the periods left, this one included, down to 1. Time must be discrete.
 
     The cost of a model that has one is the total over those periods, with `final_cost` after the last.
+
+    Parameters
+    ----------
+    periods
+        Their number, or formula text for it.
+    label
+        Its meaning, in words.
+
+    Examples
+    --------
+    >>> left = mdp_sr.Horizon(4)
+    >>> left.start, left.low
+    (4, 1)
     """
 
     def __init__(self, periods: int | str, *, label: str = "the periods left") -> None:
@@ -93,9 +145,21 @@ class Horizon(State):
 
 
 class Mode:
-    """A state variable with named values, such as Mode("off", "on"). The system starts in the first.
+    """A state variable with named values, as in `s.server == "on"`. In formulas and tables it is 0, 1, ...
 
-    In formulas and tables a mode is its position: 0, 1, ... `hidden` and `each` are as for a State.
+    Parameters
+    ----------
+    *names
+        Its values. The system starts in the first.
+    label
+        Its meaning, in words.
+    hidden, each
+        As for a `State`.
+
+    Examples
+    --------
+    >>> mdp_sr.Mode("off", "on").names
+    ('off', 'on')
     """
 
     def __init__(self, *names: str, label: str = "", hidden: bool = False, each: bool = False) -> None:
@@ -106,10 +170,28 @@ class Mode:
 
 @dataclass(frozen=True)
 class Action:
-    """One side of a decision. It takes no time: it pays `cost` once and sets the variables in `to`.
+    """One side of a decision. It takes no time. A number in it may also be an array over the states.
 
-    `cost_rate` runs until the next event, and is for decisions in a state. Actions that differ only in
-    `argument` (a whole number, such as an order-up-to level) share a name.
+    Parameters
+    ----------
+    name
+        By which thresholds, `during` and `taken` refer to it.
+    allowed
+        Where it may be taken. Every state needs one allowed action.
+    to : mapping, optional
+        The new values of the variables that change.
+    cost, reward
+        Paid once.
+    cost_rate
+        Runs until the next event. It is for decisions in a state only.
+    argument
+        A whole number that tells apart actions of one name, such as an order-up-to level or a queue.
+
+    Examples
+    --------
+    >>> def actions(self, s):
+    ...     yield mdp_sr.Action("wait")
+    ...     yield mdp_sr.Action("start", allowed=s.server == "off", cost=self.K, to={"server": "on"})
     """
 
     name: str
@@ -124,11 +206,23 @@ class Action:
 
 @dataclass(frozen=True)
 class Duration:
-    """The time to an event, in place of its rate: a `mean`, and an `scv`, the variance over the mean squared.
+    """The time to an event, in place of its rate. The solver matches its two moments by hidden phases.
 
-    An scv of 0 is a fixed time, and 1 an exponential one. It is a clock for each of the `servers` at work,
-    such as np.minimum(s.n, c). The event happens when one ends, and that one starts afresh. While the event
-    cannot happen the clocks pause or, with `restart`, go back to zero.
+    Parameters
+    ----------
+    mean
+        It may depend on the state.
+    scv
+        The variance over the mean squared: 0 for a fixed time, 1 for an exponential one, and up to 10,000.
+    restart
+        While the event cannot happen the clocks go back to zero. Otherwise they pause.
+    servers
+        The clocks at work, such as `np.minimum(s.n, c)`. The event happens when one ends.
+
+    Examples
+    --------
+    >>> float(mdp_sr.Duration(2, scv=0.5, servers=3).rate)
+    1.5
     """
 
     mean: ArrayLike
@@ -145,11 +239,30 @@ class Duration:
 
 @dataclass(frozen=True)
 class Event:
-    """Something that happens at a `rate` or after a Duration, or with a `probability` (once a period).
+    """Something that happens as time passes. A number in it may also be an array over the states.
 
-    It can happen only `when` a condition holds and, if `during` names actions, while one of them is in
-    force; "serve[2]" is the action "serve" with the argument 2. It pays `cost` and sets the variables in
-    `to`, or offers the actions in `choose`.
+    Parameters
+    ----------
+    name
+        Events of one name share the clock of their Duration.
+    rate, probability
+        Give every event a rate or a `Duration` (continuous time), or every event a probability per period.
+    when
+        Where it can happen.
+    during
+        The actions under which it can happen; by default any. "serve[2]" is "serve" with the argument 2.
+    to : mapping, optional
+        The new values of the variables that change.
+    cost, reward
+        Paid once.
+    choose
+        The actions of a decision that is made at this event.
+
+    Examples
+    --------
+    >>> def events(self, s):
+    ...     yield mdp_sr.Event("demand", self.lam, to={"x": s.x - 1})
+    ...     yield mdp_sr.Event("item made", self.mu, during="produce", to={"x": s.x + 1})
     """
 
     name: str
@@ -170,7 +283,23 @@ def listed(parts: Any) -> list[Any]:
 
 
 class PerEvent(NamedTuple):
-    """A measure that is averaged over the times at which `event` happens, and not over all time."""
+    """A measure that is averaged over the times at which an event happens, and not over all time.
+
+    Parameters
+    ----------
+    event : str
+        The event's name.
+    values : array
+        The measure in each state.
+
+    Examples
+    --------
+    >>> class Seen(mdp_sr.load_model("admission")):  # A departure finds 1 or 2, equally often.
+    ...     def measures(self, s, taken):
+    ...         return {"found": mdp_sr.PerEvent("service", s.n)}
+    >>> round(mdp_sr.solve(Seen(lam=1, mu=1, r=5)).measures["found"], 9)
+    1.5
+    """
 
     event: str
     values: ArrayLike
@@ -192,11 +321,29 @@ class _Level:
 
 @dataclass(frozen=True)
 class Threshold(_Level):
-    """The rule "take `action` iff `on` >= T" (or <= T, with direction="below").
+    """The rule "take `action` iff `on` >= T", where T is a formula to find.
 
-    T is a curve over the other state variables, unless they are hidden, `at` fixes them, or `over` names
-    fewer: with over=() it is one number. Where no threshold applies, the first other allowed action is taken;
-    where two do, the one declared last. T is kept within `limits` wherever it is used.
+    Where no threshold applies, the first other allowed action is taken; where two do, the one declared last.
+
+    Parameters
+    ----------
+    action, on
+        The names of an action and of a state variable.
+    direction
+        With "below", the action is taken iff `on` <= T.
+    at : mapping, optional
+        The values of other variables at which the rule applies, such as {"server": "off"}.
+    limits
+        The lowest and highest T, wherever it is used: each a number, formula text or None.
+    over : tuple of str, default all other visible variables
+        Those over which T is a curve. With () it is one number.
+
+    Examples
+    --------
+    >>> class Gate(mdp_sr.load_model("admission")):
+    ...     thresholds = {"K": mdp_sr.Threshold("reject", on="n", limits=(1, 20))}
+    >>> mdp_sr.ThresholdPolicy.from_formula(Gate, "r*mu/h").predict(mu=2, r=25).thresholds
+    {'K': 20}
     """
 
     action: str
@@ -210,10 +357,20 @@ class Threshold(_Level):
 
 @dataclass(frozen=True)
 class Argument(_Level):
-    """The argument with which a threshold's `action` is taken, such as the S of an (s, S) policy.
+    """The argument with which an action is taken, such as the S of an (s, S) policy, as a formula to find.
 
-    If the action has no threshold, this is one number, or a curve `over` some state variables, and the
-    action is taken wherever that is allowed.
+    Parameters
+    ----------
+    action
+        Its name. The nearest argument on offer is taken, and the lower of two.
+    over : tuple of str, default those of the action's threshold
+        Only for an action with no threshold, which is taken wherever it is allowed: the variables over
+        which the argument is a curve. Without them it is one number.
+
+    Examples
+    --------
+    >>> reorder = mdp_sr.Threshold("order", on="x", direction="below")
+    >>> thresholds = {"s": reorder, "S": mdp_sr.Argument("order")}
     """
 
     action: str
@@ -226,7 +383,20 @@ class Index:
     """The rule "take `action` for the queue with the `best` index", of those for which it is allowed.
 
     One formula gives each queue its index, from that queue's own numbers and those of the whole system.
-    The action's argument is the queue. An exact tie goes to the first.
+
+    Parameters
+    ----------
+    action
+        Its name. Its argument is the queue.
+    best
+        Which index wins. An exact tie goes to the first queue.
+
+    Examples
+    --------
+    >>> class Balancer(mdp_sr.load_model("dispatch")):
+    ...     thresholds = {"index": mdp_sr.Index("join", best="highest")}
+    >>> mdp_sr.ThresholdPolicy.from_formula(Balancer, "mu/(n + 1)").decide(mu=[4, 2], n=[2, 0]).argument
+    1
     """
 
     action: str

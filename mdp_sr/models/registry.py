@@ -26,7 +26,22 @@ BUILT_IN: dict[str, type[Model]] = {model.name: model for model in _ALL}
 
 
 def load_model(model: str | type[Model]) -> type[Model]:
-    """The class of a built-in name or of "path/to/file.py:Name". Naming a file runs it."""
+    """Find a model's class, and check its declarations.
+
+    Parameters
+    ----------
+    model
+        A built-in name, "path/to/file.py:Name", or the class. Naming a file runs it.
+
+    Returns
+    -------
+    type[Model]
+
+    Examples
+    --------
+    >>> mdp_sr.load_model("admission")(lam=9, mu=10)
+    admission(lam=9, mu=10, h=1, r=1)
+    """
     found: Any = model
     if isinstance(model, str):
         is_file = ":" in model or model.endswith(".py")

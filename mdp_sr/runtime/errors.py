@@ -11,15 +11,34 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Bad input. The message is one line that names the value and the fix."""
+    """Bad input. The message is one line that names the value and the fix.
+
+    Examples
+    --------
+    >>> mdp_sr.load_model("admission")(lam=-1, mu=2)
+    Traceback (most recent call last):
+    mdp_sr.runtime.errors.InputError: lam must be positive, got -1
+    """
 
 
 class MdpSrWarning(UserWarning):
-    """A result that needs a second look."""
+    """A result that needs a second look.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("ignore", mdp_sr.MdpSrWarning)
+    """
 
 
 class ConvergenceWarning(MdpSrWarning):
-    """A solver or a truncation did not settle, so the result is not exact."""
+    """A solver or a truncation did not settle, so the result is not exact.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("error", mdp_sr.ConvergenceWarning)
+    """
 
 
 def folded(name: str) -> str:

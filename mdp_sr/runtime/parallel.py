@@ -170,7 +170,23 @@ def _follow(parent: int) -> None:
 
 @contextmanager
 def cluster(address: str | None) -> Iterator[None]:
-    """Send every `parallel_map` in the block to the Dask scheduler at `address`; None means local cores."""
+    """Send the parallel work of a `with` block to a Dask cluster. It needs the extra `dask`.
+
+    Parameters
+    ----------
+    address : str or None
+        The scheduler's, such as "tcp://HOST:8786". None means the local cores.
+
+    Yields
+    ------
+    None
+
+    Examples
+    --------
+    >>> with mdp_sr.cluster(None):
+    ...     mdp_sr.build_dataset("admission", {"vary": {"lam": 9, "mu": 10}})
+    <Dataset of admission: 1 instances, 1 rows>
+    """
     if address is None:
         yield
         return
