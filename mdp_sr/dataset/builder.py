@@ -32,10 +32,26 @@ _TIME_UNITS = frozenset(
 def build_dataset(
     model: str | type[Model], design: DesignSource = None, *, seed: int = 0, jobs: int | None = None
 ) -> Dataset:
-    """Solve each instance of `design` (by default the model's own) and tabulate its thresholds.
+    """Solve each instance of a design, and tabulate its thresholds. A run that was interrupted resumes.
 
-    `seed` fixes the split. Solved instances are cached, so a run that was interrupted resumes. An instance
-    that cannot be solved gives a warning and an entry in `Dataset.failures`; the rest are kept.
+    Parameters
+    ----------
+    model : name or Model class
+    design : Design or its source, default the model's own
+    seed
+        Fixes the split into training (56%), validation (14%) and test instances (30%).
+    jobs : int, default all cores
+
+    Returns
+    -------
+    Dataset
+        An instance that cannot be solved gives a warning and an entry in `failures`.
+
+    Examples
+    --------
+    >>> design = {"vary": {"lam": 0.5, "mu": 1, "h": 1, "K": [18, 50]}}
+    >>> mdp_sr.build_dataset("n-policy", design, jobs=1).table.sort_values("K")["threshold"].tolist()
+    [3.0, 5.0]
     """
     return build_in(math.inf, load_model(model), design, seed, jobs)
 

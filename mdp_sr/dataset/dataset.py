@@ -45,10 +45,23 @@ _FURTHER_COLUMN = re.compile(r"design\.\d+")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """One row of `table` for each instance, threshold and value of the other state variables.
+    """The optimal thresholds of many instances. `build_dataset` and `read_dataset` make one.
 
-    Make one with `build_dataset` or `read_dataset`. `failures` gives the cause for each instance that
-    could not be solved; those have no rows.
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each instance, threshold and value of the other state variables.
+    model : str
+        The model's name.
+    split_sizes : dict
+        The number of instances under "train", "validation" and "test".
+    failures : dict
+        By instance that could not be solved, the cause. Those have no rows.
+
+    Examples
+    --------
+    >>> mdp_sr.build_dataset("admission", {"vary": {"lam": 1, "mu": 1, "r": 5}}).table["threshold"].item()
+    2.0
     """
 
     table: pd.DataFrame
@@ -93,10 +106,28 @@ class Dataset:
         extra: bool | None = False,
         copies: bool = True,
     ) -> pd.DataFrame:
-        """The rows of some splits and of one threshold; None takes all.
+        """Select rows of `table`.
 
-        `extra` selects the design's own instances (False), its extra test instances (True) or both (None).
-        `copies` keeps the rows in other time units.
+        Parameters
+        ----------
+        split
+            "train", "validation" or "test", or several. None takes all.
+        threshold
+            Its name. None takes all.
+        extra
+            The design's own instances (False), its extra test instances (True) or both (None).
+        copies
+            Keep the rows in other time units.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> dataset = mdp_sr.build_dataset("admission", {"vary": {"lam": 1, "mu": range(2, 12)}}, jobs=1)
+        >>> len(dataset.rows("test"))
+        3
         """
         table = self.table
         keep = np.ones(len(table), dtype=bool)
@@ -170,9 +201,16 @@ class Dataset:
         return replace(self, table=table, optima=both(self.optima, other._known()))
 
     def write(self, path: str | Path) -> None:
-        """Save as CSV, Parquet or xlsx, by the suffix. Every float is read back exactly.
+        """Save it to a file, from which every float is read back exactly.
 
-        Parquet holds the whole dataset. The others hold `table`, and `fit` solves for the rest.
+        Parameters
+        ----------
+        path
+            A .parquet file holds the whole dataset. A .csv or .xlsx holds `table`; `fit` solves for the rest.
+
+        Examples
+        --------
+        >>> mdp_sr.build_dataset("admission", {"vary": {"lam": 9, "mu": 10}}).write("solved.parquet")
         """
         # A spreadsheet would translate TRUE and FALSE into its user's language.
         table = self.table.astype({"extra": np.int8})

@@ -28,7 +28,23 @@ _OPTIONAL = {"extra": 0.0, "time_scale": 1.0, "design": np.nan}
 
 
 def read_dataset(path: str | Path) -> Dataset:
-    """Read and check a dataset that `Dataset.write` or `mdp-sr dataset` wrote."""
+    """Read and check a dataset that `Dataset.write` or `mdp-sr dataset` wrote. No code is run.
+
+    Parameters
+    ----------
+    path
+        A CSV, Parquet or xlsx file.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> mdp_sr.build_dataset("admission", {"vary": {"lam": 9, "mu": 10}}).write("solved.csv")
+    >>> mdp_sr.read_dataset("solved.csv").model
+    'admission'
+    """
     table, source = read_table(path), str(path)
     for heading in list(table):
         name = "_".join(heading.lower().split())

@@ -27,10 +27,20 @@ _MAX_DRAWS = 2**21
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:
-    """Instances given by a grid, by sampled ranges or by a table. Make one with `load_design`.
+    """The instances of a model on which a formula is fitted and tested. `load_design` makes one.
 
-    If any axis of `vary` is a range, `points` instances are sampled; otherwise the design holds every
-    combination of the values. `derive` is in the order of evaluation. A design needs no model once made.
+    Attributes
+    ----------
+    vary, derive : mapping
+        The axes, and the formulas in their order of evaluation. If any axis is a range, the design is a
+        sample; otherwise it holds every combination of the values.
+    factors : tuple of str
+        The names that vary independently.
+
+    Examples
+    --------
+    >>> mdp_sr.load_design("admission")
+    <Design of 10,000 instances over ...>
     """
 
     parameters: tuple[str, ...]
@@ -59,7 +69,20 @@ class Design:
         return any(isinstance(axis, Range) for axis in self.vary.values())
 
     def instances(self) -> pd.DataFrame:
-        """One row for each instance and one column for each parameter, without the extra instances."""
+        """List the instances, without the extra ones.
+
+        Returns
+        -------
+        DataFrame
+            A row for each instance, and a column for each parameter.
+
+        Examples
+        --------
+        >>> mdp_sr.load_design("admission", {"vary": {"lam": [1, 2], "mu": 3}}).instances()
+           lam   mu    h    r
+        0  1.0  3.0  1.0  1.0
+        1  2.0  3.0  1.0  1.0
+        """
         return self._instances.copy()
 
     def extra_instances(self) -> pd.DataFrame:
@@ -82,10 +105,26 @@ class Design:
         return np.any([(values[name] < s.low) | (values[name] > s.high) for name, s in spans.items()], axis=0)
 
     def widened(self, factor: float = 2.0, *, model: type[Model] | None = None, points: int = 200) -> Design:
-        """A table of instances around this design but outside it, to see where a formula stops holding.
+        """Sample instances around this design but outside it. `require` still holds, but not `sample_where`.
 
-        Each range grows by `factor` at both ends, and every instance has a factor beyond its original
-        range. What it requires still holds, and instances that make no sense to `model` are passed over.
+        Parameters
+        ----------
+        factor
+            By which each range grows at both ends, up to 1,000. One inside (0, 1) grows in its odds.
+        model
+            Instances that make no sense to it are passed over.
+        points
+            The number of instances.
+
+        Returns
+        -------
+        Design
+
+        Examples
+        --------
+        >>> design = mdp_sr.load_design("admission", {"vary": {"lam": 1, "mu": {"low": 4, "high": 8}}})
+        >>> design.widened(2).instances().query("2 <= mu < 4 or 8 < mu <= 16").shape
+        (200, 4)
         """
         if not 1 < factor <= 1000:
             raise InputError(f"the factor to widen by must be above 1 and at most 1000, got {factor}")

@@ -69,11 +69,23 @@ class _Signature:
 
 
 def load_design(model: str | type[Model] | None, source: DesignSource = None) -> Design:
-    """Read a design, and check each of its instances against `model`.
+    """Read a design, and check each of its instances against the model.
 
-    `source` is a TOML file, a mapping of the same shape, a table with one instance a row (a DataFrame, or
-    a CSV, xlsx or Parquet file), or None for the model's default design. `model` may be None if `source`
-    came from `Design.to_dict`.
+    Parameters
+    ----------
+    model : name, Model class or None
+        None will do for a source that came from `Design.to_dict`.
+    source : path, mapping, DataFrame or Design, default the model's own
+        A TOML file or a mapping of its shape, or a table (CSV, xlsx or Parquet) with a row per instance.
+
+    Returns
+    -------
+    Design
+
+    Examples
+    --------
+    >>> mdp_sr.load_design("admission", {"vary": {"lam": [1, 2], "mu": [3, 4, 5]}})
+    <Design of 6 instances over lam, mu>
     """
     model = load_model(model) if isinstance(model, str) else model
     if isinstance(source, Design):

@@ -24,22 +24,36 @@ SAMPLE, MAX_SAMPLE = 48, 1_000
 class Proposal:
     """A form of rule, with the E_r of the best rule of that form in each instance of a sample.
 
-    No formula does better, unless it finds levels that the search for the best ones missed.
+    Attributes
+    ----------
+    declaration : str
+        The line to paste into the model.
+    model : Model class
+        The model with that declaration.
+    least_er, worst_er : float
+        The mean and the maximum over the `instances`, in per cent. No formula does better, unless it finds
+        levels that the search for the best ones missed.
+    good : bool
+        Whether the mean is at most 0.5%.
+    confirmed : bool
+        False if some rule went past the truncation. Its true cost is then likely to be higher.
+
+    Examples
+    --------
+    >>> best = mdp_sr.propose_forms("admission", {"vary": {"lam": 1, "mu": 1, "r": 5}}, jobs=1)[0]
+    >>> best.good, round(best.least_er, 6)
+    (True, 0.0)
     """
 
     declaration: str
-    """The line to paste into the model."""
     least_er: float
-    """In per cent, as a mean over the instances."""
     worst_er: float
     confirmed: bool
-    """False if some rule went past the truncation. Its true cost is then likely to be higher."""
     instances: int
     restricted: bool = field(repr=False)
     """Whether E_r is against the best table over the visible variables, as the optimum is no fair rival."""
     pieces: dict[str, Piece] = field(repr=False)
     model: type[Model] = field(repr=False)
-    """The model with this declaration."""
 
     @property
     def good(self) -> bool:
@@ -60,10 +74,27 @@ def propose_forms(
     seed: int = 0,
     jobs: int | None = None,
 ) -> list[Proposal]:
-    """The forms of rule that fit a model, whatever it declares. Warns if none is good.
+    """Find the forms of rule that fit a model, whatever it declares, by their cost. Warns if none is good.
 
-    The first is the simplest of those that are as good as the best. They are judged by cost, on a sample of
-    `instances` from `design` (by default the model's own) that has none of the test instances of `seed`.
+    Parameters
+    ----------
+    model : name or Model class
+    design : Design or its source, default the model's own
+    instances : int, default 48
+        The size of the sample from the design, up to 1,000.
+    seed
+        Fixes the sample, which holds none of the test instances of a dataset with this seed.
+    jobs : int, default all cores
+
+    Returns
+    -------
+    list[Proposal]
+        The first is the simplest of those that are as good as the best.
+
+    Examples
+    --------
+    >>> mdp_sr.propose_forms("admission", {"vary": {"lam": 1, "mu": 1, "r": 5}}, jobs=1)[0].declaration
+    'thresholds = {"T": Threshold("reject", on="n")}'
     """
     if not isinstance(instances, Integral) or not 1 <= instances <= MAX_SAMPLE:
         raise InputError(f"instances must be a whole number from 1 to {MAX_SAMPLE:,}, got {instances!r:.40}")

@@ -1,7 +1,9 @@
-"""The best levels of a form by exact costs: a descent, and then branch and bound.
+"""The best levels of a form by exact costs: a descent, and then branch and bound (Land and Doig 1960).
 
 A node gives each level a range. Its bound is the least cost of any policy that, in each state, takes an
-option that some of those levels would take there, and keeps the limits.
+option that some of those levels would take there, and keeps the limits: the programme of solver/bound.py.
+So bound <= cost(levels) for all levels in the node. The node with the least bound is split next, until
+that bound reaches the cost of the best rule found.
 """
 
 import heapq

@@ -30,14 +30,29 @@ _NEVER = "has no value: its action is never optimal"
 
 
 def solve(instance: Model, *, method: str = "pi") -> Solution:
-    """Find the optimal policy of an instance, such as `Admission(lam=1, mu=2)`.
+    """Find the optimal policy of one instance, and its exact cost.
 
-    `method` is "pi" (policy iteration), "vi" (relative value iteration) or "hiive". An unbounded
-    variable is truncated, and widened until the cost and the thresholds settle. If they do not, or if
-    the policy is not of the declared form, a warning says so, and the thresholds are the best of their form.
-    With a Duration, a hidden variable or a limit, the result is that best rule, and a limit that none keeps
-    is an InputError.
-    A model that declares no form, or an index, gets a table of `actions` in place of thresholds.
+    An unbounded variable is truncated, and widened until the cost and the thresholds settle. If they do not,
+    or if the policy is not of the declared form, a warning says so, and the thresholds are the best of their
+    form. With a Duration, a hidden variable or a limit, the result is that best rule, and a limit that none
+    keeps is an InputError.
+
+    Parameters
+    ----------
+    instance
+        A model with its parameters.
+    method
+        "pi" (policy iteration), "vi" (relative value iteration) or "hiive" (which needs that extra).
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> solution = mdp_sr.solve(mdp_sr.load_model("admission")(lam=1, mu=1, r=5))
+    >>> solution.thresholds, round(solution.cost, 4)  # Naor's queue: the least K/2 + r/(K + 1)
+    ({'reject': 2}, 2.6667)
     """
     if not isinstance(instance, Model):
         raise InputError(
@@ -57,9 +72,26 @@ def solve(instance: Model, *, method: str = "pi") -> Solution:
 def solve_many(
     model: str | type[Model], instances: "pd.DataFrame", *, jobs: int | None = None
 ) -> list[Solution | Failure]:
-    """Solve each row of a table of parameters. An instance that fails or does not converge gives a Failure.
+    """Solve each row of a table, in parallel. A solution is cached for as long as the model stays the same.
 
-    A solution is cached for as long as the model gives the same rates, costs and moves for that instance.
+    Parameters
+    ----------
+    model : name or Model class
+    instances : DataFrame
+        A column for each parameter that has no default. Other columns are ignored.
+    jobs : int, default all cores
+
+    Returns
+    -------
+    list[Solution | Failure]
+        A Failure for an instance that cannot be solved or does not converge.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"lam": 0.5, "mu": 1, "h": 1, "K": [18, 50]})
+    >>> [each.thresholds for each in mdp_sr.solve_many("n-policy", table, jobs=1)]  # sqrt(K/2)
+    [{'N': 3}, {'N': 5}]
     """
     return solve_each(load_model(model), instances, jobs)
 

@@ -30,10 +30,37 @@ _WIDTH = 330
 class Solution:
     """The optimal policy of one instance, and its cost.
 
-    `cost` is the long-run average, or the total from the start state. Rewards count as negative costs.
-    It is exact for the policy found, which costs at most `error_bound` more than the best one on the same
-    truncation, or if `restricted` than the best rule of its form. Unless `converged`, trust none of it:
-    `error_bound` is infinite, and `notes` says why.
+    Attributes
+    ----------
+    cost : float
+        The long-run average, or the total from the start state. Rewards count as negative costs.
+    thresholds : dict
+        By name, a level, or a list over the other state variable from its lowest value. A level is None
+        where the action is not taken within the truncation. `curves` adds each one's kind and probability.
+    measures : dict
+        The averages of the model's measures.
+    converged : bool
+        If not, trust none of it: `error_bound` is infinite, and `notes` says why.
+    error_bound : float
+        The most that a better policy on the same truncation could save, or if `restricted` a better rule.
+    exceptions : list of str
+        The likeliest states in which the optimal action is not that of the declared thresholds.
+    threshold_cost : float
+        The cost of the rule with these thresholds: `cost`, unless there are exceptions.
+    restricted : bool
+        Whether this is the best rule of the declared form that sees only what it may and keeps the limits.
+    all_seeing_cost : float or None
+        From `solve`, if `restricted`: the least cost of any policy that keeps the limits and sees all.
+    notes : list of str
+        What was warned of.
+    iterations, states : int
+        The method's steps, and the size of the widest truncation that solving took.
+
+    Examples
+    --------
+    >>> solution = mdp_sr.solve(mdp_sr.load_model("admission")(lam=1, mu=1, r=5))
+    >>> round(solution.measures["blocking_probability"], 4)  # 1/(K + 1), at K = 2
+    0.3333
     """
 
     cost: float
@@ -42,9 +69,7 @@ class Solution:
     iterations: int
     measures: dict[str, float]
     exceptions: list[str]
-    """The likeliest states in which the optimal action is not that of the declared thresholds."""
     threshold_cost: float
-    """The cost of the rule with these thresholds: `cost`, unless there are exceptions."""
     notes: list[str]
     gross_cost: float
     """What `cost` would be if no reward offset any cost."""
@@ -53,11 +78,8 @@ class Solution:
     """The levels on all of `truncation`, including those that the truncation distorts."""
     curves: dict[str, Curve]
     states: int = 0
-    """The size of the widest truncation that solving took."""
     restricted: bool = False
-    """Whether this is the best rule of the declared form that sees only what it may and keeps the limits."""
     all_seeing_cost: float | None = None
-    """From `solve`, if `restricted`: the least cost of any policy that keeps the limits and sees all."""
     decided: ActionTable | None = None
     form: dict[str, Any] | None = None
     """The form that was found for the best rule, if the model declares none."""

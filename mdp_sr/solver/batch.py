@@ -35,7 +35,18 @@ _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 @dataclass(frozen=True)
 class Failure:
-    """An instance that could not be solved."""
+    """An instance that `solve_many` could not solve.
+
+    Attributes
+    ----------
+    cause : str
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> mdp_sr.solve_many("buffer", pd.DataFrame({"lam": [0.5], "mu": 1, "eps": 0.1, "scv": 1e6}))
+    [Failure(cause=...scv...)]
+    """
 
     cause: str
 

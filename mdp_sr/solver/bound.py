@@ -1,7 +1,11 @@
-"""The least cost of any policy that keeps the limits, be it randomised: a linear programme.
+"""The least cost of any policy that keeps the limits, be it randomised: a linear programme (Altman 1999).
 
-It is solved by column generation. A column is a policy's cost with its mean excess over each limit, and
-policy iteration finds the next one at the current prices. At any prices that optimum is a lower bound.
+With each policy's cost C and its mean excess E over each limit, the chances w of the policies solve
+
+    min sum_i w_i C_i    subject to    sum_i w_i E_i <= 0,    sum_i w_i = 1,    w >= 0
+
+It is solved by column generation (Dantzig and Wolfe 1960): policy iteration finds the policy with the least
+C + y E at the current prices y. At any y >= 0 that least value is a lower bound.
 """
 
 import dataclasses

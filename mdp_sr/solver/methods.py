@@ -1,4 +1,13 @@
-"""Three ways to find the optimal policy of a Problem. Each ends with an exact evaluation of that policy."""
+"""Three ways to find the optimal policy of a Problem. Each ends with an exact evaluation of that policy.
+
+With cost rates c and a generator Q, the optimal gain g and bias h solve g = min_a (c_a + Q_a h) in each
+state. Policy iteration (Howard 1960) solves g = c + Q h for its policy, takes the minimising actions under
+that h, and repeats until none changes. Relative value iteration (White 1963) repeats
+
+    d = min_a (c_a + Q_a h),    h <- h + step (d - d(start))
+
+and min d <= g <= max d says when to stop. Both are in Puterman (1994), chapters 8 and 9.
+"""
 
 import dataclasses
 import itertools

@@ -1,5 +1,10 @@
 """The phase-type expansion: each Duration becomes exponential phases, and nothing else changes.
 
+The phases match its mean and scv (Tijms 2003, appendix B). For a mean of 1 and an scv above 1, they are two
+in parallel, with chances p, 1 - p and rates 2 p, 2 (1 - p), where p = (1 + sqrt((scv - 1)/(scv + 1)))/2.
+Otherwise they are k = ceil(1/scv) in series at the rate k - p, and the last is skipped with the chance
+p = (k scv - sqrt(k (1 + scv) - k**2 scv))/(1 + scv).
+
 The model is asked about its own states only. Its moves are then repeated for each value of one more
 variable, the last of the truncation, which holds each clock's phases and the action in force. Without
 that variable every Duration is exponential.

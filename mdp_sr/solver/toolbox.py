@@ -49,14 +49,40 @@ def solve_arrays(
     s_indices: Any = None,
     a_indices: Any = None,
 ) -> ArraySolution:
-    """Maximise the reward of a discrete-time process: its average, or its sum under `discount`.
+    """Maximise the reward of a discrete-time process, given as the arrays of pymdptoolbox or QuantEcon.
 
-    `P[a][s, t]` is the probability of going from s to t under action a; each matrix is dense, sparse or
-    labelled. `R` has shape (S, A), (S,) or (A, S, S). A reward of -inf forbids an action. P may also be
-    `P[s, a, t]` (say `state_first` if S = A), or have a row for each pair in `s_indices` and `a_indices`.
+    Parameters
+    ----------
+    P : arrays, dense, sparse or labelled
+        `P[a][s, t]` or `P[s, a, t]` is the probability of going from s to t under action a.
+    R : array
+        Of shape (S, A), (S,), or that of P. A reward of -inf forbids an action.
+    discount
+        From 0 to 1. None maximises the average, as does 1 unless the process ends or has a horizon.
+    method
+        As for `solve`.
+    horizon
+        Maximise the sum over this many periods.
+    terminal : array, optional
+        The reward of each state after the last period.
+    state_first
+        P is `P[s, a, t]`. Say so if S = A.
+    s_indices, a_indices : array, optional
+        The state and action of each row, where P and R have one for each allowed pair.
 
-    `discount=1` gives the total if the process ends, and otherwise the average. With a `horizon`, the sum
-    is over that many periods, and `terminal` is the reward of each state after the last.
+    Returns
+    -------
+    ArraySolution
+        `policy` holds the position of each state's best action, and `values` its total reward or, for the
+        average, its value relative to state 0. With a horizon both are [period, state]. It also has
+        `criterion`, `average_reward`, `converged`, `iterations`, and any labels as `states` and `actions`.
+
+    Examples
+    --------
+    >>> stay, swap = [[1, 0], [0, 1]], [[0, 1], [1, 0]]
+    >>> result = mdp_sr.solve_arrays([stay, swap], [[1, 0], [2, 0]], discount=0.9)
+    >>> result.policy, result.values  # State 1 earns 2/(1 - 0.9).
+    (array([1, 0]), array([18., 20.]))
     """
     if discount is not None and not (isinstance(discount, Real) and 0 <= discount <= 1):
         raise InputError(f"discount must be from 0 to 1, got {discount!r}")
