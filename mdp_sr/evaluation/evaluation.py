@@ -57,13 +57,18 @@ def evaluate(
     Parameters
     ----------
     policy : ThresholdPolicy
-    design : Design, file, mapping or table of instances, optional
+    design : Design or its source, optional
         By default a fitted policy's test instances, or else the model's whole design.
     rivals : mapping, optional
-        By label: formula text, ``{threshold: text}``, a policy or its file, a `Tuned` family, or a function
-        ``f(instance, s)`` that returns the levels in the states ``s``. `baseline` is "your rule".
-    simulate : bool
-        Check the policy's cost by simulation.
+        By label: formula text, `{threshold: text}`, a policy or its file, a `Tuned` family, or a function
+        `f(instance, s)` that returns the levels in the states `s`.
+    baseline : str or {threshold: str}, optional
+        One more rival, labelled "your rule".
+    simulate
+        Also simulate the policy and the optimal one, in 20 runs of 50,000 steps, for 95% intervals.
+    seed
+        Of that simulation.
+    jobs : int, default all cores
 
     Returns
     -------
@@ -72,8 +77,8 @@ def evaluate(
     Examples
     --------
     >>> policy = mdp_sr.ThresholdPolicy.from_formula("n-policy", "5")
-    >>> design = {"vary": {"lam": 0.5, "mu": 1, "h": 1, "K": 50}}
-    >>> round(evaluate(policy, design, rivals={"four": "4"}).baselines["four"]["mean"], 2)
+    >>> design = {"vary": {"lam": 0.5, "mu": 1, "h": 1, "K": 50}}  # N costs (N + 1)/2 + 12.5/N.
+    >>> round(mdp_sr.evaluate(policy, design, rivals={"four": "4"}).baselines["four"]["mean"], 2)
     2.27
     """
     model, seed = policy.load_model(), whole_number("seed", seed, 0)

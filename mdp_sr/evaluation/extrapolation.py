@@ -37,9 +37,33 @@ def extrapolate(
     bound: float = 1.0,
     jobs: int | None = None,
 ) -> Extrapolation:
-    """Widen each range of the design by `factor` at both ends, and find where E_r passes `bound` per cent.
+    """Cost a policy on 200 instances outside its design, and find where it stops holding.
 
-    An instance counts for the quantity in which it lies furthest out, relative to that quantity's range.
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    design : Design or its source, default the policy's or the model's
+    rivals
+        As for `evaluate`.
+    factor
+        By which each range is widened at both ends.
+    bound
+        The E_r, in per cent, above which the policy fails. A missed limit fails too.
+    jobs : int, default all cores
+
+    Returns
+    -------
+    Extrapolation
+        Its `evaluation` is on those instances. `sides` has a row for each quantity and side: the design's
+        `edge`, how far the test `reached`, the E_r there, and `fails_at`, the nearest failure or NaN. An
+        instance counts for the quantity in which it lies furthest out, relative to that quantity's range.
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("n-policy", "sqrt(K/2 + 1/4)")  # It is exact here.
+    >>> design = {"vary": {"lam": 0.5, "mu": 1, "h": 1, "K": {"low": 20, "high": 50, "integer": True}}}
+    >>> round(mdp_sr.extrapolate(policy, design, jobs=1).evaluation.er["max"], 6)
+    0.0
     """
     model = policy.load_model()
     inner = load_design(model, policy.design if design is None else design)

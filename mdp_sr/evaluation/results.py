@@ -14,35 +14,58 @@ from mdp_sr.policy.policy import ThresholdPolicy
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """How a policy does on some instances. E_r = 100 (cost - optimal cost) / |optimal cost|, in per cent.
+    """How a policy does on some instances: E_r = 100 (cost - optimal cost)/|optimal cost|, in per cent.
 
     With a Duration, a hidden variable or a limit, "optimal" is the best rule of the declared form. A policy
     that beats it, as by missing a limit, has a negative E_r.
+
+    Attributes
+    ----------
+    er : dict
+        The `median`, `p95`, `mean` and `max`. Under a limit also, in per cent: the instances that `missed`
+        it, the `worst_miss`, and the `safety_cost`, which is the mean E_r of those that keep it.
+    baselines : dict
+        The same for each rival, by label. `failed_rivals` counts where each is undefined or unstable.
+    all_seeing : dict or None
+        The same for the best policy of any form that sees everything, where that is not the reference.
+    absolute_gap : dict
+        The same of |cost - optimal cost|. Where rewards cancel costs, it says more than E_r.
+    measures : dict
+        The mean of each of the model's measures, under "policy" and under "optimal".
+    wrong_thresholds : dict or None
+        The `share` of the thresholds that are not optimal, in per cent, and any error among them:
+        `median_levels`, `max_levels`, `median_percent` and `max_percent`. Each instance counts once, and each
+        point of a curve by the optimal policy's time there; for a maximum, if that is at least 0.1%.
+    table : DataFrame
+        For each instance: the parameters, `optimal_cost`, `cost`, `er`, `threshold_error`, `found`,
+        `absolute_gap`, `converged`, and under a limit the `miss`, in per cent past its bound.
+    baseline_table, measure_table, tuned : DataFrame
+        For each instance: each rival's E_r; the measures; and the best constants of each `Tuned` rival.
+    simulation : DataFrame or None
+        For each instance: simulated `cost`, `optimal_cost` and `er`, with 95% intervals (`_low`, `_high`).
+    converged : bool
+        Whether every cost was confirmed on a wider truncation. `unconfirmed` counts the others.
+    failures : dict
+        The instances that could not be solved, and why. `instances` counts the others.
+    policy : ThresholdPolicy
+        The policy, with these results as its own.
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "3")
+    >>> result = mdp_sr.evaluate(policy, {"vary": {"lam": 1, "mu": 1, "r": 5}})
+    >>> round(result.er["mean"], 6)  # It costs 11/4, and the optimum 8/3.
+    3.125
     """
 
     policy: ThresholdPolicy
-    """The policy, with these results as its own: `er`, `baselines`, `ranges` and `test_instances`."""
     table: pd.DataFrame
-    """For each instance: the parameters, `optimal_cost`, `cost`, `er`, `threshold_error`, `found`,
-    `absolute_gap`, and `converged`: whether both costs were confirmed on a wider box. Under a limit also
-    `miss`: how far past its bound the measure is, in per cent; 0 or less where the limit is kept."""
     baseline_table: pd.DataFrame
-    """For each instance: the E_r of each baseline."""
     measure_table: pd.DataFrame
-    """For each instance: the model's measures, in columns (measure, "policy") and (measure, "optimal")."""
     tuned: pd.DataFrame
-    """For each instance: the best constants of each Tuned rival, in columns (label, constant)."""
     simulation: pd.DataFrame | None
-    """For each instance: simulated `cost`, `optimal_cost` and `er`, with 95% intervals (`_low`, `_high`)."""
     failures: dict[Any, str]
-    """The instances that could not be solved, and why."""
     wrong_thresholds: dict[str, float] | None = None
-    """The `share` of the thresholds that are not optimal, in per cent. If there are any, the error among
-    them: `median_levels`, `max_levels`, `median_percent` and `max_percent`. None for an index.
-
-    Each instance counts once, and each point of a curve by the time that the optimal policy spends there.
-    The maximum is over the points that take at least 0.1% of the time, and is never below the median.
-    """
 
     @property
     def instances(self) -> int:
@@ -127,10 +150,34 @@ class Evaluation:
         return pd.concat([self.table, self.baseline_table.add_prefix("er of "), *flat, *simulation], axis=1)
 
     def summary(self) -> pd.DataFrame:
+        """Tabulate the E_r of the policy and its rivals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each, with the figures of `er`.
+
+        Examples
+        --------
+        >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "4")
+        >>> list(mdp_sr.evaluate(policy, {"vary": {"lam": 9, "mu": 10}}).summary().index)
+        ['this policy', 'never reject']
+        """
         return er_table(self.er, self.policy.rivals)
 
     def to_latex(self) -> str:
-        """The comparison as a LaTeX `tabular`."""
+        """Typeset the comparison with the rivals.
+
+        Returns
+        -------
+        str
+            A LaTeX `tabular` that needs no package.
+
+        Examples
+        --------
+        >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "4")
+        >>> table = mdp_sr.evaluate(policy, {"vary": {"lam": 9, "mu": 10}}).to_latex()
+        """
         return latex_table(self.policy)
 
     @property

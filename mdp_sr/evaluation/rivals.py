@@ -34,7 +34,7 @@ class Tuned:
 
     Examples
     --------
-    >>> Tuned("c*sqrt(K)", c=[0.5, 1, 2]).values
+    >>> mdp_sr.Tuned("c*sqrt(K)", c=[0.5, 1, 2]).values
     {'c': [0.5, 1.0, 2.0]}
     """
 

@@ -1,4 +1,9 @@
-"""The cost of an index rule on any number of queues, by simulation beside its rivals."""
+"""The cost of an index rule on any number of queues, by simulation beside its rivals.
+
+The intervals come from batch means (Law and Kelton 2000, chapter 9). After a warm-up, a run is cut into
+b = 20 batches of equal time. If their costs have the mean m and the standard deviation s, the interval is
+m +- t s/sqrt(b), with Student's t on b - 1 degrees of freedom.
+"""
 
 import functools
 import math
@@ -41,12 +46,29 @@ long as the memory. The warm-up is then twelve times as long, and whole batches 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation:
-    """Costs with 95% intervals, on common random numbers. The optimum is not known, so there is no E_r."""
+    """Costs with 95% intervals, on common random numbers. The optimum is not known, so there is no E_r.
+
+    Attributes
+    ----------
+    instances : DataFrame
+    table : DataFrame
+        For each `instance` and `rule`: its `cost`, and by how many per cent the policy's is `above` that,
+        each from `_low` to `_high`. `steady` is False where the cost still drifts, as under an unstable rule.
+    ratios : dict
+        By rival: the `mean` of `above` over the instances, with an interval from `low` to `high`.
+    converged : bool
+        Whether every run is steady.
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("dispatch", "(n + 1)/mu")
+    >>> design = {"vary": {"queues": 2, "lam": 2, "mu": [9, 1]}}  # It pays to know the speeds.
+    >>> mdp_sr.simulate(policy, design, events=50_000, jobs=1).ratios["shortest queue"]["high"] < 0
+    True
+    """
 
     instances: pd.DataFrame
     table: pd.DataFrame
-    """For each `instance` and `rule`: its `cost`, and by how many per cent the policy's is `above` that, each
-    from `_low` to `_high`. `steady` is False where the cost was still drifting, as under an unstable rule."""
 
     @property
     def ratios(self) -> dict[str, dict[str, float]]:
@@ -88,10 +110,30 @@ def simulate(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Simulation:
-    """Simulate an index rule, its `rivals` and the baselines for about so many `events` on each instance.
+    """Simulate an index rule beside its rivals and the model's baselines, on any number of queues.
 
-    `design` is by default the policy's or the model's. With `queues`, the instances are six from its ranges,
-    each with that many queues. If the policy's cost has not settled, the runs are up to four times as long.
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    design : Design or its source, default the policy's or the model's
+    queues
+        In place of the design's instances, take six from its ranges, each with this many queues.
+    rivals, baseline
+        As for `evaluate`, but each must be an index formula, a policy or a `Tuned` family.
+    events
+        About how many in each run; up to four times as many if the policy's cost has not settled.
+    seed : int
+    jobs : int, default all cores
+
+    Returns
+    -------
+    Simulation
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("dispatch", "n")
+    >>> mdp_sr.simulate(policy, queues=10, events=50_000, jobs=1).ratios["shortest queue"]  # The same rule.
+    {'mean': 0.0, 'low': 0.0, 'high': 0.0}
     """
     model, seed = policy.load_model(), whole_number("seed", seed, 0)
     loaded = load_design(model, policy.design if design is None else design)

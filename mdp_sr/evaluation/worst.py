@@ -53,10 +53,30 @@ class WorstCase:
 def worst_case(
     policy: ThresholdPolicy, design: Any = None, *, budget: int = 800, seed: int = 0, jobs: int | None = None
 ) -> WorstCase:
-    """Search a design's ranges, between its instances too, for the highest E_r of a policy.
+    """Search a design's ranges, between its instances too, for the highest E_r of a policy. It is no proof.
 
-    `design` is by default the one that the policy was fitted or tested on, or else the model's. All its
-    instances are costed, and then up to `budget` more. Ctrl-C keeps the worst so far.
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    design : Design or its source, default the policy's or the model's
+        All its instances are costed first.
+    budget
+        The most further instances to cost. Ctrl-C keeps the worst so far.
+    seed : int
+    jobs : int, default all cores
+
+    Returns
+    -------
+    WorstCase
+        The `instance`; its `er` in per cent, which is infinite if the policy is undefined or unstable there;
+        under a limit its `miss` in per cent; and how many instances were `tried` and `unsolved`.
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("n-policy", "1")  # The dearer a start, the worse.
+    >>> design = {"vary": {"lam": 0.5, "mu": 1, "h": 1, "K": [18, 50]}}
+    >>> mdp_sr.worst_case(policy, design, budget=10, jobs=1).instance["K"]
+    50.0
     """
     budget, seed = whole_number("budget", budget, 0), whole_number("seed", seed, 0)
     model = policy.load_model()

@@ -39,7 +39,7 @@ def export(
     Parameters
     ----------
     policy : Policy or fitted estimator
-    to : {"python", "c", "javascript", "go", "excel", "latex", "latex-table", "sympy"}
+    to : "python", "c", "javascript", "go", "excel", "latex", "latex-table" or "sympy"
         The table compares its E_r with its rivals'.
     out : path, optional
         A file that gets the text too. For Excel, a name that ends in .xlsx gets a workbook.

@@ -53,12 +53,18 @@ def replay(
     policy : ThresholdPolicy
     log : path or DataFrame
         A row for each request.
-    values, **more_values
+    values : mapping, optional
         Parameters that are not to be estimated. Rates are per second.
-    times, durations : mapping
-        A column for each event that the log covers. The other events are drawn.
-    time_unit, duration_unit, time_format, time_zone : str, optional
-        How to read the columns, where they do not say.
+    **more_values
+        More of them.
+    times : mapping
+        By event, the column of the times at which it happened, or columns joined by + and -.
+    durations : mapping, optional
+        By event, the column of how long it took. Events that have no column are drawn.
+    time_unit, duration_unit : str, optional
+        Of plain numbers: ns, us, ms, s, min, h or d. By default as the heading ends, or s.
+    time_format, time_zone : str, optional
+        Of dates that do not say, such as "%d/%m/%Y %H:%M:%S" and "Europe/Berlin".
     spread : bool
         Spread coarsely rounded times at random over their step.
     fill : bool
@@ -79,12 +85,12 @@ def replay(
     --------
     Three requests come at once to one server, every ten seconds, and each takes a second.
 
-    >>> import warnings
+    >>> import warnings, numpy as np, pandas as pd
     >>> log = pd.DataFrame({"time": np.arange(600) // 3 * 10, "took": 1})
-    >>> policy = ThresholdPolicy.from_formula("admission", "5")
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "5")
     >>> columns = {"times": {"arrival": "time"}, "durations": {"service": "took"}, "spread": False}
     >>> with warnings.catch_warnings(action="ignore"):  # The model takes arrivals to be Poisson.
-    ...     result = replay(policy, log, **columns, r=100, limit="wait_max <= 1", tune=True)
+    ...     result = mdp_sr.replay(policy, log, **columns, r=100, limit="wait_max <= 1", tune=True)
     >>> result.waits["max"], result.tuned["thresholds"]
     (2.0, {'reject': 2})
     """

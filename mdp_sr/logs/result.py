@@ -20,41 +20,65 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Replay:
-    """A policy's run on a log, beside the model's prediction. Every interval is a 95% one."""
+    """A policy's run on a log, beside the model's prediction. Every interval is a 95% one.
+
+    Attributes
+    ----------
+    parameters, estimated : dict
+        The values of all parameters, and the intervals of those that were estimated.
+    thresholds : dict
+        The policy's, at those values.
+    cost, measures, intervals : float, dict, dict
+        On the log, with the cost per unit of time; and the interval of each.
+    waits : dict or None
+        The `mean`, `p50`, `p95`, `p99` and `max` in seconds. If there are none, `notes` says why.
+    predicted : dict
+        The model's exact `cost` and `measures` at `parameters`, and whether they `converged`.
+    by_chance, disagrees : dict, list
+        Where the cost and each measure would fall on such a log that obeys the model; those that did not.
+    table : DataFrame
+        What happened beside what was predicted, with a row for the cost and for each measure.
+    limits : list of dict
+        For each `limit`: its `bound`, the run's `value`, whether that `kept` it, its `miss` as a share of the
+        bound (negative if it was kept), and whether the value's interval is `clear` of the bound.
+    remedy : dict or None
+        If a limit was missed: the best `thresholds` on this log, whether they `kept` the limits, and whether
+        the search for them was `exhaustive`.
+    tuned, tuned_policy : dict, ThresholdPolicy or None
+        The same under `tune`, with their `cost`, `measures`, `waits` and `limits`. `held_out` has all these
+        for the levels of each half of the log, on the other half.
+    findings, notes : list of str
+        Where the log departs from the model, whether or not that mattered; and how it was read and used.
+    rows, span : int, float
+        The log's length: in rows, and in seconds from the first time to the last.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> log = pd.DataFrame({"time": np.random.default_rng(0).exponential(size=2000).cumsum()})
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "2")
+    >>> result = mdp_sr.replay(policy, log, times={"arrival": "time"}, lam=1, mu=1, r=5)
+    >>> round(result.predicted["cost"], 4)  # K/2 + r/(K + 1)
+    2.6667
+    """
 
     parameters: dict[str, Any]
-    """All of them: estimated, given or by default."""
     estimated: dict[str, Interval]
     thresholds: dict[str, Any]
     cost: float
-    """Per unit of time, on the log."""
     measures: dict[str, float]
     waits: dict[str, float] | None
-    """The `mean`, `p50`, `p95`, `p99` and `max` in seconds. If there are none, `notes` says why."""
     intervals: dict[str, Interval]
-    """Of the cost and each measure."""
     predicted: dict[str, Any]
-    """The model's exact `cost` and `measures` at `parameters`, and whether they `converged`."""
     by_chance: dict[str, Interval]
-    """Where the cost and each measure would fall on a log of this length that obeys the model."""
     limits: list[dict[str, Any]]
-    """For each `limit`: its `bound`, the run's `value`, whether that `kept` it, its `miss` as a share of the
-    bound (negative if it was kept), and whether the value's interval is `clear` of the bound."""
     disagrees: list[str]
-    """The cost and measures that fell outside `by_chance`."""
     findings: list[str]
-    """Where the log departs from the model, whether or not that mattered."""
     notes: list[str]
-    """How the log was read and used."""
     rows: int
     span: float
-    """From the first time to the last, in seconds."""
     remedy: dict[str, Any] | None = None
-    """If a limit was missed: the best `thresholds` on this log, whether they `kept` the limits, and whether
-    the search for them was `exhaustive`."""
     tuned: dict[str, Any] | None = None
-    """The same under `tune`, with their `cost`, `measures`, `waits` and `limits`. `held_out` has all these
-    for the levels of each half of the log, on the other half."""
     tuned_policy: ThresholdPolicy | None = field(default=None, compare=False)
 
     @property

@@ -90,13 +90,28 @@ class Policy:
     # ---- Acting ----
 
     def predict(self, table: Any = None, /, *, env: Any = None, seed: Any = None, **values: Any) -> Any:
-        """The thresholds at given parameters and states: numbers or arrays by name, or a table's columns.
+        """Give the thresholds at some parameters and states. Warns outside the tested range.
 
-        If a state variable is left out, the result gains a last axis over it, from its lowest value.
-        A state where the formula is undefined is then masked. Warns outside the tested range.
-        An index over queues has `values` alone, with an axis over the queues before that.
+        Parameters
+        ----------
+        table : mapping or DataFrame, optional
+            Numbers or arrays by name. On a simulator, the state, as for `indices`.
+        env, seed
+            On a simulator, as for `indices`.
+        **values
+            More of them. If a state variable is left out, the result gains a last axis over it, from its
+            lowest value, and a state where the formula is undefined is masked.
 
-        On a simulator it is the action, by action variable, for a state that is given as to `indices`.
+        Returns
+        -------
+        Prediction or dict
+            By threshold, the formula's real `values` and the whole `thresholds`. An index over queues has
+            `values` alone, with an axis over the queues. On a simulator, the action by action variable.
+
+        Examples
+        --------
+        >>> mdp_sr.ThresholdPolicy.from_formula("admission", "r*mu/h").predict(mu=2, r=1.75)
+        Prediction(values={'reject': 3.5}, thresholds={'reject': 4})
         """
         values |= {key: value for key, value in (("env", env), ("seed", seed)) if value is not None}
         if form := self.signature.task:
@@ -118,12 +133,27 @@ class Policy:
         return prediction
 
     def decide(self, event: Any = None, table: Any = None, /, **values: Any) -> Any:
-        """The name of the action to take at given parameters and states, which are given as to `predict`.
+        """Give the action to take, which is the one that `evaluate` costs. On a simulator it is `predict`.
 
-        If the decision's actions have arguments, the result is a pair: the name, and the argument or None.
-        Under an index, the argument is the queue, counted from 0.
-        Where a model has several decisions, name the event first, as in `decide("arrival", n=3)`.
-        On a simulator it is `predict`.
+        Parameters
+        ----------
+        event : str, optional
+            Where a model has several decisions, the event at which this one is taken. It may be left out.
+        table : mapping or DataFrame, optional
+            The parameters and state variables that the decision uses: numbers or arrays by name.
+        **values
+            More of them.
+
+        Returns
+        -------
+        str or tuple
+            The action's name, or an array of names. If the actions have arguments, the pair `action` and
+            `argument`. Under an index, the argument is the queue, counted from 0.
+
+        Examples
+        --------
+        >>> mdp_sr.ThresholdPolicy.from_formula("admission", "r*mu/h").decide(mu=2, r=3, n=[5, 6]).tolist()
+        ['admit', 'reject']
         """
         if self.signature.task:
             return self.predict(event, **values)
@@ -271,29 +301,89 @@ class Policy:
     # ---- On a simulator ----
 
     def indices(self, state: Any, *, env: Any = None, seed: int | None = None) -> Any:
-        """The index of every action, along a new last axis; NaN where it is invalid.
+        """Give the index of every action on a simulator.
 
-        `state` maps names to numbers or arrays, or is an array with the variables along its last axis.
-        Lookahead simulates each action once, by the task's step or on copies of the running Gymnasium
-        `env=`. Or put `r` and the `_next` values into `state`, with the actions along their last axis.
-        Ties and the noise of lookahead are drawn afresh on every call, unless `seed=` is given.
+        Parameters
+        ----------
+        state : mapping or array
+            Numbers or arrays by name, or an array with the variables along its last axis. Lookahead simulates
+            each action once, unless this holds `r` and the `_next` values, with the actions last.
+        env : Gymnasium environment, optional
+            The running one, which lookahead copies.
+        seed
+            Fixes ties and the noise of lookahead, which are otherwise drawn afresh on every call.
+
+        Returns
+        -------
+        ndarray
+            With the actions along a new last axis; NaN where an index is invalid.
+
+        Examples
+        --------
+        >>> mdp_sr.IndexPolicy.from_formula("lp", "(-y - v)*a").indices({"y": 0.5, "v": -1})
+        array([-0.5,  0.5])
         """
         return self._form.values(
             self.formulas, state, partial(self._simulator.look, env), np.random.default_rng(seed)
         )
 
     def act(self, observation: Any, *, env: Any = None, seed: int | None = None) -> Any:
-        """The action for one Gymnasium observation, ready for `env.step`."""
+        """Give the action for one Gymnasium observation.
+
+        Parameters
+        ----------
+        observation : as the environment gives it
+        env, seed
+            As for `indices`.
+
+        Returns
+        -------
+        int or ndarray
+            Ready for `env.step`.
+
+        Examples
+        --------
+        >>> mdp_sr.IndexPolicy.from_formula("gym:CartPole-v1", "x2*a").act([0, 0, 0.1, 0])  # Push right.
+        1
+        """
         return self._simulator.act(partial(self.predict, env=env, seed=seed), observation)
 
     def score(self, *, starts: str = "test", episodes: int | None = None, seed: int = 0) -> Any:
-        """Its mean return, with the standard error."""
+        """Simulate its mean return on its task.
+
+        Parameters
+        ----------
+        starts, episodes, seed : as for `mdp_sr.score`, default "test", None and 0
+
+        Returns
+        -------
+        Score
+
+        Examples
+        --------
+        >>> mdp_sr.IndexPolicy.from_formula("lp", "-v*a").score(episodes=242).episodes  # Each start twice.
+        242
+        """
         return self._simulator.score(self.formula, starts=starts, episodes=episodes, seed=seed)
 
     def trajectory(self, start: Any = None, *, seed: int = 0) -> pd.DataFrame:
-        """One episode, from `start` or a random training start: each step's state, action and reward `r`.
+        """Play one episode on its task.
 
-        The last row holds the final state alone.
+        Parameters
+        ----------
+        start : mapping or array, default a random training start
+            A Gymnasium environment chooses its own.
+        seed : int
+
+        Returns
+        -------
+        DataFrame
+            Each step's state, action and reward `r`. The last row holds the final state alone.
+
+        Examples
+        --------
+        >>> mdp_sr.IndexPolicy.from_formula("lp", "a").trajectory({"y": 0, "v": 0})["v"].head(3).tolist()
+        [0.0, 0.1, 0.2]
         """
         return self._simulator.trajectory(self.formula, start, seed)
 
@@ -345,6 +435,16 @@ class Policy:
         return self.signature.task.kind if self.signature.task else "threshold"
 
     def save(self, path: str | Path) -> None:
+        """Write it as JSON, with all that is known of it and no code. `load_policy` reads it back.
+
+        Parameters
+        ----------
+        path : str or Path
+
+        Examples
+        --------
+        >>> mdp_sr.ThresholdPolicy.from_formula("admission", "r*mu/h").save("policy.json")
+        """
         write_policy(path, self)
 
     # ---- The evidence ----
@@ -475,7 +575,22 @@ class Policy:
         return textbook_of(self.signature, formulas, derived)
 
     def row(self, number: int | None) -> Self:
-        """The policy of another row of the front, counted from 0. None changes nothing."""
+        """Take another row of the front of a policy that a search found.
+
+        Parameters
+        ----------
+        number
+            Counted from 0, as in `front_table`. None changes nothing.
+
+        Returns
+        -------
+        Policy
+
+        Examples
+        --------
+        >>> mdp_sr.IndexSearch(2, budget=500, jobs=1).fit("lor").policy_.row(0).size
+        1
+        """
         if number is None:
             return self
         if not 0 <= number < len(rows := self.front_rows):
@@ -489,9 +604,23 @@ class Policy:
         return replace(self, formulas=row.formulas, er=row.er, far=None, growth=growth, provenance=provenance)
 
     def front_table(self, *, short: bool = False) -> pd.DataFrame:
-        """The front: sizes, E_r on the test instances or the return, and formulas.
+        """Tabulate the front: the best formulas of each size that a search found.
 
-        `fitted` counts the constants that are not round. If `short`, a formula names another that it holds.
+        Parameters
+        ----------
+        short
+            A formula that holds another threshold's names it.
+
+        Returns
+        -------
+        DataFrame
+            Sizes, E_r on the test instances or the return, and formulas. `fitted` counts the constants that
+            are not round, and `exact` marks a row that has none and gave every optimal threshold.
+
+        Examples
+        --------
+        >>> int(mdp_sr.IndexSearch(2, budget=500, jobs=1).fit("lor").policy_.front_table()["chosen"].sum())
+        1
         """
         import pandas as pd
 
@@ -553,18 +682,82 @@ class Policy:
 
 
 class ThresholdPolicy(Policy):
-    """A formula for each threshold of a model, or an index over its queues."""
+    """A formula for each threshold of a model, or an index over its queues.
+
+    `fit`, `discover`, `derive`, `load_policy` and `from_formula` make one.
+
+    Attributes
+    ----------
+    formulas : dict
+        A Formula by threshold.
+    size : int
+        That of the largest formula.
+    model, rounding : str
+        The model's name, or None for a table; "nearest" or "up".
+    er : dict or None
+        The `median`, `p95`, `mean` and `max` of E_r on its `test_instances`, in per cent.
+    baselines : dict
+        The same for each rival, by label.
+    far : Far or None
+        Its `er` and `baselines` on `instances` up to `factor` times outside the design.
+    exact : bool
+        Whether the fit found it to give every optimal threshold.
+    tested_ranges : dict
+        The lowest and highest value of each quantity that was tested, by its formula text.
+    provenance : dict
+        The settings and the progress of the search.
+
+    Examples
+    --------
+    >>> mdp_sr.ThresholdPolicy.from_formula("inventory", {"s": "d", "S": "3*d"}).formulas
+    {'s': Formula('d'), 'S': Formula('3*d')}
+    """
 
     @classmethod
     def from_formula(cls, model: str | type[Model], formula: Rule, *, rounding: str = "nearest") -> Self:
-        """A policy from formula text, or from {threshold: text} for a model with several thresholds."""
+        """Make a policy from typed formulas.
+
+        Parameters
+        ----------
+        model : name or Model class
+        formula : str or {threshold: str}
+            In the model's parameters, features and state variables, and the other thresholds.
+        rounding
+            "nearest" makes floor(f + 0.5) of a value f, and "up" ceil(f).
+
+        Returns
+        -------
+        ThresholdPolicy
+
+        Examples
+        --------
+        >>> mdp_sr.ThresholdPolicy.from_formula("admission", "r*mu/h")
+        <ThresholdPolicy for admission: reject = r*mu/h>
+        """
         signature = Signature.of_model(loaded := load_model(model))
         rounding = match_name(rounding, ROUNDINGS, "rounding")
         return cls(loaded.name, signature.read(formula), signature, rounding, system=loaded)
 
     @classmethod
     def load(cls, path: str | Path, *, model: str | type[Model] | None = None) -> Self:
-        """Read a policy file. It runs no code, so to evaluate it on a model of your own, give `model`."""
+        """Read a file as `load_policy` does, but refuse a policy on a simulator.
+
+        Parameters
+        ----------
+        path : str or Path
+        model : name or Model class, optional
+            Your own model, which it takes to cost the policy.
+
+        Returns
+        -------
+        ThresholdPolicy
+
+        Examples
+        --------
+        >>> mdp_sr.ThresholdPolicy.from_formula("admission", "r*mu/h").save("policy.json")
+        >>> mdp_sr.ThresholdPolicy.load("policy.json").size
+        5
+        """
         return cls(**read_policy(path, ("threshold",))).with_model(model)
 
 
