@@ -14,9 +14,23 @@ TaskLike = str | Task | type[Task]
 
 
 def load_task(task: TaskLike, *, direct: bool = False) -> Task:
-    """A checked task from a benchmark's name, "gym:ID", "path/to/file.py:Name", a class or an instance.
+    """Find a task, and check it.
 
-    With `direct`, its formulas are the action itself. An instance that was given stays as it is.
+    Parameters
+    ----------
+    task : str, Task or its class
+        "lp", "lor", "car", "acrobot", "bicycle", "hiv", "gym:ID" or "path/to/file.py:Name", which is run.
+    direct
+        Its formulas are the action itself. An instance that was given stays as it is.
+
+    Returns
+    -------
+    Task
+
+    Examples
+    --------
+    >>> mdp_sr.load_task("lp").states
+    {'y': (-1, 1), 'v': (-2, 2)}
     """
     found: Any = task
     if isinstance(task, str):

@@ -10,7 +10,24 @@ from mdp_sr.runtime import InputError, load_class
 
 
 def load_policy(path: str | Path, *, model: Any = None) -> Policy:
-    """Read a policy file of any form. It runs no code, so give a model or a task of your own as `model`."""
+    """Read a policy file of any form. No code is run.
+
+    Parameters
+    ----------
+    path : str or Path
+    model : Model, Task or "path/to/file.py:Name", optional
+        Your own model or task, which it takes to cost or to simulate the policy.
+
+    Returns
+    -------
+    ThresholdPolicy, IndexPolicy or DirectPolicy
+
+    Examples
+    --------
+    >>> mdp_sr.ThresholdPolicy.from_formula("admission", "r*mu/h").save("policy.json")
+    >>> mdp_sr.load_policy("policy.json")
+    <ThresholdPolicy for admission: reject = r*mu/h>
+    """
     return policy_in(path, KINDS).with_model(model)
 
 

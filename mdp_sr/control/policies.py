@@ -33,6 +33,23 @@ class TaskPolicy(Policy):
 
     @classmethod
     def from_formula(cls, task: TaskLike, formula: FormulaLike) -> Self:
+        """Make a policy on a simulator from a typed formula.
+
+        Parameters
+        ----------
+        task : name or Task
+        formula : str, list or mapping
+            As for `mdp_sr.score`.
+
+        Returns
+        -------
+        IndexPolicy or DirectPolicy
+
+        Examples
+        --------
+        >>> mdp_sr.IndexPolicy.from_formula("lp", "(-y - v)*a")
+        IndexPolicy('lp', '(-y - v)*a')
+        """
         task = load_task(task, direct=cls._kind == "direct")
         outline, form = task._outline, task._outline.variables
         if form.kind != cls._kind:
@@ -47,7 +64,24 @@ class TaskPolicy(Policy):
 
     @classmethod
     def load(cls, path: str | Path, *, task: TaskLike | None = None) -> Self:
-        """Read a policy file, which never runs code. Give `task` again to simulate a task of your own."""
+        """Read a policy file of this form. No code is run.
+
+        Parameters
+        ----------
+        path : str or Path
+        task : name or Task, optional
+            Your own task, which it takes to simulate the policy.
+
+        Returns
+        -------
+        IndexPolicy or DirectPolicy
+
+        Examples
+        --------
+        >>> mdp_sr.IndexPolicy.from_formula("lp", "-v*a").save("policy.json")
+        >>> mdp_sr.IndexPolicy.load("policy.json").formula
+        Formula('-v*a')
+        """
         return cls.of_file(read_policy(path, (cls._kind,))).with_model(task)
 
     @classmethod
@@ -57,20 +91,49 @@ class TaskPolicy(Policy):
 
 
 class IndexPolicy(TaskPolicy):
-    """Take the action with the largest value (index) of `formula`.
+    """A policy on a simulator that takes the action with the largest value (index) of a formula.
 
     An action whose index has a NaN or infinite part ranks below all others. Exact ties are broken
-    uniformly at random. Make one with `IndexSearch`, `IndexPolicy.from_formula` or `load_policy`.
+    uniformly at random. For `predict`, `decide`, `save`, `row` and `front_table`, see ThresholdPolicy.
+
+    Attributes
+    ----------
+    formula : Formula
+    states : tuple of str
+    actions : dict
+        By action variable, its value in every action.
+    lookahead : bool
+        Whether the formula uses the reward `r` or the next state.
+    training_box, discount, horizon : dict, float, int
+        How its task is played.
+    front, learning_curve : DataFrame
+        From a search: the best formula of each length, and the leader against plays and steps.
+    search : dict
+        The settings and the result of that search.
+
+    Examples
+    --------
+    >>> mdp_sr.IndexPolicy.from_formula("lp", "(-y - v)*a").predict({"y": 0.5, "v": -1})
+    {'a': 1.0}
     """
 
     _kind = "index"
 
 
 class DirectPolicy(TaskPolicy):
-    """Set each action variable to the value of its formula in `formulas`, clipped to its `bounds`.
+    """A policy on a simulator that sets each action variable to the value of a formula, clipped.
 
-    Where a formula has a NaN or infinite part, the action is 0, clipped. Make one with
-    `IndexSearch(direct=True)`, `DirectPolicy.from_formula` or `load_policy`.
+    Where a formula has a NaN or infinite part, the action is 0, clipped. The rest is as for an IndexPolicy.
+
+    Attributes
+    ----------
+    formulas, bounds : dict
+        By action variable: its Formula, and its lowest and highest value.
+
+    Examples
+    --------
+    >>> mdp_sr.DirectPolicy.from_formula("lp", "-9*y - 5*v").decide(y=0.5, v=[-1, 0])
+    {'a': array([ 0.5, -1. ])}
     """
 
     _kind = "direct"

@@ -43,12 +43,30 @@ def score(
     episodes: int | None = None,
     seed: int = 0,
 ) -> Score:
-    """The mean return of the policy that takes the action with the largest value of `formula`.
+    """Simulate the mean return of the policy that takes the action with the largest value of a formula.
 
-    `starts` is "test" (each test start equally often, and at least twice) or "training" (fresh random
-    starts, which also serve a task that has no test starts). A formula that names `r` or a `_next`
-    variable looks one step ahead. With `direct` the formula is the action itself; give one for each action
-    variable, by name, as a list, or with `;` between them.
+    Parameters
+    ----------
+    task : name or Task
+    formula : str, list or mapping
+        One that names `r` or a `_next` variable looks one step ahead.
+    direct
+        The formula is the action itself. Give one for each action variable: by name, as a list, or with `;`.
+    starts
+        "test" (each test start equally often, and at least twice) or "training" (fresh random starts, which
+        also serve a task that has no test starts).
+    episodes : int, default the task's `score_episodes`
+    seed : int
+
+    Returns
+    -------
+    Score
+        The mean `score`, its `stderr`, and the number of `episodes`.
+
+    Examples
+    --------
+    >>> round(mdp_sr.score("lp", "(-y - v)*a").score, 2)
+    5.64
     """
     task = load_task(task, direct=direct)
     return _score(task, rule_of(task, formula), lane_limit(task), starts, episodes, seed)
@@ -57,7 +75,24 @@ def score(
 def score_baseline(
     task: TaskLike, baseline: str, *, starts: str = "test", episodes: int | None = None, seed: int = 0
 ) -> Score:
-    """As `score`, for "rand" (uniformly random actions) or "la1", "la5", ... (planning to that depth)."""
+    """Simulate the mean return of random actions, or of a planner.
+
+    Parameters
+    ----------
+    task : name or Task
+    baseline
+        "rand" acts uniformly at random. "la1", "la5", ... plan to that depth at each step; not on Gymnasium.
+    starts, episodes, seed : as for `score`, default "test", None and 0
+
+    Returns
+    -------
+    Score
+
+    Examples
+    --------
+    >>> mdp_sr.score_baseline("lp", "la5").score > mdp_sr.score_baseline("lp", "rand", episodes=500).score
+    True
+    """
     task = load_task(task)
     if baseline.lower() == "rand":
         return _score(task, _at_random(task), lane_limit(task), starts, episodes, seed)

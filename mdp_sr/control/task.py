@@ -23,24 +23,47 @@ NEGLIGIBLE_WEIGHT = 1e-9
 class Task:
     """A simulator. Subclass it, set the attributes and write `step`.
 
-    The return of an episode is the sum of discount**t * reward from t = 0, up to and including a step
+    The return of an episode is the sum of `discount**t * reward` from t = 0, up to and including a step
     that ends it, or for `horizon` steps. Larger is better.
+
+    Attributes
+    ----------
+    states : mapping
+        Each state variable with the (low, high) range of its training starts.
+    actions : mapping or list
+        Each action variable with its values (all combinations are actions), or a dict for each action.
+    horizon : int
+        The most steps in an episode.
+    discount : float
+        1 by default.
+    direct : bool
+        True if a formula is the action itself, which may then lie anywhere between the values in `actions`.
+    deterministic : bool
+        True if `step` draws no random numbers. Formulas that act alike then share one simulation.
+    test_starts : array
+        One state a row. Only scoring reads them; without them it draws fresh training starts.
+    score_episodes : int
+        How many episodes a score rests on, unless a few show that it is already exact. 10,000 by default.
+
+    Examples
+    --------
+    >>> class Drain(mdp_sr.Task):
+    ...     states, actions, horizon, test_starts = {"x": (0, 9)}, {"u": [0, 1]}, 3, [[5]]
+    ...
+    ...     def step(self, state, action, noise):
+    ...         return state - action, -state[0], False
+    >>> mdp_sr.score(Drain, "u").score  # -(5 + 4 + 3)
+    -12.0
     """
 
     states: Mapping[str, tuple[float, float]]
-    """Each state variable with the (low, high) range of its training starts."""
     actions: Mapping[str, Sequence[float]] | Sequence[Mapping[str, float]]
-    """Each action variable with its values (all combinations are actions), or a list of actions."""
     direct: bool = False
-    """True if a formula is the action itself, which may then lie anywhere between the values in `actions`."""
     horizon: int
     discount: float = 1.0
     deterministic: bool = False
-    """True if `step` draws no random numbers. Formulas that act alike then share one simulation."""
     test_starts: Any = None
-    """One state a row. Only scoring reads them; without them it draws fresh training starts."""
     score_episodes: int = 10_000
-    """How many episodes a score rests on, unless a few show that it is already exact."""
 
     def step(self, state: np.ndarray, action: np.ndarray, noise: Any) -> tuple[Any, Any, Any]:
         """Advance many episodes at once and return (next state, reward, ended).

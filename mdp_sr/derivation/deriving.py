@@ -52,12 +52,34 @@ def derive(
     seed: int = 0,
     time_limit: float = 120,
 ) -> Derivation:
-    """The exact cost and measures of a model's threshold rule, the optimal rule, and Whittle's index.
+    """Derive the exact cost and measures of a model's threshold rule, the optimal rule, and Whittle's index.
 
-    The result is checked in rational arithmetic on instances that `seed` draws from `design`, by default the
-    model's own, and from around it. The index is for the parameter `price`, by default the action's own.
-    With `prove`, z3 looks for a proof for all parameters. A model out of reach raises InputError, as does
-    one that takes more than `time_limit` seconds of processor time.
+    The model must have one long state variable. One that is out of reach raises InputError, with the reason.
+
+    Parameters
+    ----------
+    model : name or Model class
+    design : Design or its source, default the model's own
+        The result is checked in rational arithmetic on instances from it, and from around it.
+    price
+        The parameter that the index is for. By default a cost of the action itself, or else the last
+        parameter that only sets costs.
+    prove
+        Look for a proof for all parameters. It needs the extra `prove`.
+    seed
+        Fixes the instances of the check.
+    time_limit
+        The seconds of processor time after which it gives up.
+
+    Returns
+    -------
+    Derivation
+
+    Examples
+    --------
+    >>> exact = mdp_sr.derive("n-policy")
+    >>> float(exact.cost.evaluate({"lam": 0.5, "mu": 1, "h": 1, "K": 50, "N": 5}))  # (N + 1)/2 + 12.5/N
+    5.5
     """
     loaded, seed = load_model(model), whole_number("seed", seed, 0, 2**32 - 1)
     price = price and match_name(price, loaded.parameters, "price")

@@ -11,18 +11,40 @@ from mdp_sr.policy.front import texts_of
 
 @dataclass(frozen=True, repr=False)
 class Derivation:
-    """Each formula is in the parameters and the thresholds' names, and holds every case."""
+    """Exact results. Each formula is in the parameters and the thresholds' names, and holds every case.
+
+    It prints as a textbook would set it, and `latex()` gives that as LaTeX.
+
+    Attributes
+    ----------
+    policy : ThresholdPolicy
+        The optimal rule.
+    formulas : dict
+        By threshold, to be rounded to nearest: explicit where it can be, and else a `crossing`.
+    conditions : dict
+        By threshold: 1 if it is best to act at that level, when the threshold stands there.
+    index, prices, monotone : dict
+        By threshold that has a price: the price at which acting and not acting at a level cost the same; its
+        name; and whether it was monotone on the sample. If not, it is no Whittle index.
+    cost, measures : Formula, dict
+        Of the rule with any thresholds.
+    valid_if : tuple of Formula
+        The conditions under which all this holds.
+    evidence : dict
+        Its `kind`, "sample" or "proof"; the counts `instances` and `outside`; `fails_at`; any `assumptions`.
+
+    Examples
+    --------
+    >>> mdp_sr.derive("n-policy").policy.predict(lam=0.5, mu=1, h=1, K=50).thresholds
+    {'N': 5}
+    """
 
     policy: ThresholdPolicy
     conditions: dict[str, Formula]
-    """By threshold: 1 if it is best to act at that level, when the threshold stands there."""
     index: dict[str, Formula]
-    """By threshold that has a price: the price at which acting and not acting at a level cost the same."""
     prices: dict[str, str]
     monotone: dict[str, bool]
-    """Whether each index was monotone on the sample. If not, it is no Whittle index."""
     formulas: dict[str, Formula]
-    """By threshold, to be rounded to nearest: explicit where it can be, and else a crossing."""
     cost: Formula
     measures: dict[str, Formula]
     valid_if: tuple[Formula, ...]

@@ -26,19 +26,19 @@ from mdp_sr.runtime import Deadline, InputError, match_name
 
 
 class ThresholdRegressor(RegressorMixin, BaseEstimator):
-    """Symbolic regression: a short formula in the columns of X, which is exactly what `predict` computes.
+    """Symbolic regression for scikit-learn: a short formula in the columns of X, which `predict` computes.
 
     Parameters
     ----------
     preset : "I" to "VII" or "A1" to "A3", optional
         Use the published method, with that configuration's operators, fitness and initial depth.
     operators : names of operators, optional
-        By default add, sub, mul, div, pow, min, max, sqrt, log and lambertw.
+        By default add, sub, mul, div, pow, min, max, sqrt, log and lambertw. Also inv, exp, abs and neg.
     fitness : "wrmse" (the default), "wmape" or "rmse"
-        With e = (prediction - y)/max(|y|, 1), wRMSE is sqrt(sum(w e**2)/sum(w)) and wMAPE is
-        sum(w |e|)/sum(w). RMSE takes e = prediction - y.
+        With `e = (prediction - y)/max(|y|, 1)`, wRMSE is `sqrt(sum(w e**2)/sum(w))` and wMAPE is
+        `sum(w |e|)/sum(w)`. RMSE takes `e = prediction - y`.
     max_size : int
-        A hard limit on the numbers, names, operators and functions in the formula.
+        A hard limit on the numbers, names, operators and functions in the formula, up to 100.
     units : mapping of column to unit text, optional
         For example {"lam": "1/time"}. Only formulas whose units add up to `target_unit` are returned.
     target_unit : str
@@ -49,9 +49,9 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         Fit only the constants c0, c1, ... of this formula or, if it has none, all its numbers.
     monotone : mapping of column to "increasing" or "decreasing", optional
     effort : float
-        The amount of work; 1 is two million candidates, or 200,000 under a preset.
+        The most work to spend; 1 is two million candidates, or 200,000 under a preset.
     patience : int or None
-        Stop after this many rounds without progress.
+        Stop after this many rounds that gain less than a step of complexity. None never does.
     time_limit : float, optional
         Seconds, after which the best so far is kept. The result then depends on the machine.
     n_jobs : int, optional
@@ -61,8 +61,16 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
     Attributes
     ----------
     formula_ : Formula
-    front_ : DataFrame with columns size, loss, score, formula and chosen
-    history_ : DataFrame with columns candidates and loss
+        A column whose name cannot stand in a formula is x0, x1, ... by its position.
+    front_ : DataFrame
+        The best formula of each size: `size`, `loss`, `score`, `formula` and `chosen`.
+    history_ : DataFrame
+        The least `loss` against the `candidates` tried.
+
+    Examples
+    --------
+    >>> mdp_sr.ThresholdRegressor(shape="c0*sqrt(x0)").fit([[1], [4], [9]], [3, 6, 9]).formula_
+    Formula('3*sqrt(x0)')
     """
 
     def __init__(
@@ -101,9 +109,25 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, judge: Callable[[Formula], float] | None = None
     ) -> "ThresholdRegressor":
-        """Search for formulas. A `judge` scores the finalists in place of the fitness; lower is better.
+        """Search for formulas. Ctrl-C is raised as usual, and leaves it fitted with the best so far.
 
-        Ctrl-C is raised as usual, and leaves the estimator fitted with the best so far.
+        Parameters
+        ----------
+        X, y : array or DataFrame
+            The inputs, with a row for each sample, and their targets.
+        sample_weight : array, optional
+        judge
+            It scores each finalist in place of the fitness; lower is better.
+
+        Returns
+        -------
+        ThresholdRegressor
+            Itself.
+
+        Examples
+        --------
+        >>> mdp_sr.ThresholdRegressor(shape="c0*x0").fit([[1], [2], [3]], [2, 4, 9], [1, 1, 0]).formula_
+        Formula('2*x0')
         """
         if hasattr(self, "formula_"):
             delattr(self, "formula_")
@@ -138,7 +162,24 @@ class ThresholdRegressor(RegressorMixin, BaseEstimator):
         return hasattr(self, "formula_")
 
     def predict(self, X: Any, *, row: int | None = None) -> np.ndarray:
-        """The value of `formula_`, or of that row of `front_`; NaN where the formula is undefined."""
+        """Evaluate `formula_`, exactly as it is printed.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+        row
+            Take this row of `front_` instead.
+
+        Returns
+        -------
+        ndarray
+            Not rounded, and NaN where the formula is undefined.
+
+        Examples
+        --------
+        >>> mdp_sr.ThresholdRegressor(shape="c0*x0").fit([[1], [2], [3]], [2, 4, 6]).predict([[10]])
+        array([20.])
+        """
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float64, reset=False)
         if row is not None and row not in self.front_.index:

@@ -1,4 +1,11 @@
-"""What a search minimises: a sum over rows of a function of the error e = formula - target."""
+"""What a search minimises: a sum over rows of a function of the error e = formula - target.
+
+With weights w and r = e/max(|target|, 1), the threshold errors, after Hristov et al. (2020), are
+
+    wMAPE = sum(w |r|)/sum(w),    wRMSE = sqrt(sum(w r**2)/sum(w))
+
+The default loss follows the extra cost instead: see `cost_loss`.
+"""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self

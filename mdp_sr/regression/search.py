@@ -1,4 +1,9 @@
-"""A whole search: islands explore, and an archive keeps the best of each complexity."""
+"""A whole search: islands explore, and an archive keeps the best of each complexity.
+
+On a model it minimises log(score + 0.15) + 0.015 complexity. The score is the mean E_r in per cent, plus
+the mean of 2 e**2/(1 + e**2) over the thresholds' relative errors e (costs.py). The objective is this
+package's own; the search is genetic programming (Koza 1992) with fitted constants.
+"""
 
 import json
 import math

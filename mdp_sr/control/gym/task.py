@@ -27,13 +27,27 @@ _COMPARED_EPISODES, _COMPARED_STEPS = 8, 150
 
 
 class GymTask(Task):
-    """An environment with discrete actions, or a box with a stated grid of actions or with `direct`.
+    """A Gymnasium environment as a Task. It needs the extra `gym`.
 
-    `env` is a registered id or a function that makes the environment. The flattened observation is
-    named x0, x1, ... unless `names` says otherwise, and the action a (or a0, a1, ...). `actions` holds
-    the values to try, or with `direct` narrower bounds: one list, or one for each component. `horizon`
-    defaults to the environment's time limit. The return is the plain sum of rewards
-    unless `discount` is given.
+    Parameters
+    ----------
+    env
+        A registered id, or a function that makes the environment.
+    actions
+        For a box, the values to try, or with `direct` narrower bounds: one list, or one for each component.
+        The action is called a, or a0, a1, ...
+    names
+        Of the flattened observation. By default x0, x1, ...
+    horizon : int, default the environment's time limit
+    discount
+        By default the return is the plain sum of the rewards.
+    direct
+        A formula is the action itself.
+
+    Examples
+    --------
+    >>> mdp_sr.GymTask("CartPole-v1", names=["x", "v", "angle", "spin"]).horizon
+    500
     """
 
     score_episodes = 100

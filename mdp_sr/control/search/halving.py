@@ -1,7 +1,8 @@
 """Successive halving on common starts (Karnin, Koren and Somekh, 2013).
 
-All survivors play the same fresh episodes, and the better half goes on to twice as many. Only ranks and
-paired differences are used, so the scale of the rewards does not matter.
+In each round, each of n survivors plays the same budget/(rounds n) fresh episodes, and the half with the
+higher mean return goes on. Only ranks and paired differences are used, so the scale of the rewards does
+not matter.
 """
 
 import numpy as np

@@ -56,18 +56,40 @@ CURVE_POINTS, GYM_CURVE_POINTS = 24, 6
 
 
 class IndexSearch:
-    """Find the best index formula of at most `max_length` nodes, by simulation from training starts.
+    """The search for a short formula that ranks a simulator's actions, by its return from training starts.
 
-    lookahead: also use the reward `r` and the next state (`x_next`), simulated once per action.
-    direct: find formulas that are the action itself, one for each action variable, in place of an index.
-    selector: "halving" (successive halving on common starts), or "bandit", the rule of Maes, Fonteneau,
-        Wehenkel and Ernst (2012).
-    budget: about how many episodes to play. Every distinct policy plays at least one.
-    exhaustive: list every formula or refuse, where long formulas would be left to local search.
-    seed: fixes the result, for any `jobs` (the number of processes; None for all cores).
+    Parameters
+    ----------
+    max_length
+        The most nodes in a formula, up to 40. Those too long to list are left to local search.
+    lookahead
+        Also use the reward `r` and the next state (`x_next`), simulated once per action.
+    direct
+        Find formulas that are the action itself, one for each action variable, in place of an index.
+    selector
+        "halving" (successive halving), or "bandit", the rule of Maes, Fonteneau, Wehenkel and Ernst (2012).
+    budget
+        About how many episodes to play; every distinct policy plays at least one. By default 200,000, or up
+        to 10 million with local search. On Gymnasium it is from 10,000 to 5 million, by the speed of a step.
+    exhaustive
+        List every formula or refuse, with no local search.
+    seed
+        Fixes the result, for any `jobs`.
+    jobs : int, default all cores
 
-    `fit` sets `policy_` (an IndexPolicy or a DirectPolicy), `formula_`, `score_` (on the test starts)
-    and `front_`.
+    Attributes
+    ----------
+    policy_ : IndexPolicy or DirectPolicy
+    formula_ : Formula
+    score_ : float
+        Its mean return from the test starts.
+    front_ : DataFrame
+        The best formula of each length.
+
+    Examples
+    --------
+    >>> mdp_sr.IndexSearch(max_length=1, budget=500, jobs=1).fit("lor").formula_  # The right pays more.
+    Formula('u')
     """
 
     def __init__(
@@ -91,7 +113,22 @@ class IndexSearch:
         self.jobs = jobs
 
     def fit(self, task: TaskLike) -> IndexSearch:
-        """Search. After Ctrl-C, `policy_` holds the best so far, and the same call resumes."""
+        """Search. After Ctrl-C, `policy_` holds the best so far, and the same call resumes.
+
+        Parameters
+        ----------
+        task : name or Task
+
+        Returns
+        -------
+        IndexSearch
+            Itself.
+
+        Examples
+        --------
+        >>> mdp_sr.IndexSearch(1, budget=500, jobs=1).fit("lor").policy_.predict({"x": 7})
+        {'u': 2.0}
+        """
         task = load_task(task, direct=self.direct)
         vars(self).pop("policy_", None)
         self._check_options(task)
