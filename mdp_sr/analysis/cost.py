@@ -44,12 +44,34 @@ def misestimation_cost(
     seed: int = 0,
     jobs: int | None = None,
 ) -> pd.DataFrame:
-    """E_r when the formula gets one parameter wrong by each of `errors`, in per cent.
+    """Give the E_r of a policy whose formula gets one parameter wrong at a time.
 
-    The truth is the one instance `at`, or those of `design`, or else 100 of the policy's own. A row has
-    the median, p95, mean and max over its `cases`. The `undefined` among them count as infinite. Under a
-    limit it has `missed`, `worst_miss` and `safety_cost` too. Of a parameter that each queue has, one
-    queue's value is wrong at a time, as in the row "mu[1]".
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    design : Design or its source, default 100 of the policy's own instances
+        The true values.
+    at : mapping, optional
+        One true instance, in place of a design.
+    errors : list of float, default 0 and 5, 10, 20 and 50 either way
+        In per cent of the true value.
+    parameters
+        By default those that the formulas use, but for whole numbers. "mu[1]" is one queue's value.
+    seed : int
+    jobs : int, default all cores
+
+    Returns
+    -------
+    DataFrame
+        For each `parameter` and `error`: the figures of `Evaluation.er` over its `cases`, of which the
+        `undefined` count as infinite. Among queues, one queue's value is wrong at a time.
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "0.4*r")
+    >>> costs = mdp_sr.misestimation_cost(policy, at={"lam": 1, "mu": 1, "r": 5}, errors=[0, 50])
+    >>> costs["mean"].round(6).tolist()  # Levels 2 and 3 cost 8/3 and 11/4.
+    [0.0, 3.125]
     """
     percents = [errors] if isinstance(errors, numbers.Real) else list(errors)
     if not 1 <= len(percents) <= MAX_ERRORS:
@@ -79,12 +101,32 @@ def uncertainty_cost(
     seed: int = 0,
     jobs: int | None = None,
 ) -> pd.DataFrame:
-    """E_r when the estimates of some parameters are random, all at once and independently.
+    """Give the E_r of a policy whose estimates of some parameters are random, all at once and independently.
 
-    `uncertainty` maps a parameter to its standard error in per cent, for an unbiased lognormal estimate,
-    or to a SciPy distribution of estimate/truth. Every instance meets the same `draws`, a Latin hypercube:
-    by default 1,000 for one instance, and at least 32. The rows are the E_r with "exact" and with
-    "uncertain" estimates; the rest is as in `misestimation_cost`. Each queue's value is drawn on its own.
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    uncertainty
+        By parameter: the standard error, in per cent, of an unbiased lognormal estimate, or a SciPy
+        distribution of estimate/truth. Each queue's value is drawn on its own.
+    design, at : Design or its source, and mapping, optional
+        The true values, as for `misestimation_cost`.
+    draws : int, default 1,000 over the number of instances, and at least 32
+        Every instance meets the same ones, a Latin hypercube.
+    seed : int
+    jobs : int, default all cores
+
+    Returns
+    -------
+    DataFrame
+        As from `misestimation_cost`, with a row for "exact" and one for "uncertain" `estimates`.
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "0.4*r")
+    >>> costs = mdp_sr.uncertainty_cost(policy, {"r": 10}, at={"lam": 1, "mu": 1, "r": 5}, draws=100)
+    >>> costs["max"].round(6).tolist()  # Some estimate gives the level 3.
+    [0.0, 3.125]
     """
     if not uncertainty:
         raise InputError("no parameter is uncertain: give one, such as lam=10 for a standard error of 10%")
@@ -149,12 +191,32 @@ def tolerances(
     seed: int = 0,
     jobs: int | None = None,
 ) -> pd.DataFrame:
-    """How wrong each parameter may be, alone, before E_r first passes `bound` per cent.
+    """Find how wrong each parameter may be, alone, before E_r first passes a bound or a limit is missed.
 
-    `error_low` and `error_high` are in per cent, to a thousandth of the estimate. They are -100 and infinity
-    if a factor of 10 does no harm, and NaN if the true values already pass the bound. With one instance,
-    `low` and `high` are the estimates themselves; with several, `statistic` of E_r is what is bounded.
-    A missed limit passes any bound. Each queue's value of a parameter has a row, such as "mu[1]".
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    bound
+        On E_r, in per cent.
+    design, at, parameters : as for `misestimation_cost`, optional
+    statistic
+        What is bounded, over several instances: "median", "p95", "mean" or "max".
+    seed : int
+    jobs : int, default all cores
+
+    Returns
+    -------
+    DataFrame
+        For each `parameter`, `error_low` and `error_high` in per cent, to a thousandth of the estimate. They
+        are -100 and infinity if a factor of 10 does no harm, and NaN if the true values already pass the
+        bound. With one instance, `low` and `high` are the estimates themselves.
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "0.4*r")  # It is 2 from 1.5 to 2.5.
+    >>> mdp_sr.tolerances(policy, at={"lam": 1, "mu": 1, "r": 5}).filter(like="error").round()
+       error_low  error_high
+    0      -25.0        25.0
     """
     if not (isinstance(bound, numbers.Real) and 0 < bound < math.inf):
         raise InputError(f"the bound on E_r must be a positive percentage such as 1, got {bound!r:.40}")

@@ -43,9 +43,11 @@ def growth(
     ----------
     subject : model, instance or policy
         A policy gets the laws of its formulas too.
-    at, **values
+    at : mapping, optional
         Parameters, features, and the states of a curve. Text such as `lam="0.9*c"` ties one to the others.
         A policy takes what is missing from a typical instance.
+    **values
+        More of them.
     along : str
         A parameter, a feature, or a state variable of a curve. It starts at its value, if it has one.
     to : float or str
@@ -60,7 +62,7 @@ def growth(
 
     Examples
     --------
-    >>> growth("n-policy", lam=0.5, mu=1, h=1, along="K")
+    >>> mdp_sr.growth("n-policy", lam=0.5, mu=1, h=1, along="K")
     <Growth as K -> inf. N: 0.707*sqrt(K)>
     """
     deadline = Deadline(positive("time_limit", time_limit))

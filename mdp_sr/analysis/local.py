@@ -27,9 +27,25 @@ MAX_SIZE = 500
 def sensitivity(
     policy: ThresholdPolicy, at: Point | pd.DataFrame | None = None, /, **values: Any
 ) -> Sensitivity:
-    """Derivatives and elasticities as formulas and, given values as for `predict`, at that point.
+    """Differentiate a policy's formulas by each input: as formulas and, given a point, as numbers.
 
-    For an index over queues, each number is an array: that of each queue, by its own input.
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    at : mapping or DataFrame, optional
+        The point, as for `predict`; up to 10,000 of them.
+    **values
+        More of its values, by name.
+
+    Returns
+    -------
+    Sensitivity
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("n-policy", "sqrt(2*K*lam*(1 - rho)/h)")
+    >>> round(mdp_sr.sensitivity(policy, lam=0.8, mu=1, h=1, K=200).elasticities["N"]["K"], 9)
+    0.5
     """
     return local_sensitivity(policy, at, values, quick=False)
 

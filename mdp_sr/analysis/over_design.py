@@ -1,4 +1,10 @@
-"""How a formula responds to its inputs over a whole design: Sobol indices and monotonicity."""
+"""How a formula responds to its inputs over a whole design: Sobol indices and monotonicity.
+
+Take independent samples A and B. Let C be B with factor i from A, and D be A with factor i from B. Then
+
+    first = mean((f(A) - mean f(A)) (f(C) - f(B)))/Var f    (Saltelli et al. 2010)
+    total = mean((f(A) - f(D))**2)/(2 Var f)                (Jansen 1999)
+"""
 
 import numbers
 import warnings
@@ -30,12 +36,33 @@ def sobol_indices(
     samples: int = 8192,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """The share of the variance of each formula's real value that is due to each factor of the design.
+    """Split the variance of each formula's real value among the factors of a design.
 
-    `first` is Var(E[f | factor])/Var(f), and `total` is E[Var(f | the other factors)]/Var(f); `_low` and
-    `_high` bound 95% bootstrap intervals. The estimators are Saltelli's and Jansen's. A state variable is
-    a factor too, uniform over its range, unless `at` fixes it. Points outside the design's constraints are
-    drawn again, which keeps these definitions but makes the factors dependent: `first` may exceed `total`.
+    Points outside the design's constraints are drawn again, which makes the factors dependent: `first` may
+    then exceed `total`.
+
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    design : Design or its source, default the policy's or the model's
+    at : mapping, optional
+        The state variables to fix. Any other is a factor too, uniform over its range.
+    samples
+        Rounded up to a power of two.
+    seed : int
+
+    Returns
+    -------
+    DataFrame
+        For each `threshold` and `factor`: `first`, Var(E[f | factor])/Var(f), and `total`, E[Var(f | the
+        other factors)]/Var(f), each with a 95% bootstrap interval from `_low` to `_high`.
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "lam + 2*mu")
+    >>> design = {"vary": {"lam": {"low": 1, "high": 2}, "mu": {"low": 3, "high": 4}}}
+    >>> mdp_sr.sobol_indices(policy, design)["first"].round(2).tolist()  # Variances of 1 to 4.
+    [0.2, 0.8]
     """
     domain.require_levels(policy, "a split of the variance")
     count = 1 << (whole_number("samples", samples, 64, MAX_SAMPLES) - 1).bit_length()
@@ -150,11 +177,27 @@ def _warn_if_undefined(key: str, undefined: np.ndarray) -> None:
 
 
 def monotonicity(policy: ThresholdPolicy, design: Any = None, *, seed: int = 0) -> pd.DataFrame:
-    """Whether each formula is "increasing", "decreasing", "constant" or "mixed" in each of its inputs.
+    """Check how each formula moves with each input, on 20,000 of a design's instances and states.
 
-    It is a check on 20,000 of the design's instances and states, not a proof. `rising` and `falling` are
-    the per cent of them with each sign. A state variable is judged by its steps from x to x + 1.
-    An index is judged by one queue's own inputs.
+    A state variable is judged by its steps from x to x + 1, and an index by one queue's own inputs.
+
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    design : Design or its source, default the policy's or the model's
+    seed : int
+
+    Returns
+    -------
+    DataFrame
+        For each `threshold` and `input`: the `trend`, which is "increasing", "decreasing", "constant" or
+        "mixed", and the per cent of the points that are `rising` and `falling`.
+
+    Examples
+    --------
+    >>> trends = mdp_sr.monotonicity(mdp_sr.ThresholdPolicy.from_formula("n-policy", "sqrt(K*lam/h)"))
+    >>> trends.set_index("input")["trend"]["h"]
+    'decreasing'
     """
     domain.require_thresholds(policy)
     instances, rng, rows = domain.design_of(policy, design).instances(), domain.random_numbers(seed), []

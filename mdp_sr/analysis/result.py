@@ -15,31 +15,47 @@ from mdp_sr.policy import ThresholdPolicy
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sensitivity:
-    """Each field maps a threshold's name to its result; from `derivatives` on, that is a mapping by input.
+    """How a policy's formulas respond to their inputs. Each dict is by threshold, and most then by input.
 
-    A result is a number, or an array over a state variable that was left out. It is NaN where it does not
-    exist, as at a kink. Without a point, only the formulas are filled in.
+    A result is a number, or an array over a state variable that was left out, or over the queues, each by its
+    own input. It is NaN where it does not exist, as at a kink. Without a point, only formulas are filled in.
+
+    Attributes
+    ----------
+    values, thresholds : dict
+        As from `predict`.
+    states : dict
+        The state variables that were left out, with their values along the last axes.
+    derivatives, elasticities : dict
+        Of the real value f, with features following their parameters; and `input*derivative/f`.
+    stable_ranges : dict
+        The lowest and highest value of each input at which the whole-number threshold stays as it is.
+    feature_derivatives : dict
+        By each feature that the formula names, with the other names fixed.
+    derivative_formulas, elasticity_formulas : dict
+    action, argument : str, int or None
+        Among queues, the choice at the point. A stable range is then one in which that stays.
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "r*mu/h")
+    >>> mdp_sr.sensitivity(policy).derivative_formulas["reject"]["r"]
+    Formula('mu/h')
     """
 
     values: dict[str, Any]
     thresholds: dict[str, Any]
     states: dict[str, dict[str, np.ndarray]]
-    """The state variables that were left out, with their values along the last axes."""
     derivatives: dict[str, dict[str, Any]]
-    """Of the real value f, with the other inputs fixed and features following their parameters."""
     elasticities: dict[str, dict[str, Any]]
-    """input * derivative / f."""
     stable_ranges: dict[str, dict[str, tuple[Any, Any]]]
-    """The lowest and highest value of each input at which the whole-number threshold stays as it is."""
     feature_derivatives: dict[str, dict[str, Any]]
-    """By each feature that the formula names, with the other names fixed."""
     derivative_formulas: dict[str, dict[str, Formula]]
     elasticity_formulas: dict[str, dict[str, Formula]]
     policy: ThresholdPolicy | None = None
     """Whose named parts shorten the formulas on display."""
     action: str | None = None
     argument: int | None = None
-    """Among queues, the choice at the point. A stable range is then one in which that stays."""
 
     def formulas(self, *, elasticities: bool = False) -> list[Formula]:
         """All the derivatives, and if asked the elasticities too."""
@@ -51,7 +67,19 @@ class Sensitivity:
         return f"{symbol} stays {self.thresholds[key]}" if key in self.thresholds else "the choice stays"
 
     def table(self) -> pd.DataFrame:
-        """A row for each threshold and input, and for each state that was left out."""
+        """Tabulate the numbers or, without a point, the derivatives as text.
+
+        Returns
+        -------
+        DataFrame
+            A row for each threshold and input, and for each state that was left out.
+
+        Examples
+        --------
+        >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "r*mu/h")
+        >>> mdp_sr.sensitivity(policy, mu=2, r=3).table()["elasticity"].tolist()  # By lam, mu, h and r.
+        [0.0, 1.0, -1.0, 1.0]
+        """
         parts = []
         for key, formulas in self.derivative_formulas.items():
             for name, formula in formulas.items():

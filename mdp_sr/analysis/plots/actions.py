@@ -25,11 +25,28 @@ def action_map(
     along: str | tuple[str, str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Colour the optimal action in each state, from the `solve` of a model with no declared form.
+    """Colour the optimal action in each state. States that the policy does not visit are pale.
 
-    States that the policy does not visit are pale. `event` picks the decision, by default the first. The axes
-    are the one or two variables `along`, by default those with the most values; the others are at their
-    likeliest. Over one variable, an action's argument is the height.
+    Parameters
+    ----------
+    solution
+        Of a model with no declared form.
+    event
+        Picks the decision. By default the first.
+    along
+        One or two state variables, by default those with the most values; the others are at their likeliest.
+        Over one variable, an action's argument is the height.
+    ax : Axes, default new ones
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> class Free(mdp_sr.load_model("admission")):
+    ...     thresholds, baselines = {}, {}
+    >>> ax = mdp_sr.plots.action_map(mdp_sr.solve(Free(lam=9, mu=10)))
     """
     if (table := getattr(solution, "actions", None)) is None or table.empty:
         raise InputError(

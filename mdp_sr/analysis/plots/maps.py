@@ -53,15 +53,30 @@ def policy_map(
     along: str | tuple[str, str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Shade where the optimal policy acts, and draw the formula over it, for the instance `at`.
+    """Shade where the optimal policy acts, and draw the formula over it. Without the model, draw that alone.
 
-    For a model with queues, colour the choice over two states `along`, such as ("n[0]", "n[2]"), and mark
-    where the optimal one differs.
+    For queues or a simulator, colour the action over one or two state variables instead.
 
-    `at` is by default a typical instance of the design. The horizontal axis is `along`: by default the
-    curve's state variable or, for a single number, the parameter that it depends on most. Without the
-    model only the formula is drawn. For an index policy, colour the chosen action over the one or two
-    state variables `along`, with the others at `at`. For a direct one, `threshold` names the action.
+    Parameters
+    ----------
+    policy : Policy
+    at : mapping, default a typical instance of the design
+        The parameters, and the states that are not drawn.
+    threshold
+        Which one to draw or, for a direct policy, which action variable.
+    along
+        The horizontal axis: by default the curve's state variable, or the parameter that moves a single
+        number most. For an action, the state variables, such as ("n[0]", "n[2]").
+    ax : Axes, default new ones
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("n-policy", "sqrt(2*K*lam*(1 - rho)/h)")
+    >>> ax = mdp_sr.plots.policy_map(policy, {"lam": 0.5, "mu": 1, "h": 1, "K": 50}, along="K")
     """
     require_policy(policy)
     if policy.signature.each:

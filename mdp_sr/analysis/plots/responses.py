@@ -31,9 +31,26 @@ def tornado(
     change: float = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """The formula's value when each parameter alone is `change` per cent lower and higher than at `at`.
+    """Draw the formula's value when each parameter alone is lower and higher.
 
-    `at` is by default a typical instance, and a curve's state one above its lowest.
+    Parameters
+    ----------
+    policy : ThresholdPolicy
+    at : mapping, default a typical instance
+        A curve's state is by default one above its lowest.
+    threshold
+        Which one, if there are several.
+    change
+        In per cent.
+    ax : Axes, default new ones
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = mdp_sr.plots.tornado(mdp_sr.ThresholdPolicy.from_formula("n-policy", "sqrt(K*lam/h)"))
     """
     domain.require_levels(policy, "a tornado plot")
     if not 0 < change < 100:
@@ -68,7 +85,25 @@ def tornado(
 
 
 def misestimation(costs: pd.DataFrame, *, statistic: str = "mean", ax: Axes | None = None) -> Axes:
-    """E_r against the error in each parameter, from the table of `misestimation_cost`."""
+    """Draw E_r against the error in each parameter.
+
+    Parameters
+    ----------
+    costs
+        The table of `misestimation_cost`.
+    statistic
+        "median", "p95", "mean" or "max".
+    ax : Axes, default new ones
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "r*(mu - lam)/h")
+    >>> ax = mdp_sr.plots.misestimation(mdp_sr.misestimation_cost(policy, at={"lam": 5, "mu": 10}))
+    """
     statistic = match_name(statistic, STATISTICS, "statistic")
     if not (isinstance(costs, pd.DataFrame) and {"parameter", "error", "cases", statistic} <= set(costs)):
         raise InputError(
@@ -103,9 +138,24 @@ def trajectory(
     seed: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """One episode on a simulator: its state and action variables, or `names` among them and r.
+    """Draw one episode on a simulator. Variables whose sizes differ widely are each divided by their largest.
 
-    If their sizes differ widely, each is divided by its largest.
+    Parameters
+    ----------
+    policy : IndexPolicy or DirectPolicy
+    start : mapping or array, default a random training start
+    names
+        Which state and action variables to draw, or the reward "r".
+    seed : int
+    ax : Axes, default new ones
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = mdp_sr.plots.trajectory(mdp_sr.IndexPolicy.from_formula("lp", "(-y - v)*a"), {"y": 1, "v": 0})
     """
     require_policy(policy)
     episode = policy.trajectory(start, seed=seed)

@@ -32,7 +32,21 @@ _LINES = {
 
 
 def front(policy: Any, *, ax: Axes | None = None) -> Axes:
-    """E_r, or the error or the return, of the best formula of each size. An estimator will do too."""
+    """Draw the E_r, the error or the return of the best formula of each size.
+
+    Parameters
+    ----------
+    policy : Policy from a search, or fitted estimator
+    ax : Axes, default new ones
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = mdp_sr.plots.front(mdp_sr.IndexSearch(2, budget=500, jobs=1).fit("lor"))
+    """
     policy = policy_of(policy)
     if not (sizes := [row.size for row in policy.front_rows]):
         raise InputError("this policy has no front: only one that a search found has")
@@ -70,9 +84,22 @@ def _require_evaluation(evaluation: Any) -> None:
 
 
 def er_distribution(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
-    """The share of instances with at most a given E_r, for the policy and each baseline.
+    """Draw the share of instances with at most a given E_r, for the policy and each baseline.
 
-    A curve that stops short of 100% has instances with an infinite E_r.
+    Parameters
+    ----------
+    evaluation
+        Where it has an infinite E_r, a curve stops short of 100%.
+    ax : Axes, default new ones
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "4")
+    >>> ax = mdp_sr.plots.er_distribution(mdp_sr.evaluate(policy, {"vary": {"lam": 9, "mu": 10}}))
     """
     _require_evaluation(evaluation)
     ax = style.axes(ax)
@@ -99,9 +126,24 @@ def er_distribution(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
 
 
 def er_against(evaluation: Evaluation, quantity: str, *, ax: Axes | None = None) -> Axes:
-    """Each instance's E_r against a parameter, a feature or any formula in them, such as "a/beta1".
+    """Draw each instance's E_r against a quantity.
 
-    A quantity that differs by queue gives a dot for each.
+    Parameters
+    ----------
+    evaluation : Evaluation
+    quantity
+        A parameter, a feature or any formula in them. One that differs by queue gives a dot for each.
+    ax : Axes, default new ones
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "4")
+    >>> result = mdp_sr.evaluate(policy, {"vary": {"lam": [8, 9], "mu": 10}}, jobs=1)
+    >>> ax = mdp_sr.plots.er_against(result, "rho")
     """
     _require_evaluation(evaluation)
     signature, table = evaluation.policy.signature, evaluation.table
@@ -135,7 +177,21 @@ def recorded_progress(policy: Policy) -> dict[str, np.ndarray]:
 
 
 def progress(policy: Policy, *, ax: Axes | None = None) -> Axes:
-    """The search's training loss against the candidates tried. For an index policy, its learning curve."""
+    """Draw a search's training loss against the candidates tried. On a simulator, draw its learning curve.
+
+    Parameters
+    ----------
+    policy : Policy from a search
+    ax : Axes, default new ones
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = mdp_sr.plots.progress(mdp_sr.IndexSearch(2, budget=500, jobs=1).fit("lor").policy_)
+    """
     require_policy(policy)
     if len(policy.learning_curve):
         return learning_curve(policy, ax=ax)
@@ -153,7 +209,21 @@ def progress(policy: Policy, *, ax: Axes | None = None) -> Axes:
 
 
 def learning_curve(policy: Policy, *, ax: Axes | None = None) -> Axes:
-    """The mean return of the leading index formula, against the episodes that the search had played."""
+    """Draw the mean return of the leading formula against the episodes that the search had played.
+
+    Parameters
+    ----------
+    policy : IndexPolicy or DirectPolicy from a search
+    ax : Axes, default new ones
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = mdp_sr.plots.learning_curve(mdp_sr.IndexSearch(2, budget=500, jobs=1).fit("lor").policy_)
+    """
     require_policy(policy)
     if not len(curve := policy.learning_curve):
         raise InputError("this policy has no learning curve: only an index policy that a search found has")

@@ -26,10 +26,30 @@ def report(
     seed: int = 0,
     jobs: int | None = None,
 ) -> Path:
-    """Write the report to `path`, and return that. `design`, `rivals` and `baseline` are as in `evaluate`.
+    """Write one self-contained web page about a policy: the rule, its cost, its range, plots and sensitivity.
 
-    `replay` is the result of this policy's replay, to show too.
     What needs a model or a task that was not given is left out. Each warning also stands on the page.
+
+    Parameters
+    ----------
+    policy : Policy
+    path
+        A name that ends in .html.
+    design, rivals, baseline : as for `evaluate`, optional
+    replay
+        The result of this policy's replay, to show too.
+    seed : int
+    jobs : int, default all cores
+
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
+    >>> policy = mdp_sr.ThresholdPolicy.from_formula("admission", "4")
+    >>> mdp_sr.report(policy, "rule.html", design={"vary": {"lam": 9, "mu": 10}}, jobs=1).name
+    'rule.html'
     """
     require_policy(policy)
     domain.random_numbers(seed)
