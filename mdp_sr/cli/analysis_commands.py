@@ -54,7 +54,7 @@ def sensitivity(
     ] = None,
     bound: Annotated[
         float | None,
-        typer.Option(metavar="PERCENT", help="Add how wrong each parameter may be for this E_r."),
+        typer.Option(metavar="PERCENT", help="Add how wrong each parameter may be before E_r passes this."),
     ] = None,
     design: common.DesignFile = None,
     *,

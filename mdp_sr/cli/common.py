@@ -21,7 +21,12 @@ _NAMED = re.compile(r"([^=<>!(]+)=(?!=)(.*)", re.DOTALL)
 """NAME=TEXT, and not a comparison inside a formula."""
 
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A built-in name, or path/to/file.py:Name.")]
-Assignments = Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE...", show_default=False)]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="NAME=VALUE...", show_default=False, help="Such as lam=0.5, mu=1/2.4 or, by queue, mu=4,2,1."
+    ),
+]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", help="Fixes the result.")]
@@ -29,15 +34,28 @@ Jobs = Annotated[
     int | None, typer.Option("--jobs", metavar="N", help="Processes to use. Default: all cores.")
 ]
 Scheduler = Annotated[
-    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Work on a Dask cluster.")
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at tcp://HOST:PORT."),
 ]
 DesignFile = Annotated[
-    Path | None, typer.Option("--design", metavar="FILE", help="Ranges (TOML) or a table of instances.")
+    Path | None,
+    typer.Option(
+        "--design", metavar="FILE", help="Ranges (TOML) or a table of instances, in place of the default."
+    ),
 ]
-ModelFile = Annotated[str | None, typer.Option("--model", metavar="FILE.py:NAME", help="Your own model.")]
+ModelFile = Annotated[
+    str | None,
+    typer.Option(
+        "--model", metavar="FILE.py:NAME", help="Your own model or task, which a stored file only names."
+    ),
+]
 Baseline = Annotated[
     list[str] | None,
-    typer.Option("--baseline", metavar="TEXT", help="Your current rule, written like --formula."),
+    typer.Option(
+        "--baseline",
+        metavar="TEXT",
+        help="Your current rule, to compare with. For several thresholds, repeat NAME=TEXT.",
+    ),
 ]
 Rivals = Annotated[
     list[str] | None,
@@ -60,14 +78,21 @@ class Work:
 
 @dataclass
 class PolicySource:
-    source: Annotated[str, typer.Argument(metavar="POLICY", help="A policy file, or a MODEL with --formula.")]
+    source: Annotated[
+        str, typer.Argument(metavar="POLICY", help="A policy file, or a MODEL or TASK with --formula.")
+    ]
     formula: Annotated[
         list[str] | None,
         typer.Option(metavar="TEXT", help="A typed formula. For several thresholds, repeat NAME=TEXT."),
     ] = None
-    rounding: Annotated[str | None, typer.Option(metavar="nearest|up", help="Default: nearest.")] = None
+    rounding: Annotated[
+        str | None,
+        typer.Option(metavar="nearest|up", help="How --formula becomes a level. Default: nearest."),
+    ] = None
     model: ModelFile = None
-    row: Annotated[int | None, typer.Option(metavar="N", help="Use this row of the front.")] = None
+    row: Annotated[
+        int | None, typer.Option(metavar="N", help="Use this row of the front, counted from 0.")
+    ] = None
     direct: Direct = False
 
     def open(self) -> Any:

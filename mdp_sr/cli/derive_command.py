@@ -23,18 +23,25 @@ _REPORTED = 60
 def derive(
     model: common.ModelName,
     price: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The price of Whittle's index. Default: the action's.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The parameter that Whittle's index is for. "
+            "Default: the action's own cost, or the last that only sets costs.",
+        ),
     ] = None,
-    prove: Annotated[bool, typer.Option("--prove", help="Look for a proof for all parameters.")] = False,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Look for a proof for all parameters (extra: prove).")
+    ] = False,
     folder: Annotated[
-        Path | None, typer.Option("--out", metavar="FOLDER", help="For the policy and its report.")
+        Path | None, typer.Option("--out", metavar="FOLDER", help="For policy.json and report.html.")
     ] = None,
     design: common.DesignFile = None,
     seed: common.Seed = 0,
     jobs: common.Jobs = None,
     as_json: common.AsJson = False,
 ) -> None:
-    """The exact cost, optimal rule and index of a model with one long state variable."""
+    """Derive the exact cost, optimal rule and index of a model with one long state variable."""
     for name in _FILES if folder else ():
         check_writable(Path(folder or "") / name)
     from mdp_sr import derivation

@@ -23,7 +23,9 @@ _FAIR_RIVAL = "E_r is against the best policy found that sees only what it may a
 def forms(
     model: common.ModelName,
     design: common.DesignFile = None,
-    instances: Annotated[int, typer.Option(metavar="N", help="The size of the sample.")] = 48,
+    instances: Annotated[
+        int, typer.Option(metavar="N", help="The size of the sample from the design, up to 1,000.")
+    ] = 48,
     *,
     work: common.Work,
     as_json: common.AsJson = False,

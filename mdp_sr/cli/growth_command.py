@@ -17,8 +17,12 @@ def growth(
     along: Annotated[
         str, typer.Option(metavar="NAME", help="A parameter, a feature, or a state variable of a curve.")
     ],
-    to: Annotated[str, typer.Option(metavar="VALUE", help="Its limit.")] = "inf",
-    time_limit: Annotated[float, typer.Option(metavar="S", help="Begin no solve after this.")] = 60.0,
+    to: Annotated[
+        str, typer.Option(metavar="VALUE", help="Its limit: inf, a number, or a formula in the parameters.")
+    ] = "inf",
+    time_limit: Annotated[
+        float, typer.Option(metavar="S", help="Begin no solve that is likely to end after S seconds.")
+    ] = 60.0,
     as_json: common.AsJson = False,
 ) -> None:
     """Say how the thresholds of a MODEL, or of a policy beside them, grow as one input goes to an extreme."""

@@ -59,15 +59,22 @@ class GymOptions:
 
 def search(
     task: Annotated[str, typer.Argument(metavar="TASK", help=f"{_TASKS}.")],
-    max_length: Annotated[int, typer.Option(metavar="K", help="Most nodes in a formula.")] = 5,
+    max_length: Annotated[int, typer.Option(metavar="K", help="Most nodes in a formula, up to 40.")] = 5,
     lookahead: Annotated[
-        bool, typer.Option("--lookahead", help="Also use the reward and the next state.")
+        bool, typer.Option("--lookahead", help="Also use the reward r and the next state, NAME_next.")
     ] = False,
     direct: common.Direct = False,
     selector: Annotated[
-        str, typer.Option(metavar="halving|bandit", help="bandit is the published rule.")
+        str, typer.Option(metavar="halving|bandit", help="Successive halving, or the published bandit.")
     ] = "halving",
-    budget: Annotated[int | None, typer.Option(metavar="N", help="About how many episodes to play.")] = None,
+    budget: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="About how many episodes to play. Default: 200,000, or up to 10 million with "
+            "local search; on gym, from 10,000 to 5 million.",
+        ),
+    ] = None,
     exhaustive: Annotated[
         bool, typer.Option("--exhaustive", help="List every formula, with no local search for long ones.")
     ] = False,
@@ -138,7 +145,9 @@ def score(
         typer.Option(metavar="rand|laK", help="Random actions, or planning to depth K."),
     ] = None,
     starts: Annotated[str, typer.Option(metavar="test|training", help="Where episodes begin.")] = "test",
-    episodes: Annotated[int | None, typer.Option(metavar="N", help="Episodes in all.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(metavar="N", help="Episodes in all. Default: as the task says; 100 on gym.")
+    ] = None,
     model: common.ModelFile = None,
     *,
     gym: GymOptions,

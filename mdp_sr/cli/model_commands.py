@@ -69,7 +69,10 @@ def solve(
     model: ModelName,
     assignments: Assignments = None,
     method: Annotated[
-        str, typer.Option(metavar="pi|vi|hiive", help="Policy or value iteration, or hiive.")
+        str,
+        typer.Option(
+            metavar="pi|vi|hiive", help="Policy iteration, value iteration, or that of mdptoolbox-hiive."
+        ),
     ] = "pi",
     baseline: Baseline = None,
     plot: Annotated[

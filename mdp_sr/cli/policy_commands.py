@@ -35,13 +35,14 @@ def evaluate(
     rivals: common.Rivals = None,
     baseline: common.Baseline = None,
     simulate: Annotated[
-        bool, typer.Option("--simulate", help="Check by simulation, with intervals.")
+        bool, typer.Option("--simulate", help="Check the cost by simulation, with 95% intervals.")
     ] = False,
     worst: Annotated[
         bool, typer.Option("--worst", help="Also search the design's ranges for the highest E_r.")
     ] = False,
     extrapolate: Annotated[
-        float | None, typer.Option(metavar="FACTOR", help="Also test on ranges this many times as wide.")
+        float | None,
+        typer.Option(metavar="FACTOR", help="Also test on ranges widened by this factor at both ends."),
     ] = None,
     queues: Annotated[
         int | None, typer.Option(metavar="N", help="For an index: simulate systems with this many queues.")
@@ -56,7 +57,10 @@ def evaluate(
     work: common.Work,
     as_json: common.AsJson = False,
 ) -> None:
-    """Give a policy's E_r, its exact extra cost over the optimal policy."""
+    """Give a policy's E_r, its exact extra cost over the optimal policy, in per cent.
+
+    By default a fitted policy is costed on its test instances, and a formula on the model's whole design.
+    """
     from mdp_sr import evaluation
     from mdp_sr.evaluation.evaluation import is_too_large
     from mdp_sr.evaluation.rivals import read_rivals

@@ -12,7 +12,7 @@ from mdp_sr.runtime import InputError
 if TYPE_CHECKING:
     from mdp_sr.logs import Replay
 
-_UNITS = "ns, us, ms, s, min, h or d. Default: as the heading ends, or s."
+_UNITS = "Of durations: ns, us, ms, s, min, h or d. Default: as the heading ends, or s."
 
 
 def replay(
@@ -31,7 +31,8 @@ def replay(
     ] = None,
     duration_unit: Annotated[str | None, typer.Option(metavar="UNIT", help=_UNITS)] = None,
     time_unit: Annotated[
-        str | None, typer.Option(metavar="UNIT", help="Of times that are plain numbers; likewise.")
+        str | None,
+        typer.Option(metavar="UNIT", help="Of times that are plain numbers, as for --duration-unit."),
     ] = None,
     time_format: Annotated[
         str | None, typer.Option(metavar="CODES", help="Of dates, such as '%d/%m/%Y %H:%M:%S'.")
@@ -48,7 +49,9 @@ def replay(
     limit: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="TEXT", help="Such as 'wait_p99 <= 2', beside the model's own. May be repeated."
+            metavar="TEXT",
+            help="A limit beside the model's own, on a measure or on wait_mean, wait_p50, wait_p95, wait_p99 "
+            "or wait_max, such as 'wait_p99 <= 2'. May be repeated.",
         ),
     ] = None,
     tune: Annotated[
@@ -58,14 +61,16 @@ def replay(
     stretches: Annotated[
         int, typer.Option(metavar="N", help="For a margin: tune to keep the limits in each of N stretches.")
     ] = 1,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Save the tuned policy.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="With --tune, save the tuned policy.")
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write the policy's report, with this replay.")
     ] = None,
     seed: common.Seed = 0,
     as_json: common.AsJson = False,
 ) -> None:
-    """Run a policy on the times of your log, and see its waits beside the prediction, and tune it."""
+    """Run a policy on the times of your log: see its cost and waits beside the prediction, and tune it."""
     from mdp_sr import logs
 
     if out and not tune:
