@@ -13,7 +13,7 @@ WRITE_BYTECODE := $(BIN)/python -c "import mdp_sr.cli.app; from mdp_sr import lo
 DATASETS := $(MODELS:%=data/generated/%.parquet)
 POLICIES := $(MODELS:%=out/%/policy.json)
 
-.PHONY: fit dataset report sensitivity search test lint check-install test-oldest clean
+.PHONY: fit dataset report sensitivity search test lint docs check-install test-oldest clean
 .NOTPARALLEL:
 # pip would compile every module that it installs. Instead each gets its bytecode when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
@@ -46,6 +46,9 @@ lint: | $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy mdp_sr
 
+docs: | $(VENV)/.installed-docs
+	$(BIN)/mkdocs build --strict
+
 check-install:
 	$(PYTHON) .ci/check_install.py
 
@@ -70,7 +73,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(WRITE_BYTECODE)
 	touch $@
 
-$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile -e ".[dev]"
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile -e ".[$*]"
 	$(WRITE_BYTECODE)
 	touch $@ $(VENV)/.installed
