@@ -42,8 +42,8 @@ def read_dataset(path: str | Path) -> Dataset:
     Examples
     --------
     >>> mdp_sr.build_dataset("admission", {"vary": {"lam": 9, "mu": 10}}).write("solved.csv")
-    >>> mdp_sr.read_dataset("solved.csv").model
-    'admission'
+    >>> mdp_sr.read_dataset("solved.csv").table["threshold"].item()
+    4.0
     """
     table, source = read_table(path), str(path)
     for heading in list(table):

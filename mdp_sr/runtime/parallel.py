@@ -183,9 +183,9 @@ def cluster(address: str | None) -> Iterator[None]:
 
     Examples
     --------
+    >>> model = mdp_sr.load_model("admission")
     >>> with mdp_sr.cluster(None):
-    ...     mdp_sr.build_dataset("admission", {"vary": {"lam": 9, "mu": 10}})
-    <Dataset of admission: 1 instances, 1 rows>
+    ...     dataset = mdp_sr.build_dataset(model, {"vary": {"lam": 9, "mu": 10}})
     """
     if address is None:
         yield
