@@ -90,7 +90,10 @@ def _started(instance: Model, method: Method, most_states: float) -> LevelSearch
             start.optimal = start.system.read(Relaxed(start.system, start.optimum.chosen).optimum)
     else:
         confirmed, wide = settled_optimum(instance, solve_on, most_states)
-        start, truncation = confirmed or wide, confirmed.system.space.truncation if confirmed else ()
+        start = confirmed or wide
+        # Looking for a threshold that is not there has made the truncation far longer than any rule needs.
+        if confirmed and not any(curve.beyond.all() for curve in start.optimal.values()):
+            truncation = start.system.space.truncation
     evaluator, levels = PolicyEvaluator(instance, truncation, most_states), {}
     for key, curve in start.optimal.items():
         form = evaluator.systems[0].forms[key]

@@ -331,3 +331,23 @@ def test_an_argument_that_is_no_whole_number_is_refused(price):
 
     with pytest.raises(InputError, match=r"action 'ask' at event 'visit' has the argument .*whole numbers"):
         mdp_sr.solve(Shop())
+
+
+def test_a_threshold_that_never_pays_does_not_swell_the_phases():
+    class Dear(Model):
+        """A rejection costs more than a job that waits for ever."""
+
+        n = State(0, None)
+        discount_rate = 0.2
+        thresholds = {"K": Threshold("reject", on="n")}
+
+        def cost_rate(self, s):
+            return s.n
+
+        def events(self, s):
+            yield Event("in", 0.5, choose=[Action("admit", to={"n": s.n + 1}), Action("reject", cost=6)])
+            yield Event("out", Duration(1, 0.4), when=s.n > 0, to={"n": s.n - 1})
+
+    solution = mdp_sr.solve(Dear())
+    assert solution.states < 5000 and solution.cost == pytest.approx(solution.all_seeing_cost)
+    assert list(solution.curves["K"].kind) == ["lower bound"]
