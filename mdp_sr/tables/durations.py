@@ -52,8 +52,11 @@ def read_durations(column: Column, unit: str | None) -> tuple[np.ndarray, str]:
     if pa.types.is_duration(column.cells.type):
         seconds, how = column.cells.to_numpy() / np.timedelta64(1, "s"), "its own unit"
     elif column.holds_numbers:
-        how = unit or unit_of_heading(column, "--duration-unit") or "seconds"
-        seconds = column.numbers() * SECONDS[how]
+        numbers = column.numbers()
+        # W3C's field is in seconds with decimals, but IIS writes whole milliseconds.
+        is_iis = column.name.casefold() == "time-taken" and not (numbers % 1 > 0).any()
+        how = unit or unit_of_heading(column, "--duration-unit") or ("milliseconds" if is_iis else "seconds")
+        seconds = numbers * SECONDS[how]
     else:
         seconds, how = _spelled_out(column, unit), "the unit that each cell names"
     column.require(~(seconds < 0), "a duration cannot be negative; mend or delete the row")

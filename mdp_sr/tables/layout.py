@@ -36,6 +36,8 @@ class Header(NamedTuple):
 def csv_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """A comment line is not CSV, so a quote in it opens nothing."""
     lines = (line.replace('"', "") if line.startswith("#") else line for line in lines)
+    if separator == "\t":  # W3C's header has spaces, whatever its rows have.
+        lines = ("\t".join(line.split()) if line.startswith(_FIELDS) else line for line in lines)
     reader = csv.reader(
         map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
     )
@@ -50,8 +52,14 @@ def access_rows(lines: Iterable[str]) -> Iterator[Row]:
     time = next(position for position, field in enumerate(fields) if field.startswith("["))
     names[time] = "time"
     # After the request, the status and the size. Apache's %D is whole, and nginx's seconds are not.
-    if len(bare := [k for k in range(time + 4, len(fields)) if looks_numeric(fields[k].strip('"'))]) == 1:
-        names[bare[0]] = "request_time" if "." in fields[bare[0]] else "request_time_us"
+    bare = {k: text for k in range(time + 4, len(fields)) if looks_numeric(text := fields[k].strip('"'))}
+    seconds = {k: float(text) for k, text in bare.items() if re.fullmatch(r"\d{1,6}\.\d{3}", text)}
+    if len(bare) == 1:
+        names[min(bare)] = "request_time" if "." in bare[min(bare)] else "request_time_us"
+    elif seconds and seconds[min(seconds)] == max(
+        seconds.values()
+    ):  # Those of upstream servers are its parts.
+        names[min(seconds)] = "request_time"
     keys = {k: key[0] for k, field in enumerate(fields) if k > time and (key := re.match(r"\w+=", field))}
     yield 0, [keys.get(k, name).removesuffix("=") for k, name in enumerate(names)]
     for number, fields in chain([first], rows):

@@ -248,7 +248,10 @@ def test_a_w3c_log(read, tmp_path):
         f"{at:%F %T.%f} 10.0.0.1 {1000 * took:g}\n" for at, took in zip(DATES, LENGTHS, strict=True)
     )
     (path := tmp_path / "u_ex.log").write_text(head + rows + head)
-    check(read_log(path, {"in": "date+time"}, {"work": "time-taken"}, duration_unit="ms"))
+    check(read_log(path, {"in": "date+time"}, {"work": "time-taken"}))
+    in_seconds = "".join(f"{at:%F\t%T.%f}\t::1\t{took}\n" for at, took in zip(DATES, LENGTHS, strict=True))
+    path.write_text(head + in_seconds)
+    check(read_log(path, {"in": "date+time"}, {"work": "time-taken"}))
     path.write_text(head + rows + head.replace("c-ip time-taken", "time-taken c-ip"))
     with pytest.raises(InputError, match=r"row 10 .* other columns"):
         read_log(path, {"in": "date+time"}, {})
@@ -259,6 +262,7 @@ def test_a_w3c_log(read, tmp_path):
     [
         ('"-" "curl \\"8\\" [en]" {:.3f}', "request_time"),
         ('"-" "-" "10.0.0.2, 10.0.0.3" rt={:.3f} urt="0.1, 0.2"', "rt"),
+        ('"-" "-" 734 {:.3f} [api] 0.000', "request_time"),
         ("{:.0f}", "request_time_us"),
     ],
 )
