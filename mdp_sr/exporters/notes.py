@@ -60,6 +60,8 @@ def notes(policy: Policy, otherwise: Mapping[str, Formula] = {}) -> list[str]:
         lines.append("Queues count from 0.")
     if is_derived(policy.provenance, policy.formulas) and not policy.ranges:
         return [*lines, "It is the exact rule, derived from the model."]
+    if (tuned := policy.provenance.get("tuned")) and not policy.ranges:
+        return [*lines, one_line(f"Its levels were tuned on {tuned}.")]
     if not (ranges := policy.tested_ranges or policy.signature.starts):
         return [*lines, "It has no tested range: check it with mdp-sr evaluate."]
     lines.append("Tested range:" if policy.ranges else "Range of the training starts:")
