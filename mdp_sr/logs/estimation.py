@@ -87,12 +87,9 @@ class Estimator:
         system = System(instance, first_truncation(instance))
         self.timed, self.lasting = _logged_events(system, timed, lasting)
         clocks = Lines(system, self.timed, self.lasting).clocks
-        self._states, self._targets = {}, list[Target]()
-        for event in self.timed + self.lasting:
-            servers = clocks[event].servers.max(axis=0)
-            states = system.space.values | {_SERVERS: servers}
-            self._states[event] = {key: values[servers > 0] for key, values in states.items()}
-            self._targets += [(event, what) for what in ("mean", "scv") if getattr(clocks[event], what) >= 0]
+        self._system, self._clocks = system, clocks
+        moments = ((event, what) for event in self.timed + self.lasting for what in ("mean", "scv"))
+        self._targets = [(event, what) for event, what in moments if getattr(clocks[event], what) >= 0]
         free = [key for key, p in declared.items() if not (key in given or p.integer or p.each)]
         self.sources = self._matched(self._slopes(self._start, free))
         """By parameter, what it is estimated from, in the order in which they can be found."""
@@ -139,16 +136,24 @@ class Estimator:
         for event, what in self._targets:
             moment: Described | Opaque = Opaque(instance, key, (event, what), [self.timed, self.lasting])
             with suppress(InputError):
-                terms, states = (
-                    [each for each in description.events if each.name == event],
-                    self._states[event],
-                )
+                terms = [each for each in description.events if each.name == event]
                 if terms and not any(each.span for each in terms):
-                    happens = (rate := known(_rate(terms))).evaluate(states | {key: values[key]}) > 0
+                    action = next((each.during[0] for each in terms if each.during), None)
+                    rate, servers = known(_rate(terms, action)), self._servers(event, action)
+                    states = self._system.space.values | {_SERVERS: servers}
+                    happens = (servers > 0) & (rate.evaluate(states | {key: values[key]}) > 0)
                     formula = known(terms[0].scv) if what == "scv" else call("div", name(_SERVERS), rate)
                     moment = Described(formula, key, {k: each[happens] for k, each in states.items()})
             moments[event, what] = moment
         return moments
+
+    def _servers(self, event: str, action: str | None) -> np.ndarray:
+        """[state]: how many are at work under an action, which may be spelled as in "serve[2]"."""
+        problem = self._system.problem
+        options = problem.options_of(0)
+        spellings = [(problem.names[k], f"{problem.names[k]}[{problem.arguments[k]}]") for k in options]
+        option = next((k for k in options if action in spellings[k]), 0)
+        return self._clocks[event].servers[problem.tables.group[option]]
 
     def _slopes(self, values: Mapping[str, float], keys: Collection[str]) -> dict[Target, dict[str, float]]:
         """For each target, its derivative by each parameter that moves it."""
@@ -207,9 +212,8 @@ def _logged_events(system: System, timed: Collection[str], lasting: Collection[s
     return [names[: len(timed)], names[len(timed) :]]
 
 
-def _rate(terms: list[EventTerms]) -> Formula:
-    """Of events that share a name, under the first action that any of them needs."""
-    action = next((each.during[0] for each in terms if each.during), None)
+def _rate(terms: list[EventTerms], action: str | None) -> Formula:
+    """Of events that share a name, under one action."""
     rates = (where(each.when, each.rate, FALSE) for each in terms if action in (each.during or [action]))
     return functools.reduce(functools.partial(call, "add"), rates)
 

@@ -45,6 +45,7 @@ class Lines:
     def __init__(self, system: System, timed: Collection[str], lasting: Collection[str]) -> None:
         self._system, self._timed, self._lasting = system, timed, lasting
         self._moves = [*_moves(system)]
+        self._classes: set[str] = set()
         self._counts, self._modes = self._counts_of_requests()
         own = dict.fromkeys(m.event for m in self._moves if m.event != _ACTION and m.label not in timed)
         self._drained = {
@@ -92,8 +93,15 @@ class Lines:
             if parts and not alone and self._always_lowers(event, total := np.sum([*parts.values()], axis=0)):
                 counts = {key: count for key, count in counts.items() if key not in parts}
                 counts[" + ".join(parts)] = total
+                if not any(self._is_joined_last(count, total) for count in parts.values()):
+                    self._classes.add(" + ".join(parts))
         modes = {key for key in counts if isinstance(declared.get(key), Mode)}
         return dict(sorted(counts.items(), key=lambda item: item[0] in modes)), modes
+
+    def _is_joined_last(self, part: np.ndarray, total: np.ndarray) -> bool:
+        """Whether no newcomer to the total passes those in this part of it."""
+        passing = ((m.change(total) > 0) & (m.change(part) <= 0) & (part[m.source] > 0) for m in self._moves)
+        return not any(map(np.any, passing))
 
     def _always_lowers(self, event: int, count: np.ndarray) -> bool:
         """Apart from doing nothing while it is 0."""
@@ -196,6 +204,10 @@ class Lines:
         return any({*step.rising} & {*self._served, *self.names} for step in steps)
 
     def _check_steps(self) -> None:
+        for key in sorted(self._classes & {*self.names}):
+            self.obstacle = (
+                f"one event serves the classes in {key}, in no known order: write an Event for each"
+            )
         for move, falling, rising in self._steps:
             if len(forks := [key for key in rising if key in self.names]) > 1:
                 self.obstacle = f"{move.label!r} adds to {' and '.join(forks)} at once"

@@ -234,7 +234,7 @@ def _held_out(
 
 
 def _read_limits(model: type[Model], given: str | Sequence[str]) -> list[Limit]:
-    texts = given if isinstance(given, list | tuple) else [given]
+    texts: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     if not all(isinstance(text, str) for text in texts):
         raise InputError(
             f"limit must be text such as 'wait_p99 <= 2', got {given!r:.60}: "

@@ -187,7 +187,10 @@ def _tuning(tuned: Mapping[str, Any], span: float) -> Iterator[list[str] | Rows]
         ]
     elif limited:
         odds = f"{min(len(tuned['thresholds']), stretches)} in {stretches + 1}"
+        caution = "Heavier traffic than the log has seen is not covered."
+        if not all(half["kept"] for half in tuned["held_out"]):
+            caution += " Half of this log was too little to show the rest, so use a longer one if you can."
         yield [
             f"If later traffic is like this, about {odds} stretches of that length will miss a limit.",
-            "Heavier traffic than the log has seen is not covered.",
+            caution,
         ]

@@ -164,7 +164,7 @@ class Runner:
         if rule is not self._rule:
             self._follow(rule)
         course, start = self._course, self.system.problem.start
-        position, totals = _start(course, self._script, start), []
+        position, totals = _start(course, self._script, start), list[list[tuple[float, float]]]()
         whole = _no_visits(course)
         with progress("Running the policy", blocks) as advance:
             for until in np.linspace(0, self.span, blocks + 1)[1:]:
@@ -278,8 +278,9 @@ def _script(log: Log | None, clocks: list[str]) -> kernel.Script:
 
 
 def _no_visits(course: kernel.Course) -> kernel.Visits:
+    states = course.post.size
     return kernel.Visits(
-        *map(np.zeros, (course.post.size, course.post.size, course.rate.shape, course.pace.shape))
+        np.zeros(states), np.zeros(states), np.zeros_like(course.rate), np.zeros_like(course.pace)
     )
 
 
@@ -290,10 +291,10 @@ def _start(course: kernel.Course, script: kernel.Script, state: int) -> kernel.P
         (clocks, course.servers.max(initial=1)),
     )
     timers = kernel.Timers(np.zeros(clocks), np.zeros(clocks, int), np.zeros(servers), np.zeros(servers, int))
+    head, size, timed, started = np.zeros((4, lines), int)
+    wait, left = np.full((2, script.time.size + 4 * lines * room), np.nan)
     requests = kernel.Requests(
-        np.zeros((lines, room), int),
-        *np.zeros((4, lines), int),
-        *np.full((2, script.time.size + 4 * lines * room), np.nan),
+        *(np.zeros((lines, room), int), head, size, timed, started, wait, left),
         moving=np.zeros(lines * room + 1, int),
         cursor=np.zeros(clocks, int),
         turned_away=np.zeros(script.time.size, bool),

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_sr.forms.costing import charge
 from mdp_sr.forms.form import LevelForm
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.formula import Formula, call, number
@@ -77,11 +78,13 @@ class Search:
             """Every level nearer than this to the best was tried, or acts like one that was."""
         if self._best is None:
             raise InputError(f"no levels near those of {policy!r} can be run on this log: give other ones")
-        self.kept = self._best.miss == 0
-        self.thresholds = self._policy_at(self._best.point).predict(runner.instance.values).thresholds
+        self.kept: bool = self._best.miss == 0
+        self.thresholds: dict = self._policy_at(self._best.point).predict(runner.instance.values).thresholds
         # A number is saved as `predict` gives it: within its limits, and on offer.
         levels = zip(self._best.point, self.thresholds.values(), strict=True)
-        self.policy = self._policy_at(tuple(at if np.ndim(level) else level for at, level in levels))
+        self.policy: ThresholdPolicy = self._policy_at(
+            tuple(at if np.ndim(level) else level for at, level in levels)
+        )
 
     def _start(self) -> Point:
         system = self._runner.system
@@ -131,7 +134,7 @@ class Search:
             ends = [end for end in (low[-1], high[-1]) if math.isfinite(end)]
             simplest.append(ends[0] if len(ends) == 1 else at)
         misses = (limit.miss(self._worst(run, limit), runner.instance.values) for limit in self._limits)
-        miss, cost = sum(max(miss, 0.0) for miss in misses), float(f"{run.value('cost'):.12g}")
+        miss, cost = float(sum(map(charge, misses))), float(f"{run.value('cost'):.12g}")
         return Trial(miss, cost, sum(map(abs, simplest)), tuple(simplest), tuple(low), tuple(high))
 
     def _worst(self, run: Run, limit: Limit) -> dict[str, float]:
@@ -171,7 +174,8 @@ class Search:
             if self._best is not before:
                 self._descend(point)
                 boxes = sorted(ranked(*box[2:]) for box in boxes)
-        return min((ranked(*box[-2:])[0] for box in (*boxes, *failed)), default=math.inf)
+        left = [*failed, *(box[2:] for box in boxes)]
+        return min((ranked(*box)[0] for box in left), default=math.inf)
 
 
 def _shifted(curve: Formula, shift: float) -> Formula:

@@ -145,6 +145,9 @@ def test_the_report_opens_with_the_rule_and_holds_everything(fitted, tmp_path):
     page = Page(mdp_sr.report(fitted, tmp_path / "report.html", jobs=1))
     order = [
         "Start when the number in the system, n, is at least N and server is off.",
+        "The cost is the long-run average over time of these",
+        "At each start",
+        "K: cost of a start",
         "Baseline: start at once",
     ]
     order += ["Where it was tested", "Shorter and longer", "46.7", "Sobol indices", "4711", "numpy"]

@@ -166,3 +166,4 @@ def test_from_the_command_to_a_shipped_rule(tmp_path, monkeypatch, capsys):
     assert all(
         text in page for text in (f"Tuned on this log: K = {room}", "second half", "wait_p99 &lt;= 60")
     )
+    assert "at most eps. That is the share of the arrival events at which its action is reject" in page

@@ -109,6 +109,50 @@ def test_a_line_of_two_variables():
     assert run(Apart, "5", log).waits == same(first_come(log.time, log.a, 3, 8) - log.time)
 
 
+class Priority(Model):
+    """Gold requests go first, and interrupt the others."""
+
+    gold, plain, mu, apart = Parameter(), Parameter(), Parameter(), Parameter(at_least=0, integer=True)
+    x, y = State(0, None), State(0, None)
+    thresholds = {"K": Threshold("reject", on="y", over=())}
+
+    def events(self, s):
+        yield Event("gold", self.gold, to={"x": s.x + 1})
+        yield Event("plain", self.plain, choose=[Action("admit", to={"y": s.y + 1}), Action("reject")])
+        after = {"x": np.maximum(s.x - 1, 0), "y": s.y - (s.x == 0)}
+        for when in (s.x > 0, (s.x == 0) & (s.y > 0)) if self.apart else [s.x + s.y > 0]:
+            yield Event("service", self.mu, when=when, to=after)
+
+
+def test_classes_are_not_taken_for_one_line():
+    log = pd.DataFrame({"plain": 10.0 * np.arange(50)}).eval("gold = plain + 1").assign(a=2)
+    log = pd.concat([log.drop(columns="gold"), log.drop(columns="plain")])
+    options = {"times": {"gold": "gold", "plain": "plain"}, "durations": {"service": "a"}}
+    assert run(Priority, "9", log, **options, apart=0).waits is None
+    assert run(Priority, "9", log, **options, apart=1).waits["mean"] == pytest.approx(0.5)
+
+
+class Shifts(Model):
+    """The action in force says how many servers there are."""
+
+    lam, mu, n = Parameter(), Parameter(), State(0, None)
+    thresholds = {"T": Threshold("three", on="n")}
+
+    def actions(self, s):
+        return [Action("one"), Action("three")]
+
+    def events(self, s):
+        yield Event("arrival", self.lam, to={"n": s.n + 1})
+        for action, servers in (("one", 1), ("three", 3)):
+            yield Event("service", self.mu * np.minimum(s.n, servers), during=action, to={"n": s.n - 1})
+
+
+def test_servers_that_an_action_puts_to_work():
+    result = run(Shifts, "2", log := bursty_log(2))
+    assert result.parameters["mu"] == pytest.approx(1 / log.a.mean())
+    assert result.waits == same(first_come(log.time, log.a, 3) - log.time)
+
+
 def test_what_else_a_service_changes_is_no_station():
     def events(self, s):
         yield Event("service", self.mu, when=s.n > 0, to={"n": s.n - 1, "wear": np.minimum(s.wear + 1, 5)})

@@ -30,7 +30,7 @@ def objective(subject: Subject) -> list:
     if len(rows) == 1 and rows[0][0] == "All the time":
         parts = [f"{lead} {rows[0][1]}."]
     elif not rows:
-        parts = [f"{lead} the costs in the model's code."]
+        parts = [f"{lead} the model's costs. Its code gives no formula for them."]
     limits = model.declared_limits()
     parts += [_limit_text(model, limit) for limit in limits] or ["The model has no limit to keep."]
     used = (

@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.reporting import sections, sensitivity_sections
 from mdp_sr.analysis.reporting.content import Listing, Page, Section, Subject, repeat_section
@@ -78,16 +76,12 @@ def page_of(
         policy, seed, jobs, held_out=design is None and bool(policy.front_rows and policy.test_instances)
     )
     subject.replay = replay
-    if replay and design is None and not policy.front_rows:
-        design = pd.DataFrame([replay.parameters])
-    if policy.has_model or design is not None or rivals or baseline is not None:
-        try:
-            _evaluate(subject, design, rivals, baseline)
-        except InputError as error:
-            if not replay:  # A log can be run where its instance cannot be solved.
-                raise
-            warnings.warn(f"the model's costs are left out: {error}", MdpSrWarning, stacklevel=2)
-    else:
+    is_asked = design is not None or rivals or baseline is not None
+    # Levels for one log have no design, and the model's default one would say nothing of them.
+    is_for_log = (replay or "tuned" in policy.provenance) and not policy.er
+    if is_asked or (policy.has_model and not is_for_log):
+        _evaluate(subject, design, rivals, baseline)
+    elif not is_for_log:
         with suppress(InputError):
             subject.point = domain.typical_instance(domain.design_of(subject.policy).instances())
         if policy.model is not None and not policy.signature.episodes:

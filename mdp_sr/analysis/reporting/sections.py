@@ -75,14 +75,14 @@ def replay(subject: Subject) -> list:
     if not (result := subject.replay):
         return []
     parts = [table(*part) if isinstance(part, Rows) else " ".join(part) for part in passages(result)]
-    if result.disagrees:
+    if result.disagrees and subject.evaluation:
         parts.append("The sections below are of the model. Where it disagrees with the log, the log counts.")
     return parts
 
 
 def cost(subject: Subject) -> list:
     policy, evaluation, held_out = subject.policy, subject.evaluation, subject.held_out
-    if policy.signature.episodes:
+    if policy.signature.episodes or (policy.has_model and not policy.er):
         return []
     if not policy.er:
         error = None if policy.chosen_row is None else policy.front_rows[policy.chosen_row].error
