@@ -156,8 +156,8 @@ def remedy_text(found: Mapping[str, Any]) -> str:
 def _unsearched(found: Mapping[str, Any]) -> str:
     if found["exhaustive"]:
         return ""
-    distance = int(found["radius"])
-    return f" There were too many to try them all, so one that is {distance} or more away may do better."
+    other = f"one that is {int(found['radius'])} or more away" if found["radius"] >= 2 else "another"
+    return f" There were too many to try them all, so {other} may do better."
 
 
 def _tuning(tuned: Mapping[str, Any], span: float) -> Iterator[list[str] | Rows]:

@@ -122,7 +122,7 @@ def test_no_level_is_said_only_when_all_were_tried(monkeypatch):
     with pytest.raises(InputError, match=r"No level keeps the limits on this log\. The nearest, K = "):
         run("buffer", "5", bursty_log(2.4), **options)
     monkeypatch.setattr(tuning, "WORK", 0)
-    with pytest.raises(InputError, match=r"No level that was tried keeps.*away may do better"):
+    with pytest.raises(InputError, match=r"No level that was tried keeps.*another may do better"):
         run("buffer", "5", bursty_log(2.4), **options)
 
 
