@@ -10,18 +10,20 @@ from typing import Any
 
 import pandas as pd
 
-from mdp_sr.dataset import Dataset, read_dataset, read_threshold_table
+from mdp_sr.dataset import Dataset, load_design, read_dataset, read_threshold_table
 from mdp_sr.dataset.builder import build_in
 from mdp_sr.dataset.proposals import SAMPLE, propose_forms
+from mdp_sr.dataset.splits import split_instances
 from mdp_sr.evaluation.rivals import read_rivals
 from mdp_sr.models import Model, Rule, load_model, outputs_of, stored_model
 from mdp_sr.models.declarations import require_form
 from mdp_sr.models.pieces import with_form
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.regression.domain import checked_monotone
-from mdp_sr.regression.model_fit import fit_model
+from mdp_sr.regression.model_fit import design_of, fit_model
 from mdp_sr.regression.problem import PLACEHOLDER
 from mdp_sr.regression.published import method_named
+from mdp_sr.regression.quantity_fit import fit_quantity
 from mdp_sr.regression.request import Formulas, Request
 from mdp_sr.regression.settings import positive
 from mdp_sr.regression.table_fit import fit_table
@@ -66,6 +68,7 @@ def fit(
 
     `data` is a Dataset or its file; one made with your own model needs that `model`. With `target`, it is
     any table, and that column is fitted from the others, whose `units` may be given; there is then no E_r.
+    On a dataset, a `target` of "cost" or a measure's name gets a formula, with its `relative_error`.
 
     The search minimises cost, unless `fitness` is "wrmse", "wmape" or "rmse", or a `preset` selects the
     published method. An `effort` of 1 allows two million candidates. `seeds` are formulas to start from, a
@@ -81,29 +84,48 @@ def fit(
     `seed` fixes the result for any `jobs`. After `time_limit` seconds or Ctrl-C the best so far is
     returned, and the same call resumes the search.
     """
-    request = _request(locals())
-    if target is not None:
+    options, dataset = dict(locals()), _dataset_in(data, target)
+    request = _request(options, has_model=dataset is not None)
+    if dataset is None:
+        if target is None:
+            raise InputError(
+                "to fit a plain table, name its column of thresholds with target (--target COLUMN)"
+            )
         if model is not None or baseline is not None or rivals:
             raise InputError(
                 "a table with a target has no model or rival: fit it, then evaluate with --model"
             )
         table = read_threshold_table(data.table if isinstance(data, Dataset) else data, target, seed=seed)
-        policy = fit_table(table, request, units or {})
-    else:
-        if isinstance(data, pd.DataFrame) or units:
-            raise InputError(
-                "to fit a plain table, name its column of thresholds with target (--target COLUMN)"
-            )
+        return _warned(fit_table(table, request, units or {}))
+    loaded = stored_model(dataset.model, model)
+    if target is not None:
+        instances = dataset.instances(loaded)
+        splits = dataset.table.groupby("instance")["split"].first()[instances.index]
+        return _warned(fit_quantity(loaded, target, instances, splits, design_of(loaded, dataset), request))
+    if dataset.form and not loaded.thresholds:
+        loaded = load_model(with_form(loaded, dataset.form))
+    require_form(loaded)
+    _check_formulas(loaded, request)
+    return _warned(fit_model(loaded, dataset, request, read_rivals(loaded, rivals, baseline), derive))
+
+
+def _dataset_in(data: str | Path | Dataset | pd.DataFrame, target: str | None) -> Dataset | None:
+    """None for a plain table, and for a dataset of which `target` is a column."""
+    if isinstance(data, pd.DataFrame):
+        return None
+    try:
         dataset = data if isinstance(data, Dataset) else read_dataset(data)
-        loaded = stored_model(dataset.model, model)
-        if dataset.form and not loaded.thresholds:
-            loaded = load_model(with_form(loaded, dataset.form))
-        require_form(loaded)
-        _check_formulas(loaded, request)
-        policy = fit_model(loaded, dataset, request, read_rivals(loaded, rivals, baseline), derive)
+    except InputError:
+        if target is None:
+            raise
+        return None
+    return None if str(target).casefold() in dataset.table.columns.str.casefold() and target else dataset
+
+
+def _warned(policy: ThresholdPolicy) -> ThresholdPolicy:
     for cause in _cut_short_by(policy):
         message = f"the {cause} cut the search short: this is the best so far, and a rerun goes on from here"
-        warnings.warn(message, MdpSrWarning, stacklevel=2)
+        warnings.warn(message, MdpSrWarning, stacklevel=3)
     return policy
 
 
@@ -116,6 +138,7 @@ def discover(
     cut short, report.html. Those of another run move to a subfolder, or after Ctrl-C stay where they are.
     Under a `time_limit`, solving gets a quarter of it, and may cover only a part of the design.
     A model that declares no form gets the first of `propose_forms`, which `provenance["form"]` records.
+    With `target="cost"` or a measure's name, the formula is for that. It needs no form and writes no dataset.
     """
     return discover_into(None if out is None else Path(out), model, design, options)[0]
 
@@ -126,11 +149,36 @@ def discover_into(
     """`discover`, and the file that holds its policy."""
     loaded, given = load_model(model), inspect.signature(fit).bind(None, **options)
     given.apply_defaults()
-    request = _request(given.arguments)  # Solving takes a while, so slips are caught before it.
-    limit = options.get("time_limit") or math.inf
+    request = _request(given.arguments, True)  # Solving takes a while, so slips are caught before it.
     if out is not None:
         for name in RESULT_FILES:
             check_writable(out / name)
+    if (target := options.get("target")) is None:
+        dataset, policy = _discovered(loaded, design, request, options)
+    else:
+        instances = (planned := load_design(loaded, design)).instances()
+        splits = split_instances(loaded, instances, request.settings.seed)
+        dataset, policy = None, _warned(fit_quantity(loaded, target, instances, splits, planned, request))
+    if out is None:
+        return policy, None
+    finished = not was_interrupted(policy)
+    folder = folder_for(out, RESULT_FILES, finished=finished)
+    with result_folder(folder, RESULT_FILES, keep_previous=finished) as scratch:
+        if dataset:
+            dataset.write(scratch / "dataset.parquet")
+        policy.save(scratch / "policy.json")
+        write_table(policy.front_table().reset_index(), scratch / "front.csv")
+        saved = (scratch / "policy.json").read_bytes()
+    if finished and (policy.er or policy.relative_error) and not _cut_short_by(policy):
+        with added_beside(folder / "policy.json", saved) as scratch:
+            policy = _reported(policy, scratch / "report.html", request)
+    return policy, folder / "policy.json"
+
+
+def _discovered(
+    loaded: type[Model], design: Any, request: Request, options: dict[str, Any]
+) -> tuple[Dataset, ThresholdPolicy]:
+    limit = options.get("time_limit") or math.inf
     chosen, seed = None, request.settings.seed
     if not loaded.thresholds:
         sample = SAMPLE // 4 if limit < _SECONDS_FOR_FULL_SAMPLE else SAMPLE
@@ -146,19 +194,7 @@ def discover_into(
     if chosen:
         dataset = replace(dataset, form=chosen.pieces)
         policy = replace(policy, provenance=policy.provenance | {"form": chosen.record()})
-    if out is None:
-        return policy, None
-    finished = not was_interrupted(policy)
-    folder = folder_for(out, RESULT_FILES, finished=finished)
-    with result_folder(folder, RESULT_FILES, keep_previous=finished) as scratch:
-        dataset.write(scratch / "dataset.parquet")
-        policy.save(scratch / "policy.json")
-        write_table(policy.front_table().reset_index(), scratch / "front.csv")
-        saved = (scratch / "policy.json").read_bytes()
-    if finished and policy.er is not None and not _cut_short_by(policy):
-        with added_beside(folder / "policy.json", saved) as scratch:
-            policy = _reported(policy, scratch / "report.html", request)
-    return policy, folder / "policy.json"
+    return dataset, policy
 
 
 def was_interrupted(policy: ThresholdPolicy) -> bool:
@@ -166,10 +202,20 @@ def was_interrupted(policy: ThresholdPolicy) -> bool:
     return "interrupt" in (*_cut_short_by(policy), *map(policy.provenance.get, ("costing", "report")))
 
 
-def _request(options: Mapping[str, Any]) -> Request:
+def _request(options: Mapping[str, Any], has_model: bool) -> Request:
     """From the arguments of `fit`, by name."""
+    if has_model and options["units"]:
+        raise InputError(
+            "units are for a plain table: name its column of thresholds with target (--target COLUMN)"
+        )
+    if has_model and options["target"] is not None:
+        refused = [name for name in ("preset", "baseline", "rivals") if options[name]]
+        if refused := refused + (["fitness"] if options["fitness"] == "rmse" else []):
+            raise InputError(
+                f"a formula for {options['target']} is judged by its error alone: leave out {refused[0]}"
+            )
     method = method_named(options["preset"])
-    settings = method.settings({**options, "patience": _PATIENCE}, has_cost=options["target"] is None)
+    settings = method.settings({**options, "patience": _PATIENCE}, has_cost=has_model)
     limit = math.inf if options["time_limit"] is None else positive("time_limit", options["time_limit"])
     monotone = checked_monotone(options["monotone"])
     jobs = 1 if options["jobs"] is None and limit < _SECONDS_WORTH_WORKERS else options["jobs"]

@@ -9,7 +9,7 @@ from mdp_sr.analysis import domain
 from mdp_sr.dataset.design import typical_instance
 from mdp_sr.evaluation.ladder import SolvedLadder, Solves
 from mdp_sr.formula import parse
-from mdp_sr.models import Model, load_model, model_of
+from mdp_sr.models import BUILT_IN, Model, load_model, model_of
 from mdp_sr.policy import Policy, Signature
 from mdp_sr.policy.asymptotics import FEWEST
 from mdp_sr.policy.growth import MOST_RUNGS, Growth, Ladder, first_states, with_formulas
@@ -69,7 +69,7 @@ def growth(
     policy, model, fallback = None, None, {}
     if isinstance(subject, Policy):
         domain.require_levels(policy := subject, "growth")
-        model = policy.load_model() if policy.has_model else None
+        model = policy.system or BUILT_IN.get(policy.model or "")
     elif isinstance(subject, Model):
         model, fallback = load_model(model_of(subject)), subject.values
     else:

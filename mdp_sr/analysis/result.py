@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mdp_sr.analysis.stable_ranges import TOLERANCE
 from mdp_sr.formula import Formula
 from mdp_sr.formula.derivatives import ZERO
 from mdp_sr.formula.latex import notebook_equation, symbol, to_latex
@@ -64,6 +65,8 @@ class Sensitivity:
 
     def outcome(self, key: str, symbol: str) -> str:
         """What stays within a stable range, in words."""
+        if self.policy and self.policy.signature.quantity_name:
+            return f"{symbol} stays within {TOLERANCE:.0%}"
         return f"{symbol} stays {self.thresholds[key]}" if key in self.thresholds else "the choice stays"
 
     def table(self) -> pd.DataFrame:

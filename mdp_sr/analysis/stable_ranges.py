@@ -11,6 +11,8 @@ from mdp_sr.policy import Policy
 
 # Moves relative to a value, at which a change is looked for: in steps of 4%, then of a factor 2.
 _MOVES = np.concatenate([[0], np.geomspace(1e-3, 100, 300), np.geomspace(200, 1e9, 23)])
+TOLERANCE = 0.01
+"""The change that counts in a quantity that is not rounded."""
 _BISECTIONS = 60
 _MOST_PAIRS = 10_000
 """Of a queue that moves and a queue that it is compared with."""
@@ -41,7 +43,8 @@ def _level_changes(
 ) -> tuple[Any, Callable]:
     around = {other: values[..., None] for other, values in point.items()}
     level = policy.levels_at(key, around)
-    return ..., lambda tried: policy.levels_at(key, around | {name: tried}) != level
+    slack = TOLERANCE * np.abs(level) if policy.signature.quantity_name else 0.0
+    return ..., lambda tried: ~(np.abs(policy.levels_at(key, around | {name: tried}) - level) <= slack)
 
 
 def _choice_changes(

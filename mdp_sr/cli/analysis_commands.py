@@ -171,7 +171,10 @@ def _print_point(local: "Sensitivity", key: str, used: list[str]) -> None:
 
     states, value = dict(local.states[key]), local.values[key]
     leads = [[queue, index_text(value[queue])] for queue in states.pop("queue", ())]
-    print(f"\n{key} = {local.thresholds[key]} (the formula gives {value:.6g})" if not leads else "")
+    if key in local.thresholds:
+        print(f"\n{key} = {local.thresholds[key]} (the formula gives {value:.6g})")
+    else:
+        print("" if leads else f"\n{key} = {value:.6g}")
     if states:
         print(f"At {point_in_words(states)}; for another state, give {next(iter(states))}.")
     if local.action:

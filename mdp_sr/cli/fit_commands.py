@@ -76,7 +76,8 @@ def fit(
     out: Annotated[Path, typer.Option(metavar="POLICY", help="The policy file to write.")],
     model: common.ModelFile = None,
     target: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Fit this column, with no model.")
+        str | None,
+        typer.Option(metavar="NAME", help="A column to fit with no model, or a dataset's cost or a measure."),
     ] = None,
     unit: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN=UNIT", help="With --target, such as lam=1/time.")
@@ -107,6 +108,10 @@ def discover(
         typer.Option("--out", metavar="FOLDER", help="For the dataset, front, policy and report."),
     ] = None,
     design: common.DesignFile = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="cost|MEASURE", help="Find a formula for this, not for the thresholds."),
+    ] = None,
     *,
     search: SearchOptions,
     work: common.Work,
@@ -117,7 +122,7 @@ def discover(
     from mdp_sr import api
 
     with cluster(work.scheduler):
-        policy, saved = api.discover_into(folder, model, design, options)
+        policy, saved = api.discover_into(folder, model, design, options | {"target": target})
     _finish(policy, saved, as_json)
 
 

@@ -40,6 +40,13 @@ def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) ->
         print_er({"this formula": policy.er} | policy.rivals)
         print_reference(policy)
         print_findings(policy, found)
+    if error := policy.relative_error:
+        rows = (
+            [where, *(round(x, 6) for x in figures.values())] for where, figures in error.summaries.items()
+        )
+        print()
+        print_table(["Relative error, per cent", *error.inside], rows)
+        print(*error.notes, end="\n" if error.notes else "")
     if far := policy.far:
         print(f"\nOn {far.where}:")
         print_er({"this formula": far.er} | far.baselines)
@@ -80,6 +87,7 @@ def _as_json(policy: "ThresholdPolicy") -> dict[str, Any]:
         "baselines": policy.baselines,
         "all_seeing": policy.all_seeing,
         "far": policy.far and vars(policy.far),
+        "relative_error": policy.relative_error and vars(policy.relative_error),
         "growth": {name: growth.record() for name, growth in policy.growth.items()},
         "form": found.get("form"),
         "derived": {"formulas": found[DERIVED]["policy"], "text": [*map(str, lines_in(found))]}

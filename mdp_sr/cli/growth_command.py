@@ -57,7 +57,7 @@ def growth(
     )
     print(f"At {', '.join(others)}.")
     if rungs := [*zip_longest(*result.ladder.values())]:
-        print("\nThe last rungs, with the levels at which the two actions break even:")
+        print("\nThe last rungs. A level is where the two actions break even.")
         print_table(
             [*result.ladder],
             (["-" if cell is None else f"{cell:.7g}" for cell in rung] for rung in rungs[-6:]),

@@ -218,6 +218,9 @@ def predict(
         if output.sign:
             _print_indices(policy, values, answer["values"][key])
             continue
+        if not output.is_rounded:
+            print(f"{key} = {answer['values'][key]:.6g}")
+            continue
         level = answer["thresholds"][key]
         real = "" if np.ndim(level) else f" (the formula gives {answer['values'][key]:.6g})"
         print(f"{key} = {np.asanyarray(level).tolist()}{real}")

@@ -98,6 +98,9 @@ class SolvedLadder:
         return result
 
     def _level(self, instance: Model, solution: Solution, key: str, point: dict[str, float]) -> float | None:
+        if self.ladder.signature.quantity_name:
+            value = quantities_of(solution).get(key, math.nan)
+            return value if math.isfinite(value) else None
         curve, declared = solution.curves[key], instance.thresholds[key]
         is_here = curve.kind != "forced"
         for name, values in curve.over.items():
@@ -120,7 +123,7 @@ class SolvedLadder:
     def growth(self) -> Growth:
         laws = {}
         for key, levels in self.levels.items():
-            laws[key] = self.ladder.law(np.array(levels), SAW_TEETH, whole=True)
+            laws[key] = self.ladder.law(np.array(levels), SAW_TEETH)
             if key in self._jumps:
                 laws[key] = Law(note=self._jumps[key])
             elif laws[key].kind == "unclear":
@@ -132,6 +135,11 @@ class SolvedLadder:
         return replace(
             self.ladder.growth, growth=laws, ladder={self.ladder.growth.along: values} | self.levels
         )
+
+
+def quantities_of(solution: Solution) -> dict[str, float]:
+    """What a formula can be asked for, beside the thresholds."""
+    return solution.measures | {"cost": solution.cost}
 
 
 def _axis(solution: Solution, name: str) -> Axis:

@@ -57,7 +57,8 @@ class Sheet:
 
 def sheet_of(policy: Policy) -> Sheet:
     signature, task = policy.signature, policy.signature.task
-    meanings = [f"the threshold {one_line(key)}. Its inputs go in column B." for key in signature.outputs]
+    noun = "estimate of" if signature.quantity_name else "threshold"
+    meanings = [f"the {noun} {one_line(key)}. Its inputs go in column B." for key in signature.outputs]
     for name in task.actions if task else ():
         meanings.append(f"{name} of the action to take. Fill in the empty input cells.")
     sheet = Sheet(len(meanings))

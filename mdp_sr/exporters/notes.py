@@ -8,7 +8,7 @@ from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Policy, Signature
 from mdp_sr.policy.derived import is_derived
 from mdp_sr.policy.front import Summary, margins_in
-from mdp_sr.policy.words import er_in_words, ranges_in_words
+from mdp_sr.policy.words import er_in_words, ranges_in_words, relative_error_in_words
 
 LARGE = "Simulated cost, in per cent above a baseline's, with a 95% interval. Negative is better"
 
@@ -39,6 +39,7 @@ def notes(policy: Policy, otherwise: Mapping[str, Formula] = {}) -> list[str]:
     lines += [f"Feature: {name} = {feature}" for name, feature in features_of(policy).items()]
     if policy.er:
         lines += _costs(f"Extra cost over {policy.reference} (E_r, per cent)", policy.er, policy.baselines)
+    lines += relative_error_in_words(policy.relative_error)
     if far := policy.far:
         lines += _costs(f"E_r on {far.where}", far.er, far.baselines)
     if found := margins_in(policy.provenance):

@@ -43,6 +43,31 @@ def texts_of(formulas: Mapping[str, Formula]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
+class RelativeError:
+    """Of a formula for the cost or a measure, in per cent: on the test instances, and far outside."""
+
+    inside: Summary
+    instances: int
+    far: Summary | None = None
+    far_instances: int = 0
+    floor: str = ""
+    """For a quantity that comes near 0: the least amount that an error is relative to, as formula text."""
+
+    @property
+    def summaries(self) -> dict[str, Summary]:
+        far = {f"{self.far_instances:,} instances far outside the design": self.far} if self.far else {}
+        return {f"{self.instances:,} test instances": self.inside} | far
+
+    @property
+    def notes(self) -> list[str]:
+        return (
+            [one_line(f"The value comes near 0, so an error is relative to at least {self.floor}.")]
+            if self.floor
+            else []
+        )
+
+
+@dataclass(frozen=True)
 class FrontRow:
     """The best formulas of one size. A field is saved, read by its annotation, and printed under --json."""
 
@@ -58,6 +83,8 @@ class FrontRow:
     stderr: float | None = None
     exact: bool | None = None
     """Whether it gave every optimal threshold, inside the design and far outside."""
+    relative_error: RelativeError | None = None
+    """Of a formula for the cost or a measure. Its mean inside is `error`."""
 
     @property
     def size(self) -> int:
@@ -103,6 +130,7 @@ class FrontRow:
 
     def record(self) -> dict[str, Any]:
         known = {key: cell for key, cell in vars(self).items() if cell is not None or key in _NEVER_LEFT_OUT}
+        known |= {"relative_error": vars(self.relative_error)} if self.relative_error else {}
         return {"size": self.size} | known | {"formulas": texts_of(self.formulas)}
 
 

@@ -27,7 +27,7 @@ _NEAREST = 1e-7
 """How near a ladder comes to a limit other than 0, relatively."""
 _ROOM = 4
 """A bounded state variable stays this many times below its bound, where the curve bends."""
-HEADER = ("As", "Threshold", "The optimum", "The formula", "")
+HEADER = ("As", "Of", "The optimum", "The formula", "")
 """Of `Growth.rows`."""
 
 
@@ -183,9 +183,10 @@ class Ladder:
         broken = [(int(np.argmin(ok)), text) for text, ok in holds.items() if not ok.all()]
         return min(broken, key=lambda pair: pair[0], default=None)
 
-    def law(self, values: np.ndarray, noise: float, whole: bool) -> Law:
-        """Of the values on its first rungs."""
-        law = law_of(self.scale[: values.size], values, noise, whole)
+    def law(self, values: np.ndarray, noise: float) -> Law:
+        """Of the values on its first rungs. Only a level has `noise`."""
+        whole = not self.signature.quantity_name
+        law = law_of(self.scale[: values.size], values, noise if whole else 0.0, whole)
         return replace(law, exponent=-law.exponent) if law.exponent and math.isfinite(self.growth.to) else law
 
     def law_of_formula(self, key: str, formula: Formula) -> Law:
@@ -193,12 +194,12 @@ class Ladder:
         for op, limit in output.limits.items():
             formula = call(op, formula, limit)
         if has_loop(written_in_full(formula := self.signature.written_out(formula))):
-            return self.law(np.array([*self._while_small(formula)]), SAW_TEETH, whole=True)
+            return self.law(np.array([*self._while_small(formula)]), SAW_TEETH)
         values = formula.evaluate(self.points)
         if np.isnan(values[-1]):
             first = self.values[np.argmax(np.isnan(values))]
             return Law(note=f"it is undefined, or too large to hold, at {self.growth.along} = {first:.6g}")
-        return self.law(np.nan_to_num(values), 0.0, whole=True)
+        return self.law(np.nan_to_num(values), 0.0)
 
     def _while_small(self, formula: Formula) -> Iterator[float]:
         """A derived rule loops over the levels, so it is followed only as far as a solver would be."""

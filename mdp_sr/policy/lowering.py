@@ -52,6 +52,8 @@ class Lowering:
             body, index = self.index_steps(key, FALSE)
             about = "The index of each queue; NaN where it is undefined."
             return [signature.function(key, about, Result.LIST, [*body, Return((index,))])]
+        if signature.quantity_name:
+            return [self._value(key)._replace(name=key, about="The value of the formula.")]
         body, level = self._ask(key)
         if (offered := self.on_offer(key, level)) != level:
             body.append(Let(level.name, offered))

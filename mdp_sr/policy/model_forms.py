@@ -119,6 +119,7 @@ class Output:
 
     sign = 0
     """For an index, the factor under which the lowest is best."""
+    is_rounded = True
 
     def as_form(self) -> Output:
         direction = match_name(self.direction, _FORMS, "direction")
@@ -210,6 +211,8 @@ class ArgumentOutput(Output):
 class IndexOutput(Output):
     """Take `action` for the queue with the "lowest" or "highest" value of the formula, unrounded."""
 
+    is_rounded = False
+
     @property
     def sign(self) -> int:  # type: ignore[override]
         return 1 if self.direction == "lowest" else -1
@@ -227,5 +230,20 @@ class IndexOutput(Output):
         return "Each queue puts its own numbers into the formula. An exact tie goes to the first queue."
 
 
+class QuantityOutput(Output):
+    """No rule, but an estimate of the optimal cost or of a measure."""
+
+    is_rounded = False
+
+    def level(self, value: Formula, rounding: str, declared: Declared) -> Formula:
+        return value
+
+    def rule(self, symbol: str, label: str) -> str:
+        return f"The formula estimates {symbol} under the optimal policy."
+
+    def small_print(self, symbol: str, rounding: str) -> str:
+        return "It is not rounded, and takes no decisions."
+
+
 _FORMS = {"above": ThresholdOutput, "below": ThresholdOutput, "argument": ArgumentOutput}
-_FORMS |= {"lowest": IndexOutput, "highest": IndexOutput}
+_FORMS |= {"lowest": IndexOutput, "highest": IndexOutput, "quantity": QuantityOutput}

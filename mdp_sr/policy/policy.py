@@ -24,7 +24,16 @@ from mdp_sr.policy.comparison import comparison_html
 from mdp_sr.policy.decider import Decider
 from mdp_sr.policy.decisions import Decision, decisions_of, default_of
 from mdp_sr.policy.derived import as_html, lines_in
-from mdp_sr.policy.front import CurvePoint, Far, FrontRow, Summary, margins_in, size_of, texts_of
+from mdp_sr.policy.front import (
+    CurvePoint,
+    Far,
+    FrontRow,
+    RelativeError,
+    Summary,
+    margins_in,
+    size_of,
+    texts_of,
+)
 from mdp_sr.policy.growth import Growth, with_formulas
 from mdp_sr.policy.inputs import Inputs, whole_numbers
 from mdp_sr.policy.lowering import Lowering
@@ -34,7 +43,15 @@ from mdp_sr.policy.region import Region
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.task_forms import TaskForm
 from mdp_sr.policy.textbook import Textbook, textbook_of
-from mdp_sr.policy.words import ALL_SEEING, BEST_RULE, EXACT, GPLEARN, Wording, model_title
+from mdp_sr.policy.words import (
+    ALL_SEEING,
+    BEST_RULE,
+    EXACT,
+    GPLEARN,
+    Wording,
+    model_title,
+    relative_error_in_words,
+)
 from mdp_sr.runtime import InputError, MdpSrWarning, match_name
 from mdp_sr.runtime.digests import digest
 from mdp_sr.runtime.files import plain
@@ -122,7 +139,7 @@ class Policy:
             point = inputs.covering(output.over, self.ranges)
             real = inputs.evaluate(formula, point, f"the formula for {key}", self.guards[key])
             prediction.values[key] = real if real.ndim else real.item()
-            if not output.sign:
+            if output.is_rounded:
                 level, known = self.level(key, name("<value>")), point | {"<value>": real}
                 inputs.require(level, known, f"the limit of {key}")
                 whole = whole_numbers(level.evaluate(known))
@@ -214,6 +231,7 @@ class Policy:
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:
         """The actions that its formulas choose among, or InputError if it needs its model for that."""
+        self._require_rule()
         if self.signature.decisions and self.system is None:
             return self.signature.decisions
         if not self.has_model:
@@ -263,7 +281,8 @@ class Policy:
     def has_model(self) -> bool:
         """Whether exact costs can be computed: it has a model that is built in, or was given."""
         is_named = self.model is not None and ":" not in self.model
-        return not self.signature.task and (self.system is not None or is_named)
+        is_rule = not (self.signature.task or self.signature.quantity_name)
+        return is_rule and (self.system is not None or is_named)
 
     def load_model(self) -> type[Model]:
         """The model that gives its exact cost, or InputError if there is none at hand."""
@@ -271,11 +290,19 @@ class Policy:
             raise InputError(
                 "a policy on a simulator has no design, no baseline rule and no E_r: use mdp-sr score"
             )
+        self._require_rule()
         if self.model is None:
             raise InputError(
                 "this formula was fitted to a table, so it has no cost: name its model with --model"
             )
         return self.system or stored_model(self.model)
+
+    def _require_rule(self) -> None:
+        if key := self.signature.quantity_name:
+            raise InputError(
+                f"this formula estimates {one_line(key)}, so it takes no decisions and has no E_r: "
+                "use predict, or for a rule run discover without --target"
+            )
 
     def with_model(self, model: Any) -> Any:
         """The same formulas on a model or a task, which must have their names. None changes nothing."""
@@ -283,6 +310,10 @@ class Policy:
             return self
         if self.signature.task:
             return replace(self, system=self.system.on(model))
+        if self.signature.quantity_name:
+            if (model := load_model(model)).parameters.keys() != self.signature.parameters.keys():
+                raise InputError(f"{model.name} has other parameters than the formula: give its own model")
+            return replace(self, system=model)
         rule: Rule = self.formulas
         if self.model is None:
             (rule,) = self.formulas.values()
@@ -560,6 +591,11 @@ class Policy:
         return BEST_RULE if self.all_seeing else "the optimal policy"
 
     @property
+    def relative_error(self) -> RelativeError | None:
+        """Of a formula for the cost or a measure."""
+        return None if self.chosen_row is None else self.front_rows[self.chosen_row].relative_error
+
+    @property
     def exact(self) -> bool:
         """Whether the fit found these formulas to give every optimal threshold."""
         return any(row.exact and row.formulas == self.formulas for row in self.front_rows)
@@ -650,6 +686,8 @@ class Policy:
         return f"<ThresholdPolicy for {self.model or 'a table'}: {formulas}>"
 
     def title(self, noun: str) -> str:
+        if key := self.signature.quantity_name:
+            return f"A formula for {one_line(key)} in {model_title(self.model)}"
         kind = "index" if self.signature.each else self.kind
         return f"{'An' if kind[0] in 'aeiou' else 'A'} {kind} {noun} for {model_title(self.model)}"
 
@@ -676,6 +714,7 @@ class Policy:
         if self.exact:
             parts.append(notebook_text(EXACT))
         parts += [as_html(lines_in(self.provenance)), comparison_html(self)]
+        parts += map(notebook_text, relative_error_in_words(self.relative_error))
         if self.front_rows:
             parts.append(notebook_table(self.front_table(short=True), 3))
         return "".join(parts)

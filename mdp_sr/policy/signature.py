@@ -17,7 +17,7 @@ from mdp_sr.models.pieces import Piece, with_form
 from mdp_sr.models.queues import check_totals
 from mdp_sr.policy.decisions import Decision
 from mdp_sr.policy.declared import ANY_NUMBER, Declared, Variable
-from mdp_sr.policy.model_forms import Output
+from mdp_sr.policy.model_forms import Output, QuantityOutput
 from mdp_sr.policy.task_forms import Episodes, TaskForm
 from mdp_sr.policy.words import Wording
 from mdp_sr.runtime import InputError, match_name
@@ -77,6 +77,14 @@ class Signature(Declared):
         return replace(signature, subject_to=tuple(map(str, model.declared_limits())))
 
     @classmethod
+    def of_quantity(cls, model: type[Model], key: str) -> "Signature":
+        """For a formula for the optimal cost or a measure. The model needs no form."""
+        features = {name: model.expand(name) for name in model.features}
+        features = {name: f for name, f in features.items() if {*f.names} <= model.parameters.keys()}
+        conditions = tuple(map(str, model.conditions(model.makes_sense_if)))
+        return cls(dict(model.parameters), {}, features, {key: Output(direction="quantity")}, conditions)
+
+    @classmethod
     def of_table(cls, columns: Iterable[str], target: str) -> "Signature":
         """For a table with no model: every column is a parameter that may take any finite value."""
         return cls(dict.fromkeys(columns, ANY_NUMBER), {}, {}, {target: Output()})
@@ -93,6 +101,11 @@ class Signature(Declared):
                 low, high = (None if end is None else str(end) for end in (part.low, part.high))
                 form[key] = form[key]._replace(limits=(low, high))
         return with_form(model, form)
+
+    @property
+    def quantity_name(self) -> str:
+        """The cost or measure that its formula estimates. Empty for a rule."""
+        return next((key for key, output in self.outputs.items() if isinstance(output, QuantityOutput)), "")
 
     @property
     def has_curve(self) -> bool:

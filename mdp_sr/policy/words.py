@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdp_sr.formula.names import one_line
+from mdp_sr.policy.front import RelativeError
 
 
 class Wording(NamedTuple):
@@ -48,6 +49,12 @@ def ranges_in_words(ranges: Mapping[str, tuple[float, float]]) -> list[str]:
 
 def er_in_words(er: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {round(value, 6):.3g}" for name, value in er.items())
+
+
+def relative_error_in_words(error: RelativeError | None) -> list[str]:
+    summaries = error.summaries.items() if error else ()
+    lines = [f"Relative error, per cent, on {where}: {er_in_words(figures)}." for where, figures in summaries]
+    return lines + (error.notes if error else [])
 
 
 def errors_in_words(wrong: Mapping[str, float], has_curve: bool) -> list[str]:

@@ -46,7 +46,7 @@ def fit_model(
             raise InputError(f"the dataset has no {split} instance: use a design with more instances")
     require_costs(rivals, instances_of(model, splits["test"]))
     blind = replace(dataset, table=dataset.table[dataset.table["split"] != "test"])
-    design = _design(model, dataset, blind)
+    design = design_of(model, dataset)
     # A plain table does not list its failures, but it lacks their rows.
     is_plain_table = dataset.optima is None and not design.listed
     lacking = is_plain_table and len(design.instances()) > sum(map(len, splits.values()))
@@ -127,11 +127,11 @@ def _searched(
     return rows, training.counts, stages.margins
 
 
-def _design(model: type[Model], dataset: Dataset, blind: Dataset) -> Design:
+def design_of(model: type[Model], dataset: Dataset) -> Design:
     """The ranges as the user gave them or, for a table of instances, those of the rows that are no test."""
     design = None if dataset.design is None else load_design(None, dataset.design)
     if design is None or design.listed or set(design.parameters) != set(model.parameters):
-        return load_design(model, blind.instances(model))
+        return load_design(model, dataset.instances(model, ("train", "validation")))
     return design
 
 

@@ -16,7 +16,7 @@ from mdp_sr.dataset import Dataset, Design, build_within
 from mdp_sr.dataset.sampler import FAR, InstanceSampler
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import Unit, unit_of
-from mdp_sr.models import Model, outputs_of, units_of
+from mdp_sr.models import Model, units_of
 from mdp_sr.models.queues import by_queue, with_total_columns
 from mdp_sr.policy import Signature
 from mdp_sr.regression.domain import Domain
@@ -148,13 +148,14 @@ def inputs_of(
     pools: Sequence[pd.DataFrame] = (),
     more: Mapping[str, Formula] | None = None,
     monotone: Mapping[str, str] | None = None,
+    signature: Signature | None = None,
 ) -> Inputs:
     """One threshold's inputs, with `more` features. Its domain is `everywhere` and all of `pools`."""
-    signature = Signature.of_model(model)
+    signature = signature or Signature.of_model(model)
     over = list(signature.outputs[key].over)
     known = [*model.parameters, *over]
     declared = {name: units_of(model).get(name, {}) for name in known} if units else {}
-    names = input_parameters(model, training, declared, request.names_used(list(outputs_of(model)))) + over
+    names = input_parameters(model, training, declared, request.names_used(list(signature.outputs))) + over
     offered = {**signature.features, **(more or {})} if features else {}
     offered = {name: formula for name, formula in offered.items() if {*formula.names} <= set(known)}
     used = {*names, *(name for formula in offered.values() for name in formula.own_names)}

@@ -25,6 +25,7 @@ _SECTIONS: dict[str, Callable[[Subject], list]] = {
     "On your log": sections.replay,
     "The exact result": sections.exact,
     "What it costs": sections.cost,
+    "How accurate it is": sections.accuracy,
     "How it grows": sections.growth,
     "On larger systems": sections.large,
     "What it earns": sections.returns,
@@ -84,11 +85,13 @@ def page_of(
     elif not is_for_log:
         with suppress(InputError):
             subject.point = domain.typical_instance(domain.design_of(subject.policy).instances())
-        if policy.model is not None and not policy.signature.episodes:
+        if policy.model is not None and not (policy.signature.episodes or policy.signature.quantity_name):
             missing = "the optimal policy and most costs are missing"
             warnings.warn(f"the model was not given, so {missing}: add --model", MdpSrWarning, stacklevel=2)
     for title, make in _SECTIONS.items():
-        title = title.format(level="index" if each else "threshold")
+        title = title.format(
+            level="index" if each else "estimate" if policy.signature.quantity_name else "threshold"
+        )
         try:
             page.sections.append(Section(title, make(subject)))
         except InputError as error:  # One analysis that does not apply must not cost the user the report.

@@ -82,7 +82,7 @@ def replay(subject: Subject) -> list:
 
 def cost(subject: Subject) -> list:
     policy, evaluation, held_out = subject.policy, subject.evaluation, subject.held_out
-    if policy.signature.episodes or (policy.has_model and not policy.er):
+    if policy.signature.episodes or policy.signature.quantity_name or (policy.has_model and not policy.er):
         return []
     if not policy.er:
         error = None if policy.chosen_row is None else policy.front_rows[policy.chosen_row].error
@@ -126,6 +126,13 @@ def _extra_instances(record: Any) -> str:
         )
     except (KeyError, TypeError):
         return ""
+
+
+def accuracy(subject: Subject) -> list:
+    if not (error := subject.policy.relative_error):
+        return []
+    rows = [[where, *map(per_cent, summary.values())] for where, summary in error.summaries.items()]
+    return [table(["Relative error, %", *(_COLUMNS[key][0] for key in error.inside)], rows), *error.notes]
 
 
 def growth(subject: Subject) -> list:
@@ -216,7 +223,7 @@ def ranges(subject: Subject) -> list:
 def maps(subject: Subject) -> list:
     signature, draw = subject.policy.signature, partial(plots.policy_map, subject.policy)
     if not (form := signature.task):
-        return _level_maps(subject)
+        return [] if signature.quantity_name else _level_maps(subject)
     others = " The other variables are in the middle of their ranges." if len(form.states) > 2 else ""
     if isinstance(form, Direct):
         return [
