@@ -3,14 +3,14 @@
 import math
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from mdp_sr.analysis import domain
 from mdp_sr.dataset.design import typical_instance
 from mdp_sr.evaluation.ladder import SolvedLadder, Solves
 from mdp_sr.formula import parse
 from mdp_sr.models import BUILT_IN, Model, load_model, model_of
-from mdp_sr.policy import Policy, Signature
+from mdp_sr.policy import Policy, Signature, ThresholdPolicy
 from mdp_sr.policy.asymptotics import FEWEST
 from mdp_sr.policy.growth import MOST_RUNGS, Growth, Ladder, first_states, with_formulas
 from mdp_sr.policy.inputs import match_input
@@ -74,20 +74,18 @@ def growth(
         model, fallback = load_model(model_of(subject)), subject.values
     else:
         model = load_model(subject)
-    signature = policy.signature if policy else Signature.of_model(model)
+    signature = Signature.of_model(model) if model and not policy else cast(Policy, policy).signature
     if signature.each:
         raise InputError("an index has no growth, since any increasing function of it is the same rule")
     along = match_input(along, signature.names, "name to move along")
     given = _given(signature, [*(at or {}).items(), *values.items()])
     needed = {name for name, parameter in signature.parameters.items() if parameter.default is None}
     if policy and needed - {*given, along}:
-        fallback = typical_instance(domain.design_of(policy).instances())
+        fallback = typical_instance(domain.design_of(cast(ThresholdPolicy, policy)).instances())
     ladder = _ladder(signature, _completed(signature, given, along, fallback), along, to)
     if policy and policy.model and not model:
         warnings.warn("the model was not given, so the optimum is missing: add --model", MdpSrWarning, 2)
-    result = _solved(model, ladder, deadline) if model else ladder.growth
-    if model and len(result.ladder[along]) < FEWEST and (earlier := ladder.from_further_in()):
-        result = _solved(model, earlier, deadline)
+    result = _optimal(model, ladder, deadline) if model else ladder.growth
     return with_formulas(result, signature, policy.formulas) if policy else result
 
 
@@ -165,11 +163,24 @@ def _ladder(signature: Signature, at: Values, along: str, to: float | str) -> La
         if not (obstacle := ladder.obstacle()):
             return ladder
         obstacles.append((obstacle[0] == float(f"{start:.11g}"), *obstacle))
+        if math.isinf(limit) and not obstacles[-1][0]:
+            break  # Every start meets the same one.
     at_once, end, condition = min(obstacles, key=lambda obstacle: obstacle[0])
     if at_once:
         raise InputError(f"these values make no sense, since {condition} fails: change them")
     fix = "give it a parameter as its bound" if along in signature.variables else f"add --to {end:.10g}"
     raise InputError(f"{along} cannot go to {limit:g}, since {condition} fails past {end:.6g}: {fix}")
+
+
+def _optimal(model: type[Model], ladder: Ladder, deadline: Deadline) -> Growth:
+    """A start may be too far out to leave room for a ladder, or so far in that it has no threshold."""
+    first = _solved(model, ladder, deadline)
+    count = len(first.ladder[first.along])
+    for rungs in () if count >= FEWEST else (-8,) if count else (3, -8, 8):
+        other = None if deadline.passed else ladder.shifted(rungs)
+        if other and len((result := _solved(model, other, deadline)).ladder[first.along]) >= FEWEST:
+            return result
+    return first
 
 
 def _solved(model: type[Model], ladder: Ladder, deadline: Deadline) -> Growth:

@@ -49,6 +49,7 @@ class SolvedLadder:
         """So far, in states."""
         self._followed, self._place = list(ladder.keys), 0
         self._jumps: dict[str, str] = {}
+        self._lost: dict[str, str] = {}
         self._failure = ""
 
     @property
@@ -113,6 +114,7 @@ class SolvedLadder:
         (low, high), (least, most) = limits_of(instance, declared), _axis(solution, declared.on).inner
         if curve.found[is_here][0] or least <= (limited := min(max(level, low), high)) <= most:
             return min(max(level, low), high)
+        self._lost[key] = f"it is past {level:,.0f}, out of the solver's sight"
         if abs(limited) > _JUMP * max([1, *np.abs(self.levels[key][-1:])]):
             self._jumps[key] = f"it is past {level:,.0f}, and may be infinite, at {self._name(self._place)}"
         return None
@@ -130,7 +132,8 @@ class SolvedLadder:
                 reached = (
                     f"no law shows up to {self._name(len(levels) - 1)}" if levels else "no level is known"
                 )
-                laws[key] = Law(note=f"{reached}, and then {self._failure}" if self._failure else reached)
+                then = self._lost.get(key, self._failure)
+                laws[key] = Law(note=f"{reached}, and then {then}" if then else reached)
         values = self.ladder.values[: max(map(len, self.levels.values()))].tolist()
         return replace(
             self.ladder.growth, growth=laws, ladder={self.ladder.growth.along: values} | self.levels

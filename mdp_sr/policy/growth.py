@@ -149,20 +149,20 @@ class Ladder:
         whole = [name for name, p in signature.parameters.items() if p.integer] + [*signature.variables]
         return {name: np.rint(column) if name in whole else column for name, column in known.items()}
 
-    def from_further_in(self) -> "Ladder | None":
-        """For one that starts too far out: the same with eight rungs before it, if they make sense."""
+    def shifted(self, rungs: int) -> "Ladder | None":
+        """The same from so many rungs further out, or further in, if that makes sense."""
         along, to, at = self.growth.along, self.growth.to, self.growth.at
-        start = self.values[0] / 256 if math.isinf(to) else to + 256 * (self.values[0] - to)
-        earlier = Ladder(self.signature, at | {along: float(start)}, along, to)
-        return (
-            earlier
-            if (earlier.points.get(along, earlier.values) == earlier.values).all() and not earlier.obstacle()
-            else None
-        )
+        start = self.values[0] * 2.0**rungs if math.isinf(to) else to + (self.values[0] - to) / 2.0**rungs
+        other = Ladder(self.signature, at | {along: float(start)}, along, to)
+        is_rounded = (other.points.get(along, other.values) != other.values).any()
+        return None if is_rounded or other.obstacle() else other
 
     def obstacle(self) -> tuple[float, str] | None:
         """The value past which the points make no sense, and the condition that they break."""
-        values, broken = np.append(float(self.growth.at[self.growth.along]), self.values), self._first_broken
+        # Nearer to a finite limit, a condition such as lam < mu + d fails by its tolerance alone.
+        values = self.values if math.isinf(self.growth.to) else self.values[:MOST_RUNGS]
+        values = np.append(float(self.growth.at[self.growth.along]), values)
+        broken = self._first_broken
         if not (found := broken(values)):
             return None
         for _ in range(5):

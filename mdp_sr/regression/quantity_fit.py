@@ -12,7 +12,7 @@ from mdp_sr.dataset.optima import report_failures, solved_and_failed
 from mdp_sr.dataset.sampler import FAR, InstanceSampler
 from mdp_sr.evaluation.gaps import summarise
 from mdp_sr.evaluation.ladder import quantities_of
-from mdp_sr.forms import Solution
+from mdp_sr.forms import Failure, Solution
 from mdp_sr.forms.optimise import solve_each, solve_within
 from mdp_sr.formula import Formula, call, number
 from mdp_sr.formula.arranging import arranged
@@ -127,7 +127,8 @@ def _solved(
     model: type[Model], target: str, instances: pd.DataFrame, request: Request, bound: float | None = None
 ) -> tuple[str, pd.DataFrame]:
     """The target as the model spells it, and the instances in which it is known. Under a `bound`, quietly."""
-    deadline, results = Deadline(_SOLVING_SHARE * request.deadline.left), []
+    deadline = Deadline(_SOLVING_SHARE * request.deadline.left)
+    results: list[Solution | Failure] = []
     # A wrong name is refused after the first few.
     while len(results) < len(instances) and not (deadline.passed and len(results) >= 16):
         step = 8 if not results or deadline.left < math.inf else len(instances)
@@ -148,7 +149,7 @@ def _solved(
 
 def _unit_of(model: type[Model], key: str, solved: pd.DataFrame) -> Unit | None:
     """From how the quantity follows a change of each base unit. None if it does not do so as a power."""
-    units, unit = units_of(model), {}
+    units, unit = units_of(model), Unit()
     rows = solved.loc[solved[_VALUE].abs().nlargest(2).index].to_dict("records")
     for base in sorted({base for name in model.parameters for base in units[name]}):
         powers = []

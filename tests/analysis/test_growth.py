@@ -74,6 +74,8 @@ class Matching(Model):
         ("admission", {"lam": 1.02, "mu": 1}, "r", math.inf, "log", 0, 1 / math.log(1.02)),
         (Servers, {"lam": 1, "p": 2}, "r", math.inf, "power", 1 / 3, 1.5 ** (1 / 3)),
         (Servers, {"lam": "c - sqrt(c)", "r": 3, "c": 4}, "c", math.inf, "power", 1, 1),
+        ("admission", {"lam": 0.5, "mu": 1, "r": 1e6}, "r", math.inf, "power", 1, 0.5),
+        (Discounted, {"lam": 1e-9, "r": 300}, "r", 0, "constant", 0, 1),
         (Matching, {"r": 2.3}, "left", math.inf, "power", 1, 2.3),
     ],
 )
