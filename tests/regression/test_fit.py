@@ -217,7 +217,7 @@ def test_an_interrupt_while_costing_keeps_the_formulas(batches, monkeypatch):
         ({"shape": "size=c0"}, "unknown threshold"),
         ({"monotone": {"speed": "increasing"}}, "unknown monotone variable"),
         ({"baseline": "speed"}, "unknown name"),
-        ({"target": "threshold"}, "no model or baseline"),
+        ({"target": "threshold"}, "no model or rival"),
         ({"preset": "IV", "fitness": "cost"}, "unknown fitness"),
     ],
 )
