@@ -1,5 +1,8 @@
 """Fitting a formula's constants: Levenberg-Marquardt steps on derivatives found in reverse mode.
 
+For residuals r with Jacobian J, a step solves (J'J + damping diag(J'J)) step = -J'r (Marquardt 1963). The
+damping falls after a step that lowers the loss, and rises after one that does not.
+
 `slots[node]` is a constant's place among those that are fitted, and -1 at every other node. Nodes that
 share a slot share their value.
 """

@@ -1,7 +1,8 @@
 """Simulation of a system with too many states to list, under a rule that ranks the options of one action.
 
-Each event has a stream of random numbers of its own, and fires when its accumulated rate reaches the next
-(Anderson 2007). So under one seed every rule meets the same arrivals, and the same work at each server.
+It is the modified next-reaction method (Anderson 2007). Event e happens for the k-th time when the integral
+of its rate reaches E(e, 1) + ... + E(e, k), a sum of unit exponentials from a stream of its own. So under one
+seed every rule meets the same arrivals, and the same work at each server.
 """
 
 import functools

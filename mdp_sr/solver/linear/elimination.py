@@ -1,5 +1,7 @@
 """Banded elimination, in the subtraction-free form of Grassmann, Taksar and Heyman (1985).
 
+Removing state k turns each rate q(i, j) into q(i, j) + q(i, k) q(k, j) / d(k). The pivot d(k) is the sum of
+the rates that leave k, and never a difference, so even tiny probabilities keep their digits.
 Classes are solved one at a time, so a transient state that is a class of its own costs one substitution.
 """
 
