@@ -66,23 +66,60 @@ def fit(
 ) -> ThresholdPolicy:
     """Find a short formula for each threshold of a dataset, with its E_r on the test instances.
 
-    `data` is a Dataset or its file; one made with your own model needs that `model`. With `target`, it is
-    any table, and that column is fitted from the others, whose `units` may be given; there is then no E_r.
-    On a dataset, a `target` of "cost" or a measure's name gets a formula, with its `relative_error`.
+    After `time_limit` or Ctrl-C the best so far is returned, with a warning, and the same call resumes.
 
-    The search minimises cost, unless `fitness` is "wrmse", "wmape" or "rmse", or a `preset` selects the
-    published method. An `effort` of 1 allows two million candidates. `seeds` are formulas to start from, a
-    `shape` only has its constants c0, c1, ... fitted, and `monotone` maps names to "increasing" or
-    "decreasing". `without` switches parts off: those of the search, or the run of "gplearn" beside it.
+    Parameters
+    ----------
+    data : Dataset or its file
+        With `target`, any table: a DataFrame, or a CSV, xlsx or Parquet file.
+    model : name or Model class, optional
+        Needed for a dataset of your own model.
+    target
+        A table's column, to fit from the others with no model and no E_r. Or, on a dataset, "cost" or a
+        measure's name, whose formula comes with its `relative_error`.
+    units
+        Of a table's columns, such as {"lam": "1/time"}.
+    preset
+        "I" to "VII" or "A1" to "A3": the published method, in that configuration.
+    operators
+        By default add, sub, mul, div, pow, min, max, sqrt, log and lambertw. Also inv, exp, abs and neg.
+    fitness
+        "cost", the default on a model, or a threshold error: "wrmse", "wmape" or "rmse".
+    max_size
+        A hard limit on the numbers, names, operators and functions in each formula, up to 100.
+    plain
+        A model's formula must be plain or exact, unless it has seeds, a shape or a preset.
+    derive
+        Derive the exact rule first, unless there are seeds, a shape, a preset or `monotone`. A formula within
+        `max_size` is then the answer, and any other is kept in `provenance["derived"]`.
+    effort
+        The most work for each threshold, up to 1,000: 1 is two million candidates, or 200,000 under a preset.
+    time_limit
+        In seconds. The result then depends on the machine.
+    seeds : formulas, or a mapping by threshold, optional
+        To start from.
+    shape : formula, or a mapping by threshold, optional
+        Search nothing, and fit only its constants c0, c1, ... or, if it has none, its numbers.
+    monotone
+        By parameter or state variable, "increasing" or "decreasing".
+    rivals, baseline : as for `evaluate`, optional
+        They are costed beside the result.
+    without
+        Parts to switch off: "enumeration", "edits", "constants", "far", "infill" or the run of "gplearn".
+    seed
+        Fixes the result, for any `jobs`.
+    jobs : int, default all cores
 
-    A model's formula is plain or exact, unless `plain` is False or it has seeds, a shape or a preset.
-    `rivals` and `baseline` are costed beside it, as in `evaluate`.
+    Returns
+    -------
+    ThresholdPolicy
 
-    Unless `derive` is False, or there are seeds, a shape, a preset or `monotone`, the exact rule is derived
-    first. A formula within `max_size` is then the answer, and any other is kept in `provenance["derived"]`.
-
-    `seed` fixes the result for any `jobs`. After `time_limit` seconds or Ctrl-C the best so far is
-    returned, and the same call resumes the search.
+    Examples
+    --------
+    >>> design = {"vary": {"lam": [0.3, 0.5], "mu": 1, "h": 1, "K": [10, 20, 40, 80]}}
+    >>> policy = mdp_sr.fit(mdp_sr.build_dataset("n-policy", design, jobs=1), effort=0.001, jobs=1)
+    >>> policy.predict(lam=0.5, mu=1, h=1, K=32).thresholds  # sqrt(2*K*lam*(1 - rho)/h)
+    {'N': 4}
     """
     options, dataset = dict(locals()), _dataset_in(data, target)
     request = _request(options, has_model=dataset is not None)
@@ -132,13 +169,29 @@ def _warned(policy: ThresholdPolicy) -> ThresholdPolicy:
 def discover(
     model: str | type[Model], design: Any = None, *, out: str | Path | None = None, **options: Any
 ) -> ThresholdPolicy:
-    """From a model to its formulas: solve `design` (by default the model's own), then `fit` with `options`.
+    """Go from a model to its formulas: solve a design, then `fit`.
 
-    The folder `out`, if given, receives dataset.parquet, policy.json, front.csv and, unless the search was
-    cut short, report.html. Those of another run move to a subfolder, or after Ctrl-C stay where they are.
-    Under a `time_limit`, solving gets a quarter of it, and may cover only a part of the design.
-    A model that declares no form gets the first of `propose_forms`, which `provenance["form"]` records.
-    With `target="cost"` or a measure's name, the formula is for that. It needs no form and writes no dataset.
+    Parameters
+    ----------
+    model : name or Model class
+        One that declares no form gets the first of `propose_forms`, which `provenance["form"]` records.
+    design : Design or its source, default the model's own
+    out
+        A folder for dataset.parquet, policy.json, front.csv and, unless the search was cut short,
+        report.html. Those of another run move to a subfolder, or after Ctrl-C stay where they are.
+    **options
+        Those of `fit`. Under a `time_limit`, solving gets a quarter of it, and may cover only a part of the
+        design. A `target` of "cost" or a measure's name needs no form, and writes no dataset.
+
+    Returns
+    -------
+    ThresholdPolicy
+
+    Examples
+    --------
+    >>> design = {"vary": {"lam": [0.3, 0.5], "mu": 1, "h": 1, "b": [2, 5, 9, 20]}}
+    >>> mdp_sr.discover("base-stock", design, effort=0.001, jobs=1).formulas  # The critical fractile.
+    {'S': Formula('log(h/(b + h))/log(rho) - 0.5')}
     """
     return discover_into(None if out is None else Path(out), model, design, options)[0]
 

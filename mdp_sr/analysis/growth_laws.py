@@ -58,7 +58,8 @@ def growth(
     Returns
     -------
     Growth
-        `growth` and `formula` map each threshold to its `kind`, `exponent` and `factor`.
+        `growth` (the optimum's) and `formula` (a policy's) map each threshold to its `kind`, `exponent` and
+        `factor`. A kind is "constant", "log", "power" or "unclear". `ladder` has the rungs and their levels.
 
     Examples
     --------

@@ -18,23 +18,33 @@ if TYPE_CHECKING:
 
 @dataclass
 class SearchOptions:
-    preset: Annotated[str | None, typer.Option(metavar="I..VII|A1..A3", help="Use the published method.")] = (
-        None
-    )
-    max_size: Annotated[int, typer.Option(metavar="N", help="The largest formula allowed.")] = 25
+    preset: Annotated[
+        str | None,
+        typer.Option(metavar="I..VII|A1..A3", help="Use the published method, in this configuration."),
+    ] = None
+    max_size: Annotated[int, typer.Option(metavar="N", help="The most nodes in a formula, up to 100.")] = 25
     time_limit: Annotated[
         float | None, typer.Option(metavar="S", help="Keep the best so far after S seconds.")
     ] = None
     effort: Annotated[
-        float, typer.Option(metavar="X", help="The most work to spend; 1 is two million candidates.")
+        float,
+        typer.Option(
+            metavar="X",
+            help="The most work to spend; 1 is two million candidates, or 200,000 under a preset.",
+        ),
     ] = 1.0
     operators: Annotated[
         str | None,
-        typer.Option(metavar="LIST", help="Default: add,sub,mul,div,pow,min,max,sqrt,log,lambertw."),
+        typer.Option(
+            metavar="LIST",
+            help="Default: add,sub,mul,div,pow,min,max,sqrt,log,lambertw. Also inv,exp,abs,neg.",
+        ),
     ] = None
     fitness: Annotated[
         str | None,
-        typer.Option(metavar="cost|wrmse|wmape|rmse", help="What to minimise. Default: cost, if known."),
+        typer.Option(
+            metavar="cost|wrmse|wmape|rmse", help="What to minimise. Default: cost, or on a table wrmse."
+        ),
     ] = None
     seeds: Annotated[
         list[str] | None,
@@ -42,10 +52,17 @@ class SearchOptions:
     ] = None
     shape: Annotated[
         list[str] | None,
-        typer.Option(metavar="TEXT", help="Only fit the constants c0, c1, ... of this formula."),
+        typer.Option(
+            metavar="TEXT",
+            help="Only fit the constants c0, c1, ... of this formula. For several, repeat NAME=TEXT.",
+        ),
     ] = None
     monotone: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=increasing|decreasing", help="Require this; repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=increasing|decreasing",
+            help="Require this trend in a parameter or state variable; repeatable.",
+        ),
     ] = None
     no_plain: Annotated[
         bool, typer.Option("--no-plain", help="Also allow free exponents, deep nesting and more constants.")
@@ -80,7 +97,8 @@ def fit(
         typer.Option(metavar="NAME", help="A column to fit with no model, or a dataset's cost or a measure."),
     ] = None,
     unit: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN=UNIT", help="With --target, such as lam=1/time.")
+        list[str] | None,
+        typer.Option(metavar="COLUMN=UNIT", help="For a table, such as lam=1/time; repeatable."),
     ] = None,
     *,
     search: SearchOptions,

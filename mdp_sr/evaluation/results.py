@@ -36,6 +36,8 @@ class Evaluation:
         The `share` of the thresholds that are not optimal, in per cent, and any error among them:
         `median_levels`, `max_levels`, `median_percent` and `max_percent`. Each instance counts once, and each
         point of a curve by the optimal policy's time there; for a maximum, if that is at least 0.1%.
+    thresholds_found, threshold_error : float
+        In per cent: the rest of that share, and the median over instances of the mean relative error.
     table : DataFrame
         For each instance: the parameters, `optimal_cost`, `cost`, `er`, `threshold_error`, `found`,
         `absolute_gap`, `converged`, and under a limit the `miss`, in per cent past its bound.

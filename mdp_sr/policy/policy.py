@@ -122,8 +122,8 @@ class Policy:
         Returns
         -------
         Prediction or dict
-            By threshold, the formula's real `values` and the whole `thresholds`. An index over queues has
-            `values` alone, with an axis over the queues. On a simulator, the action by action variable.
+            By threshold, the formula's real `values` and the whole `thresholds`. A cost, a measure or an
+            index over queues has `values` alone. On a simulator, the action by action variable.
 
         Examples
         --------
@@ -739,6 +739,8 @@ class ThresholdPolicy(Policy):
         The same for each rival, by label.
     far : Far or None
         Its `er` and `baselines` on `instances` up to `factor` times outside the design.
+    relative_error : RelativeError or None
+        Of a formula for the cost or a measure: the same figures `inside` the design and `far` outside.
     exact : bool
         Whether the fit found it to give every optimal threshold.
     tested_ranges : dict
