@@ -5,6 +5,45 @@ exclude_docs: |
   __pycache__/
 hooks: [docs/hooks.py]
 
+nav:
+  - Home: index.md
+  - Tutorials:
+      - tutorials/own-system.md
+      - tutorials/exact-rule.md
+      - tutorials/service-level.md
+      - tutorials/simulator.md
+  - Guides:
+      - guides/models.md
+      - guides/forms.md
+      - guides/queues.md
+      - guides/solving.md
+      - guides/designs.md
+      - guides/searching.md
+      - guides/scikit-learn.md
+      - guides/gymnasium.md
+      - guides/evaluating.md
+      - guides/analysis.md
+      - guides/logs.md
+      - guides/deploying.md
+      - guides/long-runs.md
+  - Reference:
+      - reference/commands.md
+      - reference/python.md
+      - reference/models.md
+      - reference/formulas.md
+      - reference/files.md
+      - reference/exports.md
+      - reference/limits.md
+      - CHANGELOG.md
+  - Background:
+      - background/results.md
+      - background/papers.md
+      - background/solving.md
+      - background/searching.md
+      - background/architecture.md
+  - glossary.md
+not_in_nav: experiments/
+
 theme:
   name: mkdocs
   navigation_depth: 3

@@ -1,4 +1,4 @@
-"""MkDocs hooks: the README as the first page, and the reference of commands from the program itself."""
+"""MkDocs hooks: the pages that lie outside docs/, and the reference of commands from the program itself."""
 
 import html
 import re
@@ -13,12 +13,16 @@ ROOT = Path(__file__).parents[1]
 
 
 def on_files(files, config):
-    for page, source in (("index.md", "README.md"), ("CHANGELOG.md", "CHANGELOG.md")):
-        text = (ROOT / source).read_text(encoding="utf-8").replace("](docs/", "](")
-        files.append(File.generated(config, page, content=text))
+    for pattern in ("CHANGELOG.md", "experiments/**/*.md", "experiments/**/*.png"):
+        for path in ROOT.glob(pattern):
+            files.append(File.generated(config, path.relative_to(ROOT).as_posix(), abs_src_path=str(path)))
 
 
-def on_page_markdown(markdown, **_):
+def on_page_markdown(markdown, page, **_):
+    # Links are written for the repository. In the site, docs/ is the root.
+    if page.file.generated_by:
+        return re.sub(r"(\]\((?:\.\./)*)docs/", r"\1", markdown)
+    markdown = re.sub(r"\]\(\.\./(?=(\.\./)*(experiments/|CHANGELOG))", "](", markdown)
     return re.sub("<!-- commands -->", lambda _: "\n".join(command_lines()), markdown)
 
 

@@ -1,4 +1,4 @@
-"""`discover` at default settings on models that declare no form. docs/forms.md has the results.
+"""`discover` at default settings on models that declare no form. search.md has the results.
 
 python experiments/form_discovery.py [--forms-only] [--jobs N] [MODEL ...]
 """

@@ -1,4 +1,4 @@
-"""Rebuild docs/gallery.md and its picture: `discover` at its defaults on the built-in models with prices."""
+"""Rebuild gallery.md and its picture: `discover` at its defaults on the built-in models with prices."""
 
 import argparse
 from pathlib import Path
@@ -33,7 +33,7 @@ This command writes the page:
 python experiments/gallery.py
 ```
 
-![Mean E_r against formula size for each model, beside its baselines](images/gallery.png)
+![Mean E_r against formula size for each model, beside its baselines](gallery.png)
 """
 
 
@@ -87,7 +87,7 @@ def draw(policies, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
+    parser.add_argument("--out", type=Path, default=Path(__file__).parent)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--policies", type=Path, help="use those that search_targets.py --out left here")
     options = parser.parse_args()
@@ -101,9 +101,9 @@ def main():
         )
         page += section(name, policies[name])
         print(policies[name], policies[name].er, flush=True)
-    (options.docs / "images").mkdir(parents=True, exist_ok=True)
-    draw(policies, options.docs / "images" / "gallery.png")
-    (options.docs / "gallery.md").write_text(page, encoding="utf-8")
+    options.out.mkdir(parents=True, exist_ok=True)
+    draw(policies, options.out / "gallery.png")
+    (options.out / "gallery.md").write_text(page, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -154,9 +154,7 @@ def main():
     parser.add_argument("--effort", type=float, default=0.1)
     parser.add_argument("--instances", type=int, default=1020, help="a random part of the grid")
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument(
-        "--plot", type=Path, default=Path(__file__).parents[1] / "docs/images/search-benchmark.png"
-    )
+    parser.add_argument("--plot", type=Path, default=Path(__file__).with_name("search-benchmark.png"))
     options = parser.parse_args()
     warnings.simplefilter("ignore", RuntimeWarning)
     with tempfile.TemporaryDirectory() as cache:

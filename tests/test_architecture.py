@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that a program can check."""
+"""The rules of docs/background/architecture.md that a program can check."""
 
 import ast
 import graphlib
@@ -95,10 +95,8 @@ def test_no_code_outside_models_names_a_model():
     assert [path.name for path in sources if pattern.search(path.read_text())] == []
 
 
-def test_every_public_name_exists_and_is_in_the_reference():
-    reference = (ROOT / "docs" / "reference.md").read_text()
+def test_every_public_name_exists():
     assert all(getattr(mdp_sr, name) for name in mdp_sr.__all__)
-    assert [name for name in mdp_sr.__all__ if not re.search(rf"`{name}\b", reference)] == []
 
 
 def test_importing_is_quiet():

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 import mdp_sr
 
-IMAGES = Path(__file__).parents[2] / "docs" / "images"
+IMAGES = Path(__file__).parent
 MODELS = ("write-behind", "replacement")
 """A curve with no known formula, and a single number whose exact formula needs Lambert W."""
 POINTS = 100

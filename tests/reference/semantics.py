@@ -1,4 +1,4 @@
-"""The meaning of a model, as docs/models.md gives it, one state at a time. Nothing here comes from mdp_sr.
+"""The meaning of a model, as the manual gives it, one state at a time. Nothing here comes from mdp_sr.
 
 A rule's chain is listed event by event. Its state is what the last event left, and the phase of each server
 of each clock, so the action in force needs no memory of its own. The phases are the parallel and skipping

@@ -151,7 +151,7 @@ def examples(page):
 
 def write_manual(path):
     root = Path(mdp_sr.__file__).parents[1]
-    pages = [root / "README.md", *sorted(root.glob("docs/*.md"))]
+    pages = [root / "README.md", *sorted(root.glob("docs/**/*.md"))]
     manual = "\n".join(page.read_text() for page in pages if page.name != "architecture.md")
     code = [text for _, text in BLOCK.findall(manual)] + re.findall(r"`([^`]+)`", BLOCK.sub("", manual))
     words = set(re.findall(r"--[\w-]+|\w+", " ".join(code)))

@@ -11,16 +11,17 @@ from . import surface
 
 ROOT = Path(__file__).parents[2]
 MANUAL = json.loads(Path(__file__).with_name("manual-cf8c974.json").read_text())
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+TODAY = [example for page in PAGES for example in surface.examples(page)]
 
 
 @pytest.mark.parametrize("page", MANUAL["examples"])
 def test_its_examples_run(page, run_examples):
     """`test_docs.py` runs today's manual, so a page is run here only as far as its last change."""
     then = MANUAL["examples"][page]
-    now = surface.examples(ROOT / page) if (ROOT / page).exists() else []
-    changed = [place for place, example in enumerate(then) if example not in now]
+    changed = [place for place, example in enumerate(then) if example not in TODAY]
     if not changed:
-        pytest.skip("today's page has the same examples")
+        pytest.skip("today's manual has the same examples")
     run_examples(then[: changed[-1] + 1], page)
 
 
