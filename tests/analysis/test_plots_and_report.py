@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 import mdp_sr
 from mdp_sr import IndexPolicy, InputError, MdpSrWarning, ThresholdPolicy, parse, plots
+from mdp_sr.analysis.reporting.objective import conditions
 from mdp_sr.policy.front import CurvePoint, FrontRow
 
 INSTANCES = pd.DataFrame({"lam": [0.5, 0.8, 2], "mu": [1, 1, 10], "h": [1, 1, 0.5], "K": [50, 200, 100]})
@@ -145,6 +146,7 @@ def test_the_report_opens_with_the_rule_and_holds_everything(fitted, tmp_path):
     page = Page(mdp_sr.report(fitted, tmp_path / "report.html", jobs=1))
     order = [
         "Start when the number in the system, n, is at least N and server is off.",
+        "The model allows start only where server == off and n > 0.",
         "The cost is the long-run average over time of these",
         "At each start",
         "K: cost of a start",
@@ -176,6 +178,35 @@ def test_a_users_model_and_its_labels(run, tmp_path):
     assert "add --model" in Page(out).text and f"Baseline: {LABEL}" in Page(out).text
     assert run("sensitivity", saved, "lam=0.5", "--json")[1]["derivatives"] == {"T": {"lam": -4}}
     assert re.search("add --model", run("sensitivity", saved, "lam=0.5", "--error", 10)[1])
+
+
+class Crew(mdp_sr.Model):
+    lam = mdp_sr.Parameter()
+    n, k = mdp_sr.State(0, 9), mdp_sr.State(1, 3)
+    thresholds = {
+        "U": mdp_sr.Threshold("hire", on="n", over=()),
+        "D": mdp_sr.Threshold("fire", on="n", over=(), direction="below"),
+    }
+
+    def actions(self, s):
+        yield mdp_sr.Action("hold", allowed=(s.n < 9) | (s.k == 3))
+        yield mdp_sr.Action("hire", allowed=s.k < 3, to={"k": s.k + 1})
+        yield mdp_sr.Action("fire", allowed=(s.k > 1) & (s.n < 9), to={"k": s.k - 1})
+
+    def events(self, s):
+        yield mdp_sr.Event("arrival", self.lam, when=s.n < 9, to={"n": s.n + 1})
+        yield mdp_sr.Event("service", np.minimum(s.n, s.k), to={"n": s.n - 1})
+
+
+def test_the_words_say_where_the_level_does_not_decide():
+    policy = ThresholdPolicy.from_formula(Crew, {"U": "4", "D": "5"})
+    allowed, forced, rival = conditions(policy, "U")
+    assert (allowed, policy.decide(n=7, k=3)) == ("The model allows hire only where k < 3.", "hold")
+    assert ("rule for fire applies too, that comes first" in rival, policy.decide(n=4, k=2)) == (True, "fire")
+    never = ThresholdPolicy.from_formula(Crew, {"U": "99", "D": "-1"})
+    where = parse(re.fullmatch(r"It allows nothing else where (.*), and there .*", forced)[1])
+    for n, k in np.ndindex(10, 3):
+        assert bool(where.evaluate({"n": n, "k": k + 1})) == (never.decide(n=n, k=k + 1) == "hire")
 
 
 def test_a_table_has_a_report_without_costs(plain_policy, tmp_path):

@@ -1,15 +1,16 @@
-"""What a model's cost and limits are, in words, from its description."""
+"""What a model's cost, limits and conditions are, in words, from its description."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
 from mdp_sr.analysis.reporting.content import Subject, table
 from mdp_sr.formula import Formula, name
-from mdp_sr.formula.logic import FALSE
+from mdp_sr.formula.logic import FALSE, TRUE, any_of, negated
 from mdp_sr.models import Model
 from mdp_sr.models.description import describe
 from mdp_sr.models.limits import Limit
 from mdp_sr.models.terms import ARGUMENT, known, taken_name
+from mdp_sr.policy import Policy, ThresholdPolicy
 from mdp_sr.runtime import InputError
 
 
@@ -40,6 +41,37 @@ def objective(subject: Subject) -> list:
     if labels:
         parts.append(f"Symbols. {'; '.join(f'{key}: {label}' for key, label in labels.items())}.")
     return parts + origin
+
+
+def conditions(policy: Policy, key: str) -> Iterator[str]:
+    """Where the model, or another threshold, overrules the rule of one formula."""
+    if not (isinstance(policy, ThresholdPolicy) and (output := policy.signature.outputs[key]).action):
+        return
+    offers, outputs = [], [*policy.signature.outputs.items()]
+    with suppress(InputError):
+        offers = next(
+            ([*d.offers] for d in policy.decisions if output.action in {o.action for o in d.offers}), []
+        )
+    if not offers:
+        yield "That holds only where the model's own conditions leave the choice."
+        return
+
+    def text(part: Formula) -> Formula:
+        """With a mode under its name."""
+        variable = policy.signature.variables.get(part.args[0].name) if part.op in ("eq", "ne") else None
+        if variable and part.args[1].op == "number" and part.args[1].value in range(len(variable.modes)):
+            return Formula(part.op, (part.args[0], name(variable.modes[int(part.args[1].value)])))
+        return Formula(part.op, tuple(map(text, part.args))) if part.args else part
+
+    allowed = any_of(offer.possible for offer in offers if offer.action == output.action)
+    forced = negated(any_of(offer.possible for offer in offers if offer.action != output.action))
+    if allowed != TRUE:
+        yield f"The model allows {output.action} only where {text(allowed)}."
+    if output.on and forced != FALSE:
+        yield f"It allows nothing else where {text(forced)}, and there the level does not count."
+    later = outputs[outputs.index((key, output)) + 1 :]
+    if rivals := {o.action for _, o in later if o.on} & {offer.action for offer in offers} - {output.action}:
+        yield f"Where the rule for {' or '.join(sorted(rivals))} applies too, that comes first."
 
 
 def _criterion(model: type[Model]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.reporting import sections, sensitivity_sections
 from mdp_sr.analysis.reporting.content import Listing, Page, Section, Subject, repeat_section
-from mdp_sr.analysis.reporting.objective import objective
+from mdp_sr.analysis.reporting.objective import conditions, objective
 from mdp_sr.analysis.reporting.pictures import equation
 from mdp_sr.evaluation import evaluate
 from mdp_sr.exporters import export
@@ -70,7 +70,7 @@ def page_of(
         policy.title("rule"),
         [equation(*pair, subscripts) for pair in book.formulas.items()],
         [equation(*pair, subscripts) for pair in book.where.items()],
-        [wording.rule for wording in wordings.values()],
+        [" ".join([wording.rule, *conditions(policy, key)]) for key, wording in wordings.items()],
         [wording.small_print for wording in wordings.values()] + book.small_print,
     )
     subject = Subject(
