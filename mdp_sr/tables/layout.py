@@ -20,8 +20,9 @@ _LIST = re.compile(r"[\[(]\d[\d.eE+,; -]{2,9999}[\])]|\d[\d.]{0,30}(,\d[\d.]{0,3
 _DATE = re.compile(r"\W?(\w{3},? +){0,2}\d.{0,20}\d[:/.-]\d")
 _SUMMARY = r"(grand |sub)?(totals?|sum|average|mean):?$"
 _FIELDS = "#Fields:"
-ACCESS_LINE = re.compile(r'(\S+ ){3,4}\[\d+/\w+/\d+:[^]]*\] "')
-_ACCESS_FIELD = re.compile(r'\[[^]]*\]|(?:[^\s"]+|"(?:[^"\\]+|\\.)*+")++')
+ACCESS_LINE = re.compile(r'(?!#)(.*? )(\[\d+/\w+/\d+:[^]]{8,40}\]|\[?\d{4}-\d\d-\d\dT\S{8,40}) (?=")')
+# A list, such as of forwarded addresses or of upstream servers' times, is one field.
+_ACCESS_FIELD = re.compile(r'\[[^]]*\]|(?:[^\s",]+|, (?!\w+=)|,| : |"(?:[^"\\]+|\\.)*+"?)++')
 
 
 class Header(NamedTuple):
@@ -46,38 +47,50 @@ def csv_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 def access_rows(lines: Iterable[str]) -> Iterator[Row]:
     """Of a web server's access log, which has no header. The one that its first line suggests is row 0."""
-    rows = enumerate(map(_ACCESS_FIELD.findall, lines), 1)
-    _, fields = first = next(rows)
+    lines = iter(lines)
+    start = ACCESS_LINE.match(line := next(lines))
+    assert start
+    time = len(_ACCESS_FIELD.findall(start[1]))
+
+    def fields_of(line: str) -> list[str]:
+        """The user's name, which comes last before the time, may hold spaces."""
+        if not (found := ACCESS_LINE.match(line)):
+            return _ACCESS_FIELD.findall(line)
+        before = _ACCESS_FIELD.findall(found[1]) + [""] * time
+        user = " ".join(before[time - 1 :]).strip()
+        return [*before[: time - 1], user, found[2], *_ACCESS_FIELD.findall(line, found.end())]
+
+    fields = fields_of(line)
     names = [f"field_{number}" for number in range(1, len(fields) + 1)]
-    time = next(position for position, field in enumerate(fields) if field.startswith("["))
     names[time] = "time"
     # After the request, the status and the size. Apache's %D is whole, and nginx's seconds are not.
     bare = {k: text for k in range(time + 4, len(fields)) if looks_numeric(text := fields[k].strip('"'))}
     seconds = {k: float(text) for k, text in bare.items() if re.fullmatch(r"\d{1,6}\.\d{3}", text)}
     if len(bare) == 1:
         names[min(bare)] = "request_time" if "." in bare[min(bare)] else "request_time_us"
-    elif seconds and seconds[min(seconds)] == max(
-        seconds.values()
-    ):  # Those of upstream servers are its parts.
-        names[min(seconds)] = "request_time"
+    elif seconds and seconds[min(seconds)] == max(seconds.values()):
+        names[min(seconds)] = "request_time"  # Those of upstream servers are its parts.
     keys = {k: key[0] for k, field in enumerate(fields) if k > time and (key := re.match(r"\w+=", field))}
     yield 0, [keys.get(k, name).removesuffix("=") for k, name in enumerate(names)]
-    for number, fields in chain([first], rows):
+    for number, fields in enumerate(map(fields_of, chain([line], lines)), 1):
         yield number, [field.removeprefix(keys.get(k, "")).strip('"') for k, field in enumerate(fields)]
 
 
 def find_separator(start: str, expected: Set[str]) -> str:
     """The one that gives the expected names, and most numbers below them. A space is the last resort."""
+    if w3c := re.search(rf"(?m)^{_FIELDS}(.*)\s+(?:#.*\s+)*+(.*)", start):
+        return next((mark for mark in ",;|" if mark in w3c[1]), "\t" if "\t" in w3c[2] else " ")
 
-    def fit(separator: str) -> tuple[bool, int, int]:
+    def fit(separator: str) -> tuple[bool, bool, int, int]:
         try:
             head = list(islice(csv_rows(io.StringIO(start, newline=""), separator), HEAD_ROWS))
         except csv.Error:
             head = []
         if not (header := find_header(head, expected)):
-            return False, 0, 0
+            return False, False, 0, 0
         widths = {len(cells) for _, cells in head[header.position + 1 :] if not _is_comment(cells)}
-        return separator != " " and len(header.names) in widths - {1}, header.known, header.numbers
+        splits = separator != " " and len(header.names) in widths - {1}
+        return header.known > 0, splits, header.known, header.numbers
 
     return max(",;\t| ", key=fit)
 
@@ -182,6 +195,18 @@ def data_rows(rows: Iterator[Row], names: list[str], source: str, is_log: bool) 
     _warn_left_out(labelled, "starts with #", source)
     _warn_left_out(summaries, "is a summary", source)
     _warn_left_out(notes, "does not fit the columns", source)
+
+
+def without_cut_end(rows: Iterator[Row], source: str) -> Iterator[Row]:
+    """Of a log whose last line has no end, as when it was copied while a server wrote it."""
+    width, last = 0, next(rows)
+    for row in rows:
+        yield last
+        width, last = len(last[1]), row
+    if len(last[1]) < width:
+        _warn_left_out([last], "is cut short", source)
+    else:
+        yield last
 
 
 def _padded(row: Row, width: int, source: str) -> Row:

@@ -1,16 +1,18 @@
 """The columns of a text file, a workbook, a Parquet file or a DataFrame."""
 
 import csv
+import gzip
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -59,8 +61,10 @@ class Reader:
         if isinstance(self.source, pd.DataFrame):
             return self._of_frame(self.source)
         readers = dict.fromkeys((".csv", ".tsv", ".txt", ".log"), self._of_text)
-        readers |= {".xlsx": self._of_workbook, ".parquet": self._of_parquet}
         name = Path(self.source).name.lower()
+        if not name.endswith(".gz"):
+            readers |= {".xlsx": self._of_workbook, ".parquet": self._of_parquet}
+        name = name.removesuffix(".gz")
         if (suffix := ".log" if re.search(r"[._]log[-.\d]*$", name) else Path(name).suffix) not in readers:
             raise InputError(f"cannot read {self.label} as a table: save it as .csv, .xlsx or .parquet")
         return readers[suffix](readable_file(self.source, self.max_bytes))
@@ -103,32 +107,43 @@ class Reader:
             raise InputError(f"{path} is not a readable Parquet file; write it again, or as .csv") from error
 
     def _of_text(self, path: Path) -> list[Column]:
-        self._count_lines(path)
+        opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+        try:
+            with opener(path, "rb") as file:
+                is_cut = not self._measured_end(file).endswith((b"\n", b"\r")) and bool(self.expected)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{path} cannot be unpacked ({error}); copy or compress it again") from error
         not_text = InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as .xlsx")
         # In a log, a byte that is not UTF-8 does no harm in another column, and in ours it makes a bad cell.
-        with path.open(encoding="utf-8-sig", errors="replace" if self.expected else None, newline="") as file:
+        errors = "replace" if self.expected else None
+        with opener(path, "rt", encoding="utf-8-sig", errors=errors, newline="") as file:
             try:
                 if (start := file.read(_BLOCK_BYTES // 8)).startswith("\N{REPLACEMENT CHARACTER}"):
                     raise not_text
                 file.seek(0)
                 if layout.ACCESS_LINE.match(start):
-                    return self._of_rows(layout.access_rows(file), ".")
-                separator = layout.find_separator(start, self.expected)
-                rows = _checking_quotes(layout.csv_rows(file, separator), path)
+                    separator, rows = " ", layout.access_rows(file)
+                else:
+                    separator = layout.find_separator(start, self.expected)
+                    rows = _checking_quotes(layout.csv_rows(file, separator), path)
+                if is_cut and start:
+                    rows = layout.without_cut_end(rows, self.label)
                 # Semicolons go with a decimal comma, so there 1.234 proves nothing.
                 return self._of_rows(rows, None if separator == ";" else ".")
             except UnicodeDecodeError as error:
                 raise not_text from error
 
-    def _count_lines(self, path: Path) -> None:
-        """It is quick, so a file with too many is refused before any row is read."""
-        lines = 0
-        with path.open("rb") as file:
-            for block in iter(partial(file.read, _BLOCK_BYTES), b""):
-                lines += (ends := max(block.count(b"\n"), block.count(b"\r")))
-                if not ends and len(block) == _BLOCK_BYTES:
-                    raise InputError(f"{path} has a line of more than 1 MB; check that it is a CSV file")
-                self._check_size(lines - HEAD_ROWS, 0)
+    def _measured_end(self, file: BinaryIO) -> bytes:
+        """Its last block. This is quick, so a file that is too long is refused before any row is read."""
+        lines, block = 0, b""
+        for block in iter(partial(file.read, _BLOCK_BYTES), b""):
+            lines += (ends := max(block.count(b"\n"), block.count(b"\r")))
+            if not ends and len(block) == _BLOCK_BYTES:
+                raise InputError(f"{self.label} has a line of more than 1 MB; check that it is a CSV file")
+            if file.tell() > self.max_bytes:
+                raise InputError(f"{self.label} unpacks to over {self.max_bytes:,} bytes; use a smaller file")
+            self._check_size(lines - HEAD_ROWS, 0)
+        return block
 
     def _of_workbook(self, path: Path) -> list[Column]:
         try:
