@@ -5,12 +5,14 @@ from collections.abc import Collection
 
 import numpy as np
 
+from mdp_sr.logs.patterns import DAY
 from mdp_sr.runtime import InputError, match_name
 from mdp_sr.runtime.errors import folded
+from mdp_sr.tables import times as clock
 from mdp_sr.tables.column import Column, with_one_mark
 from mdp_sr.tables.durations import read_durations
 from mdp_sr.tables.reading import Reader, Source, label_of
-from mdp_sr.tables.times import Hints, Times, holds_dates, read_times, with_time_of_day
+from mdp_sr.tables.times import Hints, Times, denoised, holds_dates, read_times
 
 MAX_ROWS = 20_000_000
 MAX_BYTES = 16_000_000_000
@@ -45,30 +47,57 @@ class Columns:
         self._columns = {column.name: column for column in with_one_mark(columns)}
         self._timed = {self._terms[text][0][1] for text in times}
         self._hints, self._unit = hints._replace(alone=len(times) == 1), unit
+        self._in_digits: set[str] = set()
+        """The times of day that are written as HHMMSS."""
         self.notes: list[str] = []
 
-    def first_of(self, text: str) -> Column:
-        return self._columns[self._terms[text][0][1]]
+    def first_of(self, text: str, rows: np.ndarray | None = None) -> Column:
+        """Given `rows`, the first that is empty in one of them."""
+        columns = [self._columns[name] for _, name in self._terms[text]]
+        return next(
+            (each for each in columns if rows is not None and (rows & ~each.filled).any()), columns[0]
+        )
 
     def times(self, text: str) -> tuple[Times, np.ndarray]:
         """A time, or a date and a time of day; and the sum of any durations that follow."""
-        column, terms = self.first_of(text), self._terms[text][1:]
-        if terms and terms[0][0] > 0 and (joined := with_time_of_day(column, self._columns[terms[0][1]])):
-            column, terms = joined, terms[1:]
-        return self._times(column, self._hints), self._sum(terms)
+        column, hints, terms = self.first_of(text), self._hints, self._terms[text][1:]
+        if terms and terms[0][0] > 0:
+            second = self._columns[terms[0][1]]
+            if joined := clock.with_time_of_day(column, second, hints):
+                (column, hints), terms = joined, terms[1:]
+                self._in_digits |= {second.name} if second.holds_numbers else set()
+        return self._times(column, hints), self._sum(terms)
 
     def durations(self, text: str) -> np.ndarray:
         """A duration, or one time less another, and then any durations."""
         terms, between = self._terms[text], np.zeros(1)
         ends = [self._columns[name] for _, name in terms[:2]]
-        are_times = (end.name in self._timed or holds_dates(end, self._unit) for end in ends)
-        if terms[1:] and terms[1][0] < 0 and any(are_times):
-            end, start = (self._times(each, self._hints._replace(alone=False)) for each in ends)
-            terms, between = terms[2:], end.seconds - start.seconds + (end.origin - start.origin)
+        if terms[1:] and terms[1][0] < 0:
+            terms, between = terms[2:], self._difference(ends)
         seconds = between + self._sum(terms)
         # Times since 1970 are exact only to a microsecond.
         ends[0].require(~(seconds < -1e-6), f"{text} is negative; mend the row")
         return np.maximum(seconds, 0)
+
+    def _difference(self, ends: list[Column]) -> np.ndarray:
+        """Of two times, or two durations. Work from one time of day to another may pass midnight."""
+        hints, names = self._hints._replace(alone=False, one_day=False), {end.name for end in ends}
+        in_digits = self._in_digits and all(end.holds_numbers for end in ends)
+        if in_digits and (names & self._in_digits or (not self._unit and (ends[1].numbers() > 10_000).any())):
+            ends = [clock.with_colons(end, hints) for end in ends]
+        is_daily = all(map(clock.is_time_of_day, ends))
+        if names & self._timed or any(holds_dates(end, self._unit) for end in ends):
+            end, start = (self._times(each, hints) for each in ends)
+            seconds = denoised(end.seconds - start.seconds + (end.origin - start.origin), end, start)
+            is_daily = end.how.startswith(clock.ONE_DAY)
+        else:
+            seconds = self._duration(ends[0]) - self._duration(ends[1])
+        return np.where(is_daily & (seconds < -DAY / 2), seconds + DAY, seconds)
+
+    def _duration(self, column: Column) -> np.ndarray:
+        seconds, how = read_durations(column, self._unit)
+        self._note(f"{column.name} is read in {how}.")
+        return seconds
 
     def _times(self, column: Column, hints: Hints) -> Times:
         times = read_times(column, hints)
@@ -76,12 +105,7 @@ class Columns:
         return times
 
     def _sum(self, terms: list[Term]) -> np.ndarray:
-        total = np.zeros(1)
-        for sign, name in terms:
-            seconds, how = read_durations(self._columns[name], self._unit)
-            self._note(f"{name} is read in {how}.")
-            total = total + sign * seconds
-        return total
+        return sum((sign * self._duration(self._columns[name]) for sign, name in terms), np.zeros(1))
 
     def _note(self, note: str) -> None:
         if note not in self.notes:

@@ -11,7 +11,7 @@ from mdp_sr.logs.patterns import coarse_tick
 from mdp_sr.runtime import InputError, MdpSrWarning
 from mdp_sr.tables.durations import unit_named
 from mdp_sr.tables.reading import Source
-from mdp_sr.tables.times import Hints
+from mdp_sr.tables.times import Hints, denoised
 
 FEWEST_ROWS = 3
 
@@ -33,6 +33,33 @@ class Log:
     @property
     def span(self) -> float:
         return float(np.fmax.reduce([*map(np.fmax.reduce, self.times.values())]))
+
+    def means_by_stretch(self, count: int, without: bool = False) -> list[dict[str, float]]:
+        """For each equal stretch of time, or the log `without` it: each event's mean over the whole log's.
+
+        That is NaN where the event has no row.
+        """
+
+        def sums(times: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            known = ~np.isnan(times + weights)
+            own = np.histogram(times[known], count, (0, self.span), weights=weights[known])[0]
+            return own.sum() - own if without else own
+
+        came, factors = np.fmin.reduce([*self.times.values()]), {}
+        length = self.span / count * (count - 1 if without else 1)
+        for event, values in (self.times | self.durations).items():
+            is_timed = event in self.times
+            rows = sums(values if is_timed else came, 0 * values + 1)
+            total = length if is_timed else sums(came, values)
+            factors[event] = total / np.where(rows > 0, rows, np.nan) / self.mean_of(event)
+        return [dict(zip(factors, each, strict=True)) for each in zip(*factors.values(), strict=True)]
+
+    def mean_of(self, event: str) -> float:
+        """Of its gaps or its durations."""
+        values = (self.times | self.durations)[event]
+        if (values := values[~np.isnan(values)]).size < 2:
+            return np.nan
+        return float(np.ptp(values) / (values.size - 1) if event in self.times else values.mean())
 
     def halves(self) -> tuple["Log", "Log"]:
         """With as many rows in each. Their times start from 0."""
@@ -79,10 +106,14 @@ def read_log(
 
     stamps = {event: columns.times(text) for event, text in times.items()}
     origin = min(stamp.origin for stamp, _ in stamps.values())
-    seconds = {event: at.seconds + shift + (at.origin - origin) for event, (at, shift) in stamps.items()}
+    seconds = {
+        event: denoised(at.seconds + shift + (at.origin - origin), *(each for each, _ in stamps.values()))
+        for event, (at, shift) in stamps.items()
+    }
     earliest = np.fmin.reduce(list(seconds.values()))
     if (wrong := np.isnan(earliest)).any():
-        first.refuse(wrong, "every row needs a time; fill it in, or delete the row")
+        empty = columns.first_of(next(iter(times.values())), wrong)
+        empty.refuse(wrong, "every row needs a time; fill it in, or delete the row")
     for event, values in seconds.items():
         if np.count_nonzero(~np.isnan(values)) < FEWEST_ROWS or np.nanmin(values) == np.nanmax(values):
             raise InputError(f"{times[event]} of {first.source} has too few different times: add rows")
@@ -91,7 +122,7 @@ def read_log(
     for event, name in durations.items():
         lengths[event] = columns.durations(name)
         if (wrong := _lacking(lengths[event], seconds.values())).any():
-            column = columns.first_of(name)
+            column = columns.first_of(name, wrong)
             if not fill:
                 column.refuse(wrong, "give the duration, or add --fill to draw one from the other rows")
             columns.notes.append(f"{column.naming(wrong)}: the run draws such durations from the other rows.")
@@ -99,7 +130,10 @@ def read_log(
             raise InputError(f"{name} of {first.source} is nearly all 0 or empty: name another column")
 
     shortest = min((float(np.nanmean(each)) for each in lengths.values()), default=0.0)
-    ticks = {event: coarse_tick(stamp.seconds, shortest) for event, (stamp, _) in stamps.items()}
+    ticks = {
+        event: max(coarse_tick(each, shortest) or 0 for each in (stamp.seconds, seconds[event]))
+        for event, (stamp, _) in stamps.items()
+    }
     order = _in_order_of(earliest)
     _warn_of_hole(earliest[order], first.rows[order], first.source)
     return Log(

@@ -18,6 +18,7 @@ from mdp_sr.runtime import InputError, MdpSrWarning
 from mdp_sr.tables.column import Column, cast, distinct
 from mdp_sr.tables.durations import SECONDS, matches, numbers_of, unit_of_heading
 
+ONE_DAY = "times of one day"
 _DAY = 86_400
 # The seconds since 1970 from 1991 to 2100. Just below, .NET's ticks would pass for nanoseconds.
 _EPOCH = (6.7e8, 4.1e9)
@@ -31,6 +32,7 @@ _STAMP = (
     r" ?(?P<zone>(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?(?: ?[\[(]?[A-Z][\pL/_ ]*[\])]?)?|[A-Z]{1,5}|z)?"
     r"(?P<after> [^:]*\d)?)?['\]]?$"
 )
+_CLOCK = r"^\d\d?:\d\d"
 _HOURS_EAST = {
     "": 0,
     "Z": 0,
@@ -56,6 +58,8 @@ class Hints(NamedTuple):
     zone: str | None = None
     alone: bool = True
     """Whether only the gaps within one column count, so that readings which agree on those are one."""
+    one_day: bool = True
+    """Whether times with no date must be of one day."""
 
 
 class Times(NamedTuple):
@@ -64,6 +68,8 @@ class Times(NamedTuple):
     seconds: np.ndarray
     """Since the origin. NaN for an empty cell."""
     how: str
+    noise: float = 0.0
+    """In seconds: the spacing of the floats that the column holds."""
 
 
 class _Dates(NamedTuple):
@@ -83,8 +89,8 @@ def read_times(column: Column, hints: Hints) -> Times:
     if column.holds_numbers and not hints.layout:
         return _of_numbers(column, hints.unit)
     whole, fraction, zoned, lacks = _dates(column, hints)
-    how = {"": "dates and times", "year": "dates and times with no year", "date": "times of one day"}[lacks]
-    if lacks == "date":
+    how = {"": "dates and times", "year": "dates and times with no year", "date": ONE_DAY}[lacks]
+    if lacks == "date" and hints.one_day:
         _check_one_day(column, whole)
     if lacks == "year":
         whole = _in_any_year(column, whole)
@@ -105,16 +111,73 @@ def holds_dates(column: Column, unit: str | None) -> bool:
     return any(re.search(r"\d[-/.]\w+[-/.]\d|[A-Z][a-z]{2} +\d", cell) for cell in column.sample)
 
 
-def with_time_of_day(day: Column, clock: Column) -> Column | None:
-    """The two as one column, if the one holds dates alone and the other times of day."""
+def with_time_of_day(day: Column, clock: Column, hints: Hints) -> tuple[Column, Hints] | None:
+    """The two as one column, with its hints, if the one holds dates alone and the other times of day."""
     days = pc.replace_substring_regex(day.text, r"[ T]00:00(:00[.0]*)?Z?$", "")
-    if day.holds_numbers and not matches(days, r"^\d{8}$").any():
+    date, time = _split(hints.layout)
+    if matches(days, r"\d:\d\d|\d[ T_-]\d{6}|\d{9}").any() or not day.filled.any():
         return None
-    if matches(days, r"\d:\d\d").any() or not matches(clock.text, r"^\d\d?:\d\d").any():
+    if day.holds_numbers and not (date or _are_dates(day.numbers())):
         return None
-    return replace(
-        day, name=f"{day.name}+{clock.name}", cells=pc.binary_join_element_wise(days, clock.text, " ")
+    if not matches(clock.text, _CLOCK).any():
+        if time and not np.isnan(_parsed(day.sample[:1], hints.layout or "").whole[0]):
+            return None
+        clock, hints = with_colons(clock, hints), hints._replace(layout=date or None)
+    if not matches(clock.text, _CLOCK).any():
+        return None
+    cells = pc.binary_join_element_wise(days, clock.text, " ")
+    return replace(day, name=f"{day.name}+{clock.name}", cells=cells), hints
+
+
+def with_colons(clock: Column, hints: Hints) -> Column:
+    """Times of day such as 140530, as 14:05:30. Any other column stays as it is."""
+    if layout := _split(hints.layout)[1]:
+        read = _in_layout(clock, layout)
+        seconds = read.whole % _DAY + read.fraction
+    elif not clock.holds_numbers or unit_of_heading(clock, "--duration-unit"):
+        return clock
+    else:
+        values = clock.numbers()
+        scales = (100, 1000) if np.nanmax(values) >= 240_000 else (1,)  # A fraction may follow with no point.
+        if not any(_fits_clock(values / scale) for scale in scales):
+            return clock
+        is_padded = matches(clock.text, r"^0\d{5}(\.|$)").any()
+        if not (_fits_clock(values) and (is_padded or np.nanmax(values) > 10_000)):
+            fix = f"add --time-format %H%M%S, %H%M or %H%M%S%f, or end its heading as in {clock.name}_s"
+            clock.refuse(clock.filled, f"that may be a time of day, or a length of time; {fix}")
+        seconds = values // 10_000 * 3600 + values // 100 % 100 * 60 + values % 100
+    micros = pa.array(np.rint(seconds * 1e6), from_pandas=True).cast(pa.int64())
+    return replace(clock, cells=pa.chunked_array([micros.cast(pa.time64("us")).cast(pa.string())]), mark=".")
+
+
+def _fits_clock(values: np.ndarray) -> bool:
+    """Whether all can be HHMMSS."""
+    return not ((values < 0) | (values >= 240_000) | (values % 100 >= 60) | (values % 10_000 >= 6_000)).any()
+
+
+def is_time_of_day(column: Column) -> bool:
+    return bool(matches(column.text, _CLOCK).any()) and not holds_dates(column, None)
+
+
+def _are_dates(values: np.ndarray) -> bool:
+    """Whether all can be YYYYMMDD."""
+    outside = (values < 19_910_101) | (values > 21_001_231) | (values % 1 > 0)
+    return not (outside | ((values - 1) % 100 > 30) | ((values // 100 - 1) % 100 > 11)).any()
+
+
+def _split(layout: str | None) -> tuple[str, str]:
+    """A format's part for the date, and that for the time of day."""
+    date, *time = re.split("[ T_-]?(?=%[HI])", layout or "", maxsplit=1)
+    return date, "".join(time)
+
+
+def denoised(seconds: np.ndarray, *sources: Times) -> np.ndarray:
+    """A sum, rounded to the decimals that its floats can hold, so that equal times come out equal."""
+    largest = np.fmax.reduce(
+        [np.fmax.reduce(np.abs(each)) for each in (seconds, *(s.seconds for s in sources))]
     )
+    noise = max(4 * np.spacing(np.fmax(largest, 1)), *(source.noise for source in sources))
+    return seconds.round(int(-np.log10(4 * noise) // 1))
 
 
 def _of_numbers(column: Column, unit: str | None) -> Times:
@@ -133,7 +196,8 @@ def _of_numbers(column: Column, unit: str | None) -> Times:
         column.require(~outside, f"the other times are {how}; mend or delete the row")
     per_second, length = max(round(1 / SECONDS[unit]), 1), max(SECONDS[unit], 1)
     origin = int(np.nanmin(values)) // per_second
-    return Times(origin * length, (values - origin * per_second) * length / per_second, how)
+    noise = float(np.spacing(abs(middle))) * SECONDS[unit] if values.dtype.kind == "f" else 0.0
+    return Times(origin * length, (values - origin * per_second) * length / per_second, how, noise)
 
 
 def _only_unit(column: Column, values: np.ndarray, middle: float, epoch: str | None) -> str:
@@ -148,9 +212,12 @@ def _only_unit(column: Column, values: np.ndarray, middle: float, epoch: str | N
     if _SERIAL[0] < middle < _SERIAL[1] and np.ptp(known) < 3_653:
         ways = "seconds, or a spreadsheet's date; add --time-unit s or --time-unit d"
         column.refuse(column.filled, f"that may be {ways}")
+    if _are_dates(known):
+        column.refuse(
+            column.filled, "that may be seconds, or a date; add --time-unit s or --time-format %Y%m%d"
+        )
     # Seconds that take so many values would pass 59 in their last two digits.
-    is_clock = known.max() < 240_000 and (known % 100 < 60).all() and (known % 10_000 < 6_000).all()
-    if is_clock and np.ptp(known) > 100 and np.unique(known % 100 // 1).size > 30:
+    if _fits_clock(known) and np.ptp(known) > 100 and np.unique(known % 100 // 1).size > 30:
         ways = "seconds, or a time of day; add --time-unit s or --time-format %H%M%S"
         column.refuse(column.filled, f"that may be {ways}")
     return "seconds"

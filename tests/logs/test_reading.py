@@ -1,5 +1,6 @@
 """Every spelling of one log gives the same seconds, and what is ambiguous or bad is named."""
 
+import gzip
 import warnings
 from datetime import datetime, timedelta
 
@@ -242,17 +243,57 @@ def test_columns_joined_by_signs(tmp_path, suffix):
         read_log(path, {"in": "day+endd"}, {})
 
 
+NIGHT = pd.Timestamp("2025-03-14 23:59:58") + pd.to_timedelta([0, 1, 3, 64], "s")
+
+
+@pytest.mark.parametrize(
+    ("day", "clock", "layout"),
+    [
+        ("%F", "%T", None),
+        ("%F", "%H%M%S", None),
+        ("%Y%m%d", "%H%M%S.%f", None),
+        ("%Y%m%d", "%H%M%S", "%Y%m%d %H%M%S"),
+        ("%F", "%H%M%S000", "%H%M%S%f"),
+    ],
+)
+def test_a_date_with_times_of_day_that_pass_midnight(tmp_path, day, clock, layout):
+    rows = (f"{at:{day},{clock}},{at + timedelta(seconds=2):{clock}}\n" for at in NIGHT)
+    (path := tmp_path / "log.csv").write_text("day,began,ended\n" + "".join(rows))
+    log = read_log(path, {"in": "day+began"}, {"work": "ended-began"}, time_format=layout)
+    assert (log.times["in"].tolist(), log.durations["work"].tolist()) == ([0, 1, 3, 64], [2] * 4)
+
+
+def test_a_date_with_numbers_that_may_be_times_of_day_or_seconds():
+    frame = pd.DataFrame({"day": "2025-03-14", "at": [905, 910, 1000]})
+    with pytest.raises(InputError, match="a time of day, or a length of time"):
+        read_log(frame, {"in": "day+at"}, {})
+    assert read_log(frame, {"in": "day+at"}, {}, time_format="%H%M").span == 55 * 60
+    assert read_log(frame.rename(columns={"at": "at_s"}), {"in": "day+at_s"}, {}).span == 95
+
+
+@pytest.mark.parametrize("origin", [0, EPOCH])
+def test_equal_starts_stay_equal_when_they_are_found_from_the_ends(origin):
+    starts, tenths = np.repeat(np.arange(100), 3), np.tile([1, 7, 23], 100)
+    log = read_log(
+        pd.DataFrame({"end": origin + (starts + tenths) / 10, "took": tenths / 10}),
+        {"in": "end-took"},
+        {"work": "took"},
+    )
+    assert log.durations["work"].tolist() == (tenths / 10).tolist()
+    assert (np.unique(log.times["in"]).size, log.ticks) == (100, {"in": 0.1})
+
+
 def test_a_w3c_log(read, tmp_path):
-    head = "#Software: IIS\n#Fields: date time c-ip time-taken\n#Date: 2025-03-14 13:00:00\n"
+    head = "#Software: IIS\n#Fields: date time cs(User-Agent) time-taken\n#Date: 2025-03-14 13:00:00\n"
     rows = "".join(
-        f"{at:%F %T.%f} 10.0.0.1 {1000 * took:g}\n" for at, took in zip(DATES, LENGTHS, strict=True)
+        f"{at:%F %T.%f} (a,+b;+c) {1000 * took:g}\n" for at, took in zip(DATES, LENGTHS, strict=True)
     )
     (path := tmp_path / "u_ex.log").write_text(head + rows + head)
     check(read_log(path, {"in": "date+time"}, {"work": "time-taken"}))
     in_seconds = "".join(f"{at:%F\t%T.%f}\t::1\t{took}\n" for at, took in zip(DATES, LENGTHS, strict=True))
     path.write_text(head + in_seconds)
     check(read_log(path, {"in": "date+time"}, {"work": "time-taken"}))
-    path.write_text(head + rows + head.replace("c-ip time-taken", "time-taken c-ip"))
+    path.write_text(head + rows + head.replace("date time", "time date"))
     with pytest.raises(InputError, match=r"row 10 .* other columns"):
         read_log(path, {"in": "date+time"}, {})
 
@@ -278,6 +319,45 @@ def test_the_access_logs_of_web_servers(tmp_path, ending, name):
     assert log.durations["work"] == pytest.approx(LENGTHS)
     with pytest.raises(InputError, match=f"use one of .*time.*{name}"):
         read_log(path, {"in": "time"}, {"work": "took"})
+
+
+def access_log(layout="[%d/%b/%Y:%T +0000]", second="::1 - -"):
+    starts = ["::1 - -", second, "::1 - -", "::1 - -"]
+    return "".join(
+        f'{start} {at:{layout}} "GET / HTTP/1.1" 200 5 "-" "curl" 0.250\n'
+        for start, at in zip(starts, NIGHT, strict=True)
+    )
+
+
+def check_access(path):
+    log = read_log(path, {"in": "time"}, {"work": "request_time"})
+    assert (log.times["in"].tolist(), log.durations["work"].tolist()) == ([0, 1, 3, 64], [0.25] * 4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"second": "::1 - ann lee"}, {"second": "10.0.0.1, 10.0.0.2 - -"}, {"layout": "[%FT%T+00:00]"}],
+)
+def test_spaces_before_the_time_of_an_access_log_and_iso_times(tmp_path, options):
+    (path := tmp_path / "access.log").write_text(access_log(**options))
+    check_access(path)
+
+
+def test_a_last_line_that_is_cut_short(tmp_path):
+    (path := tmp_path / "access.log").write_text(access_log() + access_log()[:45])
+    with pytest.warns(MdpSrWarning, match="row 5 .* is cut short"):
+        check_access(path)
+
+
+def test_compressed_logs(tmp_path, monkeypatch):
+    (path := tmp_path / "access.log.2.gz").write_bytes(packed := gzip.compress(access_log().encode()))
+    check_access(path)
+    monkeypatch.setattr("mdp_sr.logs.columns.MAX_BYTES", 200)
+    with pytest.raises(InputError, match="unpacks to over 200 bytes"):
+        check_access(path)
+    path.write_bytes(packed[:40])
+    with pytest.raises(InputError, match="cannot be unpacked"):
+        check_access(path)
 
 
 def test_of_two_events_only_one_may_have_durations():
