@@ -42,10 +42,8 @@ def _by_chance(
 ) -> Chance:
     """From runs of the model on its own laws. The log's own scatter would not do: a cycle inflates it."""
     share = min(1, max(_FEWEST_STEPS / max(run.steps, 1), 2 / RUNS))
-    runner, results = (
-        Runner(on_log.instance, on_log.log, on_log.system.space.truncation, on_log.span * share),
-        [],
-    )
+    truncation, results = on_log.system.space.truncation, []
+    runner = Runner(on_log.instance, on_log.log, on_log.estimator, truncation, on_log.span * share)
     with progress("Running the model on its own laws", RUNS) as advance:
         for each in seed.spawn(RUNS):
             results.append([result.value for result in runner.run(rule, each, 1).results.values()])

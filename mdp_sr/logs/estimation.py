@@ -17,7 +17,6 @@ from mdp_sr.formula.derivatives import derivative
 from mdp_sr.formula.logic import FALSE, where
 from mdp_sr.logs.clocks import events_of
 from mdp_sr.logs.lines import Lines
-from mdp_sr.logs.log import Log
 from mdp_sr.logs.moments import Statistic
 from mdp_sr.models import Model, Parameter
 from mdp_sr.models.description import Description
@@ -88,6 +87,7 @@ class Estimator:
         self.timed, self.lasting = _logged_events(system, timed, lasting)
         clocks = Lines(system, self.timed, self.lasting).clocks
         self._system, self._clocks = system, clocks
+        self._known: dict[tuple, Described | Opaque] = {}
         moments = ((event, what) for event in self.timed + self.lasting for what in ("mean", "scv"))
         self._targets = [(event, what) for event, what in moments if getattr(clocks[event], what) >= 0]
         free = [key for key, p in declared.items() if not (key in given or p.integer or p.each)]
@@ -104,7 +104,8 @@ class Estimator:
         """The instance, and the 95% interval of each parameter that was estimated."""
         values = dict(self._start)
         for key, target in self.sources.items():
-            values[key] = self._solved(values, key, target, observed[target].value)
+            moment = self._moments(values, key)[target]
+            values[key] = self._solved(moment, values[key], target, observed[target].value)
         if not self.sources:
             return self.model(**values), {}
         slopes, targets = self._slopes(values, self.sources), self.sources.values()
@@ -116,19 +117,37 @@ class Estimator:
             intervals[key] = float(low), float(high)
         return self.model(**values), intervals
 
-    def at_means_of(self, part: Log, observed: Mapping[Target, Statistic]) -> Model:
-        """The instance for a part of the log. A measure may hold a rate, as Little's law does."""
-        own = dict(observed)
-        for event, column in (part.times | part.durations).items():
-            if (values := column[~np.isnan(column)]).size > 1:
-                mean = np.ptp(values) / (values.size - 1) if event in part.times else values.mean()
-                own[event, "mean"] = own[event, "mean"]._replace(
-                    value=float(mean) or own[event, "mean"].value
-                )
-        try:
-            return self.estimate(own)[0]
-        except InputError:  # No valid parameter gives this part's mean.
-            return self.estimate(observed)[0]
+    def at_means(self, instance: Model, factors: Mapping[str, float]) -> Model:
+        """The instance for a part of the log, in which these events' means are so many times the whole's.
+
+        A measure may hold a rate, as Little's law does. A rate that was given moves with the log's too.
+        """
+        values, factors = dict(instance.values), {event: f for event, f in factors.items() if f > 0}
+        for key, (target, others) in self.rates.items():
+            wanted = self._moment(instance.values, key, target, others).at(instance.values[key])
+            moment = self._moment(values, key, target, others)
+            with suppress(InputError):  # No valid value may give this part's mean.
+                values[key] = self._solved(moment, values[key], target, wanted * factors.get(target[0], 1))
+        return self.model(**values)
+
+    @functools.cached_property
+    def rates(self) -> dict[str, tuple[Target, list[str]]]:
+        """By parameter: the mean that it follows, and the other parameters in that."""
+        slopes = self._slopes(
+            self._start, [k for k, p in self.model.parameters.items() if not (p.integer or p.each)]
+        )
+        found = {key: target for key, target in self.sources.items() if target[1] == "mean"}
+        for target in (each for each in slopes if each[1] == "mean" and each not in found.values()):
+            if keys := [key for key in slopes[target] if key not in found]:
+                found[keys[0]] = target
+        return {key: (target, [k for k in slopes[target] if k != key]) for key, target in found.items()}
+
+    def _moment(
+        self, values: Mapping[str, float], key: str, target: Target, others: list[str]
+    ) -> Described | Opaque:
+        if (asked := (key, *(values[other] for other in others))) not in self._known:
+            self._known[asked] = self._moments(values, key)[target]
+        return self._known[asked]
 
     def _moments(self, values: Mapping[str, float], key: str) -> dict[Target, Described | Opaque]:
         """Each target as a function of one parameter."""
@@ -181,13 +200,13 @@ class Estimator:
             settled.update(left[target])
         return sources
 
-    def _solved(self, values: Mapping[str, float], key: str, target: Target, wanted: float) -> float:
-        moment = self._moments(values, key)[target]
+    def _solved(self, moment: Described | Opaque, start: float, target: Target, wanted: float) -> float:
+        key = moment.parameter
 
         def excess(value: float) -> float:
             return moment.at(value) - wanted
 
-        for near, far in _stretches(values[key], self.model.parameters[key]):
+        for near, far in _stretches(start, self.model.parameters[key]):
             if excess(far) * excess(near) <= 0:
                 return float(f"{brentq(excess, near, far, xtol=1e-300, rtol=1e-14, disp=False):.12g}")
         raise InputError(

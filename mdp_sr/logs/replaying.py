@@ -1,7 +1,7 @@
 """`replay`: read the log, estimate, run, predict and compare, and tune the levels."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mdp_sr.formula import number
 from mdp_sr.logs import tuning, waits
 from mdp_sr.logs.comparison import compared, departures, outcome, warn, warn_of_outcome
 from mdp_sr.logs.estimation import Estimator
-from mdp_sr.logs.log import Log, read_log
+from mdp_sr.logs.log import read_log
 from mdp_sr.logs.result import Replay, remedy_text
 from mdp_sr.logs.running import Rule, Run, Runner
 from mdp_sr.logs.streams import length_text, streams_of
@@ -74,7 +75,7 @@ def replay(
     tune : bool
         Find the levels at which the log keeps the limits at the least cost. InputError if none is found.
     stretches : int
-        The tuned levels must keep the limits in each of so many equal stretches of the log's time.
+        The tuned levels must keep the limits in each of so many equal stretches of time, at its own rates.
     seed : int
 
     Returns
@@ -126,7 +127,7 @@ def replay(
     _warn_if_senseless(instance)
     scvs = {name: event for name, (event, what) in estimator.sources.items() if what == "scv"}
     if bursty := {name: event for name, event in scvs.items() if streams[event].bursts is not None}:
-        busy_period = Runner(instance, used).run(rule, running).busy_period
+        busy_period = Runner(instance, used, estimator).run(rule, running, 1).busy_period
         for name, event in bursty.items():
             observed[event, "scv"], window = streams[event].scv_over(busy_period)
             warn(
@@ -137,7 +138,7 @@ def replay(
 
     inputs = {name: instance.values[name] for name in policy.signature.parameters}
     thresholds = {} if model.has_queues else policy.predict(inputs).thresholds
-    run = (runner := Runner(instance, used)).run(rule, running)
+    run = (runner := Runner(instance, used, estimator)).run(rule, running)
     limits = [_on_known_figure(each, runner, run) for each in limits]
     notes += _notes_on_waits(runner, run)
     for event, count in run.passed_over.items():
@@ -161,8 +162,7 @@ def replay(
         if not tuned["kept"]:
             fewer = "use fewer stretches, " if stretches > 1 else ""
             raise InputError(f"{remedy_text(tuned)} Loosen a limit, {fewer}or add capacity")
-        halves = [Runner(estimator.at_means_of(half, observed), half) for half in _halves(used)]
-        tuned["held_out"] = _held_out(halves, search, stretches, limits, running)
+        tuned["held_out"] = _held_out([*_halves(runner)], search, stretches, limits, running)
         origin = f"a log of {read.rows.size:,} rows, at {instance!r}"
         if limits:
             origin += f", to keep {' and '.join(map(str, limits))}"
@@ -186,25 +186,30 @@ def _search(
 ) -> tuple[dict[str, Any], ThresholdPolicy]:
     """The best levels with their run, and their policy."""
     search = tuning.Search(runner, policy, limits, seed, stretches, work)
-    run = runner.run(Rule(search.policy.expanded, policy.rounding), seed)
+    run = runner.run(Rule(search.policy.expanded, policy.rounding), seed, stretches)
     found = {
         "thresholds": search.thresholds,
         "formulas": {key: str(formula) for key, formula in search.policy.formulas.items()},
         **outcome(runner.instance, run, limits),
         "kept": search.kept,
         "stretches": stretches,
+        "worst": [tuning.worst_stretch(runner, run, limit) for limit in limits],
         "exhaustive": search.radius == math.inf,
         "radius": search.radius,
     }
     return found, search.policy
 
 
-def _halves(log: Log) -> tuple[Log, Log]:
-    if not all(half.span > 0 for half in log.halves()):
-        raise InputError(
-            "all the times in one half of the log are equal, so it can test nothing: use a longer log"
-        )
-    return log.halves()
+def _halves(whole: Runner) -> Iterator[Runner]:
+    for half in whole.log.halves():
+        if not half.span > 0:
+            raise InputError(
+                "all the times in one half of the log are equal, so it can test nothing: use a longer log"
+            )
+        factors = {
+            event: half.mean_of(event) / whole.log.mean_of(event) for event in half.times | half.durations
+        }
+        yield Runner(whole.estimator.at_means(whole.instance, factors), half, whole.estimator)
 
 
 def _held_out(
@@ -219,7 +224,7 @@ def _held_out(
     searches = [search(half, max(stretches // 2, 1), tuning.WORK / 4) for half in halves]
     for own, other in ((0, 1), (1, 0)):
         found, policy = searches[own]
-        run = halves[other].run(Rule(policy.expanded, policy.rounding), seed)
+        run = halves[other].run(Rule(policy.expanded, policy.rounding), seed, 1)
         there = outcome(halves[other].instance, run, limits)
         rows.append(
             {"tuned_on": names[own], "tested_on": names[other], "kept_where_tuned": found["kept"]}
@@ -260,14 +265,25 @@ def _on_known_figure(limit: Limit, runner: Runner, run: Run) -> Limit:
     name = match_name(limit.measure, dict.fromkeys([*run.results, *waits.NAMES]), "measure")
     if name not in run.results and not run.waits:
         raise InputError(f"the limit {limit} is on a wait, which is not known here: {runner.lines.obstacle}")
-    return replace(limit, measure=name)
+    # What a log does not estimate is the same in each part of it.
+    fixed = {
+        key: number(runner.instance.values[key])
+        for key in limit.bound.names
+        if not (key in runner.estimator.sources or runner.instance.parameters[key].each)
+    }
+    return replace(limit, measure=name, bound=limit.bound.substitute(fixed))
 
 
 def _notes_on_waits(runner: Runner, run: Run) -> list[str]:
     if not run.waits:
         return [f"No waits are given, since requests cannot be followed: {runner.lines.obstacle}."]
-    lines, service = " and ".join(runner.lines.names), " or ".join(runner.lines.servers)
-    notes = [f"A wait is an admitted request's time in {lines}{service and f', less that in {service}'}."]
+    lines = runner.lines
+    places, service = " and ".join(lines.names), " or ".join(lines.servers)
+    notes = [f"A wait is an admitted request's time in {places}{service and f', less that in {service}'}."]
+    for line, at_work, length in zip(lines.names, lines.at_work, lines.length, strict=True):
+        if most := at_work.max():
+            served = "all" if (at_work.max(axis=0) == length)[at_work.any(axis=0)].all() else f"up to {most}"
+            notes.append(f"The servers are taken to work on {served} of the requests in {line} at once.")
     if count := run.waits.unserved:
         notes.append(
             f"The log ends before {count:,} of them can be served, and their waits count until then."

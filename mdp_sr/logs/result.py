@@ -33,7 +33,8 @@ class Replay:
     waits : dict or None
         The `mean`, `p50`, `p95`, `p99` and `max` in seconds. If there are none, `notes` says why.
     predicted : dict
-        The model's exact `cost` and `measures` at `parameters`, and whether they `converged`.
+        The model's exact `cost` and `measures` at `parameters`, and whether they `converged`. If the solver
+        refuses the instance they are NaN, and `notes` says why.
     by_chance, disagrees : dict, list
         Where the cost and each measure would fall on such a log that obeys the model; those that did not.
     table : DataFrame
@@ -46,7 +47,8 @@ class Replay:
         the search for them was `exhaustive`.
     tuned, tuned_policy : dict, ThresholdPolicy or None
         The same under `tune`, with their `cost`, `measures`, `waits` and `limits`. `held_out` has all these
-        for the levels of each half of the log, on the other half.
+        for the levels of each half of the log, on the other half. With `stretches`, a half is tuned in half
+        as many, and is judged over the other half as a whole. `worst` has each limit's worst `stretch`.
     findings, notes : list of str
         Where the log departs from the model, whether or not that mattered; and how it was read and used.
     rows, span : int, float
@@ -148,8 +150,13 @@ def remedy_text(found: Mapping[str, Any]) -> str:
     if found["kept"]:
         return f"On this log, {_levels_text(found)} would have kept every limit."
     where = f"in each of {found['stretches']} stretches of" if found["stretches"] > 1 else "on"
-    missed = (f"{each['limit']} at {each['value']:.3g}" for each in found["limits"] if not each["kept"])
-    nearest = f"The nearest, {_levels_text(found)}, misses {' and '.join(missed) or 'in some of them'}."
+    missed = (
+        f"{each['limit']} at {each['value']:.3g}"
+        + (f" in stretch {each['stretch']}" if each["stretch"] else "")
+        for each in found["worst"]
+        if each["miss"] > 0
+    )
+    nearest = f"The nearest, {_levels_text(found)}, misses {' and '.join(missed)}."
     return f"No {_candidates(found)} keeps the limits {where} this log. {nearest}{_unsearched(found)}"
 
 

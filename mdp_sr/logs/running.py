@@ -9,6 +9,7 @@ import numpy as np
 from mdp_sr.forms.controls import Controls
 from mdp_sr.formula import Formula
 from mdp_sr.logs import kernel
+from mdp_sr.logs.estimation import Estimator
 from mdp_sr.logs.lines import Lines
 from mdp_sr.logs.log import Log
 from mdp_sr.logs.measures import Measures, Part
@@ -43,7 +44,7 @@ class Run(NamedTuple):
     results: dict[str, Statistic]
     """The cost, and then each measure."""
     by_block: dict[str, np.ndarray]
-    """The same in each equal stretch of time."""
+    """The same in each equal stretch of time, at the rates that the log had there."""
     waits: Waits | None
     steps: int
     visited: np.ndarray
@@ -78,16 +79,22 @@ class Runner:
     """
 
     def __init__(
-        self, instance: Model, log: Log, truncation: Truncation = (), drawn_span: float = 0.0
+        self,
+        instance: Model,
+        log: Log,
+        estimator: Estimator,
+        truncation: Truncation = (),
+        drawn_span: float = 0.0,
     ) -> None:
-        self.instance, self.log, self._on_log = instance, log, not drawn_span
+        self.instance, self.log, self.estimator, self._on_log = instance, log, estimator, not drawn_span
         self.span = drawn_span or log.span
         self._build(widened(first_truncation(instance), open_sides(truncation)))
 
     def run(
-        self, rule: Rule, seed: np.random.SeedSequence, blocks: int = BLOCKS, most_states: int = MAX_STATES
+        self, rule: Rule, seed: np.random.SeedSequence, stretches: int = 0, most_states: int = MAX_STATES
     ) -> Run:
-        while not isinstance(outcome := self._attempt(rule, np.random.default_rng(seed), blocks), Run):
+        """With figures for so many `stretches`. With none, the results have their errors."""
+        while not isinstance(outcome := self._attempt(rule, np.random.default_rng(seed), stretches), Run):
             space = self.system.space
             reaches = {side: 4 * space.truncated[side] for side in outcome}
             if state_count(truncation := widened(space.truncation, reaches)) > most_states:
@@ -103,9 +110,13 @@ class Runner:
         self.system = system = Controls(self.instance, truncation)
         self.lines = Lines(system, self.log.times, self.log.durations)
         self.clocks = clocks = self.lines.clocks
-        poisson = [name for name in self.log.times if clocks[name].scv == 1 and clocks[name].mean > 0]
-        self._measures = Measures(system, poisson)
-        self._script = _script(self.log if self._on_log else None, [*clocks])
+        self._poisson = [name for name in self.log.times if clocks[name].scv == 1 and clocks[name].mean > 0]
+        self._measures = Measures(system, self._poisson, self.instance, {})
+        self._probes: dict[str, Measures] = {}
+        self._stretches: dict[tuple[int, bool], list[Measures]] = {}
+        self._timers = [*clocks.items()]
+        self._names = [name for name, _ in self._timers]
+        self._script = _script(self.log if self._on_log else None, self._names)
         self._beyond = {
             (name, sign): sign * system.space.values[name] > sign * system.space.axes[name].inner[sign > 0]
             for name, sign in system.space.truncated
@@ -115,7 +126,7 @@ class Runner:
     def _follow(self, rule: Rule) -> None:
         system, tables, index = self.system, self.system.problem.tables, self.system.space.index
         self.levels = system.levels_of(*rule)
-        chosen = system.decisions(self.levels)
+        self._chosen = chosen = system.decisions(self.levels)
         post = system.problem.post_states(chosen)
         self._running, self._impulse = tables.running[chosen[0], index], tables.impulse[chosen[0], index]
         self._event_impulse = tables.impulse[chosen[1:, post], post]
@@ -127,13 +138,13 @@ class Runner:
         )
 
     def _course_of(self, chosen: np.ndarray, post: np.ndarray) -> kernel.Course:
-        problem, lines, clocks = self.system.problem, self.lines, self.clocks.values()
+        problem, lines, clocks = self.system.problem, self.lines, [clock for _, clock in self._timers]
         group, followed = problem.tables.group[chosen[0]], slice(None if self._on_log else 0)
         kinds = dict.fromkeys(self.log.times, kernel.TIMED) | dict.fromkeys(
             self.log.durations, kernel.LASTING
         )
         kind = np.array(
-            [kinds.get(name, kernel.DRAWN) if self._on_log else kernel.DRAWN for name in self.clocks]
+            [kinds.get(name, kernel.DRAWN) if self._on_log else kernel.DRAWN for name in self._names]
         )
         servers = np.array([clock.servers[group, post] for clock in clocks], int)
         if not self._on_log:  # Exponential clocks together are one faster clock.
@@ -144,7 +155,7 @@ class Runner:
             edge=np.logical_or.reduce([np.zeros(problem.size, bool), *self._edges.values()]),
             rate=np.array([problem.event_rate(event, chosen) for event in range(len(problem.events))]),
             target=np.ascontiguousarray(problem.tables.target[chosen[1:, post], post]),
-            clock=np.array([[*self.clocks].index(event) for event in problem.events]),
+            clock=np.array([self._names.index(name) for name in problem.events]),
             servers=servers,
             pace=np.where(kind[:, None] == kernel.DRAWN, rates / np.maximum(servers, 1), servers > 0),
             kind=kind,
@@ -159,15 +170,16 @@ class Runner:
             ),
         )
 
-    def _attempt(self, rule: Rule, rng: np.random.Generator, blocks: int) -> Run | list[Side]:
+    def _attempt(self, rule: Rule, rng: np.random.Generator, stretches: int) -> Run | list[Side]:
         """The run, or the sides of the truncation that it came near."""
         if rule is not self._rule:
             self._follow(rule)
         course, start = self._course, self.system.problem.start
         position, totals = _start(course, self._script, start), list[list[tuple[float, float]]]()
-        whole = _no_visits(course)
+        whole, blocks, own = _no_visits(course), stretches or BLOCKS, []
+        with_rates = self._with_rates() if stretches != 1 else {}
         with progress("Running the policy", blocks) as advance:
-            for until in np.linspace(0, self.span, blocks + 1)[1:]:
+            for block, until in enumerate(np.linspace(0, self.span, blocks + 1)[1:]):
                 visits = _no_visits(course)
                 visits.entered[start] = not totals
                 while status := self._advance(position, visits, until, _STEPS_AT_ONCE, rng):
@@ -177,13 +189,15 @@ class Runner:
                     advance(0)
                 whole = kernel.Visits(*map(np.add, whole, visits))
                 totals.append([*self._totals(visits)])
+                if with_rates and stretches:
+                    own.append(self._at_rates(self.by_stretch(blocks)[block], with_rates, visits))
                 advance()
         steps = int(position.counters[kernel.STEPS])
         _, absent, squared = position.absences[np.bincount(course.post, whole.time).argmax()]
         follows = self._on_log and not self.lines.obstacle
         if follows and self._drain(position, whole._replace(time=whole.time.copy()), rng) == kernel.AT_EDGE:
             return self._sides_near(whole)
-        for event, row in zip(self.clocks, position.requests.lacking, strict=True):
+        for event, row in zip(self._names, position.requests.lacking, strict=True):
             if row >= 0 and not self.log.fill:
                 fix = "give it, or add --fill to draw one from the other rows"
                 raise InputError(
@@ -196,12 +210,21 @@ class Runner:
         with np.errstate(all="ignore"):
             by_block = np.add.reduceat(sums / weights, np.cumsum([0, *sizes[:-1]]))
         values = [np.sum([part.values for part in parts], axis=0) for parts in self._parts.values()]
-        names, missed = ["cost", *self._parts], zip(self.clocks, whole.missed.sum(axis=1), strict=True)
+        names, missed = ["cost", *self._parts], zip(self._names, whole.missed.sum(axis=1), strict=True)
+        results = {name: Statistic.of_sum(islice(averages, n)) for name, n in zip(names, sizes, strict=True)}
+        if with_rates and not stretches:  # To leave out a block changes the rates too.
+            others = [
+                self._at_rates(each, with_rates, whole) for each in self.by_stretch(blocks, without=True)
+            ]
+            for name in with_rates:
+                value, without = results[name]
+                results[name] = Statistic(
+                    value, without + np.nan_to_num([each[name] - value for each in others])
+                )
         return Run(
-            results={
-                name: Statistic.of_sum(islice(averages, n)) for name, n in zip(names, sizes, strict=True)
-            },
-            by_block=dict(zip(names, by_block, strict=True)),
+            results=results,
+            by_block=dict(zip(names, by_block, strict=True))
+            | {name: np.array([each[name] for each in own]) for name in with_rates if own},
             waits=Waits.of(position.requests, self._script.time, self.span) if follows else None,
             steps=steps,
             visited=visited,
@@ -241,18 +264,55 @@ class Runner:
 
     def _totals(self, visits: kernel.Visits) -> Iterator[tuple[float, float]]:
         """For the cost and each part of a measure: its sum, and the time or the events that it is over."""
-        course, cost = self._course, (visits.time * self._running + visits.entered * self._impulse).sum()
+        cost = (visits.time * self._running + visits.entered * self._impulse).sum()
         yield cost + (visits.fired * self._event_impulse).sum(), visits.time.sum()
-        for part in chain.from_iterable(self._parts.values()):
-            weights = np.zeros(visits.time.size) if part.events else visits.time
-            for clock in ([*self.clocks].index(event) for event in part.events):
-                weights += visits.fired[course.clock == clock].sum(axis=0)
-                if part.sampled and course.kind[clock] == kernel.TIMED:
-                    weights += visits.missed[clock]
-                elif part.sampled:  # A drawn clock stands still meanwhile, so take what it would have missed.
-                    weights += visits.time * (course.pace[clock].max() - course.pace[clock])
-            seen = weights > 0
-            yield (weights[seen] * part.values[seen]).sum(), weights.sum()
+        yield from (self._total(part, visits) for part in chain.from_iterable(self._parts.values()))
+
+    def _total(self, part: Part, visits: kernel.Visits) -> tuple[float, float]:
+        if part.counts is not None:
+            return (part.counts * np.vstack([visits.entered, visits.fired])).sum(), visits.time.sum()
+        course, weights = self._course, np.zeros(visits.time.size) if part.events else visits.time
+        for clock in (number for number, name in enumerate(self._names) if name in part.events):
+            weights += visits.fired[course.clock == clock].sum(axis=0)
+            if part.sampled and course.kind[clock] == kernel.TIMED:
+                weights += visits.missed[clock]
+            elif part.sampled:  # A drawn clock stands still meanwhile, so take what it would have missed.
+                weights += visits.time * (course.pace[clock].max() - course.pace[clock])
+        seen = weights > 0
+        return (weights[seen] * part.values[seen]).sum(), weights.sum()
+
+    def by_stretch(self, count: int, without: bool = False) -> list[Measures]:
+        """At the rates of each equal stretch of the log, or of the log `without` it."""
+        if (count, without) not in self._stretches:
+            self._stretches[count, without] = [
+                *map(self._measures_at, self.log.means_by_stretch(count, without))
+            ]
+        return self._stretches[count, without]
+
+    def _measures_at(self, factors: dict[str, float]) -> Measures:
+        return Measures(self.system, self._poisson, self.estimator.at_means(self.instance, factors), factors)
+
+    def _with_rates(self) -> dict[str, list[str]]:
+        """The measures that hold a logged event's rate, each with those events."""
+        self._probes = self._probes or {
+            event: self._measures_at({event: 1.001}) for event in self.log.times | self.log.durations
+        }
+        found: dict[str, list[str]] = {}
+        for event, probe in self._probes.items():
+            for name, parts in probe.parts(self._chosen).items():
+                if not all(map(Part.is_like, parts, self._parts[name])):
+                    found.setdefault(name, []).append(event)
+        return found
+
+    def _at_rates(
+        self, measures: Measures, names: Mapping[str, list[str]], visits: kernel.Visits
+    ) -> dict[str, float]:
+        """One has no value where an event whose rate it holds has none."""
+        parts, found = measures.parts(self._chosen), dict.fromkeys(names, np.nan)
+        for name in (name for name in names if all(measures.factors[event] > 0 for event in names[name])):
+            with np.errstate(all="ignore"):
+                found[name] = sum(np.divide(*self._total(part, visits)) for part in parts[name])
+        return found
 
     def _check_pace(self, position: kernel.Position) -> None:
         unlogged = position.counters[kernel.STEPS] - 4 * position.counters[kernel.CUE]
@@ -305,6 +365,8 @@ def _start(course: kernel.Course, script: kernel.Script, state: int) -> kernel.P
 
 
 def _bounds(parts: list[Part]) -> np.ndarray:
+    if (counts := parts[0].counts) is not None:
+        return np.array([-np.inf if counts.min() < 0 else 0, np.inf if counts.max() > 0 else 0])
     return np.sum([(np.fmin.reduce(part.values), np.fmax.reduce(part.values)) for part in parts], axis=0)
 
 

@@ -11,7 +11,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from mdp_sr.runtime import InputError, progress
 
 WORK = 100_000_000
 """What a search may spend, in steps of a run. That is about ten seconds."""
-# Building a rule's tables takes as long as this many steps, and two more for each state.
+# Setting up a run takes as long as this many steps, a tenth more for each stretch, and two a state.
 _SETUP = 15_000
 # Enough for the pattern search to reach a level of a million, however long the log.
 _FEWEST_TRIALS = 60
@@ -121,7 +121,7 @@ class Search:
                 return None
             self._trials[point] = trial = self._trial_of(point, run)
             self._best = min(self._best or trial, trial)
-            self._work -= run.steps + _SETUP + 2 * run.visited.size
+            self._work -= run.steps + _SETUP * (0.9 + self._stretches / 10) + 2 * run.visited.size
             self._advance()
         return self._trials[point]
 
@@ -133,14 +133,9 @@ class Search:
             high.append(at + above)
             ends = [end for end in (low[-1], high[-1]) if math.isfinite(end)]
             simplest.append(ends[0] if len(ends) == 1 else at)
-        misses = (limit.miss(self._worst(run, limit), runner.instance.values) for limit in self._limits)
+        misses = (worst_stretch(runner, run, limit)["miss"] for limit in self._limits)
         miss, cost = float(sum(map(charge, misses))), float(f"{run.value('cost'):.12g}")
         return Trial(miss, cost, sum(map(abs, simplest)), tuple(simplest), tuple(low), tuple(high))
-
-    def _worst(self, run: Run, limit: Limit) -> dict[str, float]:
-        """A stretch in which the figure has no value, as when nothing came, misses nothing."""
-        values = [run.value(limit.measure), *run.in_blocks(limit.measure)]
-        return {limit.measure: limit.sign * np.fmax.reduce(limit.sign * np.array(values))}
 
     def _descend(self, start: Point) -> None:
         """Along one level or two at once, in steps that double after a gain and halve otherwise."""
@@ -176,6 +171,21 @@ class Search:
                 boxes = sorted(ranked(*box[2:]) for box in boxes)
         left = [*failed, *(box[2:] for box in boxes)]
         return min((ranked(*box)[0] for box in left), default=math.inf)
+
+
+def worst_stretch(runner: Runner, run: Run, limit: Limit) -> dict[str, Any]:
+    """Where a limit is missed most: in a stretch, counted from 1, or in 0, which is the whole log.
+
+    A stretch in which the figure has no value, as when nothing came, misses nothing.
+    """
+    values = [run.value(limit.measure), *run.in_blocks(limit.measure)]
+    instances = [runner.instance] * len(values)
+    if limit.bound.names and len(values) > 2:
+        instances[1:] = [each.instance for each in runner.by_stretch(len(values) - 1)]
+    places = [place for place, value in enumerate(values) if not math.isnan(value)] or [0]
+    misses = {place: limit.miss({limit.measure: values[place]}, instances[place].values) for place in places}
+    worst = max(misses, key=misses.__getitem__)
+    return {"limit": str(limit), "stretch": worst, "value": float(values[worst]), "miss": misses[worst]}
 
 
 def _shifted(curve: Formula, shift: float) -> Formula:

@@ -296,3 +296,12 @@ def test_a_burst_far_past_the_models_truncation():
     ends = np.maximum.accumulate(log.time - log.a.cumsum() + log.a) + log.a.cumsum()  # Lindley's recursion.
     result = run(Pool, "1e9", log, {"service": "a"}, c=1)
     assert result.cost == pytest.approx(mean_number(log.time, ends, log.time.max()))
+
+
+@pytest.mark.parametrize("level", [-1, 2])
+def test_a_rate_that_a_model_writes_as_a_balance_of_flows_is_counted(level):
+    """Each start of outbound work earns 1, and there is no other cost."""
+    log = pd.DataFrame({"time": 10.0 * np.arange(100), "a": 1 + np.arange(100) % 2})
+    result = run("blending", str(level), log, {"service": "a"}, c=4, wait=9)
+    assert result.measures["outbound_rate"] == pytest.approx(-result.cost, abs=1e-12)
+    assert (result.measures["outbound_rate"] == 0) == (level < 0)

@@ -67,6 +67,33 @@ def test_limits_in_each_stretch():
     assert tuned["thresholds"]["K"] == room > best_room(log, 3, lambda lost: lost.mean() <= 0.03)
 
 
+class Gatherer(Model):
+    """It sends off all that wait, once there are N."""
+
+    lam, n = Parameter(), State(0, 9)
+    thresholds = {"N": Threshold("send", on="n", limits=(1, 9))}
+
+    def actions(self, s):
+        yield Action("hold", allowed=s.n < 9)
+        yield Action("send", allowed=s.n > 0, cost=1, to={"n": 0})
+
+    def events(self, s):
+        yield Event("arrival", self.lam, to={"n": np.minimum(s.n + 1, 9)})
+
+    def measures(self, s, taken):
+        return {"delay": s.n / self.lam, "waiting": s.n}
+
+
+@pytest.mark.parametrize(
+    ("limit", "given"), [("delay <= 2.5", {}), ("delay <= 2.5", {"lam": 1.25}), ("waiting <= 2.5*lam", {})]
+)
+def test_each_stretch_is_judged_at_its_own_rate(limit, given):
+    """The delay is (N - 1)/2 gaps. Those are 2 s in the first half of the time, and 0.5 s in the second."""
+    log = pd.DataFrame({"time": np.cumsum([*[2] * 60, *[0.5] * 240])})
+    tuned = run(Gatherer, "2", log, {}, limit=limit, tune=True, stretches=2, **given).tuned
+    assert (tuned["thresholds"], tuned["worst"][0]["stretch"]) == ({"N": 3}, 1)
+
+
 def test_two_levels_under_a_limit_on_waits():
     log = bursty_log(1.2, 60)
     runs = {levels: scaled(log, *levels) for levels in product(range(12), range(-1, 11))}
