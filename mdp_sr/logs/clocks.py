@@ -1,7 +1,7 @@
 """The events of one name share a clock. Its rate and servers come from the tables that a run walks."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,11 @@ class Clock(NamedTuple):
     """[group of actions, state]: how many are at work."""
     scv: float
     restarts: bool
+    events: Sequence[int]
+    is_inferred: bool = False
+    """Whether its servers are read from the multiples of a plain rate."""
+    line: int = -1
+    """That whose requests it serves for their logged durations, if any."""
     mean: float = math.nan
     """If a log covers it: of a gap, unless that changes with a hidden variable, or of one duration."""
 
@@ -29,7 +34,7 @@ def events_of(system: System) -> list[Event]:
         return listed(system.instance.events(system.space.states()))
 
 
-def clock_of(system: System, events: Collection[int], present: np.ndarray | None = None) -> Clock:
+def clock_of(system: System, events: Sequence[int], present: np.ndarray | None = None) -> Clock:
     """Given the requests that are `present`, a plain rate such as mu*min(n, k) is that of k servers."""
     tables, law = system.problem.tables, Duration(1)
     # The solver may have added an event of its own, in which time passes.
@@ -43,20 +48,20 @@ def clock_of(system: System, events: Collection[int], present: np.ndarray | None
     if present is not None and law.scv == 1 and servers.max() == 1:
         implied = np.rint(rate / rate[rate > 0].min())
         if _is_constant(rate / implied.clip(1)) and (implied <= present.clip(1))[:, system.reachable].all():
-            servers = implied
-    return Clock(rate, servers, law.scv, law.restart)
+            return Clock(rate, implied, law.scv, law.restart, events, is_inferred=True)
+    return Clock(rate, servers, law.scv, law.restart, events)
 
 
-def clocks_of(
-    system: System, timed: Collection[str], lasting: Mapping[str, np.ndarray | None]
-) -> dict[str, Clock]:
+def clocks_of(system: System, timed: Collection[str], lasting: Mapping[str, list[Clock]]) -> dict[str, Clock]:
     """By event. A log gives the times of those that are `timed`, and the durations of the `lasting`.
 
-    Each of the latter comes with the number in the line that it serves, if there is one.
+    Each of the latter comes with its clocks, one for each line that it serves.
     """
     names, clocks = system.problem.events, {}
     for name in dict.fromkeys(names):
-        clock = clock_of(system, [event for event, own in enumerate(names) if own == name], lasting.get(name))
+        clock = clock_of(system, [event for event, own in enumerate(names) if own == name])
+        if name in lasting:
+            clock = clock._replace(servers=np.sum([each.servers for each in lasting[name]], axis=0))
         if not clock.rate.any() and name in (*timed, *lasting):
             raise InputError(f"{name!r} never happens in {system.instance!r}: leave its column out")
         if name in lasting:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_sr.logs.clocks import clock_of, clocks_of
+from mdp_sr.logs.clocks import Clock, clock_of, clocks_of
 from mdp_sr.logs.kernel import ANY, SERVED, WAITING
 from mdp_sr.models import Mode
+from mdp_sr.runtime import InputError
 from mdp_sr.solver.system import System
 
 _ACTION = -1
@@ -45,6 +46,7 @@ class Lines:
     def __init__(self, system: System, timed: Collection[str], lasting: Collection[str]) -> None:
         self._system, self._timed, self._lasting = system, timed, lasting
         self._moves = [*_moves(system)]
+        self._inner = np.unique(np.concatenate([move.source for move in self._moves]))
         self._classes: set[str] = set()
         self._counts, self._modes = self._counts_of_requests()
         own = dict.fromkeys(m.event for m in self._moves if m.event != _ACTION and m.label not in timed)
@@ -67,16 +69,26 @@ class Lines:
         self.servers: list[str] = []
         for line in range(len(self.names)):
             self._staff(line)
+            self._check_stages(line)
         self._check_steps()
-        lines = {name: self.served_by(name) for name in lasting}
-        present = {name: self.length[line] if line >= 0 else None for name, line in lines.items()}
-        self.clocks = clocks_of(system, timed, present)
+        self.lasting = {name: self._clocks_by_line(name) for name in lasting}
+        """A logged duration stays with its request, so events of one name have a clock for each line."""
+        self.clocks = clocks_of(system, timed, self.lasting)
 
-    def served_by(self, name: str) -> int:
-        """The line whose requests the events of this name serve, or -1 if there is not just one."""
-        events = [event for event in self._drained if self._system.problem.events[event] == name]
-        found = {int(self.queue[event]) if self.leaver[event] == SERVED else -1 for event in events}
-        return found.pop() if len(found) == 1 else -1
+    def _clocks_by_line(self, name: str) -> list[Clock]:
+        events = [event for event, own in enumerate(self._system.problem.events) if own == name]
+        line_of = np.where(self.leaver == SERVED, self.queue, -1)
+        lines = sorted({int(line_of[event]) for event in events if event in self._drained}) or [-1]
+        served = [self.names[line] for line in lines if line >= 0]
+        if self._classes & {*served} or (lines[0] < 0 and served[1:]):
+            raise InputError(
+                f"nothing says whose duration {name!r} takes among the classes in {' and '.join(served)}: "
+                f"write an Event for each, which always lowers its count, or leave out --durations {name}=..."
+            )
+        if lines[0] < 0:
+            return [clock_of(self._system, events)]
+        own = {line: [event for event in events if line_of[event] == line] for line in lines}
+        return [clock_of(self._system, own[line], self.length[line])._replace(line=line) for line in lines]
 
     def _counts_of_requests(self) -> tuple[dict[str, np.ndarray], set[str]]:
         """Those that may be lines, and the Modes among them. What logged events only use up is a stock."""
@@ -181,12 +193,13 @@ class Lines:
                 )
             places[name], self.queue[numbers] = (clock.servers * batch).astype(int), line
             if old.size and (servers[new] > servers[old]).all():  # Each request has a clock of its own.
-                everyone = (places[name] == length)[:, np.union1d(before, after)].all()
                 if not passes_on:
                     impatient.add(name)
-                    self.leaver[numbers] = ANY if everyone else WAITING
-                elif not everyone:
+                    self.leaver[numbers] = WAITING
+                elif (places[name] != length)[:, self._inner].any():
                     self.obstacle = f"any request in {key} may be next at {name!r}, so they form no line"
+            elif clock.is_inferred:
+                self._check_speed(name, key, old, new, servers, servers * batch < length)
         if impatient == {*places} and not self._passes_on(key, [_ACTION]):  # They have ample servers.
             self.leaver[self.queue == line], impatient = SERVED, set()
         serving = {name: each for name, each in places.items() if name not in impatient}
@@ -195,8 +208,53 @@ class Lines:
         self.at_work[line] = sum({each.tobytes(): each for each in serving.values()}.values())
         if (self.at_work[line] > length).any():
             self.obstacle = f"{' and '.join(map(repr, serving))} can end for more requests than {key} holds"
+        waiting = length - self.at_work[line].max(axis=0)
+        for name in (name for name in places if name in impatient):
+            count = places[name].max(axis=0)
+            if ((count == length) | (count == 0)).all():
+                self.leaver[events[name]] = ANY
+            elif not ((count == waiting) | (count == 0)).all():
+                self.obstacle = (
+                    f"{name!r} befalls neither all in {key} nor all that wait, and nothing says which"
+                )
         if key in self._modes:
             self.at_work[line] = length
+
+    def _check_speed(
+        self, name: str, key: str, old: np.ndarray, new: np.ndarray, servers: np.ndarray, waits: np.ndarray
+    ) -> None:
+        """A plain rate counts servers only if it never rises by a newcomer alone while a request waits."""
+        changed = sum(values[new] != values[old] for values in self._system.space.values.values())
+        if ((servers[new] > servers[old]) & waits[old] & (changed == 1)).any():
+            self.obstacle = (
+                f"the rate of {name!r} rises while requests wait in {key}, by more servers or a faster one: "
+                "write Duration(mean, scv, servers=...), or an Event of another name for each speed"
+            )
+            if name in self._lasting:
+                raise InputError(f"a logged duration can be read in two ways, since {self.obstacle}")
+
+    def _check_stages(self, line: int) -> None:
+        """An event that needs a request, and may leave it in the line, can be a stage of its service.
+
+        It is a setup or a repair instead if a server that is ready goes from one request to the next.
+        """
+        key, length, problem = self.names[line], self.length[line], self._system.problem
+        post = problem.tables.target[: len(problem.options_of(0))]
+        ready = np.where(post >= 0, self.at_work[line][problem.tables.group[:, None], post], 0).max(axis=0)
+        is_inner = np.isin(self._system.space.index, self._inner)
+        own = [move for move in self._moves if move.event in self._drained]
+        serving = {m.label for m in own if self.queue[m.event] == line and m.label in self.servers}
+        ended = (m for m in own if m.label in serving)
+        after = [m.change(ready)[is_inner[m.target] & (length[m.target] >= ready[m.source])] for m in ended]
+        goes_on = any(map(len, after)) and min(each.min(initial=0) for each in after) == 0
+        for move in (move for move in own if self.queue[move.event] != line and key not in self._modes):
+            readies = (move.change(ready) > 0).any() and (move.label in self._lasting or not goes_on)
+            ends = (move.change(length) < 0).any() and not self._passes_on(key, [move.event])
+            if (readies or ends) and length[move.source[move.source != move.target]].all():
+                self.obstacle = self.obstacle or (
+                    f"{move.label!r} needs a request in {key} and may leave it there, so it may be a stage "
+                    "of its service or a part of its wait: give each stage its own variable, or join them"
+                )
 
     def _passes_on(self, key: str, events: Collection[int]) -> bool:
         """Whether they move requests from a line to where something else can happen to them."""

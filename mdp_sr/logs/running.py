@@ -114,7 +114,8 @@ class Runner:
         self._measures = Measures(system, self._poisson, self.instance, {})
         self._probes: dict[str, Measures] = {}
         self._stretches: dict[tuple[int, bool], list[Measures]] = {}
-        self._timers = [*clocks.items()]
+        split = self.lines.lasting if self._on_log else {}
+        self._timers = [(name, each) for name in clocks for each in split.get(name, [clocks[name]])]
         self._names = [name for name, _ in self._timers]
         self._script = _script(self.log if self._on_log else None, self._names)
         self._beyond = {
@@ -146,6 +147,7 @@ class Runner:
         kind = np.array(
             [kinds.get(name, kernel.DRAWN) if self._on_log else kernel.DRAWN for name in self._names]
         )
+        clock_of = {event: number for number, clock in enumerate(clocks) for event in clock.events}
         servers = np.array([clock.servers[group, post] for clock in clocks], int)
         if not self._on_log:  # Exponential clocks together are one faster clock.
             servers = np.where([[clock.scv == 1] for clock in clocks], servers.clip(max=1), servers)
@@ -155,13 +157,15 @@ class Runner:
             edge=np.logical_or.reduce([np.zeros(problem.size, bool), *self._edges.values()]),
             rate=np.array([problem.event_rate(event, chosen) for event in range(len(problem.events))]),
             target=np.ascontiguousarray(problem.tables.target[chosen[1:, post], post]),
-            clock=np.array([self._names.index(name) for name in problem.events]),
+            clock=np.array(
+                [clock_of.get(k, self._names.index(name)) for k, name in enumerate(problem.events)]
+            ),
             servers=servers,
             pace=np.where(kind[:, None] == kernel.DRAWN, rates / np.maximum(servers, 1), servers > 0),
             kind=kind,
             scv=np.array([clock.scv for clock in clocks], float),
             restarts=np.array([clock.restarts for clock in clocks], bool),
-            serves=np.where(kind == kernel.LASTING, [*map(lines.served_by, self.clocks)], -1),
+            serves=np.array([clock.line for clock in clocks]),
             queue=np.where(self._on_log, lines.queue, -1),
             leaver=lines.leaver,
             length=lines.length[followed],

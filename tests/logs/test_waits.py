@@ -124,12 +124,15 @@ class Priority(Model):
             yield Event("service", self.mu, when=when, to=after)
 
 
-def test_classes_are_not_taken_for_one_line():
-    log = pd.DataFrame({"plain": 10.0 * np.arange(50)}).eval("gold = plain + 1").assign(a=2)
-    log = pd.concat([log.drop(columns="gold"), log.drop(columns="plain")])
-    options = {"times": {"gold": "gold", "plain": "plain"}, "durations": {"service": "a"}}
-    assert run(Priority, "9", log, **options, apart=0).waits is None
-    assert run(Priority, "9", log, **options, apart=1).waits["mean"] == pytest.approx(0.5)
+def test_a_request_that_interrupts_another_keeps_its_own_duration():
+    """Every 10 s: 4 s of plain work, which 0.5 s of gold work interrupts after 1 s."""
+    starts = 10.0 * np.arange(50)
+    log = pd.concat([pd.DataFrame({"plain": starts, "a": 4}), pd.DataFrame({"gold": starts + 1, "a": 0.5})])
+    times = {"gold": "gold", "plain": "plain"}
+    assert run(Priority, "9", log, times=times, apart=1).waits == same([0.5, 0] * 50)
+    with pytest.raises(InputError, match="whose duration 'service' takes"):
+        run(Priority, "9", log, times=times, apart=0)
+    assert run(Priority, "9", log, {}, times, apart=0, mu=1).waits is None
 
 
 class Shifts(Model):
@@ -193,6 +196,53 @@ def test_impatient_requests_leave_from_anywhere_in_the_line():
     found, numbers = run(queue(events), "1e9", log, {}, mu=1).waits, np.arange(50)
     assert found["mean"] == pytest.approx(poisson.pmf(numbers, 6) @ np.maximum(numbers - 2, 0) / 6, rel=0.03)
     assert found["p99"] == pytest.approx(np.percentile(waits, 99), rel=0.07)
+
+
+def test_requests_may_give_up_in_service_too():
+    """Of two that come at once, the second waits until either gives up, at the rate 2, but at most 1 s."""
+
+    def events(self, s):
+        yield Event("service", self.mu, when=s.n > 0, to={"n": s.n - 1})
+        yield Event("gives up", s.n, to={"n": s.n - 1})
+
+    log = pd.DataFrame({"time": np.repeat(5.0 * np.arange(10_000), 2), "a": 1})
+    waits = run(queue(events), "9", log, spread=False).waits
+    assert (waits["mean"], waits["p95"]) == pytest.approx(((1 - np.exp(-2)) / 4, 1), rel=0.03)
+
+
+def test_a_stage_of_service_is_not_taken_for_a_wait():
+    def events(self, s):
+        yield Event("parse", 1, when=(s.n > 0) & (s.parsed == 0), to={"parsed": 1})
+        yield Event("service", self.mu, when=(s.n > 0) & (s.parsed == 1), to={"n": s.n - 1, "parsed": 0})
+
+    for durations in ({"service": "a"}, {"parse": "b", "service": "a"}):
+        result = run(queue(events, parsed=State(0, 1)), "9", bursty_log(0.2, 40), durations)
+        assert (result.waits, "'parse' needs a request in n" in result.notes[-1]) == (None, True)
+
+
+def test_a_setup_is_part_of_the_wait():
+    def events(self, s):
+        yield Event("setup", Duration(2, 0), when=(s.n > 0) & (s.warm == 0), to={"warm": 1})
+        yield Event("service", self.mu, when=(s.n > 0) & (s.warm == 1), to={"n": s.n - 1, "warm": s.n > 1})
+
+    log = pd.DataFrame({"time": [0, 1, 10, 20], "a": 0.5})
+    assert run(queue(events, warm=State(0, 1)), "9", log).waits == same([2, 1.5, 2, 2])
+
+
+def test_a_server_at_twice_its_speed_is_not_taken_for_two():
+    def model(fast):
+        def events(self, s):
+            yield Event("service", self.mu, when=(s.n > 0) & (s.n < 3), to={"n": s.n - 1})
+            yield Event(fast, 2 * self.mu, when=s.n >= 3, to={"n": s.n - 1})
+
+        return queue(events)
+
+    log = pd.DataFrame({"time": np.random.default_rng(0).exponential(1, 30_000).cumsum(), "a": 1})
+    assert "another name for each speed" in run(model("service"), "4", log[:50], {}, mu=1).notes[-1]
+    with pytest.raises(InputError, match="more servers or a faster one"):
+        run(model("service"), "4", log[:50])
+    # The numbers 0 to 4 have the odds 4:4:4:2:1, so 11/15 wait on average, and 14/15 get in each second.
+    assert run(model("fast"), "4", log, {}, mu=1).waits["mean"] == pytest.approx(11 / 14, rel=0.04)
 
 
 def test_drawn_services_at_each_of_a_list_of_queues():
