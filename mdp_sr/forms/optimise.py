@@ -183,9 +183,10 @@ def _solution(
     if not optimum.converged:
         notes = [f"no convergence in {optimum.iterations:,} iterations, so the policy may not be optimal"]
     elif math.isinf(cost):
+        within = f" within {truncation}" if system.space.truncated else ""
         notes = [
-            f"the best policy never ends, and goes on at a cost rate of {outcome.gain:.6g}, so there is no "
-            "total: give the process an end after which nothing is paid, or use the average or a discount"
+            f"the best policy never ends{within}, and goes on at a cost rate of {outcome.gain:.6g}, so there "
+            "is no total: give it an end after which nothing is paid, or use the average or a discount"
         ]
     elif not confirmed:
         notes = [

@@ -143,6 +143,8 @@ def settled_optimum(
             system, (chosen, outcome, *_) = stage.system, stage.optimum
             truncated = system.space.truncated
             needed = widener.crowded_sides(system, chosen, outcome) if truncated else {}
+            if math.isinf(outcome.cost) and widener.may_end_further_out(system, outcome):
+                widener.stalled = False
             beaten = outcome.cost - known_cost > widener.accuracy.settled * outcome.scale * outcome.duration
             needed |= {
                 side: _doubled(system, side) for side in (truncated if beaten else stage.hidden_sides())
@@ -235,6 +237,15 @@ class _Widener:
         self.first, self.accuracy = first, accuracy_of(first.instance)
         self.mass = np.inf
         self.stalled = False
+        self._endless_gain = 0.0
+
+    def may_end_further_out(self, system: System, outcome: Outcome) -> bool:
+        """Whether the reward for going on at the edge is dwindling, or the model changes past it."""
+        before, self._endless_gain = self._endless_gain, outcome.gain
+        return before * (1 - self.accuracy.settled) < outcome.gain < 0 or any(
+            reach < self.first.tails[side].break_point < MAX_STATES
+            for side, reach in system.space.truncated.items()
+        )
 
     def same_cost(self, before: Outcome, after: Outcome) -> bool:
         margin = self.accuracy.settled * after.scale * after.duration
