@@ -19,7 +19,7 @@ from mdp_sr.forms.optimal_levels import OptimalLevels
 from mdp_sr.forms.solution import Solution
 from mdp_sr.models import Argument, Model, Threshold
 from mdp_sr.models.model import with_curve_variables
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import UnsolvableError
 from mdp_sr.solver.bound import Relaxed
 from mdp_sr.solver.methods import Method
 from mdp_sr.solver.phases import durations_of
@@ -49,7 +49,7 @@ def best_rule(
     search = _started(instance, method, min(most_states, MAX_STATES)).run(most_work)
     costed, levels = search.confirmed(), search.levels
     if costed.converged and costed.miss > 0:
-        raise InputError(_out_of_reach(search, costed))
+        raise UnsolvableError(_out_of_reach(search, costed))
     notes = []
     if not costed.converged:
         widest = truncation_text(costed.finest.system.space.truncation)

@@ -10,7 +10,7 @@ from mdp_sr.forms.controls import Controls, LevelFunction
 from mdp_sr.forms.form import Levels
 from mdp_sr.formula import Formula
 from mdp_sr.models import Model
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import UnsolvableError
 from mdp_sr.solver.phases import CRUDER_WEIGHTS, WEIGHTS, finer, phase_truncations
 from mdp_sr.solver.space import MAX_STATES, Space, Truncation, open_sides, widened
 from mdp_sr.solver.widening import Costing
@@ -174,7 +174,7 @@ class PolicyEvaluator:
                 finest = costing(Controls(self.instance, truncation))
                 costed = PolicyCost(self.instance, [*costed.costings[1:], finest])
             elif confirm:
-                raise InputError(
+                raise UnsolvableError(
                     f"{self.instance!r}: phases give the cost under a nearly fixed time only to "
                     f"{costed.cost_doubt:.1%}: give it an scv of at least 1/32, or use discrete time"
                 )

@@ -147,7 +147,7 @@ def solve_within(instance: Model, most_states: float, priced: bool = False) -> S
     try:
         solution = _solution(instance, policy_iteration, priced, most_states)
     except InputError as error:
-        return Failure(str(error))
+        return Failure(str(error), type(error))
     except MemoryError:
         return Failure(f"{instance!r}: out of memory; use smaller capacities or fewer --jobs")
     return solution if solution.converged else Failure(f"{instance!r}: {solution.notes[0]}")

@@ -21,6 +21,10 @@ class InputError(ValueError):
     """
 
 
+class UnsolvableError(InputError):
+    """A sound model, at values that are too extreme to solve or at which no rule keeps a limit."""
+
+
 class MdpSrWarning(UserWarning):
     """A result that needs a second look.
 

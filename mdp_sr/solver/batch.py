@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -49,6 +49,8 @@ class Failure:
     """
 
     cause: str
+    error: type[Exception] | None = field(default=None, repr=False, compare=False)
+    """What `solve` raises, if it does not just warn."""
 
 
 def instances_of(model: type[Model], table: "pd.DataFrame") -> list[Model]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from mdp_sr.models import Action, Duration, Event, Model
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import InputError, UnsolvableError
 from mdp_sr.solver import rows
 from mdp_sr.solver.criterion import Criterion, criterion_of
 from mdp_sr.solver.moves import Clock, Option
@@ -53,7 +53,7 @@ def durations_in(events: Iterable[Any]) -> dict[str, Duration]:
     for event in events:
         if isinstance(duration := getattr(event, "rate", None), Duration):
             if not (isinstance(duration.scv, Real) and 0 <= duration.scv <= MOST_SCV):
-                raise InputError(
+                raise UnsolvableError(
                     f"the scv of event {event.name!r} is {duration.scv!r:.40}: "
                     f"give one number from 0 to {MOST_SCV:,.0f}"
                 )
@@ -69,14 +69,14 @@ def model_errors(instance: Model) -> Iterator[None]:
         with np.errstate(all="ignore"):  # Values in states where they are never used may be anything.
             yield
     except InputError as error:
-        raise InputError(f"{instance!r}: {error}") from None
+        raise type(error)(f"{instance!r}: {error}") from None
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         frame = next(
             (f for f in reversed(frames) if hasattr(Model, f.name) and "__" not in f.name), frames[-1]
         )
         hint = "; the state holds arrays, so use &, | and np.where" if "truth value" in str(error) else ""
-        raise InputError(
+        raise (UnsolvableError if isinstance(error, OverflowError) else InputError)(
             f"{instance!r}: {Path(frame.filename).name}, line {frame.lineno}, in {frame.name}: "
             f"{type(error).__name__}: {' '.join(str(error).split())}{hint}"
         ) from error
@@ -306,9 +306,8 @@ class _Builder:
         values, finite = rows.where_live(self.shaped(given, what).astype(float).ravel(), live)
         if not finite:
             wrong = ~np.isfinite(values)
-            self.fail(
-                wrong, f"{what} is {values[np.argmax(wrong)]}", "it must be a finite number, and not overflow"
-            )
+            value, fix = values[np.argmax(wrong)], "it must be a finite number, and not overflow"
+            self.fail(wrong, f"{what} is {value}", fix, UnsolvableError if np.isinf(value) else InputError)
         return values
 
     def within(self, live: np.ndarray, condition: Any, what: str) -> np.ndarray:
@@ -324,8 +323,8 @@ class _Builder:
             )
         return array
 
-    def fail(self, wrong: np.ndarray, cause: str, fix: str) -> NoReturn:
-        raise InputError(f"{cause} in state {self.space.describe(int(np.argmax(wrong)))}: {fix}")
+    def fail(self, wrong: np.ndarray, cause: str, fix: str, error: type[InputError] = InputError) -> NoReturn:
+        raise error(f"{cause} in state {self.space.describe(int(np.argmax(wrong)))}: {fix}")
 
 
 def _is_zero(given: Any) -> bool:

@@ -20,7 +20,7 @@ import numpy as np
 
 from mdp_sr.models import Duration, Model
 from mdp_sr.models.parts import listed
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import InputError, UnsolvableError
 from mdp_sr.solver.build import Moves, durations_in, model_errors, moves_of
 from mdp_sr.solver.chain import reachable
 from mdp_sr.solver.moves import Clock, Option
@@ -151,7 +151,7 @@ class _Timer:
         if math.comb(self.servers + phases - 1, self.servers) > MOST_SPREADS:
             fits = max(k for k in range(1, phases) if math.comb(self.servers + k - 1, k - 1) <= MOST_SPREADS)
             fix = f"an scv of at least 1/{fits}" if fits > 1 else "an scv of 1"
-            raise InputError(
+            raise UnsolvableError(
                 f"{self.servers:,} servers of event {name!r} can be in over {MOST_SPREADS:,} combinations of "
                 f"phases at an scv of {scv:g}: use fewer servers, or {fix}"
             )

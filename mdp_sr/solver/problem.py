@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import UnsolvableError
 from mdp_sr.solver.criterion import Criterion
 from mdp_sr.solver.moves import Clock, Option
 
@@ -132,7 +132,7 @@ class Problem:
 
 def check_cells(options: int, states: int) -> None:
     if options * states > MAX_CELLS:
-        raise InputError(
+        raise UnsolvableError(
             f"{states:,} states times {options:,} or more actions and events is past the limit of "
             f"{MAX_CELLS:,}: use smaller capacities, or fewer actions"
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from mdp_sr.models import Horizon, Mode, Model, States
 from mdp_sr.models.whole import as_named
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import InputError, UnsolvableError
 
 MAX_STATES = 4_000_000
 FAR_STATES = 50_000
@@ -141,7 +141,7 @@ class Space:
                 if "[" in truncation_text(truncation)
                 else "use smaller capacities"
             )
-            raise InputError(
+            raise UnsolvableError(
                 f"the state space ({truncation_text(truncation)}) has {count} states "
                 f"and the limit is {MAX_STATES:,}: {fix}"
             )

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from mdp_sr.models import Model
-from mdp_sr.runtime import InputError
+from mdp_sr.runtime import InputError, UnsolvableError
 from mdp_sr.solver.heartbeat import working
 from mdp_sr.solver.methods import Optimum
 from mdp_sr.solver.outcome import Outcome, outcome_of
@@ -131,7 +131,7 @@ def settled_optimum(
 
     def affordable(truncation: Truncation) -> Truncation:
         if state_count(truncation) > most_states:
-            raise InputError(f"{instance!r} needs more than {most_states:,} states")
+            raise UnsolvableError(f"{instance!r} needs more than {most_states:,} states")
         return truncation
 
     first = affordable(first or first_truncation(instance))
