@@ -6,7 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, LevelForm, Levels, OptimalCurve
+from mdp_sr.forms.form import (
+    BLURRED,
+    EXACT,
+    FADED,
+    FORCED,
+    LOWER,
+    UPPER,
+    Form,
+    LevelForm,
+    Levels,
+    OptimalCurve,
+)
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.models.model import owner_of
 from mdp_sr.runtime import InputError
@@ -69,16 +80,18 @@ class _Arguments(LevelForm):
         acts = acts & (self.problem.tables.target[options, self.cells] >= 0)
         chosen[self.decision, self.cells[acts]] = options[acts]
 
-    def _best(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's level, kind and target, from values [argument, row]."""
+    def _best(self, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each row's level, kind, target and `unresolved`, from values [argument, row]."""
         least, rows = values.min(axis=0), np.arange(values.shape[1])
-        best = np.argmax(values <= least + ROUNDING * np.abs(least), axis=0)
+        noise = ROUNDING * np.abs(least)
+        best, ties = np.argmax(values <= least + noise, axis=0), (values <= least + noise).sum(axis=0)
         kind = np.select([best == 0, best == self.offered.size - 1], [UPPER, LOWER], EXACT)
         padded = np.pad(values, ((1, 1), (0, 0)), constant_values=np.inf)
         with np.errstate(all="ignore"):
             below, above = padded[best, rows] - least, padded[best + 2, rows] - least
             vertex = np.nan_to_num((below - above) / (2 * (below + above)))
-        return self.offered[best], kind, self.offered[best] + vertex
+        blurred = (ties > 1) & (below < np.where(ties > 2, FADED, BLURRED) * noise)
+        return self.offered[best], kind, self.offered[best] + vertex, np.where(blurred, ">=", "")
 
 
 class ArgumentForm(_Arguments):
@@ -108,10 +121,15 @@ class ArgumentForm(_Arguments):
         column = np.minimum(self.owner.column_of(owner.onset).astype(int), self.owner.axis.size - 1)
         alike = self.cells.reshape(rows.size, -1, self.owner.width)[rows, column]
         states = alike[rows, optimum.outcome.probability[alike].argmax(axis=1)]
-        level, kind, target = self._best(optimum.values[self.ranked[:, None], states])
+        level, kind, target, unresolved = self._best(optimum.values[self.ranked[:, None], states])
         kind = np.where(owner.found, kind, FORCED)
         return owner._replace(
-            level=level, onset=level, kind=kind, target=target, beyond=np.zeros_like(column)
+            level=level,
+            onset=level,
+            kind=kind,
+            target=target,
+            beyond=np.zeros_like(column),
+            unresolved=unresolved,
         )
 
 
@@ -141,7 +159,8 @@ class LoneArgumentForm(_Arguments):
         regrets = (own - values[optimum.chosen[self.decision], states])[:, self.cells]
         shares = problem.where_decided(self.decision, optimum.chosen, optimum.outcome.probability)[self.cells]
         share = shares.sum(axis=1)
-        level, kind, target = self._best((regrets * (shares + (share == 0)[:, None])).sum(axis=2))
+        level, kind, target, unresolved = self._best((regrets * (shares + (share == 0)[:, None])).sum(axis=2))
         found = allowed.any(axis=0)[self.cells].any(axis=1) | (share.size == 1)
         kind = np.where(found, kind, FORCED)
-        return OptimalCurve(level, kind, target, found, share / share.sum(), level, np.zeros(share.size, int))
+        beyond = np.zeros(share.size, int)
+        return OptimalCurve(level, kind, target, found, share / share.sum(), level, beyond, unresolved)

@@ -13,7 +13,7 @@ import numpy as np
 from mdp_sr.forms.controls import Controls
 from mdp_sr.forms.costing import MOST_DOUBT, PolicyCost, PolicyEvaluator, charge, extrapolated
 from mdp_sr.forms.descent import Trial
-from mdp_sr.forms.form import EXACT, FORCED, KINDS, LOWER, OFFSETS, UPPER, Curve, rising
+from mdp_sr.forms.form import BLURRED, EXACT, FORCED, KINDS, LOWER, OFFSETS, UPPER, Curve, rising
 from mdp_sr.forms.level_search import BRIEF_WORK, FEW, FULL_WORK, LevelSearch, work_of
 from mdp_sr.forms.optimal_levels import OptimalLevels
 from mdp_sr.forms.solution import Solution
@@ -220,7 +220,15 @@ def _curves(search: LevelSearch, costed: PolicyCost, per_cent: float, priced: bo
         found = np.bincount(form.rows_in(search.space), taken, shift.sum())[rows] > 0
         grid, whole = search.space.grid(search.evaluator.instance.thresholds[key].over), level.astype(int)
         over = {name: values[rows] for name, values in grid.items()}
-        curves[key] = Curve(over, whole, np.array(KINDS)[kind], level + gap, found, shares, whole, table)
+        # A step that changes no decision is free too, but then the step to the other side is not nearly so.
+        has_choice = (
+            np.bincount(form.rows_in(search.space), form.choices().any(axis=1), shift.sum())[rows] > 0
+        )
+        blurred = found & has_choice & (np.maximum(up, down) <= BLURRED * here.noise)
+        unresolved = np.where(blurred, np.array(["", ">=", "<=", "~"])[kind], "")
+        curves[key] = Curve(
+            over, whole, np.array(KINDS)[kind], level + gap, found, shares, whole, table, unresolved
+        )
     return curves
 
 

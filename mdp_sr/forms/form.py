@@ -24,6 +24,8 @@ OFFSETS = np.array([-16, -8, -4, -2, -1, 0, 1, 2, 4, 8, 16])
 """The errors in a level that are priced."""
 VISITED = 1e-7
 """The part of a curve where the system spends more than this share of its time should settle too."""
+BLURRED, FADED = 100, 1e6
+"""In rounding errors. Next to a true tie, costs differ by more: past it, or else before it."""
 
 # At a tie the least change flips the level, so there it is enough that the break-even point has settled.
 _NEAR_TIE = 0.01
@@ -53,6 +55,20 @@ def rising(prices: np.ndarray) -> np.ndarray:
     return prices
 
 
+class Bound(int):
+    """A level past which rounding error hides the better action. It prints as `>=25`, `<=25` or `~25`."""
+
+    relation: str
+
+    def __new__(cls, level: int, relation: str = "~") -> Bound:
+        bound = super().__new__(cls, level)
+        bound.relation = relation
+        return bound
+
+    def __repr__(self) -> str:
+        return f"{self.relation}{int(self)}"
+
+
 @dataclass(frozen=True, eq=False)
 class Curve:
     """One optimal threshold: an entry for each value of the state variables in `over`, or a single entry."""
@@ -72,16 +88,20 @@ class Curve:
     """Where the action is first taken, freely or not. It acts as `level` does, which may be a bound."""
     prices: np.ndarray = field(repr=False)
     """[entry, k]: the extra cost of adding OFFSETS[k] to the level there; NaN unless it was asked for."""
+    unresolved: np.ndarray = field(repr=False)
+    """Where rounding error leaves only a Bound, its relation. Elsewhere it is empty."""
 
     def as_lists(self, lowest: dict[str, int]) -> Any:
         """A number, or nested lists over each variable from its `lowest` value; None where there is none."""
         positions = [values - lowest[name] for name, values in self.over.items()]
         if not self.found.any():
             return [] if positions else None
+        entries = zip(self.onset[self.found].tolist(), self.unresolved[self.found].tolist(), strict=True)
+        levels = [Bound(level, relation) if relation else level for level, relation in entries]
         if not positions:
-            return int(self.onset[0])
+            return levels[0]
         table = np.full([position[self.found].max() + 1 for position in positions], None, object)
-        table[tuple(position[self.found] for position in positions)] = self.onset[self.found].tolist()
+        table[tuple(position[self.found] for position in positions)] = np.array(levels, object)
         return table.tolist()
 
 
@@ -96,6 +116,7 @@ class OptimalCurve(NamedTuple):
     onset: np.ndarray
     beyond: np.ndarray
     """1 or -1 where the level is at or past the truncation on that side, and otherwise 0."""
+    unresolved: np.ndarray
 
     @property
     def matters(self) -> np.ndarray:

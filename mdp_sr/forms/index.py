@@ -99,9 +99,8 @@ class IndexForm(Form):
         target = np.nan_to_num((outcome.duration * stands_for * often)[:, None] * regret).ravel()
         kind, rank = np.where(choices, EXACT, FORCED).ravel(), rank.ravel()
         probability = np.repeat(stands_for * share, self.count)
-        return OptimalCurve(
-            rank, kind, target, probability > 0, probability, rank, np.zeros(rank.size, np.int8)
-        )
+        beyond, unresolved = np.zeros(rank.size, np.int8), np.full(rank.size, "")
+        return OptimalCurve(rank, kind, target, probability > 0, probability, rank, beyond, unresolved)
 
     def price(self, level: np.ndarray, loss_at: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
         """The targets are the prices."""

@@ -60,17 +60,15 @@ class OptimalLevels:
         keep = keep & self.system.forms[key].shown(curve)
         if (left := self.system.instance.horizon_variable()) in self.system.grids[key]:
             keep = keep & (self.system.grids[key][left] > 0)
-        level, kind, target, found, probability, onset, _ = (column[keep] for column in curve)
+        level, kind, target, found, probability, onset, _, unresolved = (column[keep] for column in curve)
         over = {name: values[keep] for name, values in self.system.grids[key].items()}
         prices = np.full((keep.size, OFFSETS.size), np.nan)
         if priced:
             prices = self.system.forms[key].price(
                 self.levels[key], lambda level, decision: self.loss({key: level}, decision)
             )
-        kinds = np.array(KINDS)[kind]
-        return Curve(
-            over, level.astype(int), kinds, target, found, probability, onset.astype(int), prices[keep]
-        )
+        kinds, level, onset = np.array(KINDS)[kind], level.astype(int), onset.astype(int)
+        return Curve(over, level, kinds, target, found, probability, onset, prices[keep], unresolved)
 
     def _beside(self, wide: "OptimalLevels", key: str) -> tuple[OptimalCurve, np.ndarray]:
         own = self.optimal[key]

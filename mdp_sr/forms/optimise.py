@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NEVER = "has no value: its action is never optimal"
+_BLURRED = "is not exact: the levels beside it cost the same, to within rounding error"
+_OFTEN = 0.01
+"""A share of the time. The far end of a curve is often only a bound, and its mark is enough."""
 
 
 def solve(instance: Model, *, method: str = "pi") -> Solution:
@@ -64,6 +67,9 @@ def solve(instance: Model, *, method: str = "pi") -> Solution:
     solution = _solution(instance, method_named(method), False, math.inf, tabulated=instance.has_queues)
     if solution.restricted and solution.converged:
         solution = replace(solution, all_seeing_cost=all_seeing_cost(instance, solution))
+    for key, curve in () if solution.restricted or solution.notes else solution.curves.items():
+        if curve.probability[curve.unresolved != ""].sum() > _OFTEN:
+            solution.notes.append(f"{key} {_BLURRED}")
     for note in solution.notes:
         warnings.warn(f"{instance!r}: {note}", MdpSrWarning if solution.converged else ConvergenceWarning, 2)
     return replace(solution, instance=instance)
@@ -139,7 +145,7 @@ def warn_of_notes(solved: list[tuple[Model, Solution]]) -> None:
 
 
 def _absent(curves: dict[str, Curve]) -> list[str]:
-    return [key for key, curve in curves.items() if not curve.found.any()]
+    return [key for key, curve in curves.items() if not (curve.found.any() or any(curve.unresolved))]
 
 
 def solve_within(instance: Model, most_states: float, priced: bool = False) -> Solution | Failure:

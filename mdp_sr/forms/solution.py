@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdp_sr.forms.actions import ActionTable
-from mdp_sr.forms.form import Curve
+from mdp_sr.forms.form import Bound, Curve
 from mdp_sr.formula import number
 from mdp_sr.formula.latex import notebook_equation, notebook_table, notebook_text
 from mdp_sr.models import Model
@@ -36,7 +36,8 @@ class Solution:
         The long-run average, or the total from the start state. Rewards count as negative costs.
     thresholds : dict
         By name, a level, or a list over the other state variable from its lowest value. A level is None
-        where the action is not taken within the truncation. `curves` adds each one's kind and probability.
+        where the action is not taken within the truncation. One that rounding error leaves open is an int
+        that prints as a bound, such as `>=25`. `curves` adds each one's kind and probability.
     measures : dict
         The averages of the model's measures.
     converged : bool
@@ -178,21 +179,24 @@ class Solution:
             f"{self.instance!r}{'' if self.converged else ': NOT CONVERGED'}",
             f"cost = {self.cost:.12g}{reward}",
         ]
-        for key in self.thresholds if levels else ():
-            over, texts = self._level_texts(key)
-            places = (
-                " ".join(map("{}={}".format, over, state)) for state in zip(*over.values(), strict=True)
-            )
-            entries = map("{} at {}".format, texts, places) if over else texts
-            lines.append(f"{key}{'(' + ', '.join(over) + ')' if over else ''} = {', '.join(entries) or '-'}")
+        lines += map(self._level_line, self.thresholds if levels else ())
         if not all(self.curves[key].found.all() for key in self.thresholds):
             lines.append("A dash: the action is not taken there, at any level within the truncation.")
         return lines + [f"{key} = {value:.6g}" for key, value in self.measures.items()]
 
+    def _level_line(self, key: str) -> str:
+        over, texts = self._level_texts(key)
+        if not over:
+            level = self.thresholds[key]
+            return f"{key} {getattr(level, 'relation', '=')} {'-' if level is None else int(level)}"
+        places = (" ".join(map("{}={}".format, over, state)) for state in zip(*over.values(), strict=True))
+        return f"{key}({', '.join(over)}) = {', '.join(map('{} at {}'.format, texts, places)) or '-'}"
+
     def _level_texts(self, key: str) -> tuple[dict[str, np.ndarray], list[str]]:
         curve, labels = self.curves[key], {axis.name: axis.labels for axis in self.truncation}
         over = {name: np.array(labels[name])[v] if labels[name] else v for name, v in curve.over.items()}
-        return over, np.where(curve.found, curve.onset.astype(str), "-").tolist()
+        texts = np.char.add(curve.unresolved, curve.onset.astype(str))
+        return over, np.where(curve.found, texts, "-").tolist()
 
     def __repr__(self) -> str:
         lines = [textwrap.shorten(line, _WIDTH, placeholder=" ...") for line in self.lines()] + self.notes
@@ -213,11 +217,10 @@ class Solution:
                         curve.unstack(last, fill_value="").rename_axis([None, *rest]), 6, max_cols=40
                     )
                 )
+            elif (level := self.thresholds[key]) is None or isinstance(level, Bound):
+                parts.append(notebook_text(self._level_line(key)))
             else:
-                level = self.thresholds[key]
-                parts.append(
-                    notebook_text(f"{key} = -") if level is None else notebook_equation(key, number(level))
-                )
+                parts.append(notebook_equation(key, number(level)))
         parts += map(notebook_text, [*figures, *self.notes])
         return "".join(parts) + ("" if self.actions is None else notebook_table(self.actions, 3))
 

@@ -5,7 +5,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mdp_sr.forms.form import EXACT, FORCED, LOWER, UPPER, Form, LevelForm, Levels, OptimalCurve
+from mdp_sr.forms.form import (
+    BLURRED,
+    EXACT,
+    FADED,
+    FORCED,
+    LOWER,
+    UPPER,
+    Form,
+    LevelForm,
+    Levels,
+    OptimalCurve,
+)
 from mdp_sr.models import Model, Threshold
 from mdp_sr.runtime import InputError
 from mdp_sr.runtime.kernels import kernel
@@ -115,12 +126,13 @@ class ThresholdForm(LevelForm):
         if self.width > 1:
             acting, waiting, probability, margins = self._pooled(acting, waiting, probability, margins)
         home = abs(axis.start - self.origin)
-        first, column, kind, crossing = _scan(acting, waiting, probability, margins, home)
+        first, column, kind, crossing, blurred = _scan(acting, waiting, probability, margins, home)
         if self.sign < 0:
             kind = np.array([EXACT, UPPER, LOWER, FORCED])[kind]
         onset, level, target = (self.origin + self.sign * at for at in (first, column * 1.0, crossing))
-        beyond = self._beyond(level, kind)
-        return OptimalCurve(level, kind, target, first < axis.size, probability.sum(axis=1), onset, beyond)
+        beyond, unresolved = self._beyond(level, kind), np.where(blurred, ">=" if self.sign > 0 else "<=", "")
+        found = first < axis.size
+        return OptimalCurve(level, kind, target, found, probability.sum(axis=1), onset, beyond, unresolved)
 
     def _beyond(self, level: np.ndarray, kind: np.ndarray) -> np.ndarray:
         low, high = self.axis.inner
@@ -188,14 +200,15 @@ def _cells(space: Space, declared: Threshold) -> np.ndarray:
 @kernel
 def _scan(
     acting: np.ndarray, waiting: np.ndarray, probability: np.ndarray, margins: np.ndarray, home: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """In each row: the first column that acts, the level's column, its kind, and where acting breaks even.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """In each row: the first column that acts, the level's column, its kind, where acting breaks even, and
+    whether the two actions have merely come too close to be told apart.
 
     A bound lies next to the columns that have a choice, so that it admits every level that acts the same.
     """
     rows, size = acting.shape
     columns, kinds, crossings = np.empty(rows, np.int64), np.empty(rows, np.int64), np.empty(rows)
-    onsets, extra = np.empty(rows, np.int64), np.empty(size)
+    onsets, extra, blurred = np.empty(rows, np.int64), np.empty(size), np.zeros(rows, np.bool_)
     for row in range(rows):
         first_free, last_free, margin = size, -1, 0.0
         for at in range(size):
@@ -226,7 +239,12 @@ def _scan(
             before, after = extra[column - 1], extra[column]
             if 0 < before < np.inf and -np.inf < after <= 0:
                 crossings[row] = column - 0.5 + before / (before - after)
-    return onsets, columns, kinds, crossings
+        if first_free <= column <= last_free and extra[column] == 0 and first_free < last_free:
+            noise = ROUNDING * abs(acting[row, column]) + margins[row, column]
+            near = extra[column - 1] if column > first_free else 0.0
+            far = extra[column + 1] if column < last_free else near
+            blurred[row] = abs(far) <= BLURRED * noise and near <= FADED * noise
+    return onsets, columns, kinds, crossings, blurred
 
 
 @kernel
