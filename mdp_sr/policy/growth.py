@@ -1,5 +1,6 @@
 """A way to a limit, as a ladder of instances, and how formulas grow along it."""
 
+import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Strict
 
-from mdp_sr.formula import Formula, call, parse
+from mdp_sr.formula import Formula, call, number, parse
 from mdp_sr.formula.constraints import Constraint
 from mdp_sr.formula.expression import written_in_full
 from mdp_sr.formula.loops import has_loop
@@ -18,6 +19,8 @@ from mdp_sr.runtime import InputError
 
 _RUNGS = 41
 """A factor of 1e12. Past that, rounding error decides a difference such as `sqrt(x + 1) - sqrt(x)`."""
+_FAR_RUNGS = 121
+"""For a formula that goes steadily on past those, as it would not if rounding error decided."""
 MOST_RUNGS = 28
 """For a solver, a factor of 1e8. Further out, its rounding error hides the smaller costs."""
 SAW_TEETH = 0.05
@@ -55,13 +58,11 @@ class Growth:
         return f"{self.along} -> {self.to:.6g}"
 
     def agrees(self, key: str) -> bool | None:
-        """Whether a formula has the optimum's law, up to a factor. None if that law is not known."""
-        optimum = self.growth.get(key, Law())
-        return (
-            None
-            if optimum.kind == "unclear" or key not in self.formula
-            else optimum.is_like(self.formula[key])
-        )
+        """Whether a formula has the optimum's law, up to a factor. None if either law is not known."""
+        return self.verdict(key) != "differs" if self.verdict(key) else None
+
+    def verdict(self, key: str) -> str:
+        return self.growth.get(key, Law()).verdict(self.formula.get(key, Law()))
 
     def text(self, law: Law) -> str:
         along, to = self.along, self.to
@@ -73,11 +74,10 @@ class Growth:
 
     def rows(self) -> list[list[str]]:
         """For each threshold: the limit, its name, the optimum's law, the formula's, and a verdict."""
-        verdicts = {True: "same", False: "differs", None: ""}
         return [
             [self.limit, key]
             + [self.text(laws[key]) if key in laws else "" for laws in (self.growth, self.formula)]
-            + [verdicts[self.agrees(key)]]
+            + [self.verdict(key)]
             for key in self.growth | self.formula
         ]
 
@@ -89,7 +89,8 @@ class Growth:
             self.at.keys() != needed
             or any(isinstance(value, str) for value in self.at.values())
             or not abs(self.to - float(self.at[self.along])) > 0
-            or any(law.kind != "unclear" and None in (law.exponent, law.factor) for law in laws)
+            or any((law.kind == "unclear") != (None in (law.exponent, law.factor)) for law in laws)
+            or not all(0 <= law.error < math.inf for law in laws)
         ):
             raise InputError(f"the growth along {self.along!r:.40} does not fit the policy: delete that key")
         return self
@@ -113,9 +114,11 @@ class Ladder:
     A value of `at` may be formula text in the others. A feature there fixes one parameter that is not there.
     """
 
-    def __init__(self, signature: Signature, at: Mapping[str, float | str], along: str, to: float) -> None:
+    def __init__(
+        self, signature: Signature, at: Mapping[str, float | str], along: str, to: float, rungs: int = _RUNGS
+    ) -> None:
         self.signature, self.growth = signature, Growth(along, to, dict(at))
-        start, doublings = float(at[along]), 2.0 ** np.arange(_RUNGS)
+        start, doublings = float(at[along]), 2.0 ** np.arange(rungs)
         if math.isinf(to):
             self.scale = (abs(start) if start * to > 0 else 1.0) * doublings
             self.values = np.copysign(self.scale, to)
@@ -199,7 +202,17 @@ class Ladder:
         if np.isnan(values[-1]):
             first = self.values[np.argmax(np.isnan(values))]
             return Law(note=f"it is undefined, or too large to hold, at {self.growth.along} = {first:.6g}")
+        if self.values.size == _RUNGS:
+            far = formula.evaluate(self._longer.points)
+            steps = np.diff(far[_RUNGS - 1 :]) if np.isfinite(far[_RUNGS - 1 :]).all() else np.zeros(1)
+            is_steady = (steps * np.sign(steps[0]) > 0).all()
+            if is_steady and (law := self._longer.law(np.nan_to_num(far), 0.0)).grows:
+                return law
         return self.law(np.nan_to_num(values), 0.0)
+
+    @functools.cached_property
+    def _longer(self) -> "Ladder":
+        return Ladder(self.signature, self.growth.at, self.growth.along, self.growth.to, _FAR_RUNGS)
 
     def _while_small(self, formula: Formula) -> Iterator[float]:
         """A derived rule loops over the levels, so it is followed only as far as a solver would be."""
@@ -226,7 +239,11 @@ def first_states(signature: Signature, parameters: Mapping[str, float]) -> dict[
     return states
 
 
-def with_formulas(growth: Growth, signature: Signature, formulas: Mapping[str, Formula]) -> Growth:
+def with_formulas(
+    growth: Growth, signature: Signature, formulas: Mapping[str, Formula], rounding: str = "nearest"
+) -> Growth:
+    if rounding == "up":  # A constant is the nearest level.
+        formulas = {key: call("add", formula, number(0.5 - 1e-9)) for key, formula in formulas.items()}
     ladder = Ladder(signature, growth.at, growth.along, growth.to)
     return replace(growth, formula={key: ladder.law_of_formula(key, formulas[key]) for key in ladder.keys})
 

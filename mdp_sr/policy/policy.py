@@ -636,7 +636,10 @@ class Policy:
             return replace(self, er=row.er)
         own = ("large", "score", "stderr")  # These describe the chosen row.
         provenance = {key: part for key, part in self.provenance.items() if key not in own}
-        growth = {key: with_formulas(each, self.signature, row.formulas) for key, each in self.growth.items()}
+        growth = {
+            key: with_formulas(each, self.signature, row.formulas, self.rounding)
+            for key, each in self.growth.items()
+        }
         return replace(self, formulas=row.formulas, er=row.er, far=None, growth=growth, provenance=provenance)
 
     def front_table(self, *, short: bool = False) -> pd.DataFrame:

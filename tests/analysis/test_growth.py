@@ -131,7 +131,7 @@ def test_other_laws_are_unclear(text):
         ("r**0.47 - 3", "1*r**0.47", False),
         ("7*r/(r + 50)", "constant, 7", False),
         ("5 - r", "constant, 0", False),
-        ("sqrt(9 - r)", "unclear", False),
+        ("sqrt(9 - r)", "unclear", None),
     ],
 )
 def test_a_formula_beside_the_optimum(text, said, agrees):
