@@ -1,8 +1,10 @@
 """`growth`: how the optimum, and a policy's formulas, behave as one input goes to an extreme."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, cast
 
 from mdp_sr.analysis import domain
@@ -15,7 +17,7 @@ from mdp_sr.policy.asymptotics import FEWEST
 from mdp_sr.policy.growth import MOST_RUNGS, Growth, Ladder, first_states, with_formulas
 from mdp_sr.policy.inputs import match_input
 from mdp_sr.regression.settings import positive
-from mdp_sr.runtime import Deadline, InputError, MdpSrWarning, progress
+from mdp_sr.runtime import Deadline, InputError, MdpSrWarning, UnsolvableError, progress
 
 _MOST_STATES = 400_000
 _BRIEF = 0.1
@@ -59,7 +61,8 @@ def growth(
     -------
     Growth
         `growth` (the optimum's) and `formula` (a policy's) map each threshold to its `kind`, `exponent` and
-        `factor`. A kind is "constant", "log", "power" or "unclear". `ladder` has the rungs and their levels.
+        `factor`, with an estimate of its `error`. A kind is "constant", "log", "power" or "unclear".
+        `ladder` has the rungs and their levels.
 
     Examples
     --------
@@ -82,12 +85,13 @@ def growth(
     given = _given(signature, [*(at or {}).items(), *values.items()])
     needed = {name for name, parameter in signature.parameters.items() if parameter.default is None}
     if policy and needed - {*given, along}:
-        fallback = typical_instance(domain.design_of(cast(ThresholdPolicy, policy)).instances())
+        with suppress(InputError):  # With no design, a feature may set it, or else it is asked for.
+            fallback = typical_instance(domain.design_of(cast(ThresholdPolicy, policy)).instances())
     ladder = _ladder(signature, _completed(signature, given, along, fallback), along, to)
     if policy and policy.model and not model:
         warnings.warn("the model was not given, so the optimum is missing: add --model", MdpSrWarning, 2)
     result = _optimal(model, ladder, deadline) if model else ladder.growth
-    return with_formulas(result, signature, policy.formulas) if policy else result
+    return with_formulas(result, signature, policy.formulas, policy.rounding) if policy else result
 
 
 def _given(signature: Signature, pairs: list[tuple[str, Any]]) -> Values:
@@ -175,17 +179,28 @@ def _ladder(signature: Signature, at: Values, along: str, to: float | str) -> La
 
 def _optimal(model: type[Model], ladder: Ladder, deadline: Deadline) -> Growth:
     """A start may be too far out to leave room for a ladder, or so far in that it has no threshold."""
-    first = _solved(model, ladder, deadline)
-    count = len(first.ladder[first.along])
-    for rungs in () if count >= FEWEST else (-8,) if count else (3, -8, 8):
+    solves = Solves(_MOST_STATES)
+    best = _solved(SolvedLadder(model, ladder, solves), deadline, 0)
+    for rungs in () if best.rungs >= FEWEST else (-8,) if best.rungs else (3, -8, 8, -16, -32):
         other = None if deadline.passed else ladder.shifted(rungs)
-        if other and len((result := _solved(model, other, deadline)).ladder[first.along]) >= FEWEST:
-            return result
-    return first
+        if other and (tried := _solved(SolvedLadder(model, other, solves), deadline, -rungs)).rungs >= FEWEST:
+            best = tried
+            break
+    if best.is_blurred and not deadline.passed:  # A full ladder that ends where this one does.
+        longer = (best.ladder.shifted(-rungs) for rungs in range(MOST_RUNGS - 1 - best.rungs, 0, -1))
+        for other in itertools.islice(filter(None, longer), 0, None, 4):
+            tried = _solved(SolvedLadder(model, other, solves), deadline, MOST_RUNGS)
+            if tried.is_blurred:
+                best = tried
+                break
+    if (failure := best.failure) and failure.error and not (best.rungs and failure.error is UnsolvableError):
+        raise InputError(failure.cause)
+    return best.growth()
 
 
-def _solved(model: type[Model], ladder: Ladder, deadline: Deadline) -> Growth:
-    solved, start = SolvedLadder(model, ladder, Solves(_MOST_STATES)), ladder.growth
+def _solved(solved: SolvedLadder, deadline: Deadline, least: int) -> SolvedLadder:
+    """A law that shows in the `least` first rungs is not enough."""
+    ladder, start = solved.ladder, solved.ladder.growth
     whole, seen = deadline.left, []
     with progress(f"Solving as {start.limit}", min(MOST_RUNGS, ladder.values.size)) as advance:
         while not solved.is_over:
@@ -197,7 +212,7 @@ def _solved(model: type[Model], ladder: Ladder, deadline: Deadline) -> Growth:
             if len(seen) == 1:  # It may have loaded the kernels.
                 whole = before = deadline.left
             if deadline.left < 3 * (before - deadline.left) or (
-                is_clear and deadline.left < (1 - _BRIEF) * whole
+                is_clear and solved.rungs > least and deadline.left < (1 - _BRIEF) * whole
             ):
                 break
-    return solved.growth()
+    return solved

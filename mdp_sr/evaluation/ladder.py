@@ -18,6 +18,7 @@ _JUMP = 20
 """A level that is past a truncation this many times as far out as the level before may be infinite."""
 _OVERHEAD = 500
 """Of a solve, in states."""
+_HALF = 0.5 - 1e-9
 
 
 class Solves:
@@ -50,12 +51,18 @@ class SolvedLadder:
         self._followed, self._place = list(ladder.keys), 0
         self._jumps: dict[str, str] = {}
         self._lost: dict[str, str] = {}
-        self._failure = ""
+        self.failure: Failure | None = None
+        self.is_blurred = False
+        """Whether it was given up where rounding error hides a level."""
+
+    @property
+    def rungs(self) -> int:
+        return max(map(len, self.levels.values()))
 
     @property
     def is_over(self) -> bool:
         return (
-            bool(self._failure)
+            bool(self.failure)
             or not self._followed
             or self._place == min(self.ladder.values.size, MOST_RUNGS)
         )
@@ -66,10 +73,10 @@ class SolvedLadder:
         try:
             instance = self.model(**{name: point[name] for name in self.model.parameters})
         except InputError as error:
-            self._failure = str(error)
+            self.failure = Failure(str(error))
             return
         if isinstance(solution := self._solution(instance, point), Failure):
-            self._failure = solution.cause
+            self.failure = solution
             return
         for key in [*self._followed]:
             if (level := self._level(instance, solution, key, point)) is None:
@@ -103,12 +110,16 @@ class SolvedLadder:
             value = quantities_of(solution).get(key, math.nan)
             return value if math.isfinite(value) else None
         curve, declared = solution.curves[key], instance.thresholds[key]
-        is_here = curve.kind != "forced"
+        is_here = (curve.kind != "forced") | (curve.unresolved != "")
         for name, values in curve.over.items():
             is_here &= values == point[name]
         if not is_here.any():
             return None
-        level = float(curve.target[is_here][0])
+        if curve.unresolved[is_here][0]:
+            self._lost[key], self.is_blurred = "rounding error hides which level is best", True
+            return None
+        # At a tie, the break-even level must still round to the one that `solve` gives.
+        level = float(np.clip(curve.target, curve.level - _HALF, curve.level + _HALF)[is_here][0])
         if not isinstance(declared, Threshold):
             return level
         (low, high), (least, most) = limits_of(instance, declared), _axis(solution, declared.on).inner
@@ -122,19 +133,29 @@ class SolvedLadder:
     def _name(self, place: int) -> str:
         return f"{self.ladder.growth.along} = {self.ladder.values[place]:.6g}"
 
+    def _nears_its_bound(self, key: str, law: Law) -> bool:
+        """A slow approach to a fixed bound looks like a logarithm for many rungs."""
+        output, levels = self.ladder.signature.outputs[key], self.levels[key]
+        if law.kind != "log" or (bound := output.high if (law.factor or 0) > 0 else output.low) is None:
+            return False
+        ends = np.atleast_1d(bound.evaluate(self.ladder.points))
+        return abs(ends[-1] - levels[-1]) < 2 * np.ptp(levels)
+
     def growth(self) -> Growth:
         laws = {}
         for key, levels in self.levels.items():
             laws[key] = self.ladder.law(np.array(levels), SAW_TEETH)
-            if key in self._jumps:
+            if self._nears_its_bound(key, laws[key]):
+                laws[key] = Law(note="it moves as a logarithm so far, but it is nearing its bound")
+            elif key in self._jumps:
                 laws[key] = Law(note=self._jumps[key])
             elif laws[key].kind == "unclear":
                 reached = (
                     f"no law shows up to {self._name(len(levels) - 1)}" if levels else "no level is known"
                 )
-                then = self._lost.get(key, self._failure)
+                then = self._lost.get(key, self.failure and self.failure.cause)
                 laws[key] = Law(note=f"{reached}, and then {then}" if then else reached)
-        values = self.ladder.values[: max(map(len, self.levels.values()))].tolist()
+        values = self.ladder.values[: self.rungs].tolist()
         return replace(
             self.ladder.growth, growth=laws, ladder={self.ladder.growth.along: values} | self.levels
         )
