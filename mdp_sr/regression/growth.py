@@ -59,16 +59,16 @@ def optimal_growth(
         usual, solves.most_states = solves.work, round(max(budget / max(len(names), 1), 4 * solution.states))
         budget += _USUAL_SOLVES * usual * share
         for name in names:
-            for ladder in _ways(signature, at, name):
-                needed = max(
-                    len(ladders.keys() | {name}) * (FEWEST + 1) * usual, solves.work + FEWEST * usual
-                )
-                if deadline.passed or needed > budget:
-                    unsolved[name] = replace(ladder.growth, growth=dict.fromkeys(ladder.keys, _NO_ROOM))
-                    break
-                ladders[name] = SolvedLadder(model, ladder, solves)
-                if _rises(ladders[name]):
-                    break
+            ways = [SolvedLadder(model, ladder, solves) for ladder in _ways(signature, at, name)]
+            if not ways or deadline.passed:
+                continue
+            before = solves.work
+            way = ways[0] if len(ways) == 1 or _rises(ways[0]) else ways[1]
+            if max((len(ladders) + 1) * (FEWEST + 1) * usual, before + FEWEST * usual) <= budget:
+                ladders[name] = way
+            else:  # The formula is still followed, so its end must be the right one.
+                unsolved[name] = replace(way.ladder.growth, growth=dict.fromkeys(way.levels, _NO_ROOM))
+                budget += solves.work - before
         while going := [ladder for ladder in ladders.values() if not ladder.is_over]:
             if solves.work > budget or deadline.passed:
                 break
