@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 from typing import Any
 
 from mdp_sr.formula.names import greek_name, one_line
@@ -19,7 +20,9 @@ _FUNCTIONS |= {op: rf"\operatorname{{{op}}}" for op in ("geometric", "recurrence
 _RELATIONS = {"lt": "<", "le": r"\le", "eq": "=", "ne": r"\ne", "ge": r"\ge", "gt": ">"}
 _SPECIAL = {char: f"\\{char}" for char in "#$%&_{}"} | {'"': "''"}
 _SPECIAL |= {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "`": "{}`"}
-_SPECIAL |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "≤": r"$\le$", "≥": r"$\ge$"}
+_SPECIAL |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\N{MINUS SIGN}": "$-$"}
+_SIGNS = "le ge ne approx ll gg propto in infty surd sum prod int partial lfloor rfloor lceil rceil cdot"
+_SPECIAL |= {char: rf"$\{word}$" for char, word in zip("≤≥≠≈≪≫∝∈∞√∑∏∫∂⌊⌋⌈⌉⋅", _SIGNS.split(), strict=True)}
 _UNTYPESET = '<div class="tex2jax_ignore mathjax_ignore">{}</div>'
 """Between two dollar signs, a notebook would take a user's text for mathematics."""
 _OR, _AND, _RELATION, _SUM, _SIGNED, _PRODUCT, _FRACTION, _POWER, _ATOM = range(9)
@@ -143,6 +146,8 @@ def latex_text(text: str) -> str:
     """A user's text, to be printed as it stands."""
 
     def escaped(char: str) -> str:
+        if (shift := unicodedata.decomposition(char).partition(" ")[0]) in ("<sub>", "<super>"):
+            return rf"\text{shift[1:-1]}script{{{latex_text(unicodedata.normalize('NFKC', char))}}}"
         greek = greek_name(char) or ""
         return rf"$\{greek}$" if _GREEK.fullmatch(greek) else _SPECIAL.get(char, char)
 

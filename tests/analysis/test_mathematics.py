@@ -5,7 +5,7 @@ import sympy
 
 from mdp_sr import IndexPolicy, InputError, ThresholdPolicy, export, parse
 from mdp_sr.analysis.reporting.pictures import equation
-from mdp_sr.formula.latex import to_latex
+from mdp_sr.formula.latex import latex_text, to_latex
 
 FLUSH = replace(ThresholdPolicy.from_formula("write-behind", "rho*x - b"), ranges={"rho": (0.1, 0.9)})
 
@@ -33,6 +33,10 @@ def test_latex_keeps_the_meaning_and_can_be_typeset(text, latex):
     assert to_latex(parse(text)) == latex
     assert latex in parse(text)._repr_latex_()
     assert all(term.width > 0.3 for term in equation("T", parse(text)).terms[1:])
+
+
+def test_the_symbols_of_a_label_become_commands():
+    assert latex_text("x₁² ≠ √∞") == r"x\textsubscript{1}\textsuperscript{2} $\ne$ $\surd$$\infty$"
 
 
 def test_latex_has_the_rounding_the_limits_and_the_range():
