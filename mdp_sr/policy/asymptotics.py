@@ -64,7 +64,7 @@ class Law:
             return "differs"
         if math.isclose(self.factor, other.factor, rel_tol=1e-3, abs_tol=self.error + other.error):
             return "same"
-        if self.factor * other.factor <= 0:
+        if self.kind == "constant":
             return "another constant"
         ratio, doubt = other.factor / self.factor, self.error / self.factor + other.error / other.factor
         return f"same order, ratio {_known_digits(ratio, abs(doubt) * ratio, 3)}"
@@ -172,7 +172,7 @@ def _logarithm(x: np.ndarray, y: np.ndarray, noise: float) -> Law | None:
         teeth = np.std(last - np.polyval(parabola, along)) / math.sqrt(count - 3)
         line_error, bend_error = math.sqrt(12) * teeth, math.sqrt(180) * teeth
         # The drift of a longer stretch stands, unless this one rules it out.
-        ends = (bend + np.array([-2 * bend_error - 4 * noise, bend_error])) * (2 * length / count - 1) / span
+        ends = (bend + np.array([-2, 1]) * bend_error) * (2 * length / count - 1) / span
         drift = float(np.clip(drift, *ends))
         is_straight = 2 * bend <= _MOST_BEND * min(share, count / 30) * rise
         if is_straight and rise > max(10 * scatter, 30 * noise, 1e-3 * abs(middle)):
