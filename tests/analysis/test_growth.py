@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 import mdp_sr
 from mdp_sr import Action, Event, InputError, Model, Parameter, State, Threshold, ThresholdPolicy, growth
 from mdp_sr.cli.app import main
-from mdp_sr.policy.asymptotics import law_of
+from mdp_sr.policy.asymptotics import Law, law_of
+from mdp_sr.policy.growth import Growth, with_formulas
 
 X = 2.0 ** np.arange(24)
 
@@ -38,6 +39,22 @@ class Discounted(Servers):
     """A customer who stays for ever costs 100, so at a higher price none is rejected."""
 
     discount_rate = 0.01
+
+
+class Stopping(Model):
+    """Going on earns z - n and adds one to n, so it pays until n reaches z."""
+
+    z = Parameter()
+    n, job = State(0, None), mdp_sr.Mode("on", "done")
+    total_cost = True
+    thresholds = {"T": Threshold("stop", on="n", at={"job": "on"})}
+
+    def actions(self, s):
+        yield Action("go on", reward=(self.z - s.n) * (s.job == "on"))
+        yield Action("stop", allowed=s.job == "on", to={"job": "done", "n": 0})
+
+    def events(self, s):
+        yield Event("step", probability=1, to={"n": np.where(s.job == "on", s.n + 1, 0)})
 
 
 class Matching(Model):
@@ -75,6 +92,7 @@ class Matching(Model):
         (Servers, {"lam": 1, "p": 2}, "r", math.inf, "power", 1 / 3, 1.5 ** (1 / 3)),
         (Servers, {"lam": "c - sqrt(c)", "r": 3, "c": 4}, "c", math.inf, "power", 1, 1),
         ("admission", {"lam": 0.5, "mu": 1, "r": 1e6}, "r", math.inf, "power", 1, 0.5),
+        ("admission", {"lam": 2, "mu": 1, "r": 1e9}, "r", math.inf, "log", 0, 1 / math.log(2)),
         (Discounted, {"lam": 1e-9, "r": 300}, "r", 0, "constant", 0, 1),
         (Matching, {"r": 2.3}, "left", math.inf, "power", 1, 2.3),
     ],
@@ -89,6 +107,76 @@ def test_a_threshold_that_becomes_infinite_has_no_law():
     law = growth(Discounted, lam=0.5, along="r").growth["T"]
     assert (law.kind, law.exponent) == ("unclear", None)
     assert "infinite" in law.note
+
+
+def test_a_level_that_rounding_error_hides_is_marked_as_a_bound():
+    with pytest.warns(mdp_sr.MdpSrWarning, match="reject is not exact"):
+        solution = mdp_sr.solve(mdp_sr.load_model("admission")(lam=2, mu=1, r=2.0**50))
+    level = solution.thresholds["reject"]
+    assert 30 < level <= 49  # Naor's level is the largest n with 2**(n + 1) - n - 2 <= r.
+    assert f"reject >= {int(level)}" in repr(solution)
+
+
+def test_a_constant_at_a_tie_is_the_level_that_solve_gives():
+    level = mdp_sr.solve(mdp_sr.load_model("n-policy")(lam=0.5, mu=1, K=112, h=1)).thresholds["N"]
+    assert level in (7, 8)  # They tie, since 7*8 = 2*lam*(1 - rho)*K/h.
+    assert growth("n-policy", lam=0.5, mu=1, h="K/112", along="K").growth["N"].factor == level
+
+
+def test_a_process_that_stops_far_out_has_a_total():
+    assert mdp_sr.solve(Stopping(z=40_000.5)).cost == pytest.approx(-(40_001**2) / 2)
+
+
+def test_a_faulty_model_is_an_error_and_not_unclear():
+    class Faulty(Servers):
+        def cost_rate(self, s):
+            return s.queue
+
+    with pytest.raises(InputError, match="queue"):
+        growth(Faulty, lam=1, along="r")
+
+
+def test_a_slow_approach_to_a_bound_is_no_logarithm():
+    class Bounded(Stopping):
+        n = State(0, 40)
+
+        def actions(self, s):
+            yield Action("go on", reward=(math.log2(self.z) - s.n) * (s.job == "on"))
+            yield Action("stop", allowed=s.job == "on", to={"job": "done", "n": 0})
+
+        def events(self, s):
+            yield Event("step", probability=1, to={"n": np.where(s.job == "on", np.minimum(s.n + 1, 40), 0)})
+
+    law = growth(Bounded, z=2.5, along="z").growth["T"]
+    assert law.kind == "unclear" and "bound" in law.note
+
+
+@pytest.mark.parametrize("turn", np.geomspace(1e4, 1e8, 25))
+def test_a_crossover_is_no_power_between_its_two_laws(turn):
+    assert law_of(X, np.sqrt(X) + X / math.sqrt(turn), 0.05, whole=True).exponent in (None, 1)
+
+
+@pytest.mark.parametrize("slower", [1, 3, 5])
+def test_a_slower_term_is_within_the_error_of_a_factor(slower):
+    x = 2.0 ** np.arange(1, 29)
+    law = law_of(x, 5 * np.log(x) + slower * np.log(np.log(x)), 0.05, whole=True)
+    assert abs(law.factor - 5) < 1.5 * law.error
+    assert law.text("x", falls=False) in ("5*log(x)", "5.1*log(x)")
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [("r/2 + 9", "same"), ("10*r", "same order, ratio 20"), ("log(r)", "differs"), ("r*log(r)", "")],
+)
+def test_the_verdict_heeds_the_factor(text, verdict):
+    optimum = Growth("r", math.inf, {"lam": 1, "mu": 2, "h": 1, "r": 1}, {"reject": Law("power", 1, 0.5)})
+    policy = ThresholdPolicy.from_formula("admission", text)
+    assert with_formulas(optimum, policy.signature, policy.formulas).verdict("reject") == verdict
+
+
+def test_a_typed_formula_needs_no_design():
+    result = growth(ThresholdPolicy.from_formula(Servers, "1/(1 - rho)"), r=3, rho=0.5, along="rho", to=1)
+    assert (result.formula["T"].exponent, result.verdict("T")) == (-1, "differs")
 
 
 @given(

@@ -24,6 +24,15 @@ def test_the_right_growth_decides_only_between_rows_that_cost_about_the_same(sco
     )
 
 
+def test_an_input_with_no_room_for_a_ladder_still_goes_to_its_rising_end(monkeypatch):
+    monkeypatch.setattr("mdp_sr.regression.growth._WORK", 0)
+    vary = {"mu": 1, "lam": 0.5, "h": {"low": 0.5, "high": 2}, "K": {"low": 5, "high": 200}}
+    dataset = mdp_sr.build_dataset("n-policy", {"points": 12, "vary": vary}, jobs=1)
+    found = mdp_sr.fit(dataset, shape="c0*sqrt(K*lam/h)", effort=0.01, without=["gplearn"], jobs=1).growth
+    assert "no room" in found["h"].growth["N"].note
+    assert (found["K"].to, found["h"].to) == (math.inf, 0)
+
+
 def test_a_fit_records_the_growth_of_each_input(tmp_path):
     vary = {"mu": 1, "lam": {"low": 0.2, "high": 0.8}, "h": 1, "K": {"low": 5, "high": 200}}
     dataset = mdp_sr.build_dataset("n-policy", {"points": 30, "vary": vary}, jobs=1)
