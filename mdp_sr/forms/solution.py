@@ -92,8 +92,9 @@ class Solution:
         """The policy's law and values, indexed by the state. They are computed when first asked for.
 
         `probability` is the share of the time spent in the state, once the action has been taken, and
-        `before_action` the same by the state in which it was taken. For a total, it is the (discounted) time
-        from the start state to the end. `relative_value` is NaN where it still depends on the truncation.
+        `before_action` the same by the state in which it was taken, unless a Duration has phases. For a
+        total, it is the (discounted) time from the start state to the end. `relative_value` is NaN where it
+        still depends on the truncation.
         """
         from mdp_sr.forms.values import state_table  # It loads pandas.
 
