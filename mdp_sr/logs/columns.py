@@ -47,16 +47,16 @@ class Columns:
         self._columns = {column.name: column for column in with_one_mark(columns)}
         self._timed = {self._terms[text][0][1] for text in times}
         self._hints, self._unit = hints._replace(alone=len(times) == 1), unit
+        self._lacking = {name: ~column.filled for name, column in self._columns.items()}
         self._in_digits: set[str] = set()
         """The times of day that are written as HHMMSS."""
         self.notes: list[str] = []
 
     def first_of(self, text: str, rows: np.ndarray | None = None) -> Column:
-        """Given `rows`, the first that is empty in one of them."""
-        columns = [self._columns[name] for _, name in self._terms[text]]
-        return next(
-            (each for each in columns if rows is not None and (rows & ~each.filled).any()), columns[0]
-        )
+        """Given `rows`, the first that has no value in one of them."""
+        names = [name for _, name in self._terms[text]]
+        lacking = (name for name in names if rows is not None and (rows & self._lacking[name]).any())
+        return self._columns[next(lacking, names[0])]
 
     def times(self, text: str) -> tuple[Times, np.ndarray]:
         """A time, or a date and a time of day; and the sum of any durations that follow."""
@@ -96,6 +96,7 @@ class Columns:
 
     def _duration(self, column: Column) -> np.ndarray:
         seconds, how = read_durations(column, self._unit)
+        self._lacking[column.name] = np.isnan(seconds)
         self._note(f"{column.name} is read in {how}.")
         return seconds
 

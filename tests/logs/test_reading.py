@@ -283,6 +283,12 @@ def test_equal_starts_stay_equal_when_they_are_found_from_the_ends(origin):
     assert (np.unique(log.times["in"]).size, log.ticks) == (100, {"in": 0.1})
 
 
+@pytest.mark.parametrize("cell", [None, "NA"])
+def test_of_joined_columns_the_one_without_a_value_is_named(cell):
+    with pytest.raises(InputError, match=r"^took is .*row 2"):
+        read_log(pd.DataFrame({"end": [5, 6, 7], "took": ["1", cell, "1"]}), {"in": "end-took"}, {})
+
+
 def test_a_w3c_log(read, tmp_path):
     head = "#Software: IIS\n#Fields: date time cs(User-Agent) time-taken\n#Date: 2025-03-14 13:00:00\n"
     rows = "".join(
