@@ -173,7 +173,7 @@ def _ladder(signature: Signature, at: Values, along: str, to: float | str) -> La
     at_once, end, condition = min(obstacles, key=lambda obstacle: obstacle[0])
     if at_once:
         raise InputError(f"these values make no sense, since {condition} fails: change them")
-    fix = "give it a parameter as its bound" if along in signature.variables else f"add --to {end:.10g}"
+    fix = "give it a parameter as its bound" if along in signature.variables else f"add --to {end:.11g}"
     raise InputError(f"{along} cannot go to {limit:g}, since {condition} fails past {end:.6g}: {fix}")
 
 

@@ -94,11 +94,15 @@ def _known_digits(value: float, error: float, most: int) -> str:
 
 
 @np.errstate(all="ignore")  # The squares of a formula's values may overflow.
-def law_of(x: np.ndarray, y: np.ndarray, noise: float, whole: bool) -> Law:
-    """The law of y as x grows. Each y may be off by `noise`. If `whole`, y is rounded before it is used."""
+def law_of(x: np.ndarray, y: np.ndarray, noise: float, whole: bool, slip: float = 0.0) -> Law:
+    """The law of y as x grows. Each y may be off by `noise`, and each 1/x by `slip`.
+
+    If `whole`, y is rounded before it is used.
+    """
     if y.size < FEWEST:
         return Law()
-    power = _power(x, y, noise + 1e-7 * np.abs(y)) or (None if whole else _vanishing(x, y))
+    shares = 1e-7 + slip * x[: y.size]
+    power = _power(x, y, noise + shares * np.abs(y)) or (None if whole else _vanishing(x, y, shares))
     return power or _logarithm(x, y, noise) or _constant(y, whole) or Law()
 
 
@@ -185,10 +189,10 @@ def _logarithm(x: np.ndarray, y: np.ndarray, noise: float) -> Law | None:
     return Law("log", 0.0, float(min(fits)[1]), error=float(min(fits)[0])) if fits else None
 
 
-def _vanishing(x: np.ndarray, y: np.ndarray) -> Law | None:
+def _vanishing(x: np.ndarray, y: np.ndarray, shares: np.ndarray) -> Law | None:
     """A real value that tends to 0 as a power."""
-    last = y[-FEWEST:]
-    inverse = _power(x[-FEWEST:], 1 / last, np.abs(1e-7 / last)) if np.abs(last).min() > 1e-300 else None
+    last, shares = y[-FEWEST:], shares[-FEWEST:]
+    inverse = _power(x[-FEWEST:], 1 / last, np.abs(shares / last)) if np.abs(last).min() > 1e-300 else None
     if not inverse or not inverse.factor:
         return None
     return Law("power", -(inverse.exponent or 0), 1 / inverse.factor, error=inverse.error / inverse.factor**2)

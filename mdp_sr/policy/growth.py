@@ -189,7 +189,8 @@ class Ladder:
     def law(self, values: np.ndarray, noise: float) -> Law:
         """Of the values on its first rungs. Only a level has `noise`."""
         whole = not self.signature.quantity_name
-        law = law_of(self.scale[: values.size], values, noise if whole else 0.0, whole)
+        slip = 1e-10 * abs(self.growth.to) if math.isfinite(self.growth.to) else 0.0  # `obstacle` rounds it.
+        law = law_of(self.scale[: values.size], values, noise if whole else 0.0, whole, slip)
         return replace(law, exponent=-law.exponent) if law.exponent and math.isfinite(self.growth.to) else law
 
     def law_of_formula(self, key: str, formula: Formula) -> Law:

@@ -174,6 +174,14 @@ def test_the_verdict_heeds_the_factor(text, verdict):
     assert with_formulas(optimum, policy.signature, policy.formulas).verdict("reject") == verdict
 
 
+@pytest.mark.parametrize("mu", [math.pi, math.e / 2, 1 / 0.77])
+def test_a_limit_that_is_known_to_eleven_digits_hides_no_power(mu):
+    policy = ThresholdPolicy.from_formula("base-stock", "-1/log(rho)")
+    way = Growth("lam", float(f"{mu:.11g}"), {"lam": 1, "mu": mu, "h": 1, "b": 1})
+    law = with_formulas(way, policy.signature, policy.formulas).formula["S"]
+    assert (law.exponent, law.factor) == (-1, pytest.approx(mu, rel=0.002))
+
+
 def test_a_typed_formula_needs_no_design():
     result = growth(ThresholdPolicy.from_formula(Servers, "1/(1 - rho)"), r=3, rho=0.5, along="rho", to=1)
     assert (result.formula["T"].exponent, result.verdict("T")) == (-1, "differs")
