@@ -123,13 +123,13 @@ class Formula:
         leaves, codes, operands = _program(self)
         # Unused values count too, so that a constant gives one result per row.
         given = (values[key] for key in values)
-        shapes = {() if isinstance(value, float | int) else np.shape(value) for value in given} - {()}
+        shapes = {value.shape if type(value) is np.ndarray else _shape(value) for value in given} - {()}
         shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
         columns = np.empty((len(leaves), *shape))
         for index, (key, leaf) in enumerate(leaves.items()):
             if isinstance(key, str) and key in values:
                 columns[index] = values[key]
-            elif leaf.op in BINDERS or (leaf.op == "where" and has_loop(leaf) and not leaf.totals):
+            elif leaf.op in BINDERS or (leaf.op == "where" and _is_lazy(leaf)):
                 columns[index] = looped(leaf, values, shape)
             elif leaf.args and not (leaf.op == "sum" and hasattr(values, "columns")):
                 columns[index] = without_opcode(leaf.op, [arg.evaluate(values) for arg in leaf.args])
@@ -181,6 +181,15 @@ def leaves_of(formula: Formula) -> dict[Any, Formula]:
     """What its Program reads: the names and totals by their text, and other parts that have no opcode."""
     nodes = formula.nodes(ALL_OPERATORS.keys() - OPERATORS.keys())
     return {_column(node): node for node in nodes if node.op != "number" and node.op not in OPERATORS}
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_lazy(choice: Formula) -> bool:
+    return has_loop(choice) and not choice.totals
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    return () if isinstance(value, float | int) else np.shape(value)
 
 
 def _column(leaf: Formula) -> Any:

@@ -7,6 +7,7 @@ from mdp_sr.formula.expression import Formula, call, number
 from mdp_sr.formula.operators import BINDERS, TRUTHS
 
 TRUE, FALSE = number(1), number(0)
+UNDEFINED = call("div", FALSE, FALSE)
 _OPPOSITE = {"lt": "ge", "le": "gt", "eq": "ne", "ne": "eq", "ge": "lt", "gt": "le"}
 
 
@@ -61,7 +62,7 @@ def without_lookup(place: Formula, *entries: Formula) -> Formula:
 
     def among(first: int, end: int) -> Formula:
         if end - first == 1:
-            return call("where", call("eq", place, number(first)), entries[first], call("div", FALSE, FALSE))
+            return call("where", call("eq", place, number(first)), entries[first], UNDEFINED)
         middle = (first + end) // 2
         return call("where", call("lt", place, number(middle)), among(first, middle), among(middle, end))
 

@@ -38,7 +38,8 @@ def looped(node: Any, values: Mapping[str, Any], shape: tuple[int, ...]) -> np.n
     points = {"": np.empty(math.prod(shape))}
     for key in _variables(node):
         if key in values:
-            points[key] = np.broadcast_to(np.asarray(values[key], float), shape).ravel()
+            column = np.asarray(values[key], float)
+            points[key] = (column if column.shape == shape else np.broadcast_to(column, shape)).ravel()
     with np.errstate(all="ignore"):
         found = _LOOPS[node.op](points, *node.args)
     return np.where(np.isfinite(found), found, np.nan).reshape(shape)

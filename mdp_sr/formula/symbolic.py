@@ -3,13 +3,13 @@
 import functools
 import operator
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import sympy
 
 from mdp_sr.formula.loops import crossing
-from mdp_sr.formula.operators import COMPARISONS, TRUTHS, Node
+from mdp_sr.formula.operators import BINDERS, COMPARISONS, TRUTHS, Node
 from mdp_sr.runtime import InputError
 
 
@@ -28,6 +28,19 @@ class Crossing(sympy.Function):
         return sympy.Float(found)
 
 
+_AWAITED = Crossing, sympy.Piecewise
+
+
+class Given(sympy.Function):
+    """Given(Lambda(u, body), value). It waits while the value has a search or cases, to stay small."""
+
+    is_real, is_commutative, is_number = True, True, False
+
+    @classmethod
+    def eval(cls, body: sympy.Lambda, value: sympy.Expr) -> sympy.Expr | None:
+        return None if value.has(*_AWAITED) else body.expr.subs(body.variables[0], value)
+
+
 def _recurrence(k: sympy.Expr, first: sympy.Expr, last: sympy.Expr, *parts: sympy.Expr) -> sympy.Expr:
     (start, ratio, term), j, last = parts, sympy.Dummy("j", integer=True), sympy.Max(last, first - 1)
     if ratio == 1:
@@ -41,7 +54,7 @@ def _erlang_b(load: sympy.Expr, servers: sympy.Expr) -> sympy.Expr:
 
 
 _BUILDERS = {
-    "let": lambda variable, value, body: body.subs(variable, value),
+    "let": lambda variable, value, body: Given(sympy.Lambda(variable, body), value),
     "recurrence": _recurrence,
     "crossing": lambda n, low, high, margin: Crossing(sympy.Lambda(n, margin), low, high),
     "sum_over": lambda k, first, last, term: _recurrence(k, first, last, 0, 1, term),
@@ -75,19 +88,26 @@ _TESTS = {key: getattr(sympy, key.title()) for key in TRUTHS if key != "defined"
 QUEUE, QUEUES = sympy.symbols("queue queues", integer=True)
 
 
-def to_sympy(formula: Node, *, real: bool = False, each: Collection[str] = (), depth: int = 0) -> sympy.Expr:
+def to_sympy(
+    formula: Node,
+    *,
+    real: bool = False,
+    each: Collection[str] = (),
+    depth: int = 0,
+    bound: Mapping[str, sympy.Expr] = {},
+) -> sympy.Expr:
     """Each name becomes a `Symbol`, also those that SymPy uses itself, such as S.
 
     One that `each` queue has is indexed by QUEUE or, `depth` sums deep, by the index of that sum.
     """
-    inner = functools.partial(to_sympy, real=real, each=each, depth=depth)
+    inner = functools.partial(to_sympy, real=real, each=each, depth=depth, bound=bound)
     if formula.op == "name":
         assumed = {"real": True} if real else {}
         if formula.name in each:
             return sympy.IndexedBase(formula.name, **assumed)[_index(depth)]
         return sympy.Symbol(formula.name, **assumed)
     if formula.op == "bound":
-        return sympy.Symbol(formula.name, real=True, finite=True)
+        return bound.get(formula.name, sympy.Symbol(formula.name, real=True, finite=True))
     if formula.op == "sum":
         term, index = inner(formula.args[0], depth=depth + 1), _index(depth + 1)
         return sympy.Sum(term, (index, 0, QUEUES - 1)) if term.has(index) else QUEUES * term
@@ -98,6 +118,17 @@ def to_sympy(formula: Node, *, real: bool = False, each: Collection[str] = (), d
     if formula.op == "number":
         exact = formula.value.is_integer() and abs(formula.value) < 2**53
         return sympy.Integer(int(formula.value)) if exact else sympy.Float(formula.value)
+    if formula.op == "let" and (value := inner(formula.args[1])).free_symbols and not value.has(*_AWAITED):
+        # To substitute afterwards would make SymPy compare the sides of every min and max.
+        return inner(formula.args[2], bound={**bound, formula.args[0].name: value})
+    if scope := BINDERS.get(formula.op):
+        free = {key: value for key, value in bound.items() if key != formula.args[0].name}
+        parts = (
+            inner(arg, bound=bound if 0 < place < scope else free) for place, arg in enumerate(formula.args)
+        )
+        return _BUILDERS[formula.op](*parts)
+    if formula.op == "where" and _is_gap(formula.args[2]):  # Where no case applies, SymPy gives NaN.
+        return sympy.Piecewise((inner(formula.args[1]), to_condition(formula.args[0], inner)))
     arguments = [inner(argument) for argument in formula.args]
     if formula.op == "where":
         arguments[0] = to_condition(formula.args[0], inner)
@@ -110,6 +141,10 @@ def to_sympy(formula: Node, *, real: bool = False, each: Collection[str] = (), d
     if expression.has(sympy.zoo, sympy.nan, sympy.I) or (expression.is_number and not _is_finite(expression)):
         raise InputError(f"{str(formula)[:80]} is undefined everywhere: correct the formula")
     return expression
+
+
+def _is_gap(formula: Node) -> bool:
+    return formula.op == "div" and all(side.op == "number" and not side.value for side in formula.args)
 
 
 def _index(depth: int) -> sympy.Symbol:
