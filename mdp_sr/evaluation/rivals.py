@@ -185,6 +185,7 @@ def _of_policy(model: type[Model], signature: Signature, policy: Policy) -> Riva
     formed = None if policy.signature.outputs == signature.outputs else policy.signature.declared_in(model)
     formulas = Signature.of_model(formed or model).expanded(policy.expanded)
     text = "; ".join(f"{key} = {formula}" for key, formula in policy.formulas.items())
+    text = "the derived rule" if policy.searching else text
     return Rival(
         formulas, policy.rounding, text + ("; rounded up" if policy.rounding == "up" else ""), {}, formed
     )

@@ -40,9 +40,10 @@ class Line(NamedTuple):
         return [str(part or "") for part in self]
 
 
-def lines_in(provenance: Mapping[str, Any]) -> list[Line]:
+def lines_in(provenance: Mapping[str, Any], part: str = "lines") -> list[Line]:
+    """All of it or, as the `part` "rule", only the conditions for the thresholds and where they are valid."""
     try:
-        rows = [list(map(one_line, row)) for row in provenance.get(DERIVED, {}).get("lines", ())]
+        rows = [list(map(one_line, row)) for row in provenance.get(DERIVED, {}).get(part, ())]
         return [Line(w, parse(f) if f else None, left, parse(c) if c else None) for w, f, left, c in rows]
     except (AttributeError, TypeError, ValueError):
         raise InputError("the policy's record of its derivation is damaged: derive it again") from None

@@ -110,7 +110,12 @@ class Inputs:
         return point
 
     def evaluate(
-        self, formula: Formula, point: Mapping[str, np.ndarray], what: str, guards: Iterable[Check] = ()
+        self,
+        formula: Formula,
+        point: Mapping[str, np.ndarray],
+        what: str,
+        guards: Iterable[Check] = (),
+        undefined: str = "",
     ) -> np.ndarray:
         """Over the states that `covering` added it may have gaps, since some states offer no choice."""
         added = len(point) - len(self.values)
@@ -126,7 +131,7 @@ class Inputs:
         by_queue = bool(self.signature.each) and result.ndim > added
         for failed, cause, axes in [
             *failures,
-            (np.isnan(result), f"{what}, {formula}, is undefined", by_queue),
+            (np.isnan(result), undefined or f"{what}, {formula}, is undefined", by_queue),
         ]:
             if not failed.any():
                 continue

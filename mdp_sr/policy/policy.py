@@ -17,13 +17,14 @@ from mdp_sr.forms.statements import Check, Function, Result
 from mdp_sr.formula import Formula, name
 from mdp_sr.formula.group import grouped
 from mdp_sr.formula.latex import notebook_equation, notebook_table, notebook_text
+from mdp_sr.formula.loops import has_loop
 from mdp_sr.formula.names import one_line
 from mdp_sr.formula.subscripts import Subscripts
 from mdp_sr.models import Model, Rule, load_model, stored_model
 from mdp_sr.policy.comparison import comparison_html
 from mdp_sr.policy.decider import Decider
 from mdp_sr.policy.decisions import Decision, decisions_of, default_of
-from mdp_sr.policy.derived import as_html, lines_in
+from mdp_sr.policy.derived import as_html, is_derived, lines_in
 from mdp_sr.policy.front import (
     CurvePoint,
     Far,
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _REMEMBERED = 50_000
+_SEARCHING = "the exact rule, as derive shows it"
 
 
 class Prediction(NamedTuple):
@@ -137,7 +139,7 @@ class Policy:
         for key, formula in self.expanded.items():
             output = self.signature.outputs[key]
             point = inputs.covering(output.over, self.ranges)
-            real = inputs.evaluate(formula, point, f"the formula for {key}", self.guards[key])
+            real = inputs.evaluate(formula, point, f"the formula for {key}", self.guards[key], self._gap(key))
             prediction.values[key] = real if real.ndim else real.item()
             if output.is_rounded:
                 level, known = self.level(key, name("<value>")), point | {"<value>": real}
@@ -148,6 +150,19 @@ class Policy:
                 prediction.thresholds[key] = whole if whole.ndim else whole.item()
         self._warn_if_untested(inputs)
         return prediction
+
+    def _gap(self, key: str) -> str:
+        """Why a derived rule has no value, without its formula."""
+        if key not in self.searching:
+            return ""
+        limit = " and ".join(self.signature.subject_to)
+        return f"no level of {key} keeps {limit}" if limit else f"the derived rule for {key} is undefined"
+
+    @cached_property
+    def searching(self) -> list[str]:
+        """The derived formulas that search over levels. Being for machines, they are shown by name."""
+        keys = self.formulas if is_derived(self.provenance, self.formulas) else ()
+        return [key for key in keys if has_loop(self.formulas[key])]
 
     def decide(self, event: Any = None, table: Any = None, /, **values: Any) -> Any:
         """Give the action to take, which is the one that `evaluate` costs. On a simulator it is `predict`.
@@ -607,8 +622,11 @@ class Policy:
 
         `symbols` are other names for the formulas themselves.
         """
-        formulas = {(symbols or {}).get(key, key): formula for key, formula in self.formulas.items()}
-        return textbook_of(self.signature, formulas, derived)
+        names = {key: (symbols or {}).get(key, key) for key in self.formulas}
+        formulas = {names[key]: f for key, f in self.formulas.items() if key not in self.searching}
+        book = textbook_of(self.signature, formulas, derived)
+        book.small_print.extend(f"{names[key]} is {_SEARCHING}." for key in self.searching)
+        return book
 
     def row(self, number: int | None) -> Self:
         """Take another row of the front of a policy that a search found.
@@ -685,7 +703,10 @@ class Policy:
     def __repr__(self) -> str:
         if self.signature.task:
             return f"{type(self).__name__}({self.model!r}, {str(self.formula)!r})"
-        formulas = "; ".join(f"{key} = {formula}" for key, formula in self.formulas.items())
+        formulas = "; ".join(
+            f"{key} is {_SEARCHING}" if key in self.searching else f"{key} = {formula}"
+            for key, formula in self.formulas.items()
+        )
         return f"<ThresholdPolicy for {self.model or 'a table'}: {formulas}>"
 
     def title(self, noun: str) -> str:

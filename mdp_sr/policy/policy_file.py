@@ -59,6 +59,7 @@ class PolicyFile:
     features: dict[str, Formula] = field(default_factory=dict)
     thresholds: dict[str, Output] = field(default_factory=dict)
     makes_sense_if: tuple[str, ...] = ()
+    valid_if: tuple[str, ...] = ()
     subject_to: tuple[str, ...] = ()
     decisions: tuple[Decision, ...] = ()
     states: tuple[str, ...] = ()
@@ -124,7 +125,8 @@ class PolicyFile:
         for parameter in self.parameters.values():
             parse_unit(parameter.unit)
         declared = self.parameters, self.variables, self.features, self.thresholds
-        (signature := Signature(*declared, self.makes_sense_if, self.subject_to, self.decisions)).check()
+        conditions = self.makes_sense_if, self.subject_to, self.decisions
+        (signature := Signature(*declared, *conditions, valid_if=self.valid_if)).check()
         return signature
 
     def _of_task(self) -> Signature:
@@ -152,7 +154,9 @@ def _model_keys(policy: Any) -> dict[str, Any]:
     signature = policy.signature
     optional: dict[str, Any] = {"far": policy.far, "all_seeing": policy.all_seeing}
     optional["growth"] = {name: growth.record() for name, growth in policy.growth.items()}
-    optional |= {key: getattr(signature, key) for key in ("makes_sense_if", "subject_to", "decisions")}
+    optional |= {
+        key: getattr(signature, key) for key in ("makes_sense_if", "valid_if", "subject_to", "decisions")
+    }
     with contextlib.suppress(InputError):  # The formulas are worth saving, and `predict` will say why.
         optional["region"] = policy.ranges and policy.region
     with contextlib.suppress(InputError):  # Likewise `decide`.

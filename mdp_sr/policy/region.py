@@ -40,6 +40,8 @@ class Region:
             for condition in conditions
             if condition.names and set(condition.names) <= set(formula.names)
         ]
+        for text in signature.valid_if:
+            found.append(Check(parse(text), f"the rule was derived only for {text}, so {key} is not known"))
         for factor in poles_of(formula):
             if sign := self.signs.get(str(factor)):
                 side = call("gt" if sign > 0 else "lt", factor, FALSE)

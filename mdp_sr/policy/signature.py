@@ -36,6 +36,8 @@ class Signature(Declared):
     """As a file gave them. With the model at hand, they come from its description."""
     task: TaskForm | None = None
     episodes: Episodes | None = None
+    valid_if: tuple[str, ...] = ()
+    """What a derived rule needs of the parameters, beyond the model's own conditions."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "outputs", {key: output.as_form() for key, output in self.outputs.items()})
@@ -144,7 +146,9 @@ class Signature(Declared):
         uses = [(end.names, [*self.parameters]) for part in parts for end in (part.low, part.high) if end]
         uses += [(f.names, [*self.parameters, *self.variables]) for f in self.features.values()]
         uses += [((*part.over, *part.at, part.on), [*self.variables]) for part in self.outputs.values()]
-        terms = [term for text in self.makes_sense_if for term in Constraint.read(text).terms]
+        terms = [
+            term for text in (*self.makes_sense_if, *self.valid_if) for term in Constraint.read(text).terms
+        ]
         uses += [(term.names, [*self.parameters]) for term in terms]
         for formula in (*terms, *self.features.values(), *(e for p in parts for e in (p.low, p.high) if e)):
             check_totals(formula, bool(self.each))

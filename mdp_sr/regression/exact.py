@@ -34,5 +34,6 @@ def exact_rule(model: type[Model], instances: pd.DataFrame, request: Request) ->
 def is_the_answer(exact: ThresholdPolicy, instances: pd.DataFrame, request: Request) -> bool:
     """It is an explicit formula that the search would be allowed, and is valid on all the instances."""
     used = {node.op for formula in exact.formulas.values() for node in formula.nodes() if node.args}
-    holds = ((parse(text).evaluate(instances) == 1).all() for text in exact.signature.makes_sense_if)
+    conditions = (*exact.signature.makes_sense_if, *exact.signature.valid_if)
+    holds = ((parse(text).evaluate(instances) == 1).all() for text in conditions)
     return exact.size <= request.settings.max_size and used <= request.settings.allowed(()) and all(holds)
