@@ -22,6 +22,7 @@ from mdp_sr.runtime import InputError, MdpSrWarning
 
 MAX_POINTS = 10_000
 MAX_SIZE = 500
+_STEP = 1e-6
 
 
 def sensitivity(
@@ -56,12 +57,15 @@ def local_sensitivity(
     """If `quick`, a threshold's derivatives stay term by term, and its elasticities get no formulas."""
     require_thresholds(policy)
     for key, formula in policy.expanded.items():
-        if (size := len([*formula.nodes(BINDERS)])) > MAX_SIZE:  # A loop is never taken apart.
+        if (size := len([*formula.nodes(BINDERS)])) > MAX_SIZE and key not in policy.searching:
             raise InputError(f"the formula for {key} has size {size:,}: use one of at most {MAX_SIZE}")
     result, signature = Sensitivity({}, {}, {}, {}, {}, {}, {}, {}, {}, policy), policy.signature
     given = {str(name) for name in [*(() if at is None else at), *values]}
     for key, formula in policy.formulas.items():
         names, known = _varied(policy, key, given), (signature.features, signature.each)
+        if key in policy.searching:
+            result.derivative_formulas[key], result.elasticity_formulas[key] = {}, {}
+            continue
         if quick:
             result.derivative_formulas[key] = {name: quick_slope(formula, name, *known) for name in names}
             continue
@@ -89,7 +93,7 @@ def local_sensitivity(
         point = dict(zip(point, np.broadcast_arrays(*point.values()), strict=True))
         result.states[key] = {"queue": np.arange(np.size(result.values[key]))} if signature.each else {}
         result.states[key] |= {name: point[name] for name in output.over if name not in stated}
-        _add_numbers(result, policy, key, point, has_ranges)
+        _add_numbers(result, policy, key, point, _varied(policy, key, given), has_ranges)
     return result
 
 
@@ -101,7 +105,12 @@ def _varied(policy: ThresholdPolicy, key: str, given: set[str]) -> list[str]:
 
 
 def _add_numbers(
-    result: Sensitivity, policy: ThresholdPolicy, key: str, point: dict[str, np.ndarray], has_ranges: bool
+    result: Sensitivity,
+    policy: ThresholdPolicy,
+    key: str,
+    point: dict[str, np.ndarray],
+    names: list[str],
+    has_ranges: bool,
 ) -> None:
     value, signature, features = np.asarray(result.values[key]), policy.signature, policy.signature.features
     if value.size > MAX_POINTS:
@@ -109,10 +118,13 @@ def _add_numbers(
             f"that is {value.size:,} points, and the limit is {MAX_POINTS:,}: give each state a value"
         )
     result.derivatives[key], result.elasticities[key], result.stable_ranges[key] = {}, {}, {}
-    for name, formula in result.derivative_formulas[key].items():
-        slope = formula.substitute(features).evaluate(point)
-        if not signature.each:
-            _mend(slope, policy.expanded[key], name, point)
+    for name in names:
+        if key in policy.searching:
+            slope = _difference(policy.expanded[key], name, point)
+        else:
+            slope = result.derivative_formulas[key][name].substitute(features).evaluate(point)
+            if not signature.each:
+                _mend(slope, policy.expanded[key], name, point)
         with np.errstate(all="ignore"):
             ratio = np.where(value == 0, np.nan, point.get(name, 0.0) * slope / value + 0.0)
         result.derivatives[key][name], result.elasticities[key][name] = _plain(slope), _plain(ratio)
@@ -122,7 +134,14 @@ def _add_numbers(
     result.feature_derivatives[key] = {
         name: _plain(derivative(own, name).substitute(features).evaluate(point))
         for name in (*filter(features.__contains__, own.own_names), *map(str, outer_totals(own)))
+        if key not in policy.searching
     }
+
+
+def _difference(formula: Formula, name: str, point: Mapping[str, np.ndarray]) -> np.ndarray:
+    step = _STEP * np.where(value := point.get(name, np.array(0.0)), abs(value), 1)
+    above, below = formula.evaluate({**point, name: np.array([value + step, value - step])})
+    return np.asarray((above - below) / (2 * step))
 
 
 def _plain(array: np.ndarray) -> Any:

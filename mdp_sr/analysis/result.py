@@ -34,6 +34,7 @@ class Sensitivity:
     feature_derivatives : dict
         By each feature that the formula names, with the other names fixed.
     derivative_formulas, elasticity_formulas : dict
+        A derived rule that searches over levels has none: its numbers come from differences.
     action, argument : str, int or None
         Among queues, the choice at the point. A stable range is then one in which that stays.
 
@@ -84,9 +85,9 @@ class Sensitivity:
         [0.0, 1.0, -1.0, 1.0]
         """
         parts = []
-        for key, formulas in self.derivative_formulas.items():
-            for name, formula in formulas.items():
-                columns: dict[str, Any] = {"derivative": [str(formula)]}
+        for key, slopes in (self.derivatives or self.derivative_formulas).items():
+            for name, slope in slopes.items():
+                columns: dict[str, Any] = {"derivative": [str(slope)]}
                 if self.values:
                     low, high = self.stable_ranges[key][name]
                     columns = {f"at {state}": values for state, values in self.states[key].items()} | {

@@ -1,5 +1,6 @@
 """How far an input can move before a threshold changes or, among queues, the choice."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,7 +14,10 @@ from mdp_sr.policy import Policy
 _MOVES = np.concatenate([[0], np.geomspace(1e-3, 100, 300), np.geomspace(200, 1e9, 23)])
 TOLERANCE = 0.01
 """The change that counts in a quantity that is not rounded."""
-_BISECTIONS = 60
+_STAGES = np.digitize(_MOVES, [0.7, 100])
+"""Farther moves are tried only where the nearer ones changed nothing."""
+_BITS, _AT_ONCE = 40, 512
+"""An end is narrowed by so many bits, with about so many values in each call."""
 _MOST_PAIRS = 10_000
 """Of a queue that moves and a queue that it is compared with."""
 
@@ -31,8 +35,8 @@ def stable_range(policy: Policy, key: str, name: str, point: Mapping[str, np.nda
     if name not in point or name not in (item.name for item in asked.inputs):
         return found
     own, changes = (_choice_changes if policy.signature.each else _level_changes)(policy, key, name, point)
-    for side, end in zip((-1, 1), found, strict=True):
-        last = _last_unchanged(changes, point[name][own], end[own], side, whole)
+    lasts = _last_unchanged(changes, point[name][own], np.array([end[own] for end in found]), whole)
+    for end, last in zip(found, lasts, strict=True):
         end[...] = np.nan
         end[own if name in policy.signature.each else ...] = last
     return found
@@ -67,26 +71,33 @@ def _choice_changes(
 
 
 def _last_unchanged(
-    changes: Callable[[np.ndarray], np.ndarray], start: np.ndarray, end: np.ndarray, side: int, whole: bool
+    changes: Callable[[np.ndarray], np.ndarray], start: np.ndarray, ends: np.ndarray, whole: bool
 ) -> np.ndarray:
-    """The last value on one side of `start` at which nothing `changes`, or `end` if nothing ever does.
+    """Below and above `start`, the last value at which nothing `changes`, or the end if nothing ever does.
 
-    `changes` is given values to try along a new last axis.
+    `changes` is given values to try along a new last axis. A call of it can be slow, and more so far away.
     """
-    start = start[..., None]
+    start, side = start[..., None], np.reshape([-1, 1], (2, *[1] * ends.ndim))
     scale = np.where(start == 0, 1.0, np.abs(start))
     # The end of a range need not be a valid value, so stop just short of it.
-    room = np.abs(end[..., None] - start) * (1 if whole else 1 - 1e-9)
+    room = np.abs(ends[..., None] - start) * (1 if whole else 1 - 1e-9)
 
     def moved(distance: np.ndarray) -> np.ndarray:
         return start + side * (np.floor(distance) if whole else distance)
 
-    distances = np.minimum(scale * _MOVES, room)
-    changed = changes(moved(distances))
-    first = changed.argmax(axis=-1, keepdims=True)
-    near, far = (np.take_along_axis(distances, place, -1) for place in (np.maximum(first - 1, 0), first))
-    for _ in range(_BISECTIONS):
-        middle = (near + far) / 2
-        beyond = changes(moved(middle))
-        near, far = np.where(beyond, near, middle), np.where(beyond, middle, far)
-    return np.where(changed.any(axis=-1), moved(near)[..., 0], end)
+    def bracket(distances: np.ndarray, changed: np.ndarray) -> list[np.ndarray]:
+        first = changed.argmax(axis=-1, keepdims=True)
+        return [np.take_along_axis(distances, place, -1) for place in (np.maximum(first - 1, 0), first)]
+
+    distances, parts = np.minimum(scale * _MOVES, room), max(2, _AT_ONCE // ends.size)
+    changed = np.zeros(distances.shape, bool)
+    for stage in (k == _STAGES for k in np.unique(_STAGES)):
+        if (is_open := ~changed.any(axis=-1, keepdims=True)).any():
+            changed[..., stage] = changes(moved(np.where(is_open, distances[..., stage], 0)))
+    near, far = bracket(distances, changed)
+    for _ in range(math.ceil(_BITS / math.log2(parts)) if changed.any() else 0):
+        between = near + (far - near) * np.arange(1, parts) / parts
+        beyond = changes(moved(between))
+        sides = np.zeros(near.shape, bool), beyond, np.ones(near.shape, bool)
+        near, far = bracket(np.concatenate([near, between, far], -1), np.concatenate(sides, -1))
+    return np.where(changed.any(axis=-1), moved(near)[..., 0], ends)

@@ -138,11 +138,13 @@ def _print_local(policy: "ThresholdPolicy", local: "Sensitivity") -> None:
     print_formulas(book)
     each = policy.signature.each
     for key, slopes in local.derivative_formulas.items():
-        used = [name for name in slopes if name in policy.expanded[key].names]
+        used = [name for name in local.derivatives.get(key, slopes) if name in policy.expanded[key].names]
         print("\nBy a queue's own input, while the other queues' stay and totals follow:" if each else "")
-        for name in used:
+        for name in filter(slopes.__contains__, used):
             print(f"d {key}/d {name} = {book.short(slopes[name])}")
-        if not used:
+        if key in policy.searching and not local.values:
+            print(f"{key} has no derivative in closed form. For numbers, add NAME=VALUE for each parameter.")
+        elif not used:
             print(f"{key} depends on nothing.")
         elif not local.values:
             for name in used:

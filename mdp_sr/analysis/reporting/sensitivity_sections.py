@@ -48,6 +48,7 @@ def of_threshold(subject: Subject) -> list:
         if not (names := domain.analysed_names(policy, key)):
             continue
         symbol, queues = policy.signature.symbol(key), range(min(np.size(local.values[key]), _MOST_QUEUES))
+        slopes = {name: book.short(formula) for name, formula in local.derivative_formulas[key].items()}
         rows = [
             [
                 (f"{name}[{queue}]" if name in each else f"{name}, for queue {queue}") if each else name,
@@ -59,7 +60,7 @@ def of_threshold(subject: Subject) -> list:
                 *(
                     ("", "")
                     if queue
-                    else (trends[key, name], book.short(local.derivative_formulas[key][name]))
+                    else (trends[key, name], slopes.get(name) or local.derivatives[key][name])
                 ),
             ]
             for name in names
@@ -73,7 +74,8 @@ def of_threshold(subject: Subject) -> list:
             caption = f"{symbol} when one parameter changes at the typical point."
             pictures.append(figure(partial(plots.tornado, policy, point, threshold=key), caption))
     meanings = [f"{name} = {part}" for name, part in (book.formulas | book.where).items()]
-    return [*parts, f"Here {'; '.join(meanings)}{'' if each else ', all before rounding'}.", pictures]
+    here = f"Here {'; '.join(meanings)}{'' if each else ', all before rounding'}." if meanings else ""
+    return [*parts, here, pictures]
 
 
 def _states(policy: ThresholdPolicy, instance: dict[str, float]) -> dict[str, float]:
