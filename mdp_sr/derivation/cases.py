@@ -4,14 +4,15 @@ import functools
 import itertools
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
 
 from mdp_sr.derivation import space as spaces
-from mdp_sr.derivation.algebra import SLOTS, Budget, OutOfReach, Rational, variable
+from mdp_sr.derivation.algebra import ONE, SLOTS, Budget, OutOfReach, Rational, variable
+from mdp_sr.derivation.arranging import added
 from mdp_sr.derivation.chain import Chain, Layout
 from mdp_sr.derivation.ordering import Bounds, Direction, Ordering, Tie
 from mdp_sr.derivation.sequences import Point
@@ -43,6 +44,7 @@ class Piece(NamedTuple):
 
     case: Case
     regions: list[Bounds]
+    served: list[Case]
 
 
 def solved(layout: Layout, space: Space, witness: spaces.Values, study: Study = None) -> Case:
@@ -77,6 +79,8 @@ class Cases:
             raise OutOfReach(f"it has more than {MOST_WHOLE} thresholds and whole-number parameters")
         self._layout, self._space, self.all = layout, space, list[Case]()
         self._names = {slot: key for key, slot in space.slots.items()}
+        self.poles: dict[str, np.ndarray] = {}
+        """Instances at which a base is 1, by parameter and feature."""
         self._lay_out({0})
         while not self._covered.all():
             if budget.passed:
@@ -133,10 +137,11 @@ class Cases:
         rows = np.flatnonzero(self.mask(case.order.bounds)).tolist()
         return random.Random(0).sample(rows, min(len(rows), _TRIALS))
 
-    def mask(self, bounds: Bounds) -> np.ndarray:
-        inside = np.ones_like(self._covered)
+    def mask(self, bounds: Bounds, points: Mapping[int, np.ndarray] | None = None) -> np.ndarray:
+        points = points or self._grid
+        inside = np.ones(len(next(iter(points.values()))), bool)
         for direction, (low, high) in bounds.items():
-            total = sum(factor * self._grid[slot] for slot, factor in direction)
+            total = sum(factor * points[slot] for slot, factor in direction)
             inside &= (low <= total) & (total <= high)
         return inside
 
@@ -166,19 +171,49 @@ class Cases:
             except ZeroDivisionError:
                 return object()
 
-        rows, pieces = [self.rows(case) for case in self.all], []
-        due, done = [place for place, found in enumerate(own) if found], np.zeros_like(self._covered)
+        rows, groups = [self.rows(case) for case in self.all], []
+        due = [place for place, found in enumerate(own) if found]
         due.sort(key=lambda place: (bool(self.all[place].order.ties), not own[place][1].slots))  # type: ignore[index]
         while due:
             served = [p for p in due if p == due[0] or all(value(due[0], r) == value(p, r) for r in rows[p])]
-            allowed, regions = np.any([done, *(self._masks[place] for place in served)], axis=0), []
-            for place in served:
-                if (self._masks[place] & ~done).any():
-                    regions.append(self._widened(self.all[place].order.bounds, allowed))
-                    done = done | self.mask(regions[-1])
-            pieces += [Piece(self.all[due[0]], regions)] if regions else []
+            groups.append([self.all[place] for place in served])
             due = [place for place in due if place not in served]
+        return self._in_turn(groups)
+
+    def usual_first(self, pieces: Sequence[Piece], optima: Mapping[str, np.ndarray]) -> list[Piece]:
+        """By how many of these thresholds and parameters each one serves. Signs that swing go last."""
+        columns = {slot: optima[self._names[slot]] for slot in self._grid}
+
+        def rank(piece: Piece) -> tuple[int, bool]:
+            swings = any(own.ratio == -ONE for own, _ in piece.case.order.atoms.values())
+            return -sum(self.mask(case.order.bounds, columns).sum() for case in piece.served), swings
+
+        return self._in_turn([piece.served for piece in sorted(pieces, key=rank)])[0]
+
+    def _in_turn(self, groups: Sequence[list[Case]]) -> tuple[list[Piece], bool]:
+        pieces, done = [], np.zeros_like(self._covered)
+        for served in groups:
+            masks = [self.mask(case.order.bounds) for case in served]
+            allowed, regions = np.any([done, *masks], axis=0), []
+            for case, mask in zip(served, masks, strict=True):
+                if (mask & ~done).any():
+                    regions.append(self._widened(case.order.bounds, allowed))
+                    done = done | self.mask(regions[-1])
+            pieces += [Piece(served[0], regions, served)] if regions else []
         return pieces, bool(done.all())
+
+    def witness(self, case: Case) -> dict[str, int]:
+        return {self._names[slot]: int(case.order.witness[slot]) for slot in self._grid}
+
+    def breaks(self, pieces: Sequence[Piece], key: str) -> Iterator[Formula]:
+        """The levels of a threshold at which a region begins, or has just ended."""
+        own = self._space.slots[key]
+        for direction, (low, high) in (
+            item for p in pieces for bounds in p.regions for item in bounds.items()
+        ):
+            others = [(-factor, name(self._names[slot])) for slot, factor in direction if slot != own]
+            for end in filter(math.isfinite, (low, high + 1)) if own in dict(direction) else ():
+                yield _sum([added(others)] if others else [], end)
 
     def _widened(self, bounds: Bounds, allowed: np.ndarray) -> Bounds:
         """Each end goes as far out as it can, or altogether."""

@@ -68,6 +68,20 @@ class Layout:
         declared = model.discount_factor if self.is_discrete else model.discount_rate
         self.discount = None if declared is None else model.expand(declared)
         self.is_average = declared is None and model.total_cost is not True
+        moving = {
+            key for part in (self.discount, *(e.rate for e in self.events)) if part for key in part.names
+        }
+        rates = [key for key, p in model.parameters.items() if key in moving and not p.integer]
+        self.rates = sorted(rates, key=lambda key: not (self.discount and key in self.discount.names))
+        """The parameters that set rates and probabilities, after any that set the discount."""
+        self.limited = [key for key, rule in zip(model.thresholds, rules, strict=True) if rule.limits]
+
+    def is_load(self, ratio: Formula) -> bool:
+        """Whether it is the first of the rates, which is the arrivals' by custom, over another."""
+        is_plain = ratio.op == "div" and not (self.discount or self.is_discrete)
+        return (
+            is_plain and [*ratio.args[0].names] == self.rates[:1] and self.rates[0] not in ratio.args[1].names
+        )
 
 
 class Chain:
@@ -117,8 +131,20 @@ class Chain:
         for state, event, offers in self._decisions(level, mode):
             own = self._chosen(offers, state)
             for other in offers:
-                if other is not own and own and self.order.holds(other.allowed, state):
+                is_rival = other is not own and self.order.holds(other.allowed, state)
+                if own and is_rival and not self._is_forced(state, {own.name, other.name}):
                     yield self._advantage(state, event, own, other)
+
+    def _is_forced(self, state: State, actions: set[str]) -> bool:
+        """Whether a threshold's declared limits leave no choice between these actions."""
+        for key in self.layout.limited:
+            rule = self.layout.signature.outputs[key]
+            if rule.action in actions and self.order.holds(self._slices[key], state):
+                for op, end in rule.limits.items():
+                    gap = state[rule.on] - self.order.value(end, {}) - int(side_of(rule) < 0)
+                    if self.order.at_least_zero(gap) == (op == "min"):
+                        return True
+        return False
 
     def may_move(self, key: str, step: int) -> bool:
         """Whether a threshold stays within its limits if it acts on so many levels fewer."""

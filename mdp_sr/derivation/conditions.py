@@ -2,9 +2,12 @@
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
+
+import numpy as np
 
 from mdp_sr.derivation.algebra import ONE, ZERO, Rational, sign_of, variable
 from mdp_sr.derivation.cases import Case, Cases, Piece
@@ -12,13 +15,13 @@ from mdp_sr.derivation.chain import Layout, side_of
 from mdp_sr.derivation.explicit import roots_of
 from mdp_sr.derivation.sequences import Point
 from mdp_sr.derivation.space import Space, Values
-from mdp_sr.derivation.writing import Writer
+from mdp_sr.derivation.writing import Writer, for_its_sign
 from mdp_sr.formula import Formula, call, name, number, parse, simplify
-from mdp_sr.formula.logic import TRUE, all_of, any_of, negated, where
+from mdp_sr.formula.logic import TRUE, UNDEFINED, all_of, any_of, negated, where
 from mdp_sr.models.terms import formulas_in
 
 NEVER = 1e9
-UNDEFINED = parse("0/0")
+_CHEAPER = parse("other < own - 1e-12*abs(own)")
 _SIGN_TRIALS, _SOLVED_PIECES = 12, 3
 
 
@@ -33,10 +36,24 @@ class Margin(NamedTuple):
 def piecewise(
     cases: Cases, pieces: Sequence[Piece], is_whole: bool, write: Callable[[Case], Formula]
 ) -> Formula:
-    found = write(pieces[-1].case) if is_whole else UNDEFINED
+    def written(piece: Piece) -> Formula:
+        """At the smallest levels, a formula that serves them can be 0/0 where a base is 1."""
+        found = write(piece.case)
+        if cases.poles and (small := piece.served[1:]):
+            points = [cases.witness(case) for case in small]
+            levels = {key: np.array([[point[key]] for point in points]) for key in points[0]}
+            for case in itertools.compress(small, np.isnan(found.evaluate(cases.poles | levels)).any(axis=1)):
+                found = where(cases.condition(case.order.bounds), write(case), found)
+        return found
+
+    found = written(pieces[-1]) if is_whole else UNDEFINED
     for piece in reversed(pieces[:-1] if is_whole else pieces):
-        found = where(any_of(map(cases.condition, piece.regions)), write(piece.case), found)
+        found = where(any_of(map(cases.condition, piece.regions)), written(piece), found)
     return found
+
+
+def nearest(value: Formula) -> Formula:
+    return call("floor", call("add", value, number(0.5)))
 
 
 class Condition:
@@ -51,6 +68,8 @@ class Condition:
         general = [case for case in cases.all if case.margins.get(key) and not case.order.ties]
         prices = [price] if price else _prices(layout, self.rule.action)
         slopes = [(p, case, slope) for p in prices for case in general if (slope := self._slope(case, p))]
+        counts = Counter(p for p, _, _ in slopes)
+        slopes.sort(key=lambda found: -counts[found[0]])  # One that cancels in some cases leaves gaps.
         self.price = next((p for p, case, slope in slopes if self._sign(case, slope)), None)
         self.price = self.price or next((p for p, _, _ in slopes), None)
         for p, case, slope in slopes:
@@ -60,6 +79,12 @@ class Condition:
                 if is_plain and len({sign_of(factor.value(point)) for point in space.samples}) == 1:
                     space.assumed_sign(factor)
         self._margins = {id(case): self._margin(case) for case in cases.all}
+        for piece in cases.pieces(self.margin)[0]:
+            # A sign that is known takes the place of a formula that would serve only such cases.
+            if all(signs := [self._known_sign(case) for case in piece.served]):
+                self._margins |= {
+                    id(c): Margin(("fixed", s), ONE) for c, s in zip(piece.served, signs, strict=True)
+                }
         self.pieces, _ = cases.pieces(self.margin)
 
     def margin(self, case: Case) -> Margin:
@@ -77,16 +102,24 @@ class Condition:
         is_own = self._space.values[price] == variable(slot) and slot not in self._space.whole
         return parts[1] if len(parts) == 2 and is_own and not is_hidden else None
 
+    def _known_sign(self, case: Case) -> int:
+        if (value := case.margins.get(self.key)) is None:
+            return self.side * (-1 if self._cases.has_choice_above(case, self.key) else 1)
+        return self._space.known_sign(value, case.order.ties) if value else 1
+
+    def _index(self, case: Case) -> Rational | None:
+        if (value := case.margins.get(self.key)) and (slope := self._slope(case, self.price)):
+            return variable(self._space.slots[str(self.price)]) - value / slope
+        return None
+
     def _margin(self, case: Case) -> Margin:
         space, value = self._space, case.margins.get(self.key)
-        if value is None:
-            return Margin(
-                ("fixed", self.side * (-1 if self._cases.has_choice_above(case, self.key) else 1)), ONE
-            )
-        if sign := space.known_sign(value, case.order.ties) if value else 1:
-            return Margin(("fixed", sign), ONE)
+        if not value:
+            return Margin(("fixed", self._known_sign(case)), ONE)
         if (slope := self._slope(case, self.price)) and (sign := self._sign(case, slope)):
             return Margin(("index", -sign), variable(space.slots[str(self.price)]) - value / slope)
+        if sign := self._known_sign(case):
+            return Margin(("fixed", sign), ONE)
         for factor, power in value.factors()[1]:
             if sign := space.known_sign(factor, case.order.ties):
                 value /= (factor * sign) ** power
@@ -119,28 +152,55 @@ class Condition:
                 return call("sub", *(write(case.order, value), name(str(self.price)))[:: sign * self.side])
             return number(sign * self.side) if kind == "fixed" else write(case.order, value * self.side)
 
-        return piecewise(self._cases, self.pieces, True, margin)
+        return for_its_sign(piecewise(self._cases, self.pieces, True, margin))
 
     def index(self, write: Callable[..., Formula]) -> Formula | None:
         """The price at which acting and not acting at a level cost the same."""
+        if not any(self.margin(piece.case).kind[0] == "index" for piece in self.pieces):
+            return None
         pieces, is_whole = self._cases.pieces(
-            lambda c: m if (m := self.margin(c)).kind[0] == "index" else None
+            lambda c: None if (own := self._index(c)) is None else ("", own)
         )
-        return (
-            piecewise(self._cases, pieces, is_whole, lambda c: write(c.order, self.margin(c).value))
-            if pieces
-            else None
-        )
+        return piecewise(self._cases, pieces, is_whole, lambda case: write(case.order, self._index(case)))
+
+    @property
+    def ends(self) -> tuple[Formula, Formula]:
+        return self.rule.low or number(-NEVER), self.rule.high or number(NEVER)
 
     def crossing(self, margin: Formula, side: int | None = None) -> Formula:
         """On the side -1, the threshold is the last level before the margin turns."""
-        low, high = self.rule.low or number(-NEVER), self.rule.high or number(NEVER)
         level = name(self.rule.on if len(self._space.thresholds) == 1 else self.key)
         margin = margin.substitute({self.key: level})
         if (side or self.side) > 0:
-            return call("crossing", level, low, high, margin)
-        ends = (simplify(call("add", end, number(1))) for end in (low, high))
-        return call("sub", call("crossing", level, *ends, margin), number(1))
+            return call("crossing", level, *self.ends, margin)
+        return call("sub", call("crossing", level, *(_plus(end, 1) for end in self.ends), margin), number(1))
+
+    def cheapest(self, margin: Formula, cost: Formula) -> Formula:
+        """Of several levels at which the margin turns, by the cost.
+
+        Each stretch between its cases offers its first level, and a turn that is sought from either end.
+        """
+        shift, level, down = int(self.side < 0), name(self.key), name("_down")
+        low, high = (_plus(end, shift) for end in self.ends)
+        breaks = list(dict.fromkeys(map(simplify, (low, *self._cases.breaks(self.pieces, self.key)))))
+        offers = [call("crossing", level, low, high, margin)]
+        for start in breaks:
+            offers.append(first := call("min", call("max", start, low), high))
+            if _plus(start, 1) not in breaks:
+                later = (where(call("gt", b, first), _plus(b, -1), high) for b in breaks if b != start)
+                last = functools.reduce(functools.partial(call, "min"), later, high)
+                before = call("let", level, call("sub", last, call("add", down, number(1))), margin)
+                steps = call("crossing", down, number(0), call("sub", last, first), call("neg", before))
+                offers += [call("crossing", level, first, last, margin), call("sub", last, nearest(steps))]
+        names = [(name(f"_level{place}"), name(f"_cost{place}")) for place in range(len(offers))]
+        (found, own), *others = names
+        least = functools.reduce(functools.partial(call, "min"), (price for _, price in names))
+        best = functools.reduce(lambda f, pair: where(call("le", pair[1], least), pair[0], f), others, found)
+        found = where(_CHEAPER.substitute({"other": least, "own": own}), best, found)
+        for (at, price), offer in reversed(list(zip(names, offers, strict=True))):
+            found = call("let", price, call("let", level, nearest(at), cost), found)
+            found = call("let", at, call("sub", offer, number(1)) if shift else offer, found)
+        return found
 
     def explicit(self, writer: Writer) -> dict[Formula, Formula]:
         """What may be the threshold when rounded: a root in one case, or the lesser or greater of two.
@@ -161,6 +221,10 @@ class Condition:
         return {root: own for roots in by_piece for root, own in roots.items()} | both
 
 
+def _plus(level: Formula, steps: int) -> Formula:
+    return simplify(call("add", level, number(steps)))
+
+
 def _either(op: str, one: Formula, other: Formula) -> Formula:
     if one.op == other.op and one.op in ("add", "sub") and one.args[1] == other.args[1]:
         return call(one.op, _either(op, one.args[0], other.args[0]), one.args[1])
@@ -168,23 +232,23 @@ def _either(op: str, one: Formula, other: Formula) -> Formula:
 
 
 def _prices(layout: Layout, action: str) -> list[str]:
-    """The parameters that only set costs: first those of the action itself, and each kind from the last."""
-    offers = [*layout.actions, *(choice for event in layout.events for choice in event.choose)]
+    """The parameters that only set costs: the action's, then its rivals', and each kind from the last."""
+    decisions = [layout.actions, *(event.choose for event in layout.events)]
+    rivals = [offer for offers in decisions if any(o.name == action for o in offers) for offer in offers]
     moving = [layout.discount, *((event.rate, event.when) for event in layout.events)]
-    own, others = (
+    own, near, others = (
         {key for formula in formulas_in(terms) for key in formula.names}
-        for terms in ([offer for offer in offers if offer.name == action], moving)
+        for terms in ([offer for offer in rivals if offer.name == action], rivals, moving)
     )
     free = [key for key in reversed(layout.model.parameters) if key not in others]
-    return sorted(free, key=lambda key: key not in own)
+    return sorted(free, key=lambda key: (key not in own, key not in near))
 
 
 def joint_rule(conditions: Mapping[str, Condition], margins: dict[str, Formula]) -> dict[str, Formula]:
     """A threshold that depends on another is found anew for each level that the other's search tries."""
 
     def given(formula: Formula, key: str, value: Formula) -> Formula:
-        level = call("floor", call("add", value, number(0.5)))
-        return call("let", name(key), level, formula) if key in formula.names else formula
+        return call("let", name(key), nearest(value), formula) if key in formula.names else formula
 
     found: dict[str, Formula] = {}
     while margins:

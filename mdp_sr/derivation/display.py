@@ -1,32 +1,58 @@
 """A derived result in lines, as a textbook would set it."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
 
 from mdp_sr.derivation.algebra import ZERO
 from mdp_sr.derivation.cases import Case, Cases, Piece
-from mdp_sr.derivation.chain import COST
+from mdp_sr.derivation.chain import COST, Layout
 from mdp_sr.derivation.conditions import Condition
 from mdp_sr.derivation.writing import Writer
 from mdp_sr.formula import Formula, name
 from mdp_sr.formula.logic import FALSE, TRUE, any_of
 from mdp_sr.formula.parts import Parts
-from mdp_sr.policy import Signature
 from mdp_sr.policy.derived import Line
 
 _SHOWN_CASES, _LARGEST_SHOWN, _LEAST_SHARED = 2, 300, 11
+_ALL_SHOWN = 5
+"""The cases of a single threshold, of which most are its smallest levels and so are short."""
 
 
 class Display:
-    def __init__(self, signature: Signature, cases: Cases, writer: Writer) -> None:
-        self._signature, self._cases, self._writer = signature, cases, writer
+    """`optima` has the design's parameters and best thresholds."""
 
-    def rule(self, own: Condition, monotone: bool | None, explicit: Line | None) -> Iterator[Line]:
-        symbol, pieces = self._signature.symbol(own.key), [*own.pieces]
-        while len(pieces) > 1 and own.margin(pieces[-1].case).kind[0] == "fixed":
-            pieces.pop()
+    def __init__(
+        self, layout: Layout, cases: Cases, writer: Writer, optima: Mapping[str, np.ndarray]
+    ) -> None:
+        self._layout, self._signature, self._cases, self._writer = layout, layout.signature, cases, writer
+        self._optima = optima
+
+    def _ordered(self, pieces: Sequence[Piece]) -> list[Piece]:
+        return (
+            self._cases.usual_first(pieces, self._optima) if len(self._signature.outputs) > 1 else [*pieces]
+        )
+
+    def opening(self, own: Condition, side: int) -> Line:
+        symbol = self._signature.symbol(own.key)
         rule = own.rule.rule(symbol, self._signature.label(own.rule.on))
-        yield Line(f"{rule} The best {symbol} is the {'least' if own.side > 0 else 'greatest'} with")
+        span = (
+            f" from {own.ends[0]} to {own.ends[1]}"
+            if len(own.rule.limits) == 2 and own.key in self._layout.limited
+            else ""
+        )
+        return Line(f"{rule} The best {symbol} is the {'least' if side > 0 else 'greatest'}{span} with")
+
+    def rule(self, own: Condition, monotone: bool | None) -> Iterator[Line]:
+        def goes_without_saying(piece: Piece) -> bool:
+            kind, sign = own.margin(piece.case).kind
+            return kind == "fixed" and (sign < 0 or not any(c.margins.get(own.key) for c in piece.served))
+
+        pieces = self._ordered(own.pieces)
+        while len(pieces) > 1 and goes_without_saying(pieces[-1]):
+            pieces.pop()
+        yield self.opening(own, own.side)
         write = functools.partial(own.acts, self._writer.textbook)
         yield from self._by_case(pieces, len(pieces) == len(own.pieces), write)
         if monotone:
@@ -35,14 +61,23 @@ class Display:
             yield Line(f"The left side is not monotone, so it is no Whittle index for the price {own.price}.")
         elif own.asked:
             yield Line(f"It has no index for {own.asked}, which cancels or does not enter as a price.")
-        if explicit:
-            yield from (Line(f"Rounded to nearest, and within its limits, {symbol} is"), explicit)
+
+    def amendments(self, key: str, side: int, compares: bool) -> Iterator[Line]:
+        """What the model's limit, or a comparison of costs, does to the level that the condition gives."""
+        symbol, limit = self._signature.symbol(key), " and ".join(self._signature.subject_to)
+        if side:
+            yield Line(f"{symbol} is then {'lowered' if side < 0 else 'raised'} until {limit}.")
+        if compares:
+            yield Line(f"Where that condition turns more than once, {symbol} is the turn that costs least.")
+
+    def explicit(self, key: str, root: Line) -> list[Line]:
+        return [Line(f"Rounded to nearest, and within its limits, {self._signature.symbol(key)} is"), root]
 
     def total(self, key: str, pieces: Sequence[Piece], is_whole: bool) -> Iterator[Line]:
         def write(case: Case) -> Formula:
             return self._writer.textbook(case.order, case.totals[key] or ZERO)
 
-        return self._by_case(pieces, is_whole, write, "cost" if key == COST else key)
+        return self._by_case(self._ordered(pieces), is_whole, write, "cost" if key == COST else key)
 
     def validity(self, conditions: Sequence[Formula]) -> Iterator[Line]:
         features = {formula: name(key) for key, formula in self._signature.features.items()}
@@ -54,8 +89,9 @@ class Display:
         self, pieces: Sequence[Piece], is_whole: bool, write: Callable[[Case], Formula], left: str = ""
     ) -> Iterator[Line]:
         """The first that applies counts."""
+        most = _ALL_SHOWN if len(self._signature.outputs) == 1 else _SHOWN_CASES + 1
         for place, piece in enumerate(pieces):
-            if place >= _SHOWN_CASES and len(pieces) > _SHOWN_CASES + 1:
+            if place >= _SHOWN_CASES and len(pieces) > most:
                 yield Line(f"  The other {len(pieces) - place} cases are not shown.")
                 return
             if is_whole and piece is pieces[-1]:
@@ -74,16 +110,18 @@ class Display:
         letters = (key for key in ("z", "y", "q", *(f"z{k}" for k in range(1, 99))) if key not in taken)
         sums = (f"S{k}" for k in range(1, 999) if f"S{k}" not in taken)
         due = [part for part in (part.substitute(symbols) for part in self._writer.parts) if part in used]
-        named = {next(sums if part.op.endswith("_over") else letters): part for part in due}
+        loads = [part for part in due if "rho" not in taken and self._layout.is_load(part)]
+        named = {"rho": loads[0]} if loads else {}
+        due = [part for part in due if part not in named.values()]
+        named |= {next(sums if part.op.endswith("_over") else letters): part for part in due}
         parts = Parts(named | {f"<{place}>": f for place, f in enumerate(shown)}, taken=taken)
         parts.name_shared(shown, _LEAST_SHARED)
 
         def short(line: Line) -> Line:
             if line.formula in (TRUE, FALSE) and not line.left:
-                holds = line.condition.substitute(symbols) if line.condition else ""
-                return Line(
-                    f"  {'always' if line.formula == TRUE else 'never'}    {line.words} {holds}".rstrip()
-                )
+                case = f"{line.words} {line.condition.substitute(symbols)}" if line.condition else line.words
+                said = f"That {'always' if line.formula == TRUE else 'never'} holds {case}"
+                return Line(said.replace("else if", "otherwise, if").rstrip() + ".")
             formula, condition = (
                 f and parts.short(f.substitute(symbols)) for f in (line.formula, line.condition)
             )

@@ -30,7 +30,8 @@ class Claims(NamedTuple):
 
 class Proof(NamedTuple):
     bases: list[tuple[Case, Rational]]
-    """It assumes that each is between 0 and 1."""
+    """It assumes that each is between 0 and 1, or else that all those that may exceed 1 do."""
+    covers_above: bool
     left_out: list[Case]
 
 
@@ -43,9 +44,20 @@ def proof_of(layout: Layout, space: Space, price: str | None, budget: Budget) ->
     """None unless z3 settles each general case, and the rule can lie in one of them."""
     if len(space.thresholds) > 1 or layout.model.subject_to:
         return None
-    proof, is_met = Proof([], []), False
-    for case in Cases(layout, space, budget, _claims).all:
-        prover = _Prover(case, price, budget) if case.values else None
+    cases = Cases(layout, space, budget, _claims).all
+    if not (proof := _in_regime(cases, price, budget, above=False)):
+        return None
+    free = {base for case, base in proof.bases if not space.known_sign(base - 1, case.order.ties)}
+    other = _in_regime(cases, price, budget, above=True) if len(free) == 1 else None
+    return proof._replace(
+        covers_above=other is not None and {*map(id, other.left_out)} <= {*map(id, proof.left_out)}
+    )
+
+
+def _in_regime(cases: list[Case], price: str | None, budget: Budget, above: bool) -> Proof | None:
+    proof, is_met = Proof([], False, []), False
+    for case in cases:
+        prover = _Prover(case, price, budget, above) if case.values else None
         if prover and prover.proves():
             is_met = is_met or (not case.order.ties and prover.can_be_met())
             proof.bases.extend((case, base) for base in prover.bases)
@@ -72,7 +84,7 @@ def _claims(values: Values) -> Claims:
 
 
 class _Prover:
-    def __init__(self, case: Case, price: str | None, budget: Budget) -> None:
+    def __init__(self, case: Case, price: str | None, budget: Budget, above: bool) -> None:
         import z3
 
         self._z3, self._budget, self._order = z3, budget, (order := case.order)
@@ -88,12 +100,12 @@ class _Prover:
                 if stead := (base - variable(SPARE)).solved_for(slot):
                     self._changes[slot] = stead.put(SPARE, variable(slot))
                     break
-        self._facts = list(self._known())
+        self._facts = list(self._known(above))
 
     def _changed(self, value: Rational) -> Rational:
         return functools.reduce(lambda value, change: value.put(*change), self._changes.items(), value)
 
-    def _known(self) -> Iterator[tuple[Rational, bool]]:
+    def _known(self, above: bool) -> Iterator[tuple[Rational, bool]]:
         """What is at least 0, and whether it is more."""
         order = self._order
         for key, p in order.space.parameters.items():
@@ -115,7 +127,8 @@ class _Prover:
                 if abs(end) < 1e18
             )
         for base in self.bases:
-            yield from ((base, True), (ONE - base, True))
+            exceeds = above and not order.space.known_sign(base - 1, order.ties)
+            yield from ((base, True), (base - 1 if exceeds else ONE - base, True))
 
     def _powers(self, slots: set[int], shifts: range) -> Iterator[tuple[Rational, bool]]:
         """For z > 0 and a whole d of either sign, z**d >= 1 + d*(z - 1)."""

@@ -20,7 +20,7 @@ class Derivation:
     policy : ThresholdPolicy
         The optimal rule.
     formulas : dict
-        By threshold, to be rounded to nearest: explicit where it can be, and else a `crossing`.
+        By threshold, to be rounded to nearest and kept within its limits: explicit, or else a `crossing`.
     conditions : dict
         By threshold: 1 if it is best to act at that level, when the threshold stands there.
     index, prices, monotone : dict

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from mdp_sr.derivation.algebra import ONE, ZERO, OutOfReach, Rational, variable
+from mdp_sr.derivation.algebra import ONE, ZERO, OutOfReach, Rational, sign_of, variable
 from mdp_sr.derivation.chain import Layout
 from mdp_sr.derivation.checking import Instance, rounded
 from mdp_sr.derivation.ordering import Ordering
@@ -39,8 +39,8 @@ class Sample:
     ) -> None:
         self._layout, self._space, self._order = layout, space, order
         self._inside = list(self._with_points(inside))
-        outside = [*rounded(layout.model, [*self._at_poles(inside[0])], 17), *self._far_from(inside, seed)]
-        self._outside = list(self._with_points(outside))
+        self.poles = rounded(layout.model, [*self._at_poles(inside[0])], 17)
+        self._outside = list(self._with_points([*self.poles, *self.far_from(inside, seed)]))
         pairs = itertools.zip_longest(self._inside, self._outside)
         self.mixed = [each[1] for pair in pairs for each in pair if each]
         """Their points, in turns from the design and from around it."""
@@ -72,13 +72,15 @@ class Sample:
                     )
                     break
 
-    def _far_from(self, instances: list[Instance], seed: int) -> list[Instance]:
-        """Most parameters move by up to _FAR_FACTOR: a bounded one in its odds, a whole one mostly down."""
+    def far_from(
+        self, instances: list[Instance], seed: int, count: int = _OUTSIDE, most: float = _FAR_FACTOR
+    ) -> list[Instance]:
+        """Most parameters move by up to a factor: a bounded one in its odds, a whole one mostly down."""
         draw, found = np.random.default_rng(seed), []
-        for instance in itertools.islice(itertools.cycle(instances), _OUTSIDE):
+        for instance in itertools.islice(itertools.cycle(instances), count):
             found.append(moved := dict(instance))
             for key, p in self._layout.model.parameters.items():
-                factor = _FAR_FACTOR ** draw.uniform(-1, 1) if draw.random() < 0.7 else 1
+                factor = most ** draw.uniform(-1, 1) if draw.random() < 0.7 else 1
                 if p.integer:
                     moved[key] = math.ceil(moved[key] * min(factor, 1.5))
                 elif 0 < moved[key] < (high := min(p.at_most, p.below)) < math.inf:
@@ -86,6 +88,18 @@ class Sample:
                 else:
                     moved[key] *= factor
         return rounded(self._layout.model, found)
+
+    def _without_root(self, assumed: Rational) -> Rational | None:
+        """A root lies on one side of a value where its quadratic has one sign there."""
+        for slot, coefficients in self._space.roots[:1]:
+            if (edge := assumed.solved_for(slot)) is not None:
+                (own,) = (self._space.values[key] for key, at in self._space.slots.items() if at == slot)
+                quadratic = sum((part * edge**power for power, part in enumerate(coefficients)), ZERO)
+                for factor, _ in quadratic.factors()[1] if quadratic else ():
+                    signs = {sign_of((factor.put(slot, own) * assumed).value(at)) for at in self.mixed} - {0}
+                    if len(signs) == 1:
+                        return factor * signs.pop()
+        return None
 
     def assumptions(self, writer: Writer) -> Iterator[Formula]:
         """The model's own, the signs that were taken from its design, and the divisors that could be 0."""
@@ -95,7 +109,7 @@ class Sample:
             {root.slot for root in self._space.roots},
         )
 
-        def compared(op: str, order: Ordering, polynomial: Rational) -> Formula:
+        def compared(op: str, order: Ordering | None, polynomial: Rational) -> Formula:
             positive = sum(
                 (
                     math.prod((variable(slot) ** power for slot, power in powers.items()), start=ONE)
@@ -105,7 +119,10 @@ class Sample:
                 ),
                 ZERO,
             )
-            sides = (writer.textbook(order, side) for side in (positive, positive - polynomial))
+            sides = (
+                writer.textbook(order, side) if order else writer.plain(side)
+                for side in (positive, positive - polynomial)
+            )
             return call(op, *map(signature.written_out, sides))
 
         yield from map(parse, signature.makes_sense_if)
@@ -113,7 +130,8 @@ class Sample:
         for assumed in space.assumed[space.declared :]:
             # Most of what is assumed of a root, such as that it is below 1, always holds.
             if not assumed.slots & roots or any(assumed.value(point) <= 0 for point in self.mixed):
-                yield compared("gt", self._order, assumed)
+                plain = self._without_root(assumed)
+                yield compared("gt", None, plain) if plain else compared("gt", self._order, assumed)
         for pole, order in list(writer.poles.items()):
             if not (space.known_sign(pole, order.ties) or pole.slots & roots):
                 yield compared("ne", order, pole)

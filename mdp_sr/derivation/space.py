@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from flint import fmpq
 
-from mdp_sr.derivation.algebra import LEVEL, ONE, SLOTS, OutOfReach, Rational, exact, sign_of, variable
+from mdp_sr.derivation.algebra import LEVEL, ONE, SLOTS, ZERO, OutOfReach, Rational, exact, sign_of, variable
 from mdp_sr.models import Model
 
 Values = list[fmpq]
@@ -90,6 +90,19 @@ class Space:
                 self.samples, self.assumed = [self.point(each) for each in self._instances], []
                 return True
         return False
+
+    def without_root(self, value: Rational) -> Rational | None:
+        """If the only root cancels: the value, with the parameter that gave way back in its slot."""
+        if len(self.roots) != 1 or (slot := self.roots[0].slot) not in value.slots:
+            return None
+        (c, b, a), sides = self.roots[0].coefficients, []
+        for side in (value.numerator, value.denominator):
+            plain = times_root = ZERO  # Horner's rule, modulo the quadratic.
+            for part in reversed(side.coefficients(slot)):
+                plain, times_root = part - times_root * c / a, plain - times_root * b / a
+            sides.append((plain, times_root))
+        (p, q), (r, s) = sides
+        return None if p * s != q * r else p / r if r else q / s
 
     def known_sign(self, value: Rational, ties: Mapping[int, Rational] = {}) -> int:
         """What follows from the parameters' bounds and the assumptions, or 0."""

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,9 @@ from mdp_sr.formula.units import parse_unit
 _CHECKS, _LEAST_CHECKS, _WORK = 20, 4, 600
 """In the design and again outside it: so many instances, but the least once so many states were solved."""
 _MOST_DOUBTS, _LEVELS_SEEN = 16, 40
+_REFEREED = 5
+"""So many of the instances that a condition would exclude are asked whether they fail too."""
+_STEPS = np.array([*range(40), 48, 64, 96, 128, 256, 512, 1024])
 _PRECISION, _TIE = 1e-8, 1e-5
 Rule = Mapping[str, Formula]
 
@@ -39,11 +42,13 @@ class Trials:
         }
         self.limits: list[Formula] = []
         """Conditions that the whole design meets, and off which the rule was found to fail."""
+        self.fails_at: Instance | None = None
+        """One outside the design that no condition explains."""
         self._values: dict[Formula, np.ndarray] = {}
         self._orders = [
             condition
             for (a, one), (b, other) in itertools.permutations(layout.model.parameters.items(), 2)
-            if parse_unit(one.unit) == parse_unit(other.unit) and one.integer == other.integer
+            if one.unit and other.unit and parse_unit(one.unit) == parse_unit(other.unit)
             if self.holds(condition := call("lt", name(a), name(b)))[:inside].all()
         ]
 
@@ -61,6 +66,9 @@ class Trials:
             self._values[formula] = self.values(formula)
         level = signature.outputs[key].level(name("<value>"), "nearest", signature)
         return self.values(level, **{"<value>": self._values[formula] + nudge})
+
+    def is_always(self, key: str, formula: Formula, level: Formula, where: Sequence[Formula]) -> bool:
+        return bool((self.levels(key, formula) == self.values(level))[self.holds(*where)].all())
 
     def _is_optimal(self, row: int, levels: Mapping[str, np.ndarray]) -> bool:
         if self._budget.passed:
@@ -81,9 +89,7 @@ class Trials:
             own = self.levels(key, formula)
             if np.mean(own[: self.inside] == levels[key][: self.inside]) < 0.5:
                 continue
-            signs = [call(op, pole, number(0)) for pole in poles_of(formula) for op in ("gt", "lt")]
-            signs += [part for part in domain_of(formula).nodes() if part.op in COMPARISONS]
-            reasons, limits = [c for c in (*self._orders, *signs) if self.holds(c)[: self.inside].all()], []
+            reasons, limits = self.signs(formula), []
             is_huge = np.minimum(abs(own), abs(levels[key])) > HIGHEST_LEVEL
             doubts, seen = (own != levels[key]) & ~is_huge & self.holds(*self.limits), set[str]()
             for row in np.flatnonzero(doubts).tolist():
@@ -91,7 +97,7 @@ class Trials:
                     continue
                 if len(seen) < _MOST_DOUBTS and self._is_optimal(row, {**levels, key: own}):
                     seen.add(kind)
-                elif reason := self._reason(row, reasons):
+                elif reason := self.reason(row, (own != levels[key]).__getitem__, reasons):
                     limits.append(reason)
                     doubts &= self.holds(reason)
                 else:
@@ -104,24 +110,96 @@ class Trials:
         self.limits += limits
         return formula
 
-    def _reason(self, row: int, reasons: Sequence[Formula]) -> Formula | None:
-        """Of the conditions that an instance breaks, the one that excludes the fewest others."""
-        masks = {reason: mask for reason in reasons if not (mask := self.holds(reason))[row]}
-        return max(masks, key=lambda reason: masks[reason].sum(), default=None)
+    def signs(self, formula: Formula) -> list[Formula]:
+        """Of its divisors and its domain, those that are the same all over the design."""
+        signs = [call(op, pole, number(0)) for pole in poles_of(formula) for op in ("gt", "lt")]
+        signs += [part for part in domain_of(formula).nodes() if part.op in COMPARISONS]
+        return [sign for sign in signs if self.holds(sign)[: self.inside].all()]
 
-    def agrees(self, key: str, formula: Formula, levels: np.ndarray) -> bool:
-        """Whether it is defined on most instances, and gives these levels wherever it is, ties aside."""
-        own, value = self.levels(key, formula), self.values(formula)
-        is_same = (own == levels) | (abs(abs(value - levels) - 0.5) < _TIE) | (abs(levels) > HIGHEST_LEVEL)
+    def reason(self, row: int, fails: Callable[[int], bool], signs: Sequence[Formula] = ()) -> Formula | None:
+        """Of the conditions that an instance breaks, the one that excludes the fewest others.
+
+        It is one of `signs`, or an order of two parameters in one unit, off which most instances fail.
+        """
+        masks = {reason: mask for reason in (*self._orders, *signs) if not (mask := self.holds(reason))[row]}
+        for reason in sorted(masks, key=lambda reason: -masks[reason].sum()):
+            rows = np.flatnonzero(~masks[reason] & self.holds(*self.limits))[:_REFEREED].tolist()
+            if reason in signs or 2 * sum(map(fails, rows)) > len(rows):
+                return reason
+        return None
+
+    def beaten(self, rule: Rule, cost: Formula) -> int | None:
+        """The first instance at which other levels cost less, and that no new limit explains.
+
+        Doubles compare the levels near each end and near the rule's own, and exact arithmetic confirms it.
+        """
+        signature, levels = self._layout.signature, {key: self.levels(key, f) for key, f in rule.items()}
+        axes, steps = [], _STEPS if len(rule) == 1 else _STEPS[:8]
+        for key, own in levels.items():
+            ends = signature.outputs[key].limits
+            low = self.values(ends["max"]) if "max" in ends else 0 * own - steps[-1] // 2
+            tried = [own + step for step in range(-2, 3)] + [low + step for step in steps]
+            tried += (
+                [0 * own + step - 20 for step in range(40)] if len(rule) == 1 and "max" not in ends else []
+            )
+            tried += [self.values(ends["min"])] if "min" in ends else []
+            axes.append(self.values(signature.outputs[key].level(name(key), "up", signature), **{key: tried}))
+        grid = dict(zip(rule, np.array(list(itertools.product(*axes))).swapaxes(0, 1), strict=True))
+        costs, own = np.nan_to_num(self.values(cost, **grid), nan=np.inf), self.values(cost, **levels)
+        with np.errstate(all="ignore"):
+            is_beaten = costs.min(axis=0) < own - _PRECISION * abs(own) - 1e-12
+        doubts = 0
+        for row in np.flatnonzero(is_beaten).tolist():
+            if doubts == _REFEREED or not self.holds(*self.limits)[row]:
+                continue
+            best = {key: float(column[costs[:, row].argmin(), row]) for key, column in grid.items()}
+            least = self._exact_cost(row, best, costs[:, row].min())
+            if not least < self._exact_cost(
+                row, {key: float(at[row]) for key, at in levels.items()}, own[row]
+            ):
+                doubts += 1
+            elif reason := self.reason(row, is_beaten.__getitem__):
+                self.limits.append(reason)
+            else:
+                return row
+        return None
+
+    def _exact_cost(self, row: int, levels: Mapping[str, float], otherwise: float) -> float:
+        if max(map(abs, levels.values())) > _STEPS[-1]:
+            return otherwise
+        return self._check(self.instances[row], levels).totals.get(COST, math.nan)
+
+    def failure(self, row: int) -> Instance:
+        """The instance, unless it is the design's own."""
+        if row < self.inside:
+            raise OutOfReach(
+                f"the threshold rule that it gives is not optimal at {words_for(self.instances[row])}"
+            )
+        return self.instances[row]
+
+    def agrees(self, key: str, formula: Formula, rule: Formula) -> bool:
+        """Whether it is defined on most instances, and gives the rule's level wherever it is, ties aside."""
+        own, value, levels = self.levels(key, formula), self.values(formula), self.levels(key, rule)
+        is_huge = np.minimum(abs(own), abs(levels)) > HIGHEST_LEVEL
+        is_same = (own == levels) | (abs(abs(value - levels) - 0.5) < _TIE) | is_huge
         return bool(
             np.isnan(own[: self.inside]).mean() < 0.5
             and (is_same | np.isnan(own))[self.holds(*self.limits)].all()
         )
 
-    def evidence(self, rule: Rule, totals: Rule) -> dict[str, Any]:
-        """How many instances passed in the design and outside it, and one outside where the rule failed."""
-        levels, counts, failure = {key: self.levels(key, f) for key, f in rule.items()}, [], None
-        is_small = ~np.any([abs(column) > HIGHEST_LEVEL for column in levels.values()], axis=0)
+    def evidence(self, rule: Rule, totals: Rule, excused: Callable[..., bool]) -> dict[str, Any]:
+        """How many instances passed in the design and outside it, and one outside where the rule failed.
+
+        One that is `excused`, at its levels, neither passes nor fails.
+        """
+        levels, counts = {key: self.levels(key, f) for key, f in rule.items()}, []
+        is_small = np.all([abs(column) <= HIGHEST_LEVEL for column in levels.values()], axis=0)
+        if (gaps := np.isnan(sum(levels.values())) & self.holds(*self.limits))[: self.inside].any():
+            raise OutOfReach(f"its rule overflows at {words_for(self.instances[gaps.argmax()])}")
+
+        def fails(row: int) -> bool:
+            return is_small[row] and not self._optimum_near(row, rule, levels)
+
         for rows in (range(self.inside), range(self.inside, len(self.instances))):
             count, start = 0, self._check.work
             for row in rows:
@@ -132,28 +210,29 @@ class Trials:
                 if own := self._optimum_near(row, rule, levels):
                     self.compare(self.instances[row], own, totals, strict=row < self.inside)
                     count += 1
-                elif row < self.inside:
-                    raise OutOfReach(
-                        f"the threshold rule that it gives is not optimal at {words_for(self.instances[row])}"
-                    )
-                elif reason := self._reason(row, self._orders):
+                elif (self.fails_at and row >= self.inside) or excused(
+                    self.instances[row], {k: at[row] for k, at in levels.items()}
+                ):
+                    continue
+                elif reason := self.reason(row, fails):
                     self.limits.append(reason)
                 else:
-                    failure = failure or self.instances[row]
+                    self.fails_at = self.failure(row)
             counts.append(count)
         if not counts[0]:
             raise OutOfReach(
                 f"its thresholds are above {HIGHEST_LEVEL:,} all over its design, too high to check"
             )
         claim = "is optimal among all policies"
+        claim += " within the threshold's limits" if self._layout.limited else ""
         if self._layout.model.subject_to:
             claim = "keeps the limit, and no neighbouring threshold does better,"
         text = [
             f"Checked on a sample, in rational arithmetic: the rule {claim} at {counts[0]} instances of the "
             f"design and {counts[1]} outside it."
         ]
-        if failure:
-            text.append(f"Outside the design it is not always optimal: it fails at {words_for(failure)}.")
+        if failure := self.fails_at:
+            text.append(f"It is kept to the design, since it is not optimal at {words_for(failure)}.")
         return {
             "kind": "sample",
             "instances": counts[0],
@@ -195,7 +274,7 @@ class Trials:
             if key in totals and not math.isnan(exact):
                 found = float(totals[key].evaluate({**result.instance, **levels}))
                 if not math.isclose(
-                    found, exact, rel_tol=_PRECISION, abs_tol=1e-290 if exact else 1e-12
+                    found, exact, rel_tol=_PRECISION, abs_tol=1e-150 if exact else 1e-12
                 ) and (strict or not math.isnan(found)):
                     raise OutOfReach(
                         f"the formula for {'its cost' if key == COST else key} gives {found:.10g} and not "

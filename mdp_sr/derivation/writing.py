@@ -1,6 +1,7 @@
 """Results as formulas: in the model's own features for reading, and without cancellation for evaluating."""
 
 import copy
+import functools
 import itertools
 import math
 from contextlib import suppress
@@ -8,8 +9,9 @@ from contextlib import suppress
 from flint import fmpq
 
 from mdp_sr.derivation.algebra import LEVEL, ONE, SPARE, ZERO, N, OutOfReach, Rational, variable
-from mdp_sr.derivation.arranging import Arranger
+from mdp_sr.derivation.arranging import Arranger, added
 from mdp_sr.derivation.ordering import Ordering
+from mdp_sr.derivation.precision import replaced
 from mdp_sr.derivation.sequences import Point, Sequence
 from mdp_sr.derivation.space import Space
 from mdp_sr.formula import Formula, call, name, number, parse
@@ -17,6 +19,10 @@ from mdp_sr.policy import Signature
 
 _HIGHEST_ORDER = 5
 _NEAR_ONE = parse("abs(z - 1)*(n + 1) < 0.5")
+_LOGARITHM, _SIGN = parse("n*log(abs(z) + 1e-300)"), parse("where(z < 0, -1, 1)**n")
+_SCALE = call("exp", _GAP := call("sub", Formula("bound", name="_top"), Formula("bound", name="_bottom")))
+VAST = 500
+"""The logarithm of a number that still leaves room for its coefficient."""
 _READ, _RUN = 48, 12
 """The terms up to which a formula is worth polishing, for a reader and for a machine."""
 _WORTH_A_LET = 20
@@ -33,10 +39,12 @@ class Writer:
         """Those that deserve a name: roots, bases and sums."""
         self.poles: dict[Rational, Ordering] = {}
         """Divisors in the parameters that may vanish in a formula for evaluating."""
+        self.plain = Arranger(dict(self._names), {}, space.samples[0])
+        """It reads the slot of a root as the parameter that gave way."""
         for slot, coefficients in space.roots:
             c, b, a = coefficients
             plain = Arranger(dict(self._names), {}, space.samples[0])
-            root = call("sqrt", call("sub", plain(b * b), plain(a * c * 4)))
+            root = call("sqrt", added([*plain.terms(b * b), *plain.terms(-a * c * 4)]))
             self._names[slot] = call("div", plain(c * 2), call("add", plain(-b), root))
             self.parts[self._names[slot]] = None
 
@@ -52,6 +60,11 @@ class Writer:
         for slot in self._space.thresholds:
             values[slot] = order.witness[slot]
         values[LEVEL], point, features = fmpq(2), Point(order, values.copy()), self._features(order)
+        is_plain = all(order.atoms[slot][0].ratio == -ONE for slot in value.slots & order.atoms.keys())
+        if is_plain and (plain := self._space.without_root(value)):
+            key, slot = next(item for item in self._space.slots.items() if self._names[item[1]].args)
+            value, names[slot], values[slot] = plain, name(key), self._space.values[key].value(values)
+            features = [feature for feature in features if slot not in feature[1].slots]
         for slot in sorted(value.slots & order.atoms.keys()):
             own, level = order.atoms[slot]
             values[slot] = fmpq(1)
@@ -141,7 +154,7 @@ class Writer:
         for place, part in reversed(list(enumerate(self.parts))):
             if (sum(node == part for node in found.nodes()) - 1) * part.size > _WORTH_A_LET:
                 own = name(f"_{place}")
-                found = call("let", own, part, _replaced(found, part, own))
+                found = call("let", own, part, replaced(found, part, own))
         return found
 
     def _guarded(
@@ -153,24 +166,71 @@ class Writer:
                 is_plain = factor.slots <= self._names.keys() - {*self._space.thresholds}
                 if power < 0 and is_plain and all((gap / factor).bottom.total_degree() for gap in done):
                     self.poles.setdefault(factor, order)
-            return self.textbook(order, value, most=_RUN)
+            return self._at_any_level(order, value)
         (ratio, base), *due = due
         slots = [slot for slot, (own, _) in _powers(order, value).items() if own.ratio == base]
         if not slots or not (forms := _near_one(order, value, slots, ratio)):
             return self._guarded(order, value, due, done)
         done, near = [*done, (ratio - 1).numerator], min(forms, key=_weight)
-        if all(len({c > 0 for c in side.coeffs()}) == 1 for side in (near.top, near.bottom)):
+        is_sum = all(len({c > 0 for c in side.coeffs()}) == 1 for side in (near.top, near.bottom))
+        if is_sum and not (value.denominator.slots & {*slots} and self._may_exceed(order, base)):
             return self._guarded(order, near, due, done)  # Nothing in it is subtracted.
         z, far = self.base(order, ratio), self._guarded(order, value, due, done)
-        may_exceed = ratio == base and not self._space.known_sign(base - 1, order.ties)
-        if may_exceed and value.denominator.slots & {*slots} and not due:  # The powers would overflow.
-            for slot in slots:
-                value = value.put(slot, ONE / order.atom(Sequence("power", ONE / base), order.atoms[slot][1]))
-            far = call("where", call("lt", z, number(1)), far, self.textbook(order, value, most=_RUN))
         levels = [self.textbook(order, order.atoms[slot][1]) for slot in slots]
         most = levels[0] if len(levels) == 1 else call("max", levels[0], levels[-1])
         is_near = _NEAR_ONE.substitute({"z": z, "n": most})
         return call("where", is_near, self._guarded(order, near, due, done), far)
+
+    def _may_exceed(self, order: Ordering, base: Rational) -> bool:
+        return self._space.known_sign(base * base - 1, order.ties) >= 0
+
+    def _at_any_level(self, order: Ordering, value: Rational) -> Formula:
+        """Where powers could overflow or vanish, each side of the line is divided by its largest one."""
+        powers = {slot: atom for slot, atom in _powers(order, value).items() if atom[0].ratio != -ONE}
+        varying = math.prod((f**n for f, n in value.factors()[1] if f.slots & powers.keys()), start=ONE)
+        sides = [_by_powers(side, [*powers]) for side in (varying.numerator, varying.denominator)]
+        may_exceed = any(self._may_exceed(order, own.ratio) for own, _ in powers.values())
+        if not value or (all(() in side for side in sides) and not may_exceed):
+            return self.textbook(order, value, most=_RUN)
+        write = functools.partial(self.textbook, order, most=0)
+        parts = {s: {"z": self.base(order, own.ratio), "n": write(at)} for s, (own, at) in powers.items()}
+        signed = [s for s, (own, _) in powers.items() if own.ratio.value(self._space.samples[0]) < 0]
+        largest, sums = {}, []
+        for key, side in zip(("_top", "_bottom"), sides, strict=True):
+            logs = [added([(1, name(f"_log{slot}")) for slot in slots]) for slots in side]
+            largest[key], terms = functools.reduce(functools.partial(call, "max"), logs), []
+            for log, (slots, coefficient) in zip(logs, side.items(), strict=True):
+                factors = [write(coefficient), *(_SIGN.substitute(parts[s]) for s in slots if s in signed)]
+                factors += [call("exp", call("sub", log, name(key)))] if len(side) > 1 else []
+                terms.append((1, functools.reduce(functools.partial(call, "mul"), factors)))
+            sums.append(added(terms))
+        found = call("mul", call("mul", write(value / varying), call("div", *sums)), _SCALE)
+        logs = [_LOGARITHM.substitute(own) for own in parts.values()]
+        for key, part in [*largest.items(), *zip((f"_log{slot}" for slot in parts), logs, strict=True)]:
+            found = call("let", name(key), part, found)
+        if len(powers) > 1:
+            return found
+        most = VAST // max(len(slots) for side in sides for slots in side)
+        is_small = call("lt", call("abs", logs[0]), number(most))
+        return call("where", is_small, self.textbook(order, value, most=_RUN), found)
+
+
+def for_its_sign(formula: Formula) -> Formula:
+    """A stable formula that neither overflows nor vanishes, and is wrong in size where it would."""
+    return replaced(formula, _SCALE, call("exp", call("max", call("min", _GAP, number(VAST)), number(-VAST))))
+
+
+def _by_powers(polynomial: Rational, slots: list[int]) -> dict[tuple[int, ...], Rational]:
+    """The coefficient of each product of these variables."""
+    found: dict[tuple[int, ...], Rational] = {(): polynomial}
+    for slot in slots:
+        found = {
+            (*own, *[slot] * power): part
+            for own, rest in found.items()
+            for power, part in enumerate(rest.coefficients(slot))
+            if part
+        }
+    return found
 
 
 def _scratch(order: Ordering) -> Ordering:
@@ -178,12 +238,6 @@ def _scratch(order: Ordering) -> Ordering:
     order = copy.copy(order)
     order.atoms = dict(order.atoms)
     return order
-
-
-def _replaced(node: Formula, part: Formula, stead: Formula) -> Formula:
-    if node == part or node.size < part.size:
-        return stead if node == part else node
-    return Formula(node.op, tuple(_replaced(arg, part, stead) for arg in node.args), node.value, node.name)
 
 
 def _relative(order: Ordering, value: Rational) -> Rational:
