@@ -116,7 +116,7 @@ def fit(
     if before is not None and before != out.read_bytes() and out.with_name("front.csv").is_file():
         kept = set_aside(out.parent, ("front.csv", "report.html"))  # What `discover` wrote beside it.
         warnings.warn(f"the front and report of the previous policy are now in {kept}", MdpSrWarning, 1)
-    _finish(policy, saved, as_json)
+    _finish(policy, saved, as_json, [model] if model else [])
 
 
 def discover(
@@ -141,13 +141,13 @@ def discover(
 
     with cluster(work.scheduler):
         policy, saved = api.discover_into(folder, model, design, options | {"target": target})
-    _finish(policy, saved, as_json)
+    _finish(policy, saved, as_json, [model, "--design", str(design)] if design else [model])
 
 
-def _finish(policy: "ThresholdPolicy", path: Path | None, as_json: bool) -> None:
+def _finish(policy: "ThresholdPolicy", path: Path | None, as_json: bool, source: list[str]) -> None:
     from mdp_sr import api
 
-    print_result(policy, path, as_json)
+    print_result(policy, path, as_json, source)
     if api.was_interrupted(policy):
         raise typer.Exit(130)
 

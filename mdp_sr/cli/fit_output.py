@@ -1,5 +1,7 @@
 """What `fit` and `discover` print."""
 
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +21,13 @@ if TYPE_CHECKING:
     from mdp_sr.policy import ThresholdPolicy
 
 
-def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) -> None:
+_FEW_LINES, _WIDTH = 6, 120
+
+
+def print_result(
+    policy: "ThresholdPolicy", path: Path | None, as_json: bool, source: Sequence[str] = ()
+) -> None:
+    """`source` is the model, and any design, as the command line names them."""
     from mdp_sr.policy.derived import is_derived, lines_in
     from mdp_sr.policy.growth import HEADER
     from mdp_sr.policy.words import EXACT
@@ -61,12 +69,13 @@ def print_result(policy: "ThresholdPolicy", path: Path | None, as_json: bool) ->
     if extra := found.get("extra"):
         print(f"\nOn the design's {extra['instances']:,} extra instances:")
         print_er({extra["label"]: extra["er"]})
-    if lines := lines_in(found):
-        if is_derived(found, policy.formulas):
-            print("\nThe formula was derived, and nothing was searched.")
-        else:
-            print("\nThe exact rule is longer. `mdp-sr derive` saves it as a policy.")
-        print(*lines, sep="\n")
+    if is_derived(found, policy.formulas):
+        print("\nThe formula was derived, and nothing was searched.", *lines_in(found), sep="\n")
+    elif rule := [*map(str, lines_in(found, "rule"))]:
+        command = shlex.join(["mdp-sr", "derive", *(source or [str(policy.model)])])
+        print(f"\nThere is an exact rule, which is longer. `{command}` shows it in full.")
+        if len(rule) <= _FEW_LINES and max(map(len, rule)) <= _WIDTH:
+            print(*rule, sep="\n")
     if path:
         print(f"\nWrote {path}")
 

@@ -6,6 +6,7 @@ import json
 import math
 import subprocess
 import sys
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from scipy.special import lambertw
 
 import mdp_sr
 from mdp_sr import Action, Event, InputError, Model, Parameter, State, Threshold
+from mdp_sr.cli.fit_output import print_result
 from mdp_sr.derivation.chain import Layout
 from mdp_sr.derivation.checking import Checker
 from mdp_sr.derivation.space import Space
@@ -94,6 +96,41 @@ def test_known_optima(name, values, level, cost):
     assert result.monotone == {key: True}
 
 
+@pytest.mark.parametrize("digits", [2, 4, 6, 8, 10, 12, 14])
+def test_a_slight_discount_is_right_or_refused(digits):
+    result, values = derived("replacement"), {"p": 0.5, "c": 1, "K": 52, "beta": 1 - 10.0**-digits}
+    beta = Fraction(values["beta"])
+    z = beta / (2 - beta)
+
+    def cost(T):
+        return (sum(x * z**x for x in range(T)) / (1 - beta / 2) + 52 * z**T) / (1 - z**T)
+
+    found = float(result.cost.evaluate(values | {"T": 5}))
+    if digits <= 4 or all(condition.evaluate(values) == 1 for condition in result.valid_if):
+        assert found == pytest.approx(float(cost(5)), rel=1e-6)
+        assert result.policy.predict(values).thresholds == {"T": min(range(1, 20), key=cost)}
+    else:
+        assert math.isnan(found)
+        with pytest.raises(InputError, match=r"derived only for .*beta"):
+            result.policy.predict(values)
+
+
+@pytest.mark.parametrize(("rho", "r"), [(20, 50), (2, 1100), (0.05, 700), (0.3, 2500)])
+def test_lamberts_form_holds_where_its_argument_leaves_the_doubles(rho, r):
+    found = derived("admission").formulas["reject"].evaluate({"lam": rho, "mu": 1, "h": 1, "r": r})
+    level = math.floor(found + 0.5)
+    below, above = (sum((T + 1 - j) * rho**j for j in range(T + 1)) for T in (level - 1, level))
+    assert below < r <= above
+
+
+def test_levels_at_which_powers_leave_the_doubles():
+    result, values = derived("Hysteresis"), {"lam": 0.05, "mu1": 1, "mu2": 2, "h": 1, "k": 400, "K": 40}
+    assert (
+        result.policy.predict(values).thresholds == mdp_sr.solve(model_of("Hysteresis")(**values)).thresholds
+    )
+    assert not result.evidence["fails_at"]
+
+
 def test_a_short_rule_is_explicit_and_refuses_where_it_is_not_valid():
     result = derived("n-policy")
     assert result.policy.size <= 14 and [*map(str, result.valid_if)] == ["lam/mu < 1"]
@@ -112,7 +149,9 @@ def test_every_order_of_the_threshold_and_the_servers():
         )
         point = {"lam": lam, "mu": 1, "h": 1, "r": 5, "c": c, "T": level}
         assert result.cost.evaluate(point) == pytest.approx(cost, rel=1e-11), point
-    assert "erlang_b" in str(result)
+    assert "erlang_b" in str(result) and "not shown" not in str(result)
+    for level in (0, 1, 2):  # With a server free, an admission costs just its own service.
+        assert result.index["T"].evaluate({"lam": 2, "mu": 4, "h": 3, "c": 3, "T": level}) == 0.75
 
 
 def test_an_index_with_an_endless_tail():
@@ -144,7 +183,7 @@ def test_the_solver_agrees(name, values, tmp_path):
 def test_a_proof_lists_its_assumptions(name):
     evidence = derived(name).evidence
     assert evidence["kind"] == "proof"
-    assert ("0 < rho < 1" in evidence["assumptions"]) == (name != "AgeSquared")
+    assert ("rho != 1" in evidence["assumptions"]) == (name != "AgeSquared")
 
 
 def test_the_rational_check_takes_only_the_optimal_level():
@@ -210,7 +249,9 @@ def test_a_condition_is_a_policy_like_any_other(tmp_path):
     assert [policy.decide(values, n=n) for n in (5, 6)] == ["admit", "reject"]
     design = {"vary": {"lam": [0.5, 1, 2], "mu": 1, "r": [3.5, 40]}}
     assert mdp_sr.evaluate(policy, design, jobs=1).er["max"] < 1e-7
-    low, high = mdp_sr.sensitivity(policy, values).stable_ranges["reject"]["r"]
+    low, high = (local := mdp_sr.sensitivity(policy, values)).stable_ranges["reject"]["r"]
+    assert local.derivatives["reject"]["r"] == pytest.approx(1 / (high - low))
+    assert "crossing" not in f"{local} {policy}"
     assert (low, high) == pytest.approx((float(naor(1.3, 5)), float(naor(1.3, 6))))
     assert r"{\rho}^{T + 2}" in mdp_sr.export(policy, "latex") and "$$" in derived("admission")._repr_html_()
     symbolic = mdp_sr.export(policy, "sympy")
@@ -220,6 +261,15 @@ def test_a_condition_is_a_policy_like_any_other(tmp_path):
     script = "import sys, mdp_sr; p = mdp_sr.load_policy(sys.argv[1]); p.predict(lam=1, mu=1); "
     script += "mdp_sr.export(p, 'c'); print({'flint', 'sympy', 'pandas', 'mdp_sr.solver'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(("name", "is_shown"), [("admission", True), ("Hysteresis", False)])
+def test_a_search_shows_an_exact_rule_only_if_it_is_short(name, is_shown, capsys):
+    exact = derived(name).policy
+    short = mdp_sr.ThresholdPolicy.from_formula(model_of(name), dict.fromkeys(exact.formulas, "3"))
+    print_result(replace(short, provenance=exact.provenance), None, False, ["my model.py:M"])
+    after = capsys.readouterr().out.partition("`mdp-sr derive 'my model.py:M'` shows it in full.\n")
+    assert after[1] and ("rho**(T + 2)" in after[2] if is_shown else not after[2])
 
 
 def test_the_command(tmp_path, capsys):
