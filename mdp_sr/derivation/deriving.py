@@ -20,7 +20,7 @@ from mdp_sr.derivation.checking import Checker, Instance, rounded
 from mdp_sr.derivation.conditions import Condition, joint_rule, nearest, piecewise
 from mdp_sr.derivation.display import Display
 from mdp_sr.derivation.ordering import Ordering
-from mdp_sr.derivation.precision import digits_kept_if, with_settled_sums
+from mdp_sr.derivation.precision import digits_kept_if, has_sums, with_settled_sums
 from mdp_sr.derivation.proof import proof_of, require_z3
 from mdp_sr.derivation.result import Derivation
 from mdp_sr.derivation.sample import Sample, assume_declared
@@ -30,7 +30,7 @@ from mdp_sr.derivation.writing import VAST, Writer, for_its_sign
 from mdp_sr.forms import solve
 from mdp_sr.formula import Formula, call, name, number, parse
 from mdp_sr.formula.logic import TRUE, UNDEFINED, all_of, any_of, domain_of, where
-from mdp_sr.formula.operators import COMPARISONS
+from mdp_sr.formula.operators import BINDERS, COMPARISONS
 from mdp_sr.formula.reader import MAX_STORED
 from mdp_sr.models import Model, load_model
 from mdp_sr.models.limits import TOLERANCE
@@ -200,7 +200,7 @@ class _Steps:
         for key, output in self.signature.outputs.items():
             level, ends = name(key), output.limits.items()
             clipped = functools.reduce(lambda value, end: call(end[0], value, end[1]), ends, level)
-            if key in formula.names and (ends or _has_sums(formula)):
+            if key in formula.names and (ends or has_sums(formula)):
                 formula = call("let", level, clipped, formula)
             if key in self.layout.limited or not clips:
                 formula = where(
@@ -224,7 +224,7 @@ class _Steps:
         """Many more instances, for the formulas in doubles alone. Two thresholds take too long for that."""
         if len(self.rule) > 1:
             return self.trials
-        model, count = self.layout.model, _SURVEYED // (4 if _has_sums(self.totals[COST]) else 1)
+        model, count = self.layout.model, _SURVEYED // (4 if has_sums(self.totals[COST]) else 1)
         own = rounded(model, table.iloc[:: 1 + 2 * len(table) // count].to_dict("records"))
         own = [*self.trials.instances[: self.trials.inside], *own]
         survey = Trials(
@@ -463,6 +463,8 @@ def _where_it_holds(key: str, explicit: Line | None, otherwise: Formula) -> Form
 
 def _is_defined(formula: Formula) -> Formula:
     """Also short of an overflow, and clear of the branch point of Lambert's W."""
+    if formula.op in BINDERS:
+        return TRUE
     if formula.op == "where":
         return where(formula.args[0], *map(_is_defined, formula.args[1:]))
     parts = dict(zip("ab", formula.args, strict=False))
@@ -475,10 +477,6 @@ def _is_defined(formula: Formula) -> Formula:
             else all_of([parse("a > 0") if formula.op == "pow" else TRUE, _IS_DEFINED[formula.op]])
         )
     return all_of([*map(_is_defined, formula.args), own.substitute(parts)])
-
-
-def _has_sums(formula: Formula) -> bool:
-    return any(node.op in ("sum_over", "product_over", "erlang_b") for node in formula.nodes())
 
 
 def _ranges(table: pd.DataFrame, model: type[Model]) -> Iterator[Formula]:

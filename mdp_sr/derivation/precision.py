@@ -14,6 +14,7 @@ from mdp_sr.derivation.checking import Instance
 from mdp_sr.formula import Formula, call, name, number, parse
 from mdp_sr.formula.expression import with_bound, written_in_full
 
+_SUMS = ("sum_over", "product_over", "erlang_b")
 _BITS, _RELATIVE, _ABSOLUTE = 512, 1e-7, 1e-12
 _SMALLEST, _NEAREST = 12, 8
 """The powers of ten that are tried towards 0, and towards a bound, near which the input itself is inexact."""
@@ -22,6 +23,7 @@ _FUNCTIONS |= {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not
 _RISES_FROM = parse("crossing(_k, first, 1e9, ratio - 1)")
 _VAST_FROM = parse("floor(crossing(_k, _from, 1e9, (_k - _from)*log(max(min(middle, last), 1)) - vast))")
 """By the midpoint rule, the ratios from the first above 1 up to here multiply to about exp(vast)."""
+_IF_ACCURATE = parse("where(terms <= 1e9*abs(_value), _value, 0/0)")
 _balls = np.frompyfunc(lambda value: arb(float(value)), 1, 1)
 
 
@@ -109,35 +111,57 @@ def digits_kept_if(
     return found
 
 
+def unless_cancelled(node: Formula, is_factor: bool = True) -> Formula:
+    """It is undefined where a factor that holds sums over levels is far smaller than its own terms."""
+    if node.op in _SUMS or not has_sums(node):
+        return node
+    is_sum = node.op in ("add", "sub")
+    args = (
+        unless_cancelled(arg, (is_factor and not is_sum) or (node.op == "div" and place == 1))
+        for place, arg in enumerate(node.args)
+    )
+    found = Formula(node.op, tuple(args))
+    if is_sum and is_factor:
+        return call("let", name("_value"), found, _IF_ACCURATE.substitute({"terms": _magnitude(node)}))
+    return found
+
+
+def _magnitude(node: Formula) -> Formula:
+    """With every term taken as positive. Times the doubles' precision, it bounds the rounding error."""
+    if node.op in ("add", "sub", "mul"):
+        return call("mul" if node.op == "mul" else "add", *map(_magnitude, node.args))
+    if node.op == "div":
+        return call("div", _magnitude(node.args[0]), call("abs", node.args[1]))
+    return _magnitude(node.args[0]) if node.op == "neg" else call("abs", node)
+
+
+def has_sums(formula: Formula) -> bool:
+    return any(node.op in _SUMS for node in formula.nodes())
+
+
 def with_settled_sums(formula: Formula, vast: float = 170) -> Formula:
     """Its sums and products over levels stop once they are vast, so that it has a value at any level.
 
-    By then their quotients have converged, and all that stands beside them is negligible.
+    By then their quotients have converged, and all that stands beside them is negligible. That is so only
+    in a case where all of them grow by one ratio, so any other case is left to overflow.
     """
     ends: dict[Formula, Formula] = {}
 
-    def end(k: Formula, first: Formula, ratio: Formula) -> Formula:
-        own = Formula("bound", name="_k")
-        places = {"ratio": own, "middle": call("div", call("add", own, name("_from")), number(2))}
-        parts = {key: with_bound(ratio, k, at) for key, at in (places | {"last": number(1e9)}).items()}
-        rises = _RISES_FROM.substitute(parts | {"first": first})
-        level = call("let", name("_from"), rises, _VAST_FROM.substitute(parts | {"vast": number(vast)}))
-        return ends.setdefault(level, name(f"_end{len(ends)}"))
-
     def settled(node: Formula) -> Formula:
-        if node.op == "erlang_b" and _is_bound(node.args[1]) and not _is_bound(node.args[0]):
-            stop = end(name("_k"), number(1), call("div", name("_k"), node.args[0]))
-            return call(node.op, node.args[0], call("min", node.args[1], stop))
-        if node.op not in ("sum_over", "product_over"):
-            return Formula(node.op, tuple(map(settled, node.args))) if node.args else node
-        _, first, last, _ = node.args
-        *_, product = (node, *(part for part in node.nodes() if part.op == "product_over"))
-        k, ratio = product.args[0], product.args[3]
-        if product.op == "product_over" and not _is_bound(first) and not _is_bound(ratio, k):
-            return replaced(node, last, call("min", last, end(k, first, ratio))) if _is_bound(last) else node
+        choices = (part for part in node.nodes() if part.op in ("where", "crossing"))
+        if any(part.args[1] != Formula("bound", name="_value") for part in choices):  # It has several cases.
+            return Formula(node.op, tuple(map(settled, node.args)))
+        sums = [part for part in node.nodes(_SUMS) if part.op in _SUMS and _is_bound(*_span(part))]
+        levels = {_vast_from(part, vast) for part in sums}
+        if len(levels) == 1 and (level := levels.pop()):
+            end = ends.setdefault(level, name(f"_end{len(ends)}"))
+            for part in sums:
+                last = _span(part)[1]
+                node = replaced(node, part, replaced(part, last, call("min", last, end)))
         return node
 
-    if any(node.op == "exp" or (node.op == "pow" and _is_bound(node.args[1])) for node in formula.nodes()):
+    powers = (node for node in formula.nodes() if node.op in ("pow", "geometric", "exp"))
+    if any(node.op == "exp" or _is_bound(node.args[1]) for node in powers):
         return formula  # A power of the level need not be negligible.
     formula = settled(formula)
     for level, own in ends.items():
@@ -145,8 +169,30 @@ def with_settled_sums(formula: Formula, vast: float = 170) -> Formula:
     return formula
 
 
-def _is_bound(formula: Formula, *but: Formula) -> bool:
-    return any(node.op == "bound" and node not in but for node in formula.nodes())
+def _span(total: Formula) -> tuple[Formula, ...]:
+    return (number(1), total.args[1]) if total.op == "erlang_b" else total.args[1:3]
+
+
+def _vast_from(total: Formula, vast: float) -> Formula | None:
+    """None unless each step multiplies it by a ratio that has no pole, and its first level is fixed."""
+    (first, last), k = _span(total), Formula("bound", name="_k")
+    if total.op == "erlang_b":
+        ratio = call("div", k, total.args[0])
+    elif own := next((p for p in total.nodes() if p.op == "product_over" and p.args[2] == last), None):
+        ratio = with_bound(own.args[3], own.args[0], k)
+    else:
+        return None
+    has_pole = any(k in pole.nodes() for node in ratio.nodes() if node.op == "div" for pole in node.args[1:])
+    if has_pole or _is_bound(first, with_bound(ratio, k, number(1))):
+        return None
+    middle = call("div", call("add", k, name("_from")), number(2))
+    parts = {"middle": with_bound(ratio, k, middle), "last": with_bound(ratio, k, number(1e9))}
+    rises = _RISES_FROM.substitute({"first": first, "ratio": ratio})
+    return call("let", name("_from"), rises, _VAST_FROM.substitute(parts | {"vast": number(vast)}))
+
+
+def _is_bound(*formulas: Formula) -> bool:
+    return any(node.op == "bound" for formula in formulas for node in formula.nodes())
 
 
 def replaced(node: Formula, part: Formula, stead: Formula) -> Formula:

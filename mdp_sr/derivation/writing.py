@@ -11,7 +11,7 @@ from flint import fmpq
 from mdp_sr.derivation.algebra import LEVEL, ONE, SPARE, ZERO, N, OutOfReach, Rational, variable
 from mdp_sr.derivation.arranging import Arranger, added
 from mdp_sr.derivation.ordering import Ordering
-from mdp_sr.derivation.precision import replaced
+from mdp_sr.derivation.precision import replaced, unless_cancelled
 from mdp_sr.derivation.sequences import Point, Sequence
 from mdp_sr.derivation.space import Space
 from mdp_sr.formula import Formula, call, name, number, parse
@@ -151,6 +151,8 @@ class Writer:
         bases = list(dict.fromkeys(own.ratio for own, _ in _powers(order, value).values() if own.ratio.slots))
         pairs = [(one / other, one) for one, other in itertools.combinations(bases, 2)]
         found = self._guarded(order, value, [*((base, base) for base in bases), *pairs], [])
+        if len((value.slots & order.atoms.keys()) - _powers(order, value).keys()) > 1:
+            found = unless_cancelled(found)
         for place, part in reversed(list(enumerate(self.parts))):
             if (sum(node == part for node in found.nodes()) - 1) * part.size > _WORTH_A_LET:
                 own = name(f"_{place}")

@@ -19,6 +19,7 @@ from mdp_sr import Action, Event, InputError, Model, Parameter, State, Threshold
 from mdp_sr.cli.fit_output import print_result
 from mdp_sr.derivation.chain import Layout
 from mdp_sr.derivation.checking import Checker
+from mdp_sr.derivation.precision import unless_cancelled
 from mdp_sr.derivation.space import Space
 from mdp_sr.formula.derivatives import derivative
 
@@ -129,6 +130,20 @@ def test_levels_at_which_powers_leave_the_doubles():
         result.policy.predict(values).thresholds == mdp_sr.solve(model_of("Hysteresis")(**values)).thresholds
     )
     assert not result.evidence["fails_at"]
+
+
+def test_sums_that_cancel_are_right_or_undefined():
+    tail = unless_cancelled(mdp_sr.parse("exp(a) - sum_over(j, 0, n, product_over(k, 1, j, a/k))"))
+    found = tail.evaluate({"a": 2, "n": np.arange(40)})
+    true = [sum(2**j / math.factorial(j) for j in range(n + 1, 80)) for n in range(40)]
+    assert (np.isclose(found, true, 1e-6, 0) | np.isnan(found)).all() and not np.isnan(found[:12]).any()
+
+
+def test_rates_that_fall_to_nothing_at_a_bound():
+    result = mdp_sr.derive(f"{EXPERIMENTS}/derivation/further.py:Repairman")
+    cost = stationary_mean(4, lambda n: (18 - n) / 8, lambda n: n + 5 * (18 - n) / 8 * (n == 4))
+    point = {"lam": 1 / 8, "mu": 1, "h": 1, "K": 5, "N": 18, "T": 4}
+    assert result.cost.evaluate(point) == pytest.approx(cost, rel=1e-11)
 
 
 def test_a_short_rule_is_explicit_and_refuses_where_it_is_not_valid():
