@@ -358,7 +358,8 @@ class _Steps:
     def _partial(self, key: str, roots: dict[Formula, Formula]) -> Iterator[Line]:
         """Each root under conditions: first with no more than its case, and then with a sign too."""
         roots = {root: case for root, case in roots.items() if {*case.names} & self.rule.keys() <= {key}}
-        signed = ((root, [sign]) for root in roots for sign in self.trials.signs(root) if sign.size <= _PLAIN)
+        single = (root for root in roots if not any(node.op in ("min", "max") for node in root.nodes()))
+        signed = ((root, [s]) for root in single for s in self.trials.signs(root) if s.size <= _PLAIN)
         for root, sign in itertools.chain(((root, []) for root in roots), signed):
             away = [*(_AWAY_FROM_ONE.substitute({"z": base}) for base in _lambert_bases(root)[:1]), *sign]
             yield from (
@@ -461,6 +462,7 @@ def _where_it_holds(key: str, explicit: Line | None, otherwise: Formula) -> Form
     return call("where", holds, explicit.formula, otherwise)
 
 
+@functools.lru_cache(maxsize=1024)
 def _is_defined(formula: Formula) -> Formula:
     """Also short of an overflow, and clear of the branch point of Lambert's W."""
     if formula.op in BINDERS:

@@ -38,7 +38,8 @@ class Given(sympy.Function):
 
     @classmethod
     def eval(cls, body: sympy.Lambda, value: sympy.Expr) -> sympy.Expr | None:
-        return None if value.has(*_AWAITED) else body.expr.subs(body.variables[0], value)
+        is_open = body.free_symbols and body.has(sympy.Piecewise)  # A case that will not apply may be 1/0.
+        return None if is_open or value.has(*_AWAITED) else body.expr.subs(body.variables[0], value)
 
 
 def _recurrence(k: sympy.Expr, first: sympy.Expr, last: sympy.Expr, *parts: sympy.Expr) -> sympy.Expr:
