@@ -109,7 +109,14 @@ def test_a_limit_that_no_level_keeps_is_refused(tmp_path):
     assert "least with\n  loss <= eps\n" in str(derived(SmallLoss))
 
 
-def test_sympy_takes_a_rule_under_a_limit():
-    symbolic = mdp_sr.export(derived(SmallLoss).policy, "sympy")
-    point = {symbolic.symbols[key]: value for key, value in {"lam": 0.5, "mu": 1, "eps": 0.01}.items()}
-    assert symbolic.thresholds["K"].subs(point) == 6  # The loss is 1/(2**(K + 1) - 1).
+@pytest.mark.parametrize(
+    ("model", "values", "level"),
+    [
+        (SmallLoss, {"lam": 0.5, "mu": 1, "eps": 0.01}, 6),  # The loss is 1/(2**(K + 1) - 1).
+        (Surcharge, {"lam": 1, "K": 18, "V": 20, "D": 3}, 3),  # It costs 7, and 8.2 at the other turn.
+    ],
+)
+def test_sympy_takes_a_rule_that_compares(model, values, level):
+    symbolic = mdp_sr.export(derived(model).policy, "sympy")
+    (threshold,) = symbolic.thresholds.values()
+    assert threshold.subs({symbolic.symbols[key]: value for key, value in values.items()}) == level
