@@ -39,7 +39,7 @@ search: | $(VENV)/.installed
 	$(MDP_SR) search lp --max-length 6
 
 test: | $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: | $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -55,7 +55,7 @@ def check(folder: Path, with_tests: bool) -> None:
     assert found["score"] > 4.5, found
     assert list((folder / "cache").rglob("*.nbi"))
     if with_tests:
-        run("pytest", "-n", "auto", "--dist", "loadfile", cwd=ROOT)
+        run("pytest", "-n", "auto", "--dist", "worksteal", cwd=ROOT)
 
 
 if __name__ == "__main__":

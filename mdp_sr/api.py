@@ -105,7 +105,7 @@ def fit(
     rivals, baseline : as for `evaluate`, optional
         They are costed beside the result.
     without
-        Parts to switch off: "enumeration", "edits", "constants", "far", "infill" or the run of "gplearn".
+        Parts to switch off: "enumeration", "edits", "constants", "far", "infill", "growth" or "gplearn".
     seed
         Fixes the result, for any `jobs`.
     jobs : int, default all cores
