@@ -10,7 +10,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from gplearn.genetic import SymbolicRegressor
-from pyoperon.sklearn import SymbolicRegressor as Operon
 
 INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 
@@ -46,6 +45,8 @@ def infix(node: ast.expr) -> str:
 
 def run_operon(inputs: pd.DataFrame, target: np.ndarray, seed: int, deadline: float) -> Iterator[str]:
     """Each run's front of error against length."""
+    from pyoperon.sklearn import SymbolicRegressor as Operon  # The other methods run without the extra.
+
     for run, objective in enumerate(itertools.cycle(("r2", "mse"))):
         model = Operon(
             allowed_symbols="add,sub,mul,div,sqrt,log,square,fmin,constant,variable",
