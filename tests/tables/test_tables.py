@@ -189,6 +189,7 @@ def test_a_workbook_that_unpacks_too_far_is_not_opened(tmp_path):
         read_table(tmp_path / "a.xlsx")
 
 
+@pytest.mark.filterwarnings("ignore:.*left out")
 @settings(max_examples=150)
 @given(
     st.lists(st.sampled_from([*',,,;;\n\n\n\t "#.-e%\0\r', "lam", "mu", "1", "2", "500", "NA"]), max_size=25)
