@@ -5,14 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mdp_sr.formula import Formula, parse
-from mdp_sr.formula.latex import symbol, to_latex
+from mdp_sr.formula.latex import latex_text, symbol, to_latex
 from mdp_sr.formula.names import one_line
 from mdp_sr.runtime import InputError
 
 DERIVED = "derived"
 """The key of the record in a provenance."""
-_ESCAPES = {ord(char): f"\\{char}" for char in "#$%&_{}"} | dict.fromkeys(map(ord, "\\^~"), " ")
-_ESCAPES |= {ord(char): f"${char}$" for char in "<>"}
 
 
 class Line(NamedTuple):
@@ -30,9 +28,10 @@ class Line(NamedTuple):
         return f"  {sides}    {self.words} {self.condition or ''}".rstrip()
 
     def latex(self) -> str:
-        words = rf"\text{{{one_line(self.words).translate(_ESCAPES)} }}" if self.words else ""
+        words = latex_text(self.words.replace(">=", "≥").replace("<=", "≤"))
         if self.formula is None:
             return words
+        words = words and rf"\text{{{words} }}"
         left, condition = self.left and f"{symbol(self.left)} =", self.condition and to_latex(self.condition)
         return rf"\quad {left} {to_latex(self.formula)} \quad {words} {condition or ''}".rstrip()
 
@@ -66,7 +65,4 @@ def as_html(lines: Sequence[Line]) -> str:
 
 
 def as_latex(lines: Sequence[Line]) -> str:
-    return "".join(
-        f"\\[ {line.latex()} \\]\n" if line.formula else f"{one_line(line.words).translate(_ESCAPES)}\n"
-        for line in lines
-    )
+    return "".join(f"\\[ {line.latex()} \\]\n" if line.formula else f"{line.latex()}\n" for line in lines)

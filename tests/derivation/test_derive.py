@@ -22,6 +22,7 @@ from mdp_sr.derivation.checking import Checker
 from mdp_sr.derivation.precision import unless_cancelled
 from mdp_sr.derivation.space import Space
 from mdp_sr.formula.derivatives import derivative
+from mdp_sr.policy.derived import Line, as_latex
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 LOADS = [0.3, 0.99, 1 - 1e-9, 1, 1 + 1e-12, 1.004, 1.3, 4]
@@ -257,6 +258,13 @@ def test_the_price_may_be_named():
     assert result.index == {} and "no index for mu" in str(result)
     with pytest.raises(InputError, match="price"):
         mdp_sr.derive("n-policy", price="fee")
+
+
+def test_words_in_latex_need_no_other_package():
+    lines = [Line("Stop when the λ-jobs, 5% of n^2, are many, if U >= 1.")]
+    assert as_latex(lines) == (
+        r"Stop when the $\lambda$-jobs, 5\% of n\textasciicircum{}2, are many, if U $\ge$ 1." + "\n"
+    )
 
 
 def test_a_condition_is_a_policy_like_any_other(tmp_path):
