@@ -51,13 +51,21 @@ def kept_for(owner: object, work: Callable[[], Result]) -> list[Result]:
     """As `interruptibly`, in a list that the same thread empties once `owner` is gone.
 
     SciPy frees a factorisation only in the thread that made it, and otherwise keeps its memory for ever.
+    One that a thread still holds when Python exits turns the exit status into 120.
     """
-    result, gone = list[Result](), threading.Event()
+    result, gone, freed = list[Result](), threading.Event(), threading.Event()
 
     def release() -> None:
         gone.wait()
         result.clear()
+        freed.set()
 
-    weakref.finalize(owner, gone.set).atexit = False
+    def let_go() -> None:
+        is_held = bool(result)
+        gone.set()
+        if is_held:
+            freed.wait(1)  # After a fork there is no such thread.
+
+    weakref.finalize(owner, let_go)
     interruptibly(lambda: result.append(work()), release)
     return result

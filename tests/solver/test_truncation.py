@@ -2,6 +2,8 @@
 
 import math
 import signal
+import subprocess
+import sys
 import threading
 from queue import SimpleQueue
 
@@ -321,3 +323,13 @@ def test_a_factorisation_is_freed_in_the_thread_that_made_it():
     assert owner.factors[0].maker != threading.get_ident() and freed.empty()
     del owner
     assert freed.get(timeout=30)
+
+
+def test_a_factorisation_that_lasts_until_the_exit_leaves_it_clean():
+    script = (
+        "from scipy.sparse import eye_array; from scipy.sparse.linalg import splu;"
+        "from mdp_sr.solver.heartbeat import kept_for;"
+        "kept = kept_for(splu, lambda: splu(eye_array(3, format='csc')))"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
