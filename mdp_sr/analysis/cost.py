@@ -19,7 +19,7 @@ from mdp_sr.analysis.estimates import Estimates, estimated_parameters
 from mdp_sr.evaluation.gaps import Gaps, summarise
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.front import STATISTICS
-from mdp_sr.runtime import InputError, match_name, whole_number
+from mdp_sr.runtime import InputError, match_name, progress, whole_number
 
 ERRORS = (-50, -20, -10, -5, 0, 5, 10, 20, 50)
 MAX_DRAWS = 100_000
@@ -229,10 +229,12 @@ def tolerances(
 
     attainable = within(estimates.cases([{}])[0])
     searching = [edge for pair in edges.values() for edge in pair] if attainable else []
-    while trials := [(edge, ratio) for edge in searching if (ratio := edge.next_ratio())]:
-        cases = estimates.cases([{edge.key: ratio**edge.side} for edge, ratio in trials])
-        for (edge, ratio), gaps in zip(trials, cases, strict=True):
-            edge.inside, edge.outside = (ratio, edge.outside) if within(gaps) else (edge.inside, ratio)
+    with progress("Trying wrong estimates", None) as advance:
+        while trials := [(edge, ratio) for edge in searching if (ratio := edge.next_ratio())]:
+            cases = estimates.cases([{edge.key: ratio**edge.side} for edge, ratio in trials])
+            for (edge, ratio), gaps in zip(trials, cases, strict=True):
+                edge.inside, edge.outside = (ratio, edge.outside) if within(gaps) else (edge.inside, ratio)
+            advance(len(trials))
     ratios = np.array([[edge.ratio if attainable else np.nan for edge in pair] for pair in edges.values()])
     low, high = ratios.reshape(-1, 2).T
     table = pd.DataFrame(

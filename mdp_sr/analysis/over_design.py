@@ -19,7 +19,7 @@ from mdp_sr.dataset import Design
 from mdp_sr.formula.derivatives import derivative
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.tested import tied
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name, whole_number
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name, progress, whole_number
 
 MAX_SAMPLES = 2**20
 _REDRAWS = 120
@@ -109,12 +109,16 @@ class _Sampler:
         kept = ~np.isnan(value + control)
         base, second_draw, value, control = base[kept], second_draw[kept], value[kept], control[kept]
         terms = []
-        for alone in np.eye(width, dtype=bool):
-            same_factor = self._redrawn(np.where(alone, base, second_draw), ~alone)[1]
-            same_others = self._redrawn(np.where(alone, second_draw, base), alone)[1]
-            # Where no other point was found, the constraints leave the base point next to no room.
-            same_factor, same_others = (np.where(np.isnan(f), value, f) for f in (same_factor, same_others))
-            terms += [(value - value.mean()) * (same_factor - control), (value - same_others) ** 2 / 2]
+        with progress(f"Splitting the variance of {self.key}", width) as advance:
+            for alone in np.eye(width, dtype=bool):
+                same_factor = self._redrawn(np.where(alone, base, second_draw), ~alone)[1]
+                same_others = self._redrawn(np.where(alone, second_draw, base), alone)[1]
+                # Where no other point was found, the constraints leave the base point next to no room.
+                same_factor, same_others = (
+                    np.where(np.isnan(f), value, f) for f in (same_factor, same_others)
+                )
+                terms += [(value - value.mean()) * (same_factor - control), (value - same_others) ** 2 / 2]
+                advance()
         if np.ptp(value) <= 1e-12 * np.abs(value).max():
             return [(factor, *[0.0] * len(_SOBOL_COLUMNS)) for factor in self.factors]
         estimates = self._ratios(np.array(terms), (value - value.mean()) ** 2).reshape(width, -1)
@@ -177,7 +181,7 @@ def _warn_if_undefined(key: str, undefined: np.ndarray) -> None:
 
 
 def monotonicity(policy: ThresholdPolicy, design: Any = None, *, seed: int = 0) -> pd.DataFrame:
-    """Check how each formula moves with each input, on 20,000 of a design's instances and states.
+    """Check how each formula moves with each input, on up to 20,000 of a design's instances and states.
 
     A state variable is judged by its steps from x to x + 1, and an index by one queue's own inputs.
 
@@ -228,7 +232,9 @@ def _changes(
     counts = (
         instances[signature.each[0]].map(len).to_numpy() if signature.each else np.ones(len(instances), int)
     )
-    picked = picked[: _MOST_CELLS // counts.max()]
+    # With no state to draw, an instance says the same each time.
+    has_state = signature.outputs[key].over or signature.each
+    picked = picked[: _MOST_CELLS // counts.max() if has_state else len(instances)]
     values, changes = [], {name: list[np.ndarray]() for name in names}
     for count in np.unique(counts[picked]):
         rows = instances.iloc[picked[counts[picked] == count]]

@@ -51,13 +51,29 @@ class Formula:
     name: str = ""
     size: int = field(init=False, compare=False)
     _hash: int = field(init=False, compare=False)
+    _equal_args: tuple[Formula, ...] = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", 1 + sum([arg.size for arg in self.args]))
         object.__setattr__(self, "_hash", hash((self.op, self.args, self.value, self.name)))
+        object.__setattr__(self, "_equal_args", self.args)
 
     def __hash__(self) -> int:
         return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        """Equal trees remember it, since a cache compares its key with the same copy at every call."""
+        if not isinstance(other, Formula):
+            return NotImplemented
+        if self._hash != other._hash or (self.op, self.value, self.name) != (
+            other.op,
+            other.value,
+            other.name,
+        ):
+            return False
+        if is_equal := self._equal_args == other._equal_args:
+            object.__setattr__(other, "_equal_args", self._equal_args)
+        return is_equal
 
     def __getstate__(self) -> list[Any]:
         return [self.op, self.args, self.value, self.name]

@@ -15,6 +15,7 @@ from mdp_sr.analysis.over_design import monotonicity, sobol_indices
 from mdp_sr.analysis.reporting.content import Cell, Subject, Table, figures, table
 from mdp_sr.analysis.reporting.pictures import figure
 from mdp_sr.analysis.reporting.sections import textbook_of
+from mdp_sr.formula.loops import has_loop
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.words import numbers_in_words, point_in_words
 from mdp_sr.runtime import MdpSrWarning
@@ -88,7 +89,9 @@ def of_variance(subject: Subject) -> list:
     if not instance or policy.signature.each:
         return []
     states = _states(policy, instance)
-    shares = sobol_indices(policy, at=states, seed=subject.seed)
+    # A condition takes a search at each point, and two conditions a search within a search.
+    samples = 1024 if any(map(has_loop, policy.formulas.values())) else 8192
+    shares = sobol_indices(policy, at=states, samples=samples, seed=subject.seed)
     if not shares["total"].any():
         return []
     design = domain.design_of(policy)
