@@ -1,4 +1,7 @@
-"""The columns that a user names for a log's events: one heading, or several joined by + and -."""
+"""The columns that a user names for a log's events: one heading, or several joined by + and -.
+
+A time may be for some rows only, as in `time if class=gold`.
+"""
 
 import re
 from collections.abc import Collection
@@ -9,7 +12,7 @@ from mdp_sr.logs.patterns import DAY
 from mdp_sr.runtime import InputError, match_name
 from mdp_sr.runtime.errors import folded
 from mdp_sr.tables import times as clock
-from mdp_sr.tables.column import Column, with_one_mark
+from mdp_sr.tables.column import Column, distinct, with_one_mark
 from mdp_sr.tables.durations import read_durations
 from mdp_sr.tables.reading import Reader, Source, label_of
 from mdp_sr.tables.times import Hints, Times, denoised, holds_dates, read_times
@@ -32,21 +35,25 @@ class Columns:
         hints: Hints,
         unit: str | None,
     ) -> None:
-        texts = [*times, *durations]
+        selected = {text: re.fullmatch(r"(.+?) if (.+?)==?(.+)", text) for text in times}
+        self._only = {text: (found[2].strip(), found[3].strip()) for text, found in selected.items() if found}
+        """By text, a heading and the value that its rows have there."""
+        bare = {text: found[1] if found else text for text, found in selected.items()}
+        texts = bare | {text: text for text in (*durations, *(name for name, _ in self._only.values()))}
         self._terms: dict[str, list[Term]] = {}
 
         def pick(headings: list[str]) -> list[int]:
             try:
-                self._terms = {text: _terms(text, headings) for text in texts}
+                self._terms = {text: _terms(sum_, headings) for text, sum_ in texts.items()}
             except InputError as error:
                 raise InputError(f"{label_of(source)}: {error!s:.400}") from None
             return sorted({headings.index(name) for terms in self._terms.values() for _, name in terms})
 
-        expected = {folded(name) for text in texts for name in _possible_headings(text)}
+        expected = {folded(name) for text in texts.values() for name in _possible_headings(text)}
         columns = Reader(source, MAX_ROWS, MAX_BYTES, expected, pick).columns()
         self._columns = {column.name: column for column in with_one_mark(columns)}
         self._timed = {self._terms[text][0][1] for text in times}
-        self._hints, self._unit = hints._replace(alone=len(times) == 1), unit
+        self._hints, self._unit = hints._replace(alone=len({*bare.values()}) == 1), unit
         self._lacking = {name: ~column.filled for name, column in self._columns.items()}
         self._in_digits: set[str] = set()
         """The times of day that are written as HHMMSS."""
@@ -59,14 +66,24 @@ class Columns:
         return self._columns[next(lacking, names[0])]
 
     def times(self, text: str) -> tuple[Times, np.ndarray]:
-        """A time, or a date and a time of day; and the sum of any durations that follow."""
+        """A time, or a date and a time of day; and the sum of any durations after it, NaN in other rows."""
         column, hints, terms = self.first_of(text), self._hints, self._terms[text][1:]
         if terms and terms[0][0] > 0:
             second = self._columns[terms[0][1]]
             if joined := clock.with_time_of_day(column, second, hints):
                 (column, hints), terms = joined, terms[1:]
                 self._in_digits |= {second.name} if second.holds_numbers else set()
-        return self._times(column, hints), self._sum(terms)
+        return self._times(column, hints), self._sum(terms) + np.where(self.rows_of(text), 0, np.nan)
+
+    def rows_of(self, text: str) -> np.ndarray:
+        """Those that a time is for."""
+        if text not in self._only:
+            return np.ones(self.first_of(text).rows.size, bool)
+        heading, value = self._only[text]
+        cells, codes = distinct((column := self.first_of(heading)).text)
+        if not any(wanted := [cell.casefold() == value.casefold() for cell in cells]):
+            raise InputError(f"no row has {column.name}={value}: use a value such as {cells[:5]!s:.200}")
+        return np.array(wanted)[codes]
 
     def durations(self, text: str) -> np.ndarray:
         """A duration, or one time less another, and then any durations."""

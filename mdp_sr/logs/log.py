@@ -96,6 +96,12 @@ def read_log(
     fill: bool = False,
 ) -> Log:
     """`times` and `durations` give a column for each event. With `fill`, a duration may be empty."""
+    for text in times.values():
+        if len(sharing := [event for event in times if times[event] == text]) > 1:
+            raise InputError(
+                f"{' and '.join(sharing)} would each get every row of {text}: say which rows are whose, "
+                f'as in --times "{sharing[0]}={text} if COLUMN=VALUE"'
+            )
     hints = Hints(unit_named(time_unit, "time unit"), time_format, time_zone)
     columns = Columns(
         source, times.values(), durations.values(), hints, unit_named(duration_unit, "duration unit")
@@ -111,16 +117,19 @@ def read_log(
         for event, (at, shift) in stamps.items()
     }
     earliest = np.fmin.reduce(list(seconds.values()))
-    if (wrong := np.isnan(earliest)).any():
+    kept = np.any([*map(columns.rows_of, times.values())], axis=0)
+    if (wrong := np.isnan(earliest) & kept).any():
         empty = columns.first_of(next(iter(times.values())), wrong)
         empty.refuse(wrong, "every row needs a time; fill it in, or delete the row")
+    if count := np.count_nonzero(~kept):
+        columns.notes.append(f"Rows of no event are left out: {count:,}, from row {first.rows[~kept][0]} on.")
     for event, values in seconds.items():
         if np.count_nonzero(~np.isnan(values)) < FEWEST_ROWS or np.nanmin(values) == np.nanmax(values):
             raise InputError(f"{times[event]} of {first.source} has too few different times: add rows")
 
     lengths = {}
     for event, name in durations.items():
-        lengths[event] = columns.durations(name)
+        lengths[event] = np.where(kept, columns.durations(name), np.nan)
         if (wrong := _lacking(lengths[event], seconds.values())).any():
             column = columns.first_of(name, wrong)
             if not fill:
@@ -134,7 +143,7 @@ def read_log(
         event: max(coarse_tick(each, shortest) or 0 for each in (stamp.seconds, seconds[event]))
         for event, (stamp, _) in stamps.items()
     }
-    order = _in_order_of(earliest)
+    order = np.flatnonzero(kept)[_in_order_of(earliest[kept])]
     _warn_of_hole(earliest[order], first.rows[order], first.source)
     return Log(
         {event: values[order] - earliest[order[0]] for event, values in seconds.items()},

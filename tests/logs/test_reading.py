@@ -476,3 +476,17 @@ def test_an_empty_duration_is_still_named_when_it_may_be_filled(read):
     log = read(with_row("3,", "plain numbers"), fill=True)
     assert log.rows[np.isnan(log.durations["work"])].tolist() == [5]
     assert "took is empty (row 5" in log.notes[-1]
+
+
+def test_a_column_of_classes_gives_each_event_its_rows():
+    kinds = ["probe", "gold", "plain", "Gold", "plain", "gold", "plain"]
+    table = pd.DataFrame({"end": np.arange(7) + 0.5, "kind": kinds, "took": [None, *[0.5] * 6]})
+    times = {"a": "end-took if kind=gold", "b": "end-took if KIND == plain"}
+    log = read_log(table, times, {"work": "took"})
+    np.testing.assert_array_equal(log.times["a"], [0, np.nan, 2, np.nan, 4, np.nan])
+    np.testing.assert_array_equal(log.times["b"], [np.nan, 1, np.nan, 3, np.nan, 5])
+    assert log.durations["work"].tolist() == [0.5] * 6 and "left out: 1," in " ".join(log.notes)
+    with pytest.raises(InputError, match=r"no row has kind=silver: .*'gold'"):
+        read_log(table, {"a": "end if kind=silver"}, {})
+    with pytest.raises(InputError, match="a and b would each get every row of end"):
+        read_log(table, {"a": "end", "b": "end"}, {})
