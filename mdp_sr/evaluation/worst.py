@@ -2,9 +2,13 @@
 
 Rounding makes the levels constant on cells of the ranges, and E_r peaks at a cell's boundary or at the end of
 a range. Solving is dear and formulas are cheap, so boundaries are found by bisection, and only then costed.
+Under a limit, a high E_r leads to where a rule is too safe. So misses have a search of their own, which
+follows the measure towards its bound.
 """
 
+import functools
 import warnings
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,10 +21,14 @@ from mdp_sr.dataset.axes import Range, Values
 from mdp_sr.dataset.sampler import InstanceSampler
 from mdp_sr.evaluation.evaluation import evaluate
 from mdp_sr.evaluation.evaluator import GapEvaluator
+from mdp_sr.forms.costing import PolicyEvaluator, charge
+from mdp_sr.formula import Formula
+from mdp_sr.models import Model
 from mdp_sr.models.queues import as_floats
 from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.policy.tested import tied
 from mdp_sr.runtime import InputError, MdpSrWarning, progress, whole_number
+from mdp_sr.solver.batch import instances_of, map_instances
 
 _OWN_STARTS = 6
 _ROUNDS = ((8, 0.2), (8, 0.12), (6, 0.08), (4, 0.05), (3, 0.03), (2, 0.02), (2, 0.01), (1, 0.004))
@@ -86,16 +94,22 @@ def worst_case(
     own = as_floats(pd.concat([loaded.instances(), tested])).drop_duplicates(ignore_index=True)
     own_er = costs(policy, own, jobs)
     sampler = search_sampler(policy, loaded)
-    search = WorstCaseSearch(policy, sampler, np.random.default_rng(seed), jobs)
+    rng, scores = np.random.default_rng(seed), [nearness, costs] if model.declared_limits() else [costs]
+    searches = [WorstCaseSearch(policy, sampler, score, rng, jobs) for score in scores]
     try:
-        if sampler and budget and not np.isinf(own_er).any():
-            search.run(budget, starts=own.iloc[np.argsort(-own_er, kind="stable")[:_OWN_STARTS]])
+        for search in searches:
+            if sampler and (share := budget // len(searches)) and not np.isinf(own_er).any():
+                search.run(share, starts=own.iloc[np.argsort(-own_er, kind="stable")[:_OWN_STARTS]])
     except KeyboardInterrupt:
         warnings.warn("interrupted: this is the worst case so far", MdpSrWarning, stacklevel=2)
-    er = np.append(own_er, search.er)
+    # A nearness is no E_r: short of a miss, it only counts as tried.
+    for search in searches[:-1]:
+        search.scores = np.where(search.scores > 1, search.scores, search.scores.clip(max=0))
+    er = np.concatenate([own_er, *(search.scores for search in searches)])
+    tried = pd.concat([own, *(sampler.instances(search.tried) for search in searches)])
     if er.max() < 0:
         raise InputError("no instance of the design could be solved: evaluate the policy to see why")
-    worst, highest = pd.concat([own, sampler.instances(search.tried)]).iloc[[er.argmax()]], float(er.max())
+    worst, highest = tried.iloc[[er.argmax()]], float(er.max())
     # Only `evaluate` confirms a cost, and warns if it cannot.
     found = evaluate(policy, worst, jobs=1).er if highest < np.inf else {"max": highest}
     counts = int((er >= 0).sum()), int((er < 0).sum())
@@ -127,14 +141,36 @@ def costs(policy: ThresholdPolicy, instances: pd.DataFrame, jobs: int | None) ->
     return er
 
 
+def nearness(policy: ThresholdPolicy, instances: pd.DataFrame, jobs: int | None) -> np.ndarray:
+    """From 0 to 1 as a measure nears its bound, which needs no optimum. Past it, the same as `costs`."""
+    work = functools.partial(_miss, policy.expanded, policy.rounding)
+    misses = np.array(map_instances("Costing", work, instances_of(policy.load_model(), instances), jobs))
+    scores = 1 / (1 - misses.clip(max=0))
+    if (is_doubtful := ~(misses <= 0)).any():  # It may be that no rule keeps the limit there.
+        charged = costs(policy, instances[is_doubtful].reset_index(drop=True), jobs)
+        scores[is_doubtful] = np.where(charged < charge(np.finfo(float).tiny), charged.clip(max=1), charged)
+    return scores
+
+
+def _miss(formulas: Mapping[str, Formula], rounding: str, instance: Model) -> float:
+    with warnings.catch_warnings(action="ignore", category=MdpSrWarning), suppress(InputError):
+        return PolicyEvaluator(instance).of(formulas, rounding).miss
+    return np.nan
+
+
 class WorstCaseSearch:
-    """A search over the unit cube of a sampler: the points that were `tried`, and their `er`."""
+    """A search over the unit cube of a sampler for high `scores`, which are those of the points `tried`."""
 
     def __init__(
-        self, policy: ThresholdPolicy, sampler: InstanceSampler, rng: np.random.Generator, jobs: int | None
+        self,
+        policy: ThresholdPolicy,
+        sampler: InstanceSampler,
+        score: Callable[[ThresholdPolicy, pd.DataFrame, int | None], np.ndarray],
+        rng: np.random.Generator,
+        jobs: int | None,
     ) -> None:
-        self._policy, self._sampler, self._rng, self._jobs = policy, sampler, rng, jobs
-        self.tried, self.er = np.empty((0, sampler.dimensions)), np.empty(0)
+        self._policy, self._sampler, self._score, self._rng, self._jobs = policy, sampler, score, rng, jobs
+        self.tried, self.scores = np.empty((0, sampler.dimensions)), np.empty(0)
         self._seen: set[tuple] = set()
 
     def run(self, budget: int, starts: pd.DataFrame | None = None) -> None:
@@ -149,16 +185,16 @@ class WorstCaseSearch:
             )
             advance(self._cost(np.vstack([*near, self._spread(pool)]), int(_FIRST_SHARE * budget) or 1))
             for number, (count, step) in enumerate(_ROUNDS):
-                share = (budget - self.er.size) // (len(_ROUNDS) - number)
+                share = (budget - self.scores.size) // (len(_ROUNDS) - number)
                 if leaders := self.leaders()[: min(count, max(share // 3, 1))]:
                     around = self._around(self.tried[leaders], step, share)
-                    advance(self._cost(around, share), f"E_r {self.er.max():.3g}")
+                    advance(self._cost(around, share))
 
     def leaders(self) -> list[int]:
         places, leaders = self.tried[:, ~self._sampler.sets_unit], list[int]()
-        for point in np.argsort(-self.er, kind="stable"):
+        for point in np.argsort(-self.scores, kind="stable"):
             apart = np.abs(places[leaders] - places[point]).max(axis=1, initial=0) > _APART
-            if len(leaders) < _ROUNDS[0][0] and self.er[point] >= 0 and apart.all():
+            if len(leaders) < _ROUNDS[0][0] and self.scores[point] >= 0 and apart.all():
                 leaders.append(int(point))
         return leaders
 
@@ -168,9 +204,9 @@ class WorstCaseSearch:
         keys = list(self._sampler.instances(candidates).itertuples(index=False, name=None))
         unit = self._sampler.among(candidates[np.array([key not in self._seen for key in keys], bool)], count)
         instances = self._sampler.instances(unit)
-        er = costs(self._policy, instances, self._jobs)
+        scores = self._score(self._policy, instances, self._jobs)
         self._seen |= set(instances.itertuples(index=False, name=None))
-        self.tried, self.er = np.vstack([self.tried, unit]), np.append(self.er, er)
+        self.tried, self.scores = np.vstack([self.tried, unit]), np.append(self.scores, scores)
         return len(unit)
 
     def _spread(self, pool: np.ndarray) -> np.ndarray:
@@ -182,7 +218,9 @@ class WorstCaseSearch:
         # The peaks are highest at the lowest levels, which may fill only a small part of the region.
         _, cell, size = np.unique(cells[:, 0], return_inverse=True, return_counts=True)
         rare = pool[np.argsort(self._rng.exponential(size=len(pool)) * size[cell] * (1 + cell))]
-        peaks = (self._edges(start, self._moved(start, 0.2)) for start in (pool[::-1], faces, rare))
+        corners = pd.DataFrame(corners).drop_duplicates().to_numpy()
+        starts = pool[::-1], faces, rare, np.resize(corners, pool.shape)
+        peaks = (self._edges(start, self._moved(start, 0.2)) for start in starts)
         return np.vstack([extremes, _in_turn(pool, *peaks, corners)])
 
     def _around(self, leaders: np.ndarray, step: float, count: int) -> np.ndarray:

@@ -7,22 +7,20 @@ formula less a margin, which widens them and covers what it still overlooks.
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from mdp_sr.dataset import Design
 from mdp_sr.evaluation import GapEvaluator
-from mdp_sr.evaluation.worst import WorstCaseSearch, search_sampler
+from mdp_sr.evaluation.worst import WorstCaseSearch, nearness, search_sampler
 from mdp_sr.formula import Formula, call, number
 from mdp_sr.formula.constants import is_round, with_digits
 from mdp_sr.formula.plainness import MOST_DIGITS
 from mdp_sr.models import Model
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.words import point_in_words
-from mdp_sr.regression.costs import MISSED
-from mdp_sr.regression.front import Front, Row, front_of
+from mdp_sr.regression.front import Front, Row, front_of, on_convex_hull
 from mdp_sr.regression.request import Request
 from mdp_sr.runtime import InputError, MdpSrWarning
 
@@ -57,7 +55,7 @@ def _with_a_constant_moved(part: Formula) -> Iterator[Formula]:
 def keeping_limits(
     model: type[Model], design: Design, ranking: Sequence[Row], margins: Mapping[str, float], request: Request
 ) -> Front:
-    """The front around the best row that keeps the limits even with its `margins` added. A law needs none."""
+    """The front of the rows that keep the limits even with their `margins` added. A law needs none."""
     rng = np.random.default_rng([request.settings.seed, 5])
     witnesses: list[GapEvaluator] = []
 
@@ -73,16 +71,29 @@ def keeping_limits(
                 return False
         return True
 
+    def passes(row: Row, share: float) -> bool:
+        missed = _misses(ThresholdPolicy.from_formula(model, strained(row, share)), design, rng, request)
+        witnesses.extend(GapEvaluator(model, missed.iloc[[k]], jobs=1) for k in range(len(missed)))
+        return keeps(row, share)
+
+    def front_around(rows: Sequence[Row], share: float) -> Front:
+        """A row that fails leaves a witness against itself, and so makes way for the next."""
+        passed = [rows[0]]
+        for _ in range(_MOST_SEARCHES):
+            front = on_convex_hull(front_of(rows, lambda row: row in passed or keeps(row, share)))
+            if not (due := [row for row in front.rows if row not in passed]):
+                break
+            if passes(nearest := min(due, key=lambda row: abs(row.size - rows[0].size)), share):
+                passed.append(nearest)
+        return front_of(rows, passed.__contains__)
+
     # These are not the user's instances.
     with warnings.catch_warnings(action="ignore", category=MdpSrWarning):
         for share in (1, 0):  # Where two limits leave a single level, there is no room for a margin.
             candidates = (place for place, row in enumerate(ranking) if keeps(row, share))
             for place in itertools.islice(candidates, _MOST_SEARCHES):
-                policy = ThresholdPolicy.from_formula(model, strained(ranking[place], share))
-                missed = _misses(policy, design, rng, request)
-                witnesses += [GapEvaluator(model, missed.iloc[[k]], jobs=1) for k in range(len(missed))]
-                if keeps(ranking[place], share):
-                    return front_of(ranking[place:], partial(keeps, share=share))
+                if passes(ranking[place], share):
+                    return front_around(ranking[place:], share)
     where = point_in_words(witnesses[0].instances.iloc[0].to_dict())
     raise InputError(
         f"no formula was found that keeps the limit throughout the design's ranges, such as at {where}: "
@@ -95,7 +106,7 @@ def _misses(
 ) -> pd.DataFrame:
     sampler = search_sampler(policy, design)
     for budget in _BUDGETS:
-        (search := WorstCaseSearch(policy, sampler, rng, request.jobs)).run(budget)
-        if (search.er > MISSED).any():
+        (search := WorstCaseSearch(policy, sampler, nearness, rng, request.jobs)).run(budget)
+        if (search.scores > 1).any():
             break
-    return sampler.instances(search.tried[search.er > MISSED])
+    return sampler.instances(search.tried[search.scores > 1])

@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 
-from mdp_sr import Action, Event, InputError, Model, Parameter, State, Threshold, discover
+from mdp_sr import (
+    Action,
+    Event,
+    InputError,
+    Model,
+    Parameter,
+    State,
+    Threshold,
+    ThresholdPolicy,
+    discover,
+    worst_case,
+)
 
 
 class Lines(Model):
@@ -35,8 +46,17 @@ def test_it_keeps_erlangs_loss_formula_under_the_limit_with_few_lines_to_spare()
     for lines in range(1, 30):
         needed += lost > eps
         lost = load * lost / (lines + load * lost)
-    spare = np.floor(policy.formulas["c"].evaluate({"load": load, "eps": eps}) + 0.5) - needed
-    assert spare.min() >= 0 and spare.mean() < 2
+    for row in policy.front:
+        spare = np.floor(row.formulas["c"].evaluate({"load": load, "eps": eps}) + 0.5) - needed
+        assert spare.min() >= 0 and (spare.mean() < 2 or row.formulas != policy.formulas)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_miss_is_found_though_the_rule_is_dearest_elsewhere(seed):
+    # Erlang's formula asks for 15 lines only above a load of 7.35. Just there, this rule dips to 14.
+    rule = ThresholdPolicy.from_formula(Lines, "min(14.4 + 3*abs(load - 7.7) + 100*(eps - 0.01), 25)")
+    found = worst_case(rule, budget=400, seed=seed, jobs=1)
+    assert found.miss > 0 and found.instance["load"] == pytest.approx(7.7, abs=0.04)
 
 
 def test_a_shape_that_cannot_keep_the_limit_is_refused():
