@@ -60,7 +60,9 @@ def print_er(summaries: Mapping[str, Mapping[str, float]]) -> None:
     """E_r summaries by label. What is below the solver's accuracy shows as 0."""
     from mdp_sr.formula.names import one_line
 
-    rows = ([one_line(label), *(round(value, 6) for value in er.values())] for label, er in summaries.items())
+    rows = (
+        [one_line(label), *(round(value, 6) + 0 for value in er.values())] for label, er in summaries.items()
+    )
     print_table(["E_r, per cent", *next(iter(summaries.values()))], rows)
 
 

@@ -120,8 +120,9 @@ class Display:
         def short(line: Line) -> Line:
             if line.formula in (TRUE, FALSE) and not line.left:
                 case = f"{line.words} {line.condition.substitute(symbols)}" if line.condition else line.words
-                said = f"That {'always' if line.formula == TRUE else 'never'} holds {case}"
-                return Line(said.replace("else if", "otherwise, if").rstrip() + ".")
+                said = f"the condition holds at {'every' if line.formula == TRUE else 'no'} level."
+                said = f"{case.replace('else if', 'otherwise, if')}, {said}" if case else said
+                return Line(said[0].upper() + said[1:])
             formula, condition = (
                 f and parts.short(f.substitute(symbols)) for f in (line.formula, line.condition)
             )

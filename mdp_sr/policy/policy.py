@@ -156,7 +156,8 @@ class Policy:
         if key not in self.searching:
             return ""
         limit = " and ".join(self.signature.subject_to)
-        return f"no level of {key} keeps {limit}" if limit else f"the derived rule for {key} is undefined"
+        overflow = f"the derived rule for {key} is undefined, or a term of it passes 1e308,"
+        return f"no level of {key} keeps {limit}" if limit else overflow
 
     @cached_property
     def searching(self) -> list[str]:

@@ -48,7 +48,7 @@ def ranges_in_words(ranges: Mapping[str, tuple[float, float]]) -> list[str]:
 
 
 def er_in_words(er: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} {round(value, 6):.3g}" for name, value in er.items())
+    return ", ".join(f"{name} {round(value, 6) + 0:.3g}" for name, value in er.items())
 
 
 def relative_error_in_words(error: RelativeError | None) -> list[str]:
