@@ -35,6 +35,13 @@ def with_digits(formula: Formula, digits: int) -> Formula:
     return Formula(formula.op, tuple(with_digits(arg, digits) for arg in formula.args), name=formula.name)
 
 
+def shifted(formula: Formula, shift: float) -> Formula:
+    """With a number added, which joins the one that ends it."""
+    if formula.op in ("add", "sub") and formula.args[1].op == "number":
+        formula, shift = formula.args[0], shift + formula.args[1].value * (1 if formula.op == "add" else -1)
+    return call("add" if shift > 0 else "sub", formula, number(abs(shift))) if shift else formula
+
+
 def with_plain_numbers(formula: Formula) -> Formula:
     """A factor such as 0.2 as a division by 5, and `+ -2*x` as `- 2*x`."""
     if not formula.args:

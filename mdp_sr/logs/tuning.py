@@ -18,7 +18,8 @@ import numpy as np
 from mdp_sr.forms.costing import charge
 from mdp_sr.forms.form import LevelForm
 from mdp_sr.forms.threshold import ThresholdForm
-from mdp_sr.formula import Formula, call, number
+from mdp_sr.formula import number
+from mdp_sr.formula.constants import shifted
 from mdp_sr.logs.running import Rule, Run, Runner
 from mdp_sr.models.limits import Limit
 from mdp_sr.policy.policy import ThresholdPolicy
@@ -100,7 +101,7 @@ class Search:
         """A curve is fixed at the log's parameters, as a number is."""
         values = {key: number(value) for key, value in self._runner.instance.values.items()}
         formulas = {
-            key: _shifted(self._curves[key].substitute(values), level)
+            key: shifted(self._curves[key].substitute(values), level)
             if key in self._curves
             else number(level)
             for key, level in zip(self._runner.instance.thresholds, point, strict=True)
@@ -186,12 +187,6 @@ def worst_stretch(runner: Runner, run: Run, limit: Limit) -> dict[str, Any]:
     misses = {place: limit.miss({limit.measure: values[place]}, instances[place].values) for place in places}
     worst = max(misses, key=misses.__getitem__)
     return {"limit": str(limit), "stretch": worst, "value": float(values[worst]), "miss": misses[worst]}
-
-
-def _shifted(curve: Formula, shift: float) -> Formula:
-    if curve.op in ("add", "sub") and curve.args[1].op == "number":
-        curve, shift = curve.args[0], shift + curve.args[1].value * (1 if curve.op == "add" else -1)
-    return call("add" if shift > 0 else "sub", curve, number(abs(shift))) if shift else curve
 
 
 def _alike(form: LevelForm, level: np.ndarray, visited: np.ndarray) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from mdp_sr.dataset import Design
 from mdp_sr.evaluation import GapEvaluator
 from mdp_sr.evaluation.worst import WorstCaseSearch, nearness, search_sampler
 from mdp_sr.formula import Formula, call, number
-from mdp_sr.formula.constants import is_round, with_digits
+from mdp_sr.formula.constants import is_round, shifted, with_digits
 from mdp_sr.formula.plainness import MOST_DIGITS
 from mdp_sr.models import Model
 from mdp_sr.policy import ThresholdPolicy
@@ -37,16 +37,22 @@ def moved(formula: Formula, keep_shape: bool) -> Iterator[Formula]:
     yield formula
     yield from _with_a_constant_moved(formula)
     if not keep_shape:
-        yield from (call(way, formula, number(shift)) for shift in _SHIFTS for way in ("add", "sub"))
+        yield from (_with_a_short_end(shifted(formula, way * shift)) for shift in _SHIFTS for way in (1, -1))
         yield from (call("mul", factor, formula) for factor in _with_a_constant_moved(number(1)))
+
+
+def _with_a_short_end(formula: Formula) -> Formula:
+    if formula.op in ("add", "sub") and (end := formula.args[1]).op == "number" and not is_round(end.value):
+        return call(formula.op, formula.args[0], with_digits(end, MOST_DIGITS))
+    return formula
 
 
 def _with_a_constant_moved(part: Formula) -> Iterator[Formula]:
     if part.op == "number":
         for sign in (1, -1):
             yield from (with_digits(number(part.value * (1 + step) ** sign), MOST_DIGITS) for step in _NUDGES)
-            shifted = (part.value + sign * shift for shift in _SHIFTS)
-            yield from (number(round(x, 9)) for x in shifted if x * part.value > 0 and is_round(part.value))
+            values = (part.value + sign * shift for shift in _SHIFTS)
+            yield from (number(round(x, 9)) for x in values if x * part.value > 0 and is_round(part.value))
     for place, argument in enumerate(part.args[:1] if part.op == "pow" else part.args):
         for changed in _with_a_constant_moved(argument):
             yield call(part.op, *part.args[:place], changed, *part.args[place + 1 :])
@@ -60,8 +66,8 @@ def keeping_limits(
     witnesses: list[GapEvaluator] = []
 
     def strained(row: Row, share: float) -> dict[str, Formula]:
-        shifted = {key: call("add", f, number(share * margins[key])) for key, f in row.formulas.items()}
-        return row.formulas if row.is_law else shifted
+        pushed = {key: call("add", f, number(share * margins[key])) for key, f in row.formulas.items()}
+        return row.formulas if row.is_law else pushed
 
     def keeps(row: Row, share: float) -> bool:
         """Whether it does where an earlier row did not. The last instance to say no is asked first."""

@@ -13,8 +13,10 @@ from mdp_sr import (
     Threshold,
     ThresholdPolicy,
     discover,
+    parse,
     worst_case,
 )
+from mdp_sr.regression.limits import moved
 
 
 class Lines(Model):
@@ -57,6 +59,13 @@ def test_a_miss_is_found_though_the_rule_is_dearest_elsewhere(seed):
     rule = ThresholdPolicy.from_formula(Lines, "min(14.4 + 3*abs(load - 7.7) + 100*(eps - 0.01), 25)")
     found = worst_case(rule, budget=400, seed=seed, jobs=1)
     assert found.miss > 0 and found.instance["load"] == pytest.approx(7.7, abs=0.04)
+
+
+def test_a_shift_joins_the_constant_that_ends_a_formula():
+    texts = [str(formula) for formula in moved(parse("load - 1.2"), keep_shape=False)]
+    assert {"load - 1.95", "load + 0.3"} <= {*texts} and not any(
+        text.startswith("load - 1.2 ") for text in texts
+    )
 
 
 def test_a_shape_that_cannot_keep_the_limit_is_refused():
