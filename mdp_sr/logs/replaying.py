@@ -140,6 +140,7 @@ def replay(
     thresholds = {} if model.has_queues else policy.predict(inputs).thresholds
     run = (runner := Runner(instance, used, estimator)).run(rule, running)
     limits = [_on_known_figure(each, runner, run) for each in limits]
+    _check_stretches(runner, limits, stretches)
     notes += _notes_on_waits(runner, run)
     for event, count in run.passed_over.items():
         warn(
@@ -259,6 +260,16 @@ def _check_tuning(model: type[Model], tune: bool, stretches: int) -> None:
         raise InputError(f"stretches must be at most {MOST_STRETCHES:,}, got {stretches:,}")
     if stretches > 1 and not tune:
         raise InputError("--stretches says where tuned levels must keep the limits: add --tune")
+
+
+def _check_stretches(runner: Runner, limits: Sequence[Limit], stretches: int) -> None:
+    """A run's costs are those at the whole log's rates."""
+    on_cost = [limit for limit in limits if limit.measure == "cost"]
+    if stretches > 1 and on_cost and (event := next(runner.events_in_cost(), None)):
+        raise InputError(
+            f"{on_cost[0]} cannot be judged by stretch, since the cost holds the rate of {event}, which "
+            "differs between them: state it in the model's measures and limit that, or drop --stretches"
+        )
 
 
 def _on_known_figure(limit: Limit, runner: Runner, run: Run) -> Limit:

@@ -28,6 +28,7 @@ from mdp_sr.solver.space import (
     truncation_text,
     widened,
 )
+from mdp_sr.solver.system import System
 
 MAX_STEPS = 1_000_000_000
 # Compiled code hears no Ctrl-C.
@@ -295,6 +296,16 @@ class Runner:
 
     def _measures_at(self, factors: dict[str, float]) -> Measures:
         return Measures(self.system, self._poisson, self.estimator.at_means(self.instance, factors), factors)
+
+    def events_in_cost(self) -> Iterator[str]:
+        """The logged events whose rates the costs hold."""
+        own = self.system.problem.tables
+        for event in self.log.times | self.log.durations:
+            probe = self.estimator.at_means(self.instance, {event: 1.001})
+            other = System(probe, self.system.space.truncation).problem.tables
+            pairs = (own.running, other.running), (own.impulse, other.impulse)
+            if not all(np.allclose(*pair, 1e-9, 0, equal_nan=True) for pair in pairs):
+                yield event
 
     def _with_rates(self) -> dict[str, list[str]]:
         """The measures that hold a logged event's rate, each with those events."""

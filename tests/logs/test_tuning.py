@@ -94,6 +94,20 @@ def test_each_stretch_is_judged_at_its_own_rate(limit, given):
     assert (tuned["thresholds"], tuned["worst"][0]["stretch"]) == ({"N": 3}, 1)
 
 
+def test_a_cost_is_limited_by_stretch_only_if_it_holds_no_logged_rate():
+    """Sending 1 in N arrivals costs 2/N a second in the busy half, and 1.25/N over the whole."""
+
+    class Timely(Gatherer):
+        def cost_rate(self, s):
+            return s.n / self.lam
+
+    log = pd.DataFrame({"time": np.cumsum([*[2] * 60, *[0.5] * 240])})
+    options = {"limit": ["cost <= 0.7", "waiting <= 1.1"], "tune": True, "stretches": 2}
+    assert run(Gatherer, "2", log, {}, **options).tuned["worst"][0]["value"] == pytest.approx(2 / 3, abs=0.01)
+    with pytest.raises(InputError, match="holds the rate of arrival"):
+        run(Timely, "2", log, {}, **options)
+
+
 def test_two_levels_under_a_limit_on_waits():
     log = bursty_log(1.2, 60)
     runs = {levels: scaled(log, *levels) for levels in product(range(12), range(-1, 11))}
