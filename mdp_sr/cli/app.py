@@ -25,6 +25,7 @@ from mdp_sr.cli import (
     replay_command,
 )
 from mdp_sr.runtime import InputError
+from mdp_sr.runtime.heartbeat import abandon_unfinished
 
 app = typer.Typer(
     help="Short formulas for the policies of Markov decision processes, with their exact cost.",
@@ -87,6 +88,9 @@ def main() -> None:
         warnings.showwarning = partial(_show_warning, set())
         try:
             app(prog_name="mdp-sr")
+        except SystemExit as stop:
+            atexit.register(abandon_unfinished, int(stop.code or 0))
+            raise
         except InputError as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(2)

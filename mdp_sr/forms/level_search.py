@@ -18,8 +18,8 @@ from mdp_sr.forms.controls import Controls
 from mdp_sr.forms.costing import MOST_DOUBT, PolicyCost, PolicyEvaluator
 from mdp_sr.forms.descent import Descent, Trial
 from mdp_sr.forms.form import LevelForm, Levels
+from mdp_sr.runtime.heartbeat import working
 from mdp_sr.solver.bound import Bound, Programme
-from mdp_sr.solver.heartbeat import working
 from mdp_sr.solver.space import Space, Truncation, space_of, state_count, widened
 from mdp_sr.solver.widening import Reaches, truncation_with_break_points
 

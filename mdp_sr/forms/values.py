@@ -23,7 +23,7 @@ from mdp_sr.forms.form import VISITED, Levels
 from mdp_sr.forms.optimal_levels import OptimalLevels
 from mdp_sr.models import Model
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.heartbeat import working
+from mdp_sr.runtime.heartbeat import working
 from mdp_sr.solver.methods import policy_iteration
 from mdp_sr.solver.outcome import outcome_of
 from mdp_sr.solver.phases import WEIGHTS

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdp_sr.runtime.heartbeat import heartbeat
 from mdp_sr.runtime.kernels import kernel
-from mdp_sr.solver.heartbeat import heartbeat
 from mdp_sr.solver.problem import Tables
 
 _MOST_TERMS = 20_000_000

@@ -18,10 +18,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.runtime import InputError, match_name, require
+from mdp_sr.runtime.heartbeat import heartbeat
 from mdp_sr.solver import bellman
 from mdp_sr.solver.chain import chain_of
 from mdp_sr.solver.criterion import Criterion
-from mdp_sr.solver.heartbeat import heartbeat
 from mdp_sr.solver.lookahead import LookAhead
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import Problem, Tables

@@ -8,10 +8,10 @@ import numpy as np
 
 from mdp_sr.models import Model, PerEvent
 from mdp_sr.runtime import InputError
+from mdp_sr.runtime.heartbeat import heartbeat
 from mdp_sr.solver.build import model_errors
 from mdp_sr.solver.chain import reachable
 from mdp_sr.solver.fingerprints import note_truncation, shared_tails
-from mdp_sr.solver.heartbeat import heartbeat
 from mdp_sr.solver.outcome import Outcome, average
 from mdp_sr.solver.problem import REST
 from mdp_sr.solver.sharing import problem_on

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
+from mdp_sr.runtime.heartbeat import heartbeat, working
 from mdp_sr.solver.arrays import Process, aligned, read_process
 from mdp_sr.solver.chain import chain_of, classes
 from mdp_sr.solver.criterion import Criterion
-from mdp_sr.solver.heartbeat import heartbeat, working
 from mdp_sr.solver.methods import Method, method_named
 from mdp_sr.solver.moves import Clock, Option
 from mdp_sr.solver.problem import Problem, assemble, check_cells

@@ -9,7 +9,7 @@ import numpy as np
 
 from mdp_sr.models import Model
 from mdp_sr.runtime import InputError, UnsolvableError
-from mdp_sr.solver.heartbeat import working
+from mdp_sr.runtime.heartbeat import working
 from mdp_sr.solver.methods import Optimum
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import MAX_CELLS

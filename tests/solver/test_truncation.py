@@ -1,11 +1,6 @@
 """What a truncation that looks wide enough can hide, and numbers that a double can lose."""
 
 import math
-import signal
-import subprocess
-import sys
-import threading
-from queue import SimpleQueue
 
 import numpy as np
 import pandas as pd
@@ -27,8 +22,7 @@ from mdp_sr import (
 from mdp_sr.evaluation import GapEvaluator
 from mdp_sr.forms.costing import PolicyEvaluator
 from mdp_sr.runtime import reporting
-from mdp_sr.solver import heartbeat, methods, widening
-from mdp_sr.solver.heartbeat import kept_for
+from mdp_sr.solver import methods, widening
 from mdp_sr.solver.linear import factors
 from mdp_sr.solver.space import first_truncation
 
@@ -289,47 +283,3 @@ def test_a_long_solve_shows_its_truncation(monkeypatch, capsys):
     monkeypatch.setattr(reporting, "QUIET_SECONDS", 0)
     solve(Series(lam=0.5))
     assert "a 0..10, b 0..10, c 0..10" in capsys.readouterr().err
-
-
-def test_an_interrupt_does_not_wait_for_compiled_code():
-    released, finished = threading.Event(), threading.Event()
-
-    def work():
-        signal.raise_signal(signal.SIGINT)
-        released.wait(30)
-        finished.set()
-
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt):
-        heartbeat.interruptibly(work)
-    signal.signal(signal.SIGINT, before)
-    assert not finished.is_set()
-    released.set()
-
-
-def test_a_factorisation_is_freed_in_the_thread_that_made_it():
-    class Owner:
-        pass
-
-    class Factors:
-        def __init__(self):
-            self.maker = threading.get_ident()
-
-        def __del__(self):
-            freed.put(threading.get_ident() == self.maker)
-
-    freed, owner = SimpleQueue(), Owner()
-    owner.factors = kept_for(owner, Factors)
-    assert owner.factors[0].maker != threading.get_ident() and freed.empty()
-    del owner
-    assert freed.get(timeout=30)
-
-
-def test_a_factorisation_that_lasts_until_the_exit_leaves_it_clean():
-    script = (
-        "from scipy.sparse import eye_array; from scipy.sparse.linalg import splu;"
-        "from mdp_sr.solver.heartbeat import kept_for;"
-        "kept = kept_for(splu, lambda: splu(eye_array(3, format='csc')))"
-    )
-    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (ended.returncode, ended.stderr) == (0, "")

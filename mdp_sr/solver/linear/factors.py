@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from mdp_sr.runtime.heartbeat import interruptibly, kept_for
 from mdp_sr.solver.chain import Chain
-from mdp_sr.solver.heartbeat import interruptibly, kept_for
 from mdp_sr.solver.linear.elimination import Banded, Layout, lay_out
 from mdp_sr.solver.linear.krylov import Iteration, pivots_of
 

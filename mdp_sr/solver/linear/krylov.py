@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdp_sr.runtime.heartbeat import heartbeat
 from mdp_sr.runtime.kernels import kernel
-from mdp_sr.solver.heartbeat import heartbeat
 
 _ACCURACY = 2e-14
 """The residual that is accepted, against the sizes of the terms that it is the sum of."""

@@ -1,5 +1,7 @@
 """Signs of life from deep inside a long solve, and a way to stop one."""
 
+import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -8,11 +10,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from mdp_sr.runtime import progress
+from mdp_sr.runtime.reporting import progress
 
 Result = TypeVar("Result")
 
 _advance: ContextVar[Callable[[float, str], None]] = ContextVar("advance", default=lambda n, note: None)
+_unfinished: set[Future] = set()
 
 
 @contextmanager
@@ -33,6 +36,8 @@ def heartbeat(note: str = "") -> None:
 def interruptibly(work: Callable[[], Result], afterwards: Callable[[], object] = bool) -> Result:
     """Compiled code does not see Ctrl-C. So it runs in a thread, which an interrupt leaves behind."""
     future: Future[Result] = Future()
+    _unfinished.add(future)
+    future.add_done_callback(_unfinished.discard)
 
     def run() -> None:
         try:
@@ -45,6 +50,14 @@ def interruptibly(work: Callable[[], Result], afterwards: Callable[[], object] =
     while not wait([future], 0.2).done:
         heartbeat()
     return future.result()
+
+
+def abandon_unfinished(status: int) -> None:
+    """At the exit. Python's own shutdown would free the memory in which such a thread is still working."""
+    if _unfinished:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
 
 
 def kept_for(owner: object, work: Callable[[], Result]) -> list[Result]:
