@@ -1,6 +1,6 @@
 """The columns that a user names for a log's events: one heading, or several joined by + and -.
 
-A time may be for some rows only, as in `time if class=gold`.
+Either may be for some rows only, as in `time if class=gold`.
 """
 
 import re
@@ -9,10 +9,11 @@ from collections.abc import Collection
 import numpy as np
 
 from mdp_sr.logs.patterns import DAY
+from mdp_sr.logs.selection import Selection
 from mdp_sr.runtime import InputError, match_name
 from mdp_sr.runtime.errors import folded
 from mdp_sr.tables import times as clock
-from mdp_sr.tables.column import Column, distinct, with_one_mark
+from mdp_sr.tables.column import Column, with_one_mark
 from mdp_sr.tables.durations import read_durations
 from mdp_sr.tables.reading import Reader, Source, label_of
 from mdp_sr.tables.times import Hints, Times, denoised, holds_dates, read_times
@@ -35,11 +36,9 @@ class Columns:
         hints: Hints,
         unit: str | None,
     ) -> None:
-        selected = {text: re.fullmatch(r"(.+?) if (.+?)==?(.+)", text) for text in times}
-        self._only = {text: (found[2].strip(), found[3].strip()) for text, found in selected.items() if found}
-        """By text, a heading and the value that its rows have there."""
-        bare = {text: found[1] if found else text for text, found in selected.items()}
-        texts = bare | {text: text for text in (*durations, *(name for name, _ in self._only.values()))}
+        self._only = {text: found for text in (*times, *durations) if (found := Selection.read(text))}
+        texts = {text: text for text in (*times, *durations, *(each.heading for each in self._only.values()))}
+        texts |= {text: each.columns for text, each in self._only.items()}
         self._terms: dict[str, list[Term]] = {}
 
         def pick(headings: list[str]) -> list[int]:
@@ -53,7 +52,7 @@ class Columns:
         columns = Reader(source, MAX_ROWS, MAX_BYTES, expected, pick).columns()
         self._columns = {column.name: column for column in with_one_mark(columns)}
         self._timed = {self._terms[text][0][1] for text in times}
-        self._hints, self._unit = hints._replace(alone=len({*bare.values()}) == 1), unit
+        self._hints, self._unit = hints._replace(alone=len({texts[text] for text in times}) == 1), unit
         self._lacking = {name: ~column.filled for name, column in self._columns.items()}
         self._in_digits: set[str] = set()
         """The times of day that are written as HHMMSS."""
@@ -76,14 +75,16 @@ class Columns:
         return self._times(column, hints), self._sum(terms) + np.where(self.rows_of(text), 0, np.nan)
 
     def rows_of(self, text: str) -> np.ndarray:
-        """Those that a time is for."""
+        """Those that a time or a duration is for."""
         if text not in self._only:
             return np.ones(self.first_of(text).rows.size, bool)
-        heading, value = self._only[text]
-        cells, codes = distinct((column := self.first_of(heading)).text)
-        if not any(wanted := [cell.casefold() == value.casefold() for cell in cells]):
-            raise InputError(f"no row has {column.name}={value}: use a value such as {cells[:5]!s:.200}")
-        return np.array(wanted)[codes]
+        column = self.first_of(self._only[text].heading)
+        others = (each for each in self._only.values() if self.first_of(each.heading) is column)
+        return self._only[text].rows(column, {value for each in others for value in each.values})
+
+    def shared_rows(self, one: str, other: str) -> np.ndarray:
+        """Those that give both texts the same time."""
+        return self.rows_of(one) & self.rows_of(other) & (self._terms[one] == self._terms[other])
 
     def durations(self, text: str) -> np.ndarray:
         """A duration, or one time less another, and then any durations."""
@@ -91,7 +92,7 @@ class Columns:
         ends = [self._columns[name] for _, name in terms[:2]]
         if terms[1:] and terms[1][0] < 0:
             terms, between = terms[2:], self._difference(ends)
-        seconds = between + self._sum(terms)
+        seconds = np.where(self.rows_of(text), between + self._sum(terms), np.nan)
         # Times since 1970 are exact only to a microsecond.
         ends[0].require(~(seconds < -1e-6), f"{text} is negative; mend the row")
         return np.maximum(seconds, 0)

@@ -105,7 +105,9 @@ def compared(
 
     happened = np.array([*map(run.value, names)])
     # A run that saw no loss has no scatter of its own, and is still not sure.
-    margin = np.fmax([result.margin for result in run.results.values()], chance.margin)
+    # One whose events all fall in one block cannot measure its scatter at all.
+    own = np.array([result.margin for result in run.results.values()])
+    margin = np.fmax(np.where(np.isnan(own), np.inf, own), chance.margin)
     intervals, fields = by_name(happened - margin, happened + margin), outcome(runner.instance, run, limits)
     for limit in fields["limits"]:
         name = limit["measure"]

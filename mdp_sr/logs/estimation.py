@@ -85,7 +85,8 @@ class Estimator:
         instance = model(**self._start)
         system = System(instance, first_truncation(instance))
         self.timed, self.lasting = _logged_events(system, timed, lasting)
-        clocks = Lines(system, self.timed, self.lasting).clocks
+        clocks = (lines := Lines(system, self.timed, self.lasting)).clocks
+        self.strangers = {event: lines.strangers_to(event) for event in self.lasting}
         self._system, self._clocks = system, clocks
         self._known: dict[tuple, Described | Opaque] = {}
         moments = ((event, what) for event in self.timed + self.lasting for what in ("mean", "scv"))

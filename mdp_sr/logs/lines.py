@@ -75,6 +75,20 @@ class Lines:
         """A logged duration stays with its request, so events of one name have a clock for each line."""
         self.clocks = clocks_of(system, timed, self.lasting)
 
+    def strangers_to(self, name: str) -> list[str]:
+        """The timed events whose requests can never come to the lines that a lasting event serves."""
+        feeding = {clock.line for clock in self.lasting[name]}
+        if min(feeding) < 0:
+            return []
+        changes = [np.array([*map(move.change, self.length)]) for move in self._moves]
+        for _ in self.names:
+            for change in changes:
+                joins = (change[[*feeding]] > 0).any(axis=0)
+                feeding |= {*np.flatnonzero((change[:, joins] < 0).any(axis=1)).tolist()}
+        moves = zip(self._moves, changes, strict=True)
+        own = {move.label for move, change in moves if self._is_logged(move) and change[[*feeding]].any()}
+        return [event for event in self._timed if own and event not in own]
+
     def _clocks_by_line(self, name: str) -> list[Clock]:
         events = [event for event, own in enumerate(self._system.problem.events) if own == name]
         line_of = np.where(self.leaver == SERVED, self.queue, -1)

@@ -1,8 +1,9 @@
 """A log: the times and the durations of events, in seconds, with its rows in the order of time."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -59,7 +60,14 @@ class Log:
         values = (self.times | self.durations)[event]
         if (values := values[~np.isnan(values)]).size < 2:
             return np.nan
-        return float(np.ptp(values) / (values.size - 1) if event in self.times else values.mean())
+        return float((self.gaps_of(event) if event in self.times else values).mean())
+
+    def gaps_of(self, event: str) -> np.ndarray:
+        """The time in which only other events came, before its first and after its last, is one more gap."""
+        times = np.sort(self.times[event][~np.isnan(self.times[event])])
+        start = min(np.fmin.reduce(values, initial=np.inf) for values in self.times.values())
+        gaps, ends = np.diff(times), (times[0] - start, self.span - times[-1])
+        return np.append(gaps, sum(ends)) if max(ends) > gaps.min() else gaps
 
     def halves(self) -> tuple["Log", "Log"]:
         """With as many rows in each. Their times start from 0."""
@@ -88,6 +96,7 @@ def read_log(
     source: Source,
     times: Mapping[str, str],
     durations: Mapping[str, str],
+    strangers: Mapping[str, Collection[str]] | None = None,
     *,
     time_unit: str | None = None,
     duration_unit: str | None = None,
@@ -95,13 +104,10 @@ def read_log(
     time_zone: str | None = None,
     fill: bool = False,
 ) -> Log:
-    """`times` and `durations` give a column for each event. With `fill`, a duration may be empty."""
-    for text in times.values():
-        if len(sharing := [event for event in times if times[event] == text]) > 1:
-            raise InputError(
-                f"{' and '.join(sharing)} would each get every row of {text}: say which rows are whose, "
-                f'as in --times "{sharing[0]}={text} if COLUMN=VALUE"'
-            )
+    """`times` and `durations` give a column for each event. With `fill`, a duration may be empty.
+
+    `strangers` has, for an event with durations, the timed events whose rows are none of its business.
+    """
     hints = Hints(unit_named(time_unit, "time unit"), time_format, time_zone)
     columns = Columns(
         source, times.values(), durations.values(), hints, unit_named(duration_unit, "duration unit")
@@ -110,6 +116,7 @@ def read_log(
     if first.rows.size < FEWEST_ROWS:
         raise InputError(f"{first.source} has {first.rows.size} rows: give a log of {FEWEST_ROWS} or more")
 
+    _refuse_shared_rows(columns, times)
     stamps = {event: columns.times(text) for event, text in times.items()}
     origin = min(stamp.origin for stamp, _ in stamps.values())
     seconds = {
@@ -129,8 +136,12 @@ def read_log(
 
     lengths = {}
     for event, name in durations.items():
-        lengths[event] = np.where(kept, columns.durations(name), np.nan)
-        if (wrong := _lacking(lengths[event], seconds.values())).any():
+        others = (strangers or {}).get(event, ())
+        own = columns.rows_of(name) & np.any(
+            [~np.isnan(seconds[k]) for k in seconds if k not in others], axis=0
+        )
+        lengths[event] = np.where(own, columns.durations(name), np.nan)
+        if (wrong := own & _lacking(lengths[event], seconds.values())).any():
             column = columns.first_of(name, wrong)
             if not fill:
                 column.refuse(wrong, "give the duration, or add --fill to draw one from the other rows")
@@ -153,6 +164,17 @@ def read_log(
         tuple(columns.notes),
         fill,
     )
+
+
+def _refuse_shared_rows(columns: Columns, times: Mapping[str, str]) -> None:
+    for one, other in combinations(times, 2):
+        if (shared := columns.shared_rows(times[one], times[other])).any():
+            column = columns.first_of(times[one])
+            raise InputError(
+                f"{one} and {other} would both get row {column.rows[shared][0]} of {column.source}, of "
+                f"{np.count_nonzero(shared):,} such: say which rows are whose, as in "
+                f'--times "{one}={column.name} if class=gold" --times "{other}={column.name} if class!=gold"'
+            )
 
 
 def _lacking(lengths: np.ndarray, times: Iterable[np.ndarray]) -> np.ndarray:

@@ -59,7 +59,8 @@ def replay(
     **more_values
         More of them.
     times : mapping
-        By event, the column of the times at which it happened, or columns joined by + and -.
+        By event, the column of the times at which it happened, or columns joined by + and -. For some
+        rows only, write "time if class=gold".
     durations : mapping, optional
         By event, the column of how long it took. Events that have no column are drawn.
     time_unit, duration_unit : str, optional
@@ -110,6 +111,7 @@ def replay(
         log,
         dict(zip(estimator.timed, map(str, times.values()), strict=True)),
         dict(zip(estimator.lasting, map(str, durations.values()), strict=True)),
+        estimator.strangers,
         time_unit=time_unit,
         duration_unit=duration_unit,
         time_format=time_format,

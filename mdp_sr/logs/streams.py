@@ -9,6 +9,8 @@ from mdp_sr.logs.log import Log
 from mdp_sr.logs.moments import BLOCKS, Statistic, dispersion, mean_and_scv
 
 _FEWEST_WINDOWS = 100
+# In longest gaps. A Poisson stream of 20 times is absent for longer in one log in a thousand.
+_LONGEST_ABSENCE = 4
 
 
 @dataclass
@@ -40,7 +42,7 @@ def length_text(seconds: float) -> str:
 def streams_of(log: Log) -> dict[str, Stream]:
     sizes = (np.count_nonzero(~np.isnan(values)) for values in (log.times | log.durations).values())
     blocks = min(BLOCKS, int(min(sizes)) - 1)
-    streams = {event: _of_times(event, values, log.rows, blocks) for event, values in log.times.items()}
+    streams = {event: _of_times(log, event, blocks) for event in log.times}
     for event, values in log.durations.items():
         known = ~np.isnan(values)
         series = values[known]
@@ -50,9 +52,14 @@ def streams_of(log: Log) -> dict[str, Stream]:
     return streams
 
 
-def _of_times(event: str, by_row: np.ndarray, rows: np.ndarray, blocks: int) -> Stream:
+def _of_times(log: Log, event: str, blocks: int) -> Stream:
+    by_row, rows = log.times[event], log.rows
     times = even = np.sort(by_row[~np.isnan(by_row)])
-    stream = Stream(f"the gaps of {event}", *mean_and_scv(np.diff(times), blocks))
+    stream = Stream(f"the gaps of {event}", *mean_and_scv(log.gaps_of(event), blocks))
+    if log.span - np.ptp(times) > _LONGEST_ABSENCE * np.diff(times).max():
+        stream.findings["an absence"] = (
+            f"{event} comes only in {length_text(np.ptp(times))} of the log's {length_text(log.span)}"
+        )
     if cycle := patterns.cycle_of(times):
         even, rate = cycle.evened(times), 1 / stream.mean.value
         rates = rate * cycle.profile

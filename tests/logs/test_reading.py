@@ -488,5 +488,32 @@ def test_a_column_of_classes_gives_each_event_its_rows():
     assert log.durations["work"].tolist() == [0.5] * 6 and "left out: 1," in " ".join(log.notes)
     with pytest.raises(InputError, match=r"no row has kind=silver: .*'gold'"):
         read_log(table, {"a": "end if kind=silver"}, {})
-    with pytest.raises(InputError, match="a and b would each get every row of end"):
-        read_log(table, {"a": "end", "b": "end"}, {})
+    for one, other in (
+        ("end", "end"),
+        ("end if kind=gold", "END"),
+        ("end if kind=gold", "end if kind!=probe"),
+    ):
+        with pytest.raises(InputError, match="a and b would both get row"):
+            read_log(table, {"a": one, "b": other}, {})
+
+
+@pytest.mark.parametrize(
+    ("cells", "one", "other"),
+    [
+        (["A", "a", "a"], "=A", "=a"),
+        (["gold", "plain", None], "=gold", "!=GOLD"),
+        ([None, "x", "y"], "=", "=x, y"),
+        (["Gold, Plus", "O'Hare", "b c"], "='Gold, Plus'", """=O'Hare,"b c\""""),
+        ([1.0, 2.0, None], "=1", "=2,"),
+        (["1", "01", "01"], "=1", "=01"),
+    ],
+)
+def test_classes_as_people_name_them(tmp_path, cells, one, other):
+    """The first of every three rows is of one class, and the rest are of the other."""
+    pd.DataFrame({"at": range(12), "kind": cells * 4, "took": 1}).to_csv(
+        path := tmp_path / "log.csv", index=False
+    )
+    log = read_log(path, {"a": f"at if kind{one}", "b": f"at if kind{other}"}, {"work": f"took if kind{one}"})
+    first = np.arange(12) % 3 == 0
+    for values, rows in ((log.times["a"], first), (log.times["b"], ~first), (log.durations["work"], first)):
+        np.testing.assert_array_equal(~np.isnan(values), rows)

@@ -262,7 +262,7 @@ def test_an_order_up_to_level_under_two_logged_events():
     result = run(Shop, {"s": "2", "S": "9"}, log, {}, {"sale": "sold", "return": "back"})
     assert result.thresholds == {"s": 2, "S": 9}
     assert result.cost == pytest.approx((held + paid) / times.max())
-    assert result.parameters["returns"] == pytest.approx(1 / log.back.dropna().diff().mean())
+    assert result.parameters["returns"] == pytest.approx(log.back.count() / np.ptp(times))
     (limit,) = result.limits
     assert not limit["kept"]
     assert limit["miss"] == pytest.approx(1 - held / times.max() / 7)
