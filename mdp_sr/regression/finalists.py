@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdp_sr.evolution.fitting import free_slots
+from mdp_sr.evolution.snapping import pruned
 from mdp_sr.formula import Formula
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.arranging import upright
@@ -49,7 +50,9 @@ def polish(archive: list[Member], whole: Problem, settings: Settings, *, hurry: 
         formula = with_digits(with_fractions(formula) if "div" in allowed else formula, _MOST_DIGITS)
         if {"add", "sub"} <= allowed:
             formula = upright(formula, columns)
-        if formula.size <= settings.max_size and whole.admits(program := problem.program(formula)):
+        program = pruned(problem.program(formula))  # To move a minus sign may leave a factor of 1.
+        formula = to_formula(program, problem.names)
+        if formula.size <= settings.max_size and whole.admits(program):
             finalists[formula] = rounder.member(program)
     return [member for member in finalists.values() if whole.allows(member.formula)]
 

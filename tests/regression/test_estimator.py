@@ -171,3 +171,11 @@ def test_ctrl_c_is_raised_and_keeps_the_best_so_far(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, NOISY)
     assert str(model.formula_) == "mu/(lam + 1)"
+
+
+def test_a_minus_sign_that_is_moved_leaves_no_factor_of_one():
+    table = pd.DataFrame(np.random.default_rng(0).uniform(0.2, 0.8, (60, 3)), columns=[*"abq"])
+    law = parse("-1*((sqrt(a) - (b - 1)/9)/log(q) - 0.5)")
+    found = ThresholdRegressor(seeds=law, effort=0.001).fit(table, law.evaluate(table)).formula_
+    assert found.size <= law.size - 2
+    np.testing.assert_allclose(found.evaluate(table), law.evaluate(table))
