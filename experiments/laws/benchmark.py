@@ -32,10 +32,10 @@ class Run(NamedTuple):
     seconds: float
 
 
-def run_ours(entry: Entry, dataset: Dataset, seed: int, effort: float) -> Run:
-    start = time.process_time()
+def run_ours(entry: Entry, dataset: Dataset, seed: int, effort: float, without: list[str]) -> Run:
+    start, without = time.process_time(), ["gplearn", *without]
     policy = mdp_sr.fit(
-        dataset, model=entry.model, effort=effort, without=["gplearn"], derive=False, seed=seed, jobs=1
+        dataset, model=entry.model, effort=effort, without=without, derive=False, seed=seed, jobs=1
     )
     formulas = {key: mdp_sr.parse(str(formula)) for key, formula in policy.formulas.items()}
     return Run(OURS, formulas, time.process_time() - start)
@@ -63,7 +63,7 @@ def race(entry: Entry, seed: int, options: argparse.Namespace) -> Iterator[Run]:
     dataset = mdp_sr.build_dataset(entry.model, seed=seed, jobs=1)
     seconds = options.seconds
     if OURS in options.methods:
-        ours = run_ours(entry, dataset, seed, options.effort)
+        ours = run_ours(entry, dataset, seed, options.effort, options.without)
         seconds = seconds or ours.seconds
         yield ours
     for method in options.methods:
@@ -113,6 +113,7 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--methods", nargs="+", choices=[OURS, *PEERS], default=[OURS, *PEERS])
     parser.add_argument("--effort", type=float, default=1.0)
+    parser.add_argument("--without", nargs="+", default=[], help="parts of our search to switch off")
     parser.add_argument("--seconds", type=float, help="CPU time for each peer, in place of that of our fit")
     options = parser.parse_args()
     if OURS not in options.methods and not options.seconds:
