@@ -54,6 +54,7 @@ class Columns:
         self._timed = {self._terms[text][0][1] for text in times}
         self._hints, self._unit = hints._replace(alone=len({texts[text] for text in times}) == 1), unit
         self._lacking = {name: ~column.filled for name, column in self._columns.items()}
+        self._selected: dict[str, np.ndarray] = {}
         self._in_digits: set[str] = set()
         """The times of day that are written as HHMMSS."""
         self.notes: list[str] = []
@@ -78,9 +79,12 @@ class Columns:
         """Those that a time or a duration is for."""
         if text not in self._only:
             return np.ones(self.first_of(text).rows.size, bool)
-        column = self.first_of(self._only[text].heading)
-        others = (each for each in self._only.values() if self.first_of(each.heading) is column)
-        return self._only[text].rows(column, {value for each in others for value in each.values})
+        if text not in self._selected:
+            column = self.first_of(self._only[text].heading)
+            others = (each for each in self._only.values() if self.first_of(each.heading) is column)
+            named = {value for each in others for value in each.values}
+            self._selected[text] = self._only[text].rows(column, named)
+        return self._selected[text]
 
     def shared_rows(self, one: str, other: str) -> np.ndarray:
         """Those that give both texts the same time."""

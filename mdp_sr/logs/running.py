@@ -297,23 +297,26 @@ class Runner:
     def _measures_at(self, factors: dict[str, float]) -> Measures:
         return Measures(self.system, self._poisson, self.estimator.at_means(self.instance, factors), factors)
 
+    def _probed(self) -> dict[str, Measures]:
+        """By logged event, with its mean a little longer."""
+        self._probes = self._probes or {
+            event: self._measures_at({event: 1.001}) for event in self.log.times | self.log.durations
+        }
+        return self._probes
+
     def events_in_cost(self) -> Iterator[str]:
         """The logged events whose rates the costs hold."""
         own = self.system.problem.tables
-        for event in self.log.times | self.log.durations:
-            probe = self.estimator.at_means(self.instance, {event: 1.001})
-            other = System(probe, self.system.space.truncation).problem.tables
+        for event, probe in self._probed().items():
+            other = System(probe.instance, self.system.space.truncation).problem.tables
             pairs = (own.running, other.running), (own.impulse, other.impulse)
             if not all(np.allclose(*pair, 1e-9, 0, equal_nan=True) for pair in pairs):
                 yield event
 
     def _with_rates(self) -> dict[str, list[str]]:
         """The measures that hold a logged event's rate, each with those events."""
-        self._probes = self._probes or {
-            event: self._measures_at({event: 1.001}) for event in self.log.times | self.log.durations
-        }
         found: dict[str, list[str]] = {}
-        for event, probe in self._probes.items():
+        for event, probe in self._probed().items():
             for name, parts in probe.parts(self._chosen).items():
                 if not all(map(Part.is_like, parts, self._parts[name])):
                     found.setdefault(name, []).append(event)
