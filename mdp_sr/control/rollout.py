@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.control.decisions import choose, direct_actions
-from mdp_sr.control.gym.batches import CompiledBatch, GymBatch, VectorBatch
+from mdp_sr.control.gym.batches import CompiledBatch, GymBatch
 from mdp_sr.control.gym.task import GymTask
 from mdp_sr.control.simulator import ArrayBatch, Batch, draw_states
 from mdp_sr.control.task import Task, overrides
@@ -39,9 +39,7 @@ class Outcome(NamedTuple):
 def batch_type(task: Task, rough: bool = False) -> type[Batch]:
     if not isinstance(task, GymTask):
         return ArrayBatch
-    if rough and task._compiled:
-        return CompiledBatch
-    return VectorBatch if rough and task._vectorised else GymBatch
+    return CompiledBatch if rough and task._compiled else GymBatch
 
 
 def lane_limit(task: Task, rough: bool = False) -> int:

@@ -44,7 +44,7 @@ def test_a_value_cannot_leave_the_record():
     ],
 )
 def test_classic_environments_earn_the_same_compiled(name, direct, formula):
-    task = GymTask(name, direct=direct, horizon=130)._fastest(lookahead=True)
+    task = GymTask(name, direct=direct, horizon=130)._fastest()
     assert task._compiled
     lanes = np.zeros(3, int), np.arange(3), np.array([[5, 6, 7]])
     compiled, real = (play(task, rule_of(task, formula), *lanes, [0], rough=rough) for rough in (True, False))
@@ -80,13 +80,13 @@ class Slider(gymnasium.Env):
 )
 def test_only_a_faithful_recording_is_used(push, compiles):
     kind = type("Pushed", (Slider,), {"push": push})
-    assert bool(GymTask(kind, horizon=20)._fastest(lookahead=False)._compiled) == compiles
+    assert bool(GymTask(kind, horizon=20)._fastest()._compiled) == compiles
     assert math.sin.__module__ == "math"
 
 
 def test_a_wrapper_is_not_bypassed():
     task = GymTask(lambda: gymnasium.wrappers.TransformReward(Slider(), abs), horizon=20)
-    assert not task._fastest(lookahead=False)._compiled
+    assert not task._fastest()._compiled
 
 
 def test_a_branch_that_cannot_be_compiled_restarts_the_search():
@@ -116,7 +116,7 @@ def crossing(chance, marks):
 
 
 def test_an_attribute_that_a_reset_seldom_changes_is_part_of_the_state():
-    task = crossing(0.03, lambda env, x: setattr(env, "current", x))._fastest(lookahead=False)
+    task = crossing(0.03, lambda env, x: setattr(env, "current", x))._fastest()
     lanes = np.zeros(300, int), np.arange(300), np.arange(300)[None]
     assert task._compiled
     assert play(task, rule_of(task, "(x0 - 0.5)*a"), *lanes, [0], rough=True).returns.min() == 1
@@ -124,7 +124,7 @@ def test_an_attribute_that_a_reset_seldom_changes_is_part_of_the_state():
 
 def test_a_reset_that_changes_a_constant_stops_the_compiled_step():
     task = crossing(0, lambda env, _: setattr(env, "current", float(env.np_random_seed == 7)))
-    task = task._fastest(lookahead=False)
+    task = task._fastest()
     with pytest.raises(NotRecordableError, match="a reset gave current a new value"):
         play(task, rule_of(task, "a"), np.zeros(9, int), np.arange(9), np.arange(9)[None], [0], rough=True)
 

@@ -205,18 +205,17 @@ def test_an_environment_that_the_user_registered_runs_in_another_process(monkeyp
     assert float(subprocess.check_output([sys.executable, "-c", program], input=task)) == 8
 
 
-def test_the_vectorised_form_agrees_with_single_environments():
-    task = GymTask("CartPole-v1", horizon=40)._fastest(lookahead=False)
-    assert task._vectorised
-    programs = Programs.of([parse("(x2 + x3)*a"), parse("a")], (*task.states, "a"))
-    arm, episode = np.indices((2, 50)).reshape(2, -1)
-    vectorised, single = (
-        play(task, by_formula(task, programs), arm, episode, np.arange(50)[None], [0], rough=rough).returns
-        for rough in (True, False)
-    )
-    assert vectorised.reshape(2, -1).mean(axis=1) == pytest.approx(
-        single.reshape(2, -1).mean(axis=1), abs=0.5
-    )
+def test_a_vector_form_that_pays_otherwise_does_not_mislead_the_search(monkeypatch):
+    class Contrary(gymnasium.vector.SyncVectorEnv):
+        def __init__(self, num_envs, **_):
+            super().__init__([lambda: gymnasium.wrappers.TransformReward(Line(), np.negative)] * num_envs)
+
+    found = []
+    for name, vector in (("Alone-v0", None), ("Paired-v0", Contrary)):
+        spec = gymnasium.envs.registration.EnvSpec(name, Line, max_episode_steps=9, vector_entry_point=vector)
+        monkeypatch.setitem(gymnasium.registry, name, spec)
+        found.append(IndexSearch(max_length=4, budget=2000, jobs=1).fit(GymTask(name)).policy_.formula)
+    assert found[0] == found[1]
 
 
 def test_a_hopeless_episode_stops_early():

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.control.gym.environments import make_vector
 from mdp_sr.control.gym.task import GymTask
-from mdp_sr.control.simulator import Batch, Transition, check_finite, explained
+from mdp_sr.control.simulator import Batch, Transition, explained
 from mdp_sr.runtime import InputError
 
 Past = tuple[Any, ...]
@@ -103,47 +102,6 @@ class GymBatch(Batch):
                 "and freeze a wrapper that learns, as with update_running_mean = False"
             )
         return env, len(actions)
-
-
-class VectorBatch(Batch):
-    """The environment's own vectorised form. Each lane has its own start, and ended ones step too."""
-
-    LANES = 4096
-    task: GymTask
-
-    @staticmethod
-    def is_repeatable(task: Any) -> bool:
-        return False
-
-    def _start(self) -> np.ndarray:
-        task, count = self.task, self.episode.size
-        self._slots = np.arange(count)
-        self._actions = task._native_array(np.zeros(count, np.int64))
-        with explained(f"the vectorised form of {task.name} raised "):
-            self._env = make_vector(task._source, count, task.horizon)
-            return self._states(self._env.reset(seed=int(task.draw_seeds(self.rng, 1)[0, 0]))[0])
-
-    def look(self) -> np.ndarray:
-        raise NotImplementedError("lookahead needs single environments, which can be copied")
-
-    def move(self, parents: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        before = self.state[:, parents]
-        self._slots, self.episode = self._slots[parents], self.episode[parents]
-        self._actions[self._slots] = self.task._native_array(actions)
-        with explained(f"the vectorised form of {self.task.name} raised "):
-            observations, rewards, terminated, truncated, _ = self._env.step(self._actions.copy())
-            self.state, rewards = self._states(observations), np.asarray(rewards, float)[self._slots]
-        check_finite(self.task, self.task.name, before, actions, self.state, rewards)
-        self.steps += parents.size
-        return rewards, np.logical_or(terminated, truncated)[self._slots]
-
-    def keep(self, nodes: np.ndarray) -> None:
-        self._slots = self._slots[nodes]
-        super().keep(nodes)
-
-    def _states(self, observations: Any) -> np.ndarray:
-        rows = np.asarray(observations).reshape(len(self._actions), -1).T
-        return rows.take(self._slots, axis=1).astype(float, order="C")
 
 
 class CompiledBatch(Batch):

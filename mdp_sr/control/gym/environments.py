@@ -21,9 +21,8 @@ def source_of(env: str | Callable[[], Any]) -> Any:
         first = env()
         return _copier(first) if env().unwrapped is first.unwrapped else env
     spec = gymnasium.spec(gymnasium.make(env, disable_env_checker=True).unwrapped.spec.id)
-    load = gymnasium.envs.registration.load_env_creator
-    points = {key: getattr(spec, key) for key in ("entry_point", "vector_entry_point")}
-    return dataclasses.replace(spec, **{key: load(at) for key, at in points.items() if isinstance(at, str)})
+    load, point = gymnasium.envs.registration.load_env_creator, spec.entry_point
+    return dataclasses.replace(spec, entry_point=load(point) if isinstance(point, str) else point)
 
 
 def _copier(env: Any) -> Callable[[], Any]:
@@ -56,27 +55,6 @@ def make(source: Any, horizon: int | None) -> tuple[Any, int | None]:
 
     env = source() if callable(source) else gymnasium.make(source, disable_env_checker=True)
     return with_horizon(env, horizon)
-
-
-def make_vector(spec: Any, count: int, horizon: int) -> Any:
-    """The environment's own form that steps `count` episodes at once."""
-    return require("gymnasium", "gym").make_vec(
-        dataclasses.replace(spec, max_episode_steps=horizon), count, vectorization_mode="vector_entry_point"
-    )
-
-
-def has_vector_form(spec: Any, single: Any, horizon: int) -> bool:
-    """Whether there is one that runs here, on plain arrays of the same spaces."""
-    if getattr(spec, "vector_entry_point", None) is None or single.observation_space.shape is None:
-        return False
-    try:
-        vector = make_vector(spec, 2, horizon)
-        vector.reset(seed=0)
-        vector.step(vector.action_space.sample())
-        spaces = vector.single_observation_space, vector.single_action_space
-        return bool(spaces == (single.observation_space, single.action_space))
-    except Exception:  # It only saves time, so one that fails is no reason to stop.
-        return False
 
 
 def exact_copy(env: Any) -> Any:

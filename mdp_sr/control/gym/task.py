@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from mdp_sr.control.gym.compiled import CompiledStep
-from mdp_sr.control.gym.environments import blind_copy, exact_copy, has_vector_form, make, source_of
+from mdp_sr.control.gym.environments import blind_copy, exact_copy, make, source_of
 from mdp_sr.control.gym.spaces import action_values, check_continuous, flatten
 from mdp_sr.control.simulator import Transition, check_finite, describe, explained, one_line
 from mdp_sr.control.task import Task
@@ -51,7 +51,7 @@ class GymTask(Task):
     """
 
     score_episodes = 100
-    _vectorised = _copies_are_checked = False
+    _copies_are_checked = False
     _compiled: CompiledStep | None = None
 
     def __init__(
@@ -129,11 +129,9 @@ class GymTask(Task):
         vars(task).update(attributes)
         return task
 
-    def _fastest(self, lookahead: bool) -> Self:
-        """The task with its quickest way to play many episodes: vectorised, compiled, or else one by one."""
+    def _fastest(self) -> Self:
+        """The task with a compiled step, if one can be made that agrees with the real one."""
         env, rng = self._make()[0], np.random.default_rng(0)
-        if not lookahead and has_vector_form(self._source, env, self.horizon):
-            return self._with(_vectorised=True)
         episodes = {}
         for episode in range(_COMPARED_EPISODES):  # Actions that are held for longer go further.
             actions = self._natives(self._outline.variables.at_random(rng, _COMPARED_STEPS))

@@ -137,7 +137,7 @@ class IndexSearch:
         if self.lookahead:
             task.check_lookahead()
         try:
-            return self._search(task._fastest(self.lookahead))
+            return self._search(task._fastest())
         except NotRecordableError as error:
             message = f"the compiled step of {task.name} does not hold ({error}); starting again, more slowly"
             warnings.warn(message, MdpSrWarning, stacklevel=2)
@@ -249,7 +249,7 @@ class IndexSearch:
         if self.selector == "bandit" and not isinstance(task, GymTask):
             return 10**6 if self.max_length <= 5 else 10**7
         race, with_local_search = SLOW_BUDGETS if isinstance(task, GymTask) else BUDGETS
-        if isinstance(task, GymTask) and (task._vectorised or task._compiled):
+        if isinstance(task, GymTask) and task._compiled:
             steps = DIRECT_STEPS if task.direct else INDEX_STEPS
             race, with_local_search = FAST_RACE, max(with_local_search, steps // max(task.horizon, 100))
         return with_local_search if listed < self.max_length else race
