@@ -233,7 +233,9 @@ class _Tree:
         system = costed.finest.system if costed.converged else search.evaluator.systems[-1]
         self._bounds, self._relaxed = costed.finest_bounds, dict[Truncation, tuple[Controls, Programme]]()
         self._offset = costed.finest.cost - costed.cost if math.isfinite(costed.cost) else 0.0
-        self.truncation = truncation_with_break_points(system)
+        self.truncation = truncation_with_break_points(
+            system, costed.finest.outcome if costed.converged else None
+        )
         self._forms = system.level_forms
         if self.truncation == system.space.truncation:
             self._relaxed[self.truncation] = system, Programme(system, self._bounds)

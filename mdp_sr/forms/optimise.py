@@ -21,7 +21,7 @@ from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
 from mdp_sr.solver.batch import Arrays, Failure, cached_map, instances_of
 from mdp_sr.solver.methods import Method, method_named, policy_iteration, regret_rates, value_margins
 from mdp_sr.solver.space import first_truncation, open_sides, truncation_text
-from mdp_sr.solver.widening import accuracy_of, break_points_past, settled_optimum
+from mdp_sr.solver.widening import accuracy_of, settled_optimum
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -201,11 +201,6 @@ def _solution(
         ]
     else:
         notes = [] if exceptions else [f"{key} {_NEVER} in {truncation}" for key in _absent(curves)]
-    if confirmed and (places := break_points_past(system)):
-        notes.append(
-            f"the model changes near {' and '.join(places)}, past any truncation that fits, so a policy "
-            "that goes there was not tried: if one may pay, count in larger units"
-        )
     differ = accuracy_of(instance).settled * outcome.scale
     gains = outcome.gains
     if not problem.criterion.total and np.ptp(gains) > differ < np.ptp(gains[system.reachable]):

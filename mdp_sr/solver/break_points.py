@@ -5,6 +5,7 @@ break point. So does each move, where the truncation first holds the state that 
 actions, where their costs cross.
 """
 
+import bisect
 import functools
 import itertools
 import math
@@ -21,13 +22,15 @@ from mdp_sr.models import Model
 from mdp_sr.models.description import Description, describe
 from mdp_sr.models.terms import ARGUMENT, QUEUE, ActionTerms, EventTerms, edge_name, formulas_in
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.space import MAX_STATES, Side, Truncation, far_reach, spaced_steps
+from mdp_sr.solver.space import Side, Truncation, far_reach, spaced_steps
 
 _PIECEWISE = {"add", "sub", "neg", "min", "max", "abs", "where", "floor", "mod", "sum"}
 _MOST_VALUES, _MOST_RAYS = 16, 256
 """Of one bounded variable that a switch depends on, and of their combinations."""
 _MOST_ACTIONS = 16
 """That are compared in pairs."""
+FURTHEST = 2 * 10**9
+"""Switches are followed this far, where the square of a state still fits a 64-bit integer."""
 
 
 class Switch(NamedTuple):
@@ -49,10 +52,10 @@ class Shape(NamedTuple):
     grows: bool = False
     """Whether a wider truncation has more actions or events, as with an order-up-to level for each state."""
 
-    def break_point(self, values: Mapping[str, Any], truncation: Truncation, side: Side) -> int:
-        """How far from the start the furthest one is. Of those that repeat for ever, the second."""
-        reaches = (_last_change(s, tuple(map(values.get, s.names)), truncation, side) for s in self.switches)
-        return max(reaches, default=0)
+    def break_points(self, values: Mapping[str, Any], truncation: Truncation, side: Side) -> frozenset[int]:
+        """How far from the start each switch last changes. Of changes that repeat for ever, the second."""
+        each = (_last_changes(s, tuple(map(values.get, s.names)), truncation, side) for s in self.switches)
+        return frozenset().union(*each)
 
 
 def shapes_of(instance: Model) -> dict[str, Shape]:
@@ -169,13 +172,15 @@ def _switches_at(node: Formula) -> list[Formula]:
 
 
 @functools.lru_cache(maxsize=4096)  # Most switches use no parameter, or one that many instances share.
-def _last_change(
+def _last_changes(
     switch: Switch, parameters: tuple[float | None, ...], truncation: Truncation, side: Side
-) -> int:
+) -> frozenset[int]:
+    """One for each ray."""
     variable, sign = side
     if {variable, edge_name("max" if sign > 0 else "min", variable)}.isdisjoint(switch.names):
-        return 0
-    steps = spaced_steps(MAX_STATES) if switch.monotone else np.arange(far_reach(truncation, side) + 1)
+        return frozenset()
+    dense = 0 if switch.monotone else far_reach(truncation, side)
+    steps = spaced_steps(FURTHEST, dense)
     paths = _paths(truncation, side, diagonal=not switch.monotone)
     # What is neither a parameter nor a part of the state says whether an action is taken.
     each = (
@@ -183,14 +188,25 @@ def _last_change(
         for key, value in zip(switch.names, parameters, strict=True)
     )
     rays = np.array([*itertools.islice(itertools.product(*each), _MOST_RAYS)], float)
-    columns = rays[..., 0].T[..., None] + rays[..., 1].T[..., None] * steps
-    table = switch.formula.evaluate(dict(zip(switch.names, columns, strict=True)))
-    last = 0
-    for changed in np.abs(table[:, 1:] - table[:, :-1]) > 0:
-        if changes := steps[1:][changed].tolist():
-            repeats = len(changes) > 2 and 2 * changes[-1] > steps[-1]
-            last = max(last, changes[1] if repeats else changes[-1])
-    return last
+
+    def along(rays: np.ndarray, steps: Any) -> np.ndarray:
+        columns = rays[..., 0].T[..., None] + rays[..., 1].T[..., None] * steps
+        return switch.formula.evaluate(dict(zip(switch.names, columns, strict=True)))
+
+    def exactly(ray: np.ndarray, before: int, after: int) -> int:
+        value = along(ray, after)
+        return bisect.bisect(range(after), False, before + 1, key=lambda k: (along(ray, k) == value).item())
+
+    found = set()
+    for ray, changed in zip(rays, np.abs(np.diff(along(rays, steps))) > 0, strict=True):
+        places, end = np.flatnonzero(changed), FURTHEST
+        if dense and places.size > 2:  # A pattern, which spaced steps would misread.
+            places, end = places[steps[places] < dense], dense
+        if places.size:
+            repeats = places.size > 2 and 2 * steps[places[-1] + 1] > end
+            before, after = steps[places[1 if repeats else -1] :][:2].tolist()
+            found.add(exactly(ray, before, after) if after > before + 1 else after)
+    return frozenset(found)
 
 
 @functools.lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ import bisect
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +18,16 @@ from mdp_sr.models.describing.recording import Reader
 from mdp_sr.models.terms import ActionTerms, EventTerms
 from mdp_sr.models.whole import as_named
 from mdp_sr.runtime.kernels import kernel
-from mdp_sr.solver.break_points import Shape, shapes_of
-from mdp_sr.solver.space import Side, Truncation, far_reach, first_truncation, open_sides, spaced_steps
+from mdp_sr.solver.break_points import FURTHEST, Shape, shapes_of
+from mdp_sr.solver.space import (
+    MAX_STATES,
+    Side,
+    Truncation,
+    far_reach,
+    first_truncation,
+    open_sides,
+    spaced_steps,
+)
 
 _MOST_LEVELS = 2_000
 """How far actions are listed where each level has its own. Solving takes the square of this."""
@@ -42,10 +50,10 @@ _agrees: dict[tuple[type, str, Side], bool] = {}
 class Tail(NamedTuple):
     """Distances from the start, along one side."""
 
-    break_point: int = 0
-    """The furthest in the description. There the model changes its ways, and may hide a better policy."""
+    break_points: tuple[int, ...] = ()
+    """From the description, in order. There the model changes its ways, and may hide a better policy."""
     turn: int = 0
-    """The same for what only the numbers show: a jump, a kink, a turn, or where a cost falls fastest."""
+    """The furthest that only the numbers show: a jump, a kink, a turn, or where a cost falls fastest."""
     thickens: int = 0
     """Up to here a tail that looks thin may thicken: rates turn outwards, or costs outgrow any power."""
     finite: float = math.inf
@@ -53,8 +61,13 @@ class Tail(NamedTuple):
     defined: float = math.inf
     """Beyond this its code raises, as at the end of a table."""
 
+    @property
+    def break_point(self) -> int:
+        return self.break_points[-1] if self.break_points else 0
+
     def joined(self, other: "Tail") -> "Tail":
-        return Tail._make((*map(max, self[:3], other[:3]), *map(min, self[3:], other[3:])))
+        points = tuple(sorted({*self.break_points, *other.break_points}))
+        return Tail._make((points, *map(max, self[1:3], other[1:3]), *map(min, self[3:], other[3:])))
 
 
 def tails_of(instance: Model) -> dict[Side, Tail]:
@@ -65,7 +78,7 @@ def tails_of(instance: Model) -> dict[Side, Tail]:
     for side, edge in open_sides(truncation).items():
         tail = Tail()
         for method, shape in shapes_of(instance).items():
-            found = Tail(shape.break_point(values, truncation, side))
+            found = Tail(tuple(sorted(shape.break_points(values, truncation, side))))
             key = type(instance), method, side
             is_plain = shape.linear and (_agrees.get(key) if shape.grows else found.break_point <= edge)
             if not is_plain and method != "measures":
@@ -124,7 +137,7 @@ class _Run:
     def _parts(self, reach: int, dense: int = 0) -> list[Any]:
         """A cost, or the events and actions, with arrays for fields."""
         states = _rays(self._truncation, self._side, reach, dense)[0]
-        terms = getattr(Reader(self._instance, states, None, lambda given, words=(): given), self._method)()
+        terms = getattr(_reader(self._instance, states), self._method)()
         if not isinstance(terms, tuple):
             return [terms]
         return [each for part in terms for each in (part, *getattr(part, "choose", ()))]
@@ -149,7 +162,7 @@ class _Run:
                 rows.append(values)
         table = np.array(rows, float).reshape(len(kinds), steps.size)
         turn, thickens, finite = _read(table, np.array(kinds, float).reshape(-1, 2), steps, edge)
-        return tail.joined(Tail(0, max(turn, int(min(jump, reach))), thickens, finite))
+        return tail.joined(Tail((), max(turn, int(min(jump, reach))), thickens, finite))
 
     def _across(self, actions: list[ActionTerms], steps: np.ndarray, known: set[Any]) -> Tail:
         """The cost of each level in turn: from the start or, if the last is not allowed there, from afar."""
@@ -171,6 +184,48 @@ class _Run:
         return tail
 
 
+def cost_of_reaching(instance: Model, side: Side, points: Sequence[int], rate: float) -> float:
+    """The least that a trip to these break points costs on top of `rate`; negative if that is not shown.
+
+    From halfway to the first, each stay is charged the lowest cost rates and is paid the largest rewards.
+    """
+    (name, sign), reach = side, min(2 * points[-1], FURTHEST)
+    for method, shape in shapes_of(instance).items():
+        may_loop = reach > MAX_STATES or _added.get((type(instance), method, side))
+        if method != "measures" and (shape.grows or (may_loop and not shape.vectorised)):
+            return -math.inf
+    beside = tuple(point + step for point in points for step in (-1, 0, 1))
+    states, steps = _rays(first_truncation(instance), side, reach, 0, beside)
+    reader, along = _reader(instance, states), np.asarray(getattr(states, name))
+
+    def least(actions: Sequence[Any], field: str) -> Any:
+        each = (np.where(action.allowed, getattr(action, field), np.inf) for action in actions)
+        return np.nan_to_num(np.min(np.broadcast_arrays(np.inf, *each), axis=0), nan=np.nan, posinf=0.0)
+
+    try:
+        with np.errstate(all="ignore"):
+            actions, events = reader.actions(), reader.events()
+            net, total = reader.cost_rate() + least(actions, "cost_rate") - rate, np.zeros(along.size)
+            for event in events:
+                speed, cost = np.where(event.when, event.rate, 0.0), event.cost + least(event.choose, "cost")
+                net, total = net + speed * (np.minimum(cost, 0) if event.during else cost), total + speed
+            time = 1.0 if any(event.per_period for event in events) else 1 / np.maximum(total, 1e-100)
+            stays = net * time + np.minimum(least(actions, "cost"), 0) + np.minimum(reader.final_cost(), 0)
+    except Exception:  # A model need not be defined out there.
+        return -math.inf
+    parts = [*actions, *events, *(choice for event in events for choice in event.choose)]
+    moves = (np.max(sign * (np.asarray(part.to[name]) - along)) for part in parts if name in part.to)
+    is_far = np.resize(2 * steps >= points[0], along.size)
+    return float(np.broadcast_to(stays, along.size)[is_far].min()) * max(
+        points[0] // (2 * max([1, *moves])), 1
+    )
+
+
+def _reader(instance: Model, states: States) -> Any:
+    """Its terms have arrays for fields."""
+    return Reader(instance, states, None, lambda given, words=(): given)
+
+
 def _counts(parts: list[Any]) -> Counter[type]:
     return Counter(map(type, parts))
 
@@ -184,12 +239,14 @@ def _at(values: Any, state: int) -> float:
 
 
 @functools.lru_cache(maxsize=32)
-def _rays(truncation: Truncation, side: Side, reach: int, dense: int) -> tuple[States, np.ndarray]:
+def _rays(
+    truncation: Truncation, side: Side, reach: int, dense: int, also: tuple[int, ...] = ()
+) -> tuple[States, np.ndarray]:
     """The states, and the steps along the side, which are repeated on several rays.
 
     On ray k the other variables are k from their start, so that each mode is seen.
     """
-    (name, sign), steps = side, spaced_steps(reach, dense)
+    (name, sign), steps = side, np.union1d(spaced_steps(reach, dense), np.array(also, int))
     rays = np.arange(1 if len(truncation) == 1 else max(2, *(len(other.labels) for other in truncation)))
     values = {a.name: np.repeat(a.low + (a.start - a.low + rays) % a.size, steps.size) for a in truncation}
     values[name] = np.tile(next(a.start for a in truncation if a.name == name) + sign * steps, rays.size)

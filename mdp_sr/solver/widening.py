@@ -23,13 +23,14 @@ from mdp_sr.solver.space import (
     widened,
 )
 from mdp_sr.solver.system import System
+from mdp_sr.solver.tails import cost_of_reaching
 from mdp_sr.solver.unit_check import check_units
 
 # An edge may hold this many times more of the cost than of the time.
 _COST_ALLOWANCE = 30
 # Past this many states, or states times options, a side whose mass has stopped falling counts as unstable.
 _PATIENT_STATES, _PATIENT_CELLS = 40_000, 10_000_000
-# The states, and states times options, that are spent on holding a break point, and on going well past it.
+# The states, and states times options, that are spent on any break point, and on going well past it.
 _SPARE, _CHEAP = (400_000, 25_000_000), (4_000, 250_000)
 # How much wider a truncation is than the one that it confirms, by the number of unbounded variables.
 _CONFIRMING = {1: 1.5, 2: 1.25, 3: 1.25}
@@ -150,6 +151,7 @@ def settled_optimum(
                 side: _doubled(system, side) for side in (truncated if beaten else stage.hidden_sides())
             }
             needed = widener.within_model(system, outcome, needed)
+            needed = needed or widener.worth_reaching(system, outcome)
             reaches = needed or widener.within_model(system, outcome, _confirming(system, truncated))
             is_ample = reaches and not needed and widener.is_ample(system, outcome)
             if not reaches or (is_ample and stage.confirmed_by(stage)):
@@ -166,17 +168,12 @@ def settled_optimum(
     return None, stage
 
 
-def truncation_with_break_points(system: System) -> Truncation:
-    return widened(system.space.truncation, _Widener(system).far_sides(system, system.space.truncated, ()))
-
-
-def break_points_past(system: System) -> list[str]:
-    """Those that the truncation had no room for, roughly."""
-    return [
-        f"{name} = {system.space.axes[name].start + sign * tail.break_point:.2g}"
-        for (name, sign), tail in system.tails.items()
-        if min(tail.break_point, tail.finite, tail.defined) > system.space.truncated[name, sign]
-    ]
+def truncation_with_break_points(system: System, outcome: Outcome | None) -> Truncation:
+    """`outcome` is that of the best rule so far, if its cost is known."""
+    widener = _Widener(system)
+    near = widener.far_sides(system, system.space.truncated, ())
+    far = widener.worth_reaching(system, outcome) if outcome else {}
+    return widened(system.space.truncation, _furthest(near, far))
 
 
 def _solved_far(
@@ -299,17 +296,41 @@ class _Widener:
         reaches: Reaches = {}
         for side in open_to:
             tail = self.first.tails[side]
-            furthest = max(tail.break_point, tail.turn)
-            wishes = [1.5 * tail.break_point, 1.5 * tail.turn, 1.02 * furthest]
-            for past in (4 * tail.break_point, 8 * tail.break_point):  # The best policy may lie well past it.
-                if past > system.space.truncated[side] and _has_room(system, {side: past}, *_CHEAP):
-                    wishes.append(past)
+            wishes = [1.5 * tail.turn, 1.02 * tail.turn]
+            for point in tail.break_points:
+                wishes += [1.5 * point, 1.02 * point]
+                for past in (4 * point, 8 * point):  # The best policy may lie well past it.
+                    if past > system.space.truncated[side] and _has_room(system, {side: past}, *_CHEAP):
+                        wishes.append(past)
             for wish in sorted([*wishes, tail.thickens] if side in touched else wishes, reverse=True):
                 if (reach := int(min(wish, tail.finite, tail.defined))) <= system.space.truncated[side]:
                     break
                 if _has_room(system, reaches | {side: reach}, *_SPARE):
                     reaches[side] = reach
                     break
+        return reaches
+
+    def worth_reaching(self, system: System, outcome: Outcome) -> Reaches:
+        """The break points that are dear to hold, unless a trip there costs more than any return can save."""
+        space, tails, reaches = system.space, self.first.tails, {}
+        if all(tails[side].break_point <= reach for side, reach in space.truncated.items()):
+            return {}
+        planned = space.truncated | self.far_sides(system, space.truncated, ())
+        criterion, values = system.problem.criterion, outcome.bias
+        rate = 0.0 if criterion.total and not criterion.discount_rate else outcome.gain
+        saved = values[outcome.reached].max() - values.min() if values.size else 0.0
+        for side in _touched_sides(system, outcome._replace(reached=system.reachable)):
+            end = min(tails[side].finite, tails[side].defined)
+            points = [point for point in tails[side].break_points if planned[side] < point <= end]
+            if points and not cost_of_reaching(system.instance, side, points, rate) >= saved:
+                reaches[side] = int(min(1.02 * points[-1] + 2, end))
+                if not _has_room(system, reaches, int(MAX_STATES / _CONFIRMING[1] ** len(planned))):
+                    raise UnsolvableError(
+                        f"{system.instance!r} changes at {side[0]} = "
+                        f"{space.axes[side[0]].start + side[1] * points[-1]:,}, where a better policy may "
+                        f"lie, and no truncation can reach that far: count {side[0]} in larger units, give "
+                        "it a bound, or leave out that change"
+                    )
         return reaches
 
     def bold_truncation(self, system: System, outcome: Outcome, modest: Truncation) -> Truncation:

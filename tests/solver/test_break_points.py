@@ -12,7 +12,6 @@ from mdp_sr import (
     Horizon,
     Index,
     InputError,
-    MdpSrWarning,
     Mode,
     Model,
     Parameter,
@@ -81,9 +80,30 @@ def test_a_break_point_further_than_any_numbers_are_read():
     )
 
 
-def test_a_break_point_that_no_truncation_can_hold_is_named():
-    with pytest.warns(MdpSrWarning, match=r"changes near n = 2(\.\d)?e\+06"):
-        solve(truck(WINDOWS["equal"])(q=2_000_000))
+def test_a_break_point_that_is_dear_to_hold_is_held_if_it_may_pay():
+    def bonus(n, q):
+        return 3 * (n == q)
+
+    assert solve(truck(bonus)(q=420_000)).cost == pytest.approx(2.1 - 3, abs=1e-4)
+
+
+@pytest.mark.parametrize("bonus", [lambda n, q: 1e4 * (n == q), lambda n, q: 1e4 * (n * n >= q * q)])
+def test_a_break_point_that_may_pay_past_any_truncation_is_refused(bonus):
+    with pytest.raises(InputError, match=r"changes at n = 123,456,7(89|90), .* larger units"):
+        solve(truck(bonus)(q=123_456_789))
+
+
+@pytest.mark.parametrize("q", [2_000_000, 10**9])
+def test_a_break_point_that_cannot_pay_neither_stops_a_solve_nor_hides_a_nearer_one(q):
+    def bonus(n, q):
+        return 1.0 * (n == 700)
+
+    class Capped(truck(bonus)):
+        def events(self, s):
+            yield Event("order", 1, when=s.n < self.q, to={"n": s.n + 1})
+
+    solution = solve(Capped(q=q))
+    assert solution.converged and solution.cost == pytest.approx(truck_cost(bonus, 700))
 
 
 def test_a_break_point_follows_a_variable_that_the_code_reads():
