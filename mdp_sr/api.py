@@ -15,18 +15,18 @@ from mdp_sr.dataset.builder import build_in
 from mdp_sr.dataset.proposals import SAMPLE, propose_forms
 from mdp_sr.dataset.splits import split_instances
 from mdp_sr.evaluation.rivals import read_rivals
+from mdp_sr.fits.model import design_of, fit_model
+from mdp_sr.fits.quantity import fit_quantity
+from mdp_sr.fits.table import fit_table
 from mdp_sr.models import Model, Rule, load_model, outputs_of, stored_model
 from mdp_sr.models.declarations import require_form
 from mdp_sr.models.pieces import with_form
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.regression.domain import checked_monotone
-from mdp_sr.regression.model_fit import design_of, fit_model
 from mdp_sr.regression.problem import PLACEHOLDER
 from mdp_sr.regression.published import method_named
-from mdp_sr.regression.quantity_fit import fit_quantity
 from mdp_sr.regression.request import Formulas, Request
 from mdp_sr.regression.settings import positive
-from mdp_sr.regression.table_fit import fit_table
 from mdp_sr.runtime import Deadline, InputError, MdpSrWarning, check_writable, match_name
 from mdp_sr.runtime.results import added_beside, folder_for, result_folder
 from mdp_sr.tables import write_table

@@ -28,6 +28,7 @@ ORDER = [
     "logs",
     "evolution",
     "regression",
+    "fits",
     "control",
     "exporters",
     "analysis",

@@ -11,6 +11,7 @@ from mdp_sr.evolution.library import Library, Shape, enumerate_shapes
 from mdp_sr.formula import OPERATORS, Formula, call, name, number
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.complexity import written_size
+from mdp_sr.formula.plainness import MOST_FITTED
 from mdp_sr.formula.program import to_formula, to_program
 from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.regression.niches import PLACES, Grammar, Niches, breed, consider, member
@@ -69,6 +70,7 @@ class Island:
             allowed=allowed,
             max_size=settings.max_size,
             plain=problem.plain,
+            most_fitted=0 if problem.round_only else MOST_FITTED if problem.plain else settings.max_size,
             iterations=12 * settings.uses("constants"),
             floor=0.0,
             unnoticed=problem.loss.unnoticed,

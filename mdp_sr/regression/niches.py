@@ -11,7 +11,7 @@ from mdp_sr.evolution.mutation import edited, regrouped, rescaled
 from mdp_sr.evolution.snapping import pruned, snapped
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.complexity import surcharge, written_size
-from mdp_sr.formula.plainness import MOST_FITTED, has_plain_shape, is_too_deep, nesting
+from mdp_sr.formula.plainness import has_plain_shape, is_too_deep, nesting
 from mdp_sr.formula.program import Program, copied, part, same_unit, starts_of, units_of
 from mdp_sr.runtime.kernels import kernel
 
@@ -41,6 +41,8 @@ class Grammar(NamedTuple):
     """By code."""
     max_size: int
     plain: bool
+    most_fitted: int
+    """The constants that need not be round."""
     iterations: int
     floor: float
     """Losses below this count as equal."""
@@ -133,7 +135,7 @@ def consider(
             return
         slots = free_slots(child, np.bool_(True))
         fitted = slots.max() + 1
-        if not grammar.plain or (fitted <= MOST_FITTED and has_plain_shape(child)):
+        if fitted <= grammar.most_fitted and (not grammar.plain or has_plain_shape(child)):
             _offer(child, loss, niches, grammar, rows)
         if not fitted or not grammar.iterations:
             return

@@ -51,6 +51,8 @@ class Problem:
     shape: Formula | None = None
     plain: bool = False
     """Whether a formula must be plain."""
+    round_only: bool = False
+    """Whether its constants must be round, as those of a law are."""
     warm_start: tuple[Formula, ...] = ()
     """What an earlier search found."""
 

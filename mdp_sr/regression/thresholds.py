@@ -13,8 +13,8 @@ from mdp_sr.formula.arranging import arranged
 from mdp_sr.models import outputs_of
 from mdp_sr.regression.costs import MISSED, TabulatedCost, directions, fitted_table
 from mdp_sr.regression.front import Row, front_by_cost, rows_of
-from mdp_sr.regression.limits import MARGIN, moved
 from mdp_sr.regression.loss import errors_of
+from mdp_sr.regression.nudging import MARGIN, moved
 from mdp_sr.regression.problem import Member, Problem, is_law
 from mdp_sr.regression.request import Request
 from mdp_sr.regression.responses import response_table
@@ -101,11 +101,33 @@ class ThresholdSearch:
             free = replace(problem, loss=cost.loss_for_laws(), plain=plain, warm_start=start)
             share *= _FOR_A_LAW
             more = _scored(request.search(key, free, share, share + later, FEWEST_ROUNDS), inputs, validation)
-            found += [member for member in more if is_law(member) or problem.allows(member.formula)]
+            found += [member for member in more if problem.allows(member.formula)]
+            if any(member.exact for member in more) and not any(map(is_law, found)):
+                found += self._laws_at_ties(key, free, inputs, more, 2 * share, later)
         self._earlier[key] = found
         if self._training.model.subject_to:
             found = _scored(self._safer(key, found, problem, inputs, table), inputs, validation)
         return found
+
+    def _laws_at_ties(
+        self, key: str, problem: Problem, inputs: Inputs, found: list[Member], share: float, later: float
+    ) -> list[Member]:
+        """Many formulas imitate a law on ordinary instances. Where two levels nearly tie, few can."""
+        training, request = self._training, self._request
+        nearest = max(found, key=lambda member: (member.exact, is_law(member))).formula
+        if request.cut_short:
+            return []
+        training.add_ties(key, lambda rows: nearest.evaluate(inputs.values(rows)))
+        table = fitted_table(training.model, training.dataset, key)
+        cost = TabulatedCost(table, training.weights("train", "validation", "tie"))
+        problem = replace(
+            problem,
+            columns=np.array([*inputs.values(cost.rows).values()]),
+            loss=cost.loss_for_laws(),
+            warm_start=tuple(member.formula for member in found),
+            round_only=True,
+        )
+        return [*filter(is_law, _scored(request.search(key, problem, share, share + later), inputs, cost))]
 
     def _safer(
         self, key: str, found: list[Member], problem: Problem, inputs: Inputs, table: CostTable

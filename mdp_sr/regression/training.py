@@ -4,7 +4,7 @@ Nothing here is given a test instance.
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from mdp_sr.dataset import Dataset, Design, build_within
 from mdp_sr.dataset.sampler import FAR, InstanceSampler
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import Unit, unit_of
-from mdp_sr.models import Model, units_of
+from mdp_sr.models import Model, outputs_of, units_of
 from mdp_sr.models.queues import by_queue, with_total_columns
 from mdp_sr.policy import Signature
 from mdp_sr.regression.domain import Domain
@@ -31,12 +31,13 @@ _INFILL_WEIGHT = 1 / 300
 """Of each one. Thousands of points on a grid say no more about its ranges than a few hundred at random."""
 _RUNG_WEIGHT = 0.05
 """Of all the rungs of ladders together."""
-_COUNTS = {"infill": 512, "far": 200}
+_COUNTS = {"infill": 512, "far": 200, "tie": 100}
 """How many are solved at full effort, if an instance has no more than _USUAL_STATES on average."""
 _USUAL_STATES = 16_000
 _FURTHER, _FURTHEST = 4.0, 10.0
 """How far out the search trains, and how far a formula must be defined if a model says what makes sense."""
 _POOL = 2048
+_DRAWN_FOR_TIES = 100_000
 _SOLVING_SHARE = 0.15
 """Of the time that is left under a limit, for each kind."""
 _OUTWARDS = (1.2, 1.5, 2, 4, 10)
@@ -49,6 +50,7 @@ class Training:
     ) -> None:
         """`complete` says whether every instance of the design could be solved."""
         self.model, self.dataset, self._request = model, dataset.completed(model, request.jobs), request
+        self._design = design
         self._rng = np.random.default_rng([request.settings.seed, 1])
         self._most_states = most_states(self.dataset.state_counts)
         self._lightness = float(np.clip(_USUAL_STATES / self.dataset.state_counts.mean(), 0.3, 1))
@@ -66,6 +68,14 @@ class Training:
     def add_rungs(self, instances: pd.DataFrame) -> None:
         self._add("rung", instances)
 
+    def add_ties(self, key: str, levels: Callable[[pd.DataFrame], np.ndarray]) -> None:
+        """The far instances, out of many, at which `levels` are nearest to being rounded the other way."""
+        count = _DRAWN_FOR_TIES if self._request.settings.uses("far") else 0
+        drawn = InstanceSampler(self.model, self._design, FAR).sample(count, self._rng).reset_index(drop=True)
+        states = self.dataset.rows("train", key, copies=False)[list(outputs_of(self.model)[key])]
+        rows = drawn.join(states.sample(len(drawn), replace=True, random_state=0).set_axis(drawn.index))
+        self._add("tie", drawn.iloc[np.argsort(np.abs(levels(rows) % 1 - 0.5))[: self._count("tie")]])
+
     @property
     def rungs(self) -> pd.Series:
         """The weights of the instances that only steer the search towards the right growth."""
@@ -74,10 +84,11 @@ class Training:
 
     @property
     def counts(self) -> dict[str, int]:
-        return {kind: int((self._kinds["kind"] == kind).sum()) for kind in _COUNTS}
+        return {kind: int((self._kinds["kind"] == kind).sum()) for kind in ("infill", "far")}
 
     def weights(self, *splits: str, far: bool = True) -> pd.Series:
-        kinds = self._kinds["kind"][self._kinds["split"].isin(splits) & (self._kinds["kind"] != "rung")]
+        """Rungs and ties are splits of their own."""
+        kinds = self._kinds["kind"][self._kinds["split"].isin(splits)]
         kinds = kinds if far else kinds[kinds != "far"]
         shares = kinds.map({"own": 1.0, "far": FAR_WEIGHT}) / kinds.map(kinds.value_counts())
         return shares.fillna(_INFILL_WEIGHT)
@@ -86,7 +97,7 @@ class Training:
         count = self._count("far")
         near, further = (InstanceSampler(self.model, design, factor) for factor in (FAR, _FURTHER))
         far = pd.concat([near.sample(count - count // 2, self._rng), further.sample(count // 2, self._rng)])
-        solved = self._add("far", far.sample(frac=1, random_state=0), validate=True)
+        solved = self._add("far", far.sample(frac=1, random_state=0))
         if self.model.makes_sense_if or (complete and solved == len(far)):
             sampler = InstanceSampler(
                 self.model, design, _FURTHEST if self.model.makes_sense_if else _FURTHER
@@ -98,7 +109,7 @@ class Training:
         share = min(2 * self._request.settings.effort**0.5, 1) * self._lightness
         return int(min(_COUNTS[kind] * share, most))
 
-    def _add(self, kind: str, instances: pd.DataFrame, validate: bool = False) -> int:
+    def _add(self, kind: str, instances: pd.DataFrame) -> int:
         request, added = self._request, 0
         deadline = Deadline(_SOLVING_SHARE * request.deadline.left)
         step = 8 if request.deadline.left < math.inf else max(len(instances), 1)
@@ -110,7 +121,8 @@ class Training:
             )
             self.dataset = self.dataset.joined(more)
             new = pd.Index(self.dataset.table["instance"].unique()).difference(self._kinds.index)
-            splits = np.where(validate & (np.arange(added, added + len(new)) % 5 == 4), "validation", "train")
+            is_held_out = (kind == "far") & (np.arange(added, added + len(new)) % 5 == 4)
+            splits = np.where(is_held_out, "validation", "train" if kind in ("infill", "far") else kind)
             self._kinds = pd.concat([self._kinds, pd.DataFrame({"kind": kind, "split": splits}, new)])
             added += len(new)
         return added

@@ -5,11 +5,11 @@ import pytest
 
 import mdp_sr
 from mdp_sr import InputError, parse
+from mdp_sr.fits.growth import with_growth
 from mdp_sr.policy import Signature
 from mdp_sr.policy.asymptotics import Law
 from mdp_sr.policy.growth import Growth
 from mdp_sr.regression.front import Row, ranked
-from mdp_sr.regression.growth import with_growth
 from mdp_sr.regression.search import Method
 
 
@@ -25,7 +25,7 @@ def test_the_right_growth_decides_only_between_rows_that_cost_about_the_same(sco
 
 
 def test_an_input_with_no_room_for_a_ladder_still_goes_to_its_rising_end(monkeypatch):
-    monkeypatch.setattr("mdp_sr.regression.growth._WORK", 0)
+    monkeypatch.setattr("mdp_sr.fits.growth._WORK", 0)
     vary = {"mu": 1, "lam": 0.5, "h": {"low": 0.5, "high": 2}, "K": {"low": 5, "high": 200}}
     dataset = mdp_sr.build_dataset("n-policy", {"points": 12, "vary": vary}, jobs=1)
     found = mdp_sr.fit(dataset, shape="c0*sqrt(K*lam/h)", effort=0.01, without=["gplearn"], jobs=1).growth

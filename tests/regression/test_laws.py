@@ -4,9 +4,24 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mdp_sr import InputError, ThresholdPolicy, build_dataset, discover, evaluate, fit, load_model, parse
+from mdp_sr import (
+    InputError,
+    ThresholdPolicy,
+    build_dataset,
+    discover,
+    evaluate,
+    fit,
+    load_design,
+    load_model,
+    parse,
+)
 from mdp_sr.formula.constants import fitted_constants
+from mdp_sr.regression.request import Request
 from mdp_sr.regression.responses import response_table
+from mdp_sr.regression.search import Method
+from mdp_sr.regression.settings import Settings
+from mdp_sr.regression.training import Training
+from mdp_sr.runtime import Deadline
 
 N_POLICY = "sqrt(2*K*lam*(1 - rho)/h + 0.25)"
 STOCK = {"points": 12, "vary": {"d": {"low": 2, "high": 4}, "h": 1, "b": 9, "K": {"low": 20, "high": 60}}}
@@ -33,6 +48,23 @@ def test_a_law_is_found_whole_and_ends_the_search(starts):
 @pytest.mark.parametrize("shape", [N_POLICY, "sqrt(c0*K*lam*(c1 - rho)/h + c2)"])
 def test_the_loss_does_not_pull_a_law_off(starts, shape):
     assert fit(starts, shape=shape, effort=0.001, jobs=1).formulas["N"] == parse(N_POLICY)
+
+
+def test_only_the_law_is_right_where_two_levels_nearly_tie():
+    model, ranges = load_model("n-policy"), {"lam": {"low": 0.2, "high": 0.6}, "K": {"low": 5, "high": 50}}
+    design = load_design(model, {"points": 20, "vary": ranges | {"mu": 1, "h": 1}})
+    settings = Settings(None, (), "cost", 25, True, 0.01, None, 0, ())
+    request = Request(settings, Method(), None, None, {}, Deadline(np.inf), 1)
+    training = Training(model, build_dataset(model, design, jobs=1), design, True, request)
+    law, imitation = (model.expand(N_POLICY + extra) for extra in ("", " + 0.001"))
+    training.add_ties("N", imitation.evaluate)
+
+    def is_right(formula, split):
+        rows = training.dataset.rows(None, "N", copies=False)
+        rows = rows[rows["instance"].isin(training.weights(split).index)]
+        return (np.floor(formula.evaluate(rows) + 0.5) == rows["threshold"]).all()
+
+    assert is_right(imitation, "train") and is_right(law, "tie") and not is_right(imitation, "tie")
 
 
 def test_a_reply_is_priced_at_the_joint_cost_and_moves_the_formulas_that_use_it():

@@ -16,7 +16,7 @@ from mdp_sr import (
     parse,
     worst_case,
 )
-from mdp_sr.regression.limits import moved
+from mdp_sr.regression.nudging import moved
 
 
 class Lines(Model):

@@ -12,6 +12,7 @@ from mdp_sr.dataset.optima import report_failures, solved_and_failed
 from mdp_sr.dataset.sampler import FAR, InstanceSampler
 from mdp_sr.evaluation.gaps import summarise
 from mdp_sr.evaluation.ladder import quantities_of
+from mdp_sr.fits.growth import optimal_growth, with_growth
 from mdp_sr.forms import Failure, Solution
 from mdp_sr.forms.optimise import solve_each, solve_within
 from mdp_sr.formula import Formula, call, number
@@ -24,7 +25,6 @@ from mdp_sr.policy.growth import with_formulas
 from mdp_sr.regression.costs import UNNOTICED
 from mdp_sr.regression.dimensions import Dimensions
 from mdp_sr.regression.front import front_by_cost, on_convex_hull, rows_of
-from mdp_sr.regression.growth import optimal_growth, with_growth
 from mdp_sr.regression.loss import Loss
 from mdp_sr.regression.problem import Member
 from mdp_sr.regression.request import Request

@@ -13,17 +13,17 @@ from mdp_sr.dataset.sampler import FAR, InstanceSampler
 from mdp_sr.evaluation import GapEvaluator, evaluate
 from mdp_sr.evaluation.baselines import rival_costs
 from mdp_sr.evaluation.rivals import Rival, require_costs, with_gplearn
+from mdp_sr.fits.exact import exact_rule, is_the_answer
+from mdp_sr.fits.growth import logarithmic_rungs, optimal_growth, with_growth
+from mdp_sr.fits.limits import keeping_limits
 from mdp_sr.forms import Solution
 from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model
 from mdp_sr.policy import FrontRow, Signature, ThresholdPolicy, ranges_of
 from mdp_sr.policy.front import Far, Summary
 from mdp_sr.policy.growth import Growth, with_formulas
-from mdp_sr.regression.exact import exact_rule, is_the_answer
 from mdp_sr.regression.front import Front, Row, front_by_cost, on_convex_hull, ranked
-from mdp_sr.regression.growth import logarithmic_rungs, optimal_growth, with_growth
 from mdp_sr.regression.index import IndexSearch, larger_results
-from mdp_sr.regression.limits import keeping_limits
 from mdp_sr.regression.published import Published, run_beside
 from mdp_sr.regression.request import Request
 from mdp_sr.regression.thresholds import ThresholdSearch

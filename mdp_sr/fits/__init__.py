@@ -1,0 +1,1 @@
+"""From data to a policy: derive or search, choose a row, and test it."""
