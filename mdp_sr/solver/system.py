@@ -45,9 +45,10 @@ class System:
         """
         tables, actions = self.problem.tables, self.problem.options_of(0)
         rests = [event for event, name in enumerate(self.problem.events) if name == REST]
-        stuck = np.array([np.isin(rests, members) for members in tables.members])
-        stuck, target = (stuck @ (tables.rate[rests] > 0))[tables.group], tables.target[actions]
-        ends = (target >= 0) & np.take_along_axis(stuck, target, axis=1)
+        target, ends = tables.target[actions], np.zeros(tables.running.shape, bool)
+        for rest in rests:
+            for action in np.flatnonzero((tables.members == rest).any(axis=1)[tables.group]):
+                ends[action] |= (tables.rate[rest] > 0)[target[action]] & (target[action] >= 0)
         return ends, ends & (target == self.space.index) & (tables.impulse[actions] == 0)
 
     def _refuse_endless_decisions(self) -> None:

@@ -43,8 +43,6 @@ _COST, _RATE, _OTHER = range(3)
 
 _added: dict[tuple[type, str, Side], Counter[type]] = {}
 """The events and actions that a method adds as a side moves out."""
-_agrees: dict[tuple[type, str, Side], bool] = {}
-"""Whether its numbers showed no more than its description, which saw only two turns of the loop."""
 
 
 class Tail(NamedTuple):
@@ -79,13 +77,8 @@ def tails_of(instance: Model) -> dict[Side, Tail]:
         tail = Tail()
         for method, shape in shapes_of(instance).items():
             found = Tail(tuple(sorted(shape.break_points(values, truncation, side))))
-            key = type(instance), method, side
-            is_plain = shape.linear and (_agrees.get(key) if shape.grows else found.break_point <= edge)
-            if not is_plain and method != "measures":
-                seen = _from_numbers(instance, method, shape, truncation, side)
-                _agrees[key] = seen.turn <= max(edge, 1.1 * found.break_point)
-                if not (shape.linear and shape.grows and _agrees[key]):
-                    found = found.joined(seen)
+            if method != "measures" and not (shape.linear and found.break_point <= edge):
+                found = found.joined(_from_numbers(instance, method, shape, truncation, side))
             tail = tail.joined(found)
         tails[side] = tail
     return tails
@@ -176,8 +169,8 @@ class _Run:
             if _key(alike[0]) not in known:
                 alike.reverse()
             state = 0 if _at(alike[-1].allowed, 0) else steps.size - 1
-            fields = zip(*((each.cost, each.cost_rate, each.allowed) for each in alike), strict=True)
-            table = np.array([[_at(values, state) for values in field] for field in fields], float)
+            fields = (field for each in alike for field in (each.cost, each.cost_rate, each.allowed))
+            table = np.fromiter((_at(field, state) for field in fields), float).reshape(-1, 3).T.copy()
             places, kinds = np.arange(len(alike)), np.array([(_COST, 0), (_COST, 0), (_OTHER, 0)], float)
             turn = _read(table, kinds, places, min(self._edge, len(alike) - 1))[0]
             tail = tail.joined(Tail(turn=math.ceil(turn * steps[-1] / len(alike))))
@@ -221,9 +214,16 @@ def cost_of_reaching(instance: Model, side: Side, points: Sequence[int], rate: f
     )
 
 
+class _OnArrays(Reader):
+    """Its terms have arrays for fields. With an action for each level it reads thousands."""
+
+    def _action(self, action: Any) -> ActionTerms:
+        cost = np.subtract(action.cost, action.reward, dtype=float)
+        return ActionTerms(action.name, action.allowed, action.to, cost, action.cost_rate, action.argument)
+
+
 def _reader(instance: Model, states: States) -> Any:
-    """Its terms have arrays for fields."""
-    return Reader(instance, states, None, lambda given, words=(): given)
+    return _OnArrays(instance, states, None, lambda given, words=(): given)
 
 
 def _counts(parts: list[Any]) -> Counter[type]:
