@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import ClassVar
 
-from mdp_sr.exporters.printer import Printer, local_names
+from mdp_sr.exporters.printer import POSITION, Printer, local_names
 from mdp_sr.formula.names import ascii_identifier, distinct_names
 from mdp_sr.formula.operators import COMPARISONS
 
@@ -42,11 +42,15 @@ class Braces(Printer):
     def name_all(self) -> None:
         self._taken: set[str] = set()
         self.words = [self.new(self.spell(function.name)) for function in self.parts]
-        self.callees = {f.name: word for f, word in reversed([*zip(self.parts, self.words, strict=True)])}
+        self.callees = {f.name: word for f, word in reversed(self.named)}
         self.aliases = {f.alias: self.new(self.spell(f.alias)) for f in self.parts if f.alias}
         plain = distinct_names(self.inputs, ascii_identifier, self.is_taken)
         words = {key: self.spell_input(word) for key, word in plain.items()} | local_names(self.parts)
         self.identifiers = {key: self.new(word) for key, word in words.items()}
+        self.tables = {key: self.new(self.spell(f"actions_{key}")) for key in self.parts[0].tables}
+
+    def table_entry(self, key: str) -> str:
+        return f"{self.tables[key]}[{self.identifiers[POSITION]}]"
 
     def defaults(self) -> dict[str, float]:
         """For a language whose functions have none."""

@@ -3,7 +3,7 @@
 import re
 
 from mdp_sr.exporters.braces import HELPER, Braces, operator_templates
-from mdp_sr.exporters.printer import COUNT, POSITION, VALUES
+from mdp_sr.exporters.printer import COUNT, VALUES
 from mdp_sr.exporters.writer import helpers_for
 from mdp_sr.forms.statements import DRAW, Function, Result, Return
 from mdp_sr.formula.names import ascii_identifier, distinct_names
@@ -103,29 +103,25 @@ class File(Braces):
 
     def name_all(self) -> None:
         super().name_all()
-        self._tables = {key: self.new(self.spell(f"actions_{key}")) for key in self.parts[0].tables}
         deciding = (f for f in self.parts if f.result in (Result.ACTION, Result.PAIR))
         actions = dict.fromkeys(label for function in deciding for label in function.labels)
         self._actions = {key: self.new(ascii_identifier(self.spell(key)).upper()) for key in actions}
         self.identifiers[_OUT] = self.new("action" if self.policy.signature.task else "argument")
 
     def source(self) -> str:
-        prefix, functions = _prefix_of(self.policy.model), [*zip(self.parts, self.words, strict=True)]
+        prefix = _prefix_of(self.policy.model).upper()
         plain = distinct_names(self.inputs, ascii_identifier, _is_reserved)
-        data = [f"#define {prefix.upper()}_DEFAULT_{plain[key]} {v!r}" for key, v in self.defaults().items()]
+        data = [f"#define {prefix}_DEFAULT_{plain[key]} {value!r}" for key, value in self.defaults().items()]
         for key, column in self.parts[0].tables.items():
-            data.append(f"#define {prefix.upper()}_ACTIONS {len(column)}")
-            data.append(
-                f"const double {self._tables[key]}[{len(column)}] = {{{', '.join(map(repr, column))}}};"
-            )
-        functions.sort(key=lambda pair: pair[0].result is not Result.NUMBER)  # Others call these.
+            data.append(f"#define {prefix}_ACTIONS {len(column)}")
+            entries = ", ".join(map(repr, column))
+            data.append(f"const double {self.tables[key]}[{len(column)}] = {{{entries}}};")
+        # Others call those that give a number.
+        functions = sorted(self.named, key=lambda pair: pair[0].result is not Result.NUMBER)
         parts = [self._definition(function, word) for function, word in functions if not function.fault]
         head = [_head_comment(self.notes()), _HEAD, "\n".join(dict.fromkeys(data))]
         parts = [*head, *helpers_for("\n".join(parts), _HELPERS), self._action_names(), *parts]
         return "\n\n".join(filter(None, parts)) + "\n"
-
-    def table_entry(self, key: str) -> str:
-        return f"{self._tables[key]}[{self.identifiers[POSITION]}]"
 
     def check(self, function: Function, test: str | None, fault: str) -> str:
         failure = {Result.NUMBER: "NAN", Result.LEVEL: "NAN", Result.TRUTH: "0"}.get(function.result, "-1")
@@ -149,27 +145,16 @@ class File(Braces):
         typed = [("int {}", COUNT)] if function.over_queues else []
         typed += [("const double {}[]" if item.each else "double {}", item.name) for item in function.inputs]
         typed += [("double {}", DRAW)] if function.is_random else []
-        outs = {
-            Result.LIST: ("double {}[]", VALUES),
-            Result.PAIR: ("double *{}", _OUT),
-            Result.RECORD: ("double {}[]", _OUT),
-        }
-        typed += [outs[result]] if result in outs else []
+        typed += [("double {}[]", VALUES)] if result is Result.LIST else []
+        typed += [("double *{}", _OUT)] if result is Result.PAIR else []
+        typed += [("double {}[]", _OUT)] if result is Result.RECORD else []
         kind = "double" if result in (Result.NUMBER, Result.LEVEL) else "int"
         arguments = ", ".join(form.format(names[key]) for form, key in typed) or "void"
-        lines = [
-            f"/* {_commented(function.about)}",
-            f"   {_RETURNS[result]} */",
-            f"{kind} {word}({arguments})",
-        ]
-        lines += ["{", *self.indented(self.body(function)), "}"]
+        lines = [f"/* {_commented(function.about)}", f"   {_RETURNS[result]} */"]
+        lines += [f"{kind} {word}({arguments})", "{", *self.indented(self.body(function)), "}"]
         if function.alias:
             call = f"{word}({', '.join(names[key] for _, key in typed)})"
-            lines += [
-                "",
-                f"{kind} {self.aliases[function.alias]}({arguments})",
-                f"{{ return {call}; }}",
-            ]
+            lines += ["", f"{kind} {self.aliases[function.alias]}({arguments})", f"{{ return {call}; }}"]
         return "\n".join(lines)
 
     def _action_names(self) -> str:

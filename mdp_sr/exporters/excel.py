@@ -40,9 +40,8 @@ class Sheet:
 
     def text(self) -> str:
         """Tab-separated, to be pasted at A1."""
-        return "".join(
-            "\t".join("" if cell is None else str(cell) for cell in row) + "\n" for row in self.rows
-        )
+        lines = ("\t".join("" if cell is None else str(cell) for cell in row) for row in self.rows)
+        return "".join(f"{line}\n" for line in lines)
 
     def save(self, path: str | Path) -> None:
         from openpyxl import Workbook
@@ -71,10 +70,8 @@ def sheet_of(policy: Policy) -> Sheet:
     inputs = [*needed, *(item for item in signature.inputs(ranged, checked=False) if item not in needed)]
     cells = {}
     for item in inputs:
-        about = described(signature, item)
-        cells[item.name] = sheet.add(
-            f"input {item.name}", item.default, *([f"about it: {about}"] if about else [])
-        )
+        about = [f"about it: {text}"] if (text := described(signature, item)) else []
+        cells[item.name] = sheet.add(f"input {item.name}", item.default, *about)
     sheet.add()
     writer = CellWriter(cells, sheet.step)
     answers = _levels(policy, needed, sheet, writer)
@@ -98,28 +95,22 @@ def _levels(policy: Policy, needed: Iterable[Input], sheet: Sheet, writer: CellW
     tests, answers = [test for item in needed for test in validity(item, writer)], []
     valid = sheet.add("inputs are valid", cell_formula(f"AND({','.join(tests) or 'TRUE()'})"))
     for key in policy.signature.outputs:
-        holds = (
-            f"AND({','.join([valid, *guard_tests(policy.guards[key], writer)])})"
-            if policy.guards[key]
-            else valid
-        )
+        guards = guard_tests(policy.guards[key], writer)
+        holds = f"AND({','.join([valid, *guards])})" if guards else valid
         level = policy.level(key)
         if level.op == "where":  # A choice among arguments, which repeats the rounded formula.
             writer.names["<level>"] = sheet.step(writer.text(level.args[0].args[0]))
             level = policy.lowering.on_offer(key, Formula("name", name="<level>"))
         answers.append(cell_formula(f"IF({holds},{writer.text(level)},NA())"))
-        sheet.add(
-            f"value of {one_line(key)}", cell_formula(f"IF({holds},{writer.text(policy.expanded[key])},NA())")
-        )
+        value = writer.text(policy.expanded[key])
+        sheet.add(f"value of {one_line(key)}", cell_formula(f"IF({holds},{value},NA())"))
     return answers
 
 
 def validity(item: Input, writer: CellWriter) -> list[str]:
     cell = writer.names[item.name]
-    tests = [
-        f"ISNUMBER({cell})",
-        *(f"{cell}{SIGNS[op]}{writer.text(end)}" for op, end in item.bounds.items()),
-    ]
+    tests = [f"ISNUMBER({cell})"]
+    tests += [f"{cell}{SIGNS[op]}{writer.text(end)}" for op, end in item.bounds.items()]
     return [*tests, f"{cell}=INT({cell})"] if item.whole else tests
 
 
@@ -155,10 +146,8 @@ def _choice(policy: Policy, ranking: Ranking, sheet: Sheet, cells: dict[str, str
             cell_formula(f"IF(OR(COUNT({indices})=0,B{row}=MAX({indices})),RAND(),-1)"),
         ]
     spans = {name: f"{column}{first}:{column}{last}" for name, column in columns.items()}
-    inputs, count = (
-        [*cells.values(), *(spans[name] for name in ahead)],
-        len(cells) + len(ahead) * ranking.count,
-    )
+    inputs = [*cells.values(), *(spans[name] for name in ahead)]
+    count = len(cells) + len(ahead) * ranking.count
     filled = f"COUNT({','.join(inputs)})={count}" if inputs else "TRUE()"
     best = f"MATCH(MAX({draws}),{draws},0)"
     return [cell_formula(f"IF({filled},INDEX({spans[name]},{best}),NA())") for name in actions]

@@ -91,11 +91,9 @@ class Module(Braces):
         return f"ACTIONS[{self.identifiers[POSITION]}][{_literal(key)}]"
 
     def check(self, function: Function, test: str | None, fault: str) -> str:
-        refusal = (
-            "return false;"
-            if function.result is Result.TRUTH
-            else f"throw new RangeError({_literal(fault)});"
-        )
+        refusal = "return false;"
+        if function.result is not Result.TRUTH:
+            refusal = f"throw new RangeError({_literal(fault)});"
         return f"if (!({test})) {refusal}" if test else refusal
 
     def returned(self, function: Function, statement: Return) -> list[str]:

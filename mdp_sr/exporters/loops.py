@@ -44,9 +44,8 @@ class _Lowering:
             return node
         match node.op, node.args:
             case "let", (variable, value, body):
-                return self._hoisted(
-                    with_bound(body, variable, self._let(variable.name, value, steps)), steps
-                )
+                own = self._let(variable.name, value, steps)
+                return self._hoisted(with_bound(body, variable, own), steps)
             case "where", (condition, *sides):
                 holds, found = self._let("holds", condition, steps), self._let("case", _UNDEFINED, steps)
                 for truth, side in zip((TRUE, FALSE), sides, strict=True):
@@ -79,9 +78,8 @@ class _Lowering:
         return total
 
     def _crossing(self, steps: list[Any], variable: Formula, *parts: Formula) -> Formula:
-        own: dict[str, Formula] = {}
-        first = {"low": call("ceil", parts[0]), "high": call("floor", parts[1])}
-        own.update({word: self._let(word, value, steps) for word, value in first.items()})
+        ends = {"low": call("ceil", parts[0]), "high": call("floor", parts[1])}
+        own = {word: self._let(word, value, steps) for word, value in ends.items()}
 
         def new(word: str, value: str | Formula, into: list[Any]) -> None:
             own[word] = self._let(word, parse(value).substitute(own), into)

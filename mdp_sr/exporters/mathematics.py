@@ -1,6 +1,5 @@
 """A policy as mathematics: LaTeX for a paper, and SymPy objects for algebra."""
 
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -42,9 +41,8 @@ def latex(policy: Policy) -> str:
         return head + as_latex(lines_in(policy.provenance))
     signature, task, lines = policy.signature, policy.signature.task, []
     # Where one formula holds another, that is the value before rounding, which needs a symbol of its own.
-    held = {used for formula in linked(policy.formulas).values() for used in formula.names} - {
-        *signature.names
-    }
+    held = {used for formula in linked(policy.formulas).values() for used in formula.names}
+    held -= set(signature.names)
     reals = {key: f"{signature.symbol(key)}_real" for key in signature.outputs if key in held}
     book = policy.textbook(reals)
     where = {real: book.formulas[real] for real in reals.values()} | book.where | features_of(policy)
@@ -60,22 +58,17 @@ def latex(policy: Policy) -> str:
             lines.append(f"{index} &= {written(book.formulas[key])}")
         else:
             level = policy.level(key, name(reals[key]) if key in reals else book.formulas[key])
-            lines.append(
-                f"{symbol(signature.symbol(key))} &= {written(level)}".replace(
-                    r"+ 0.5 \right\rfloor", r"+ \frac{1}{2} \right\rfloor"
-                )
-            )
+            line = f"{symbol(signature.symbol(key))} &= {written(level)}"
+            lines.append(line.replace(r"+ 0.5 \right\rfloor", r"+ \frac{1}{2} \right\rfloor"))
     if isinstance(task, Ranking):
         best = _best(True, ", ".join(map(symbol, task.actions)))
         lines.append(rf"\text{{action}} &= {best} \left( {written(book.formulas['index'])} \right)")
     if isinstance(task, Direct):
-        lines += [
-            f"{symbol(key)} &= {written(task.clipped(key, book.formulas[key]))}" for key in task.actions
-        ]
+        for key in task.actions:
+            lines.append(f"{symbol(key)} &= {written(task.clipped(key, book.formulas[key]))}")
     lines += _led_by("where", [f"{written(name(key))} &= {written(part)}" for key, part in where.items()])
-    lines += _ranges("tested for", policy.tested_ranges, written) + _ranges(
-        "trained from", signature.starts, written
-    )
+    for lead, ranges in (("tested for", policy.tested_ranges), ("trained from", signature.starts)):
+        lines += _led_by(lead, [f"{written(parse(text))} {_in_span(span)}" for text, span in ranges.items()])
     comments = "".join(f"% {note}\n" for note in [*notes(policy), r"It needs \usepackage{amsmath}."])
     return comments + "\\begin{align*}\n  " + " \\\\\n  ".join(lines) + "\n\\end{align*}\n"
 
@@ -93,14 +86,9 @@ def _among(policy: Policy, subscripts: Subscripts) -> str:
     return subscripts.own
 
 
-def _ranges(
-    lead: str, ranges: Mapping[str, tuple[float, float]], written: Callable[[Formula], str]
-) -> list[str]:
-    lines = []
-    for text, span in ranges.items():
-        low, high = map(latex_number, span)
-        lines.append(written(parse(text)) + (f" &= {low}" if low == high else rf" &\in [{low}, {high}]"))
-    return _led_by(lead, lines)
+def _in_span(span: tuple[float, float]) -> str:
+    low, high = map(latex_number, span)
+    return f"&= {low}" if low == high else rf"&\in [{low}, {high}]"
 
 
 def _led_by(lead: str, lines: list[str]) -> list[str]:

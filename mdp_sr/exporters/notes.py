@@ -1,8 +1,8 @@
 """The notes at the head of every export: the rule, its cost, where it holds, and its inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from mdp_sr.forms.statements import Function, Input
+from mdp_sr.forms.statements import Input
 from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.names import one_line
 from mdp_sr.policy import Policy, Signature
@@ -11,6 +11,7 @@ from mdp_sr.policy.front import Summary, margins_in
 from mdp_sr.policy.words import er_in_words, ranges_in_words, relative_error_in_words
 
 LARGE = "Simulated cost, in per cent above a baseline's, with a 95% interval. Negative is better"
+_LIMIT = "Limit that a fit for this model aims to keep"
 
 
 def features_of(policy: Policy) -> dict[str, Formula]:
@@ -32,10 +33,7 @@ def notes(policy: Policy, otherwise: Mapping[str, Formula] = {}) -> list[str]:
     """The rule, its formulas, its cost and where it holds, a line each."""
     lines = [f"{policy.title('policy')}, exported by mdp-sr."]
     lines += [note for wording in policy.wordings().values() for note in wording.notes]
-    lines += [
-        f"Limit that a fit for this model aims to keep: {one_line(text)}"
-        for text in policy.signature.subject_to
-    ]
+    lines += [f"{_LIMIT}: {one_line(text)}" for text in policy.signature.subject_to]
     lines += [f"Feature: {name} = {feature}" for name, feature in features_of(policy).items()]
     if policy.er:
         lines += _costs(f"Extra cost over {policy.reference} (E_r, per cent)", policy.er, policy.baselines)
@@ -72,21 +70,3 @@ def notes(policy: Policy, otherwise: Mapping[str, Formula] = {}) -> list[str]:
 def _costs(lead: str, er: Summary, baselines: Mapping[str, Summary]) -> list[str]:
     rivals = (f"Baseline {one_line(label)}, there: {er_in_words(cost)}." for label, cost in baselines.items())
     return [f"{lead}: {er_in_words(er)}.", *rivals]
-
-
-def code_notes(
-    policy: Policy,
-    functions: Sequence[Function],
-    identifiers: Sequence[str],
-    otherwise: Mapping[str, Formula],
-) -> list[str]:
-    """The notes, what the inputs are, and which of the functions with these `identifiers` are missing."""
-    signature = policy.signature
-    items = signature.inputs(item.name for function in functions for item in function.inputs)
-    inputs = [f"  {item.name}: {text}" for item in items if (text := described(signature, item))]
-    faults = [
-        f"{word} could not be written: {f.fault}."
-        for word, f in zip(identifiers, functions, strict=True)
-        if f.fault
-    ]
-    return [*notes(policy, otherwise), *(["Inputs:", *inputs] if inputs else []), *faults]

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from mdp_sr.exporters.fallback import Fallback
 from mdp_sr.exporters.loops import without_loops
-from mdp_sr.exporters.notes import code_notes
+from mdp_sr.exporters.notes import described, notes
 from mdp_sr.exporters.writer import Writer
 from mdp_sr.forms.statements import (
     DRAW,
@@ -88,10 +88,11 @@ def scalar_statements(function: Function) -> list[Any]:
             marked.append((varies, statement))
         if isinstance(statement, Let):
             (along.add if varies else along.discard)(statement.name)
-    runs = (
-        (varies, [part for _, part in run]) for varies, run in itertools.groupby(marked, lambda pair: pair[0])
-    )
-    return [part for varies, run in runs for part in ([Along(run)] if varies else run)]
+    found: list[Any] = []
+    for varies, run in itertools.groupby(marked, lambda pair: pair[0]):
+        parts = [part for _, part in run]
+        found += [Along(parts)] if varies else parts
+    return found
 
 
 def _replaced(part: Any, totals: dict[Formula, Formula]) -> Any:
@@ -181,7 +182,16 @@ class Printer(Writer, ABC):
         """An action variable's value at the POSITION."""
 
     def notes(self) -> list[str]:
-        return code_notes(self.policy, self.parts, self.words, self._otherwise)
+        """Those of every export, what the inputs are, and which functions are missing."""
+        signature, lines = self.policy.signature, notes(self.policy, self._otherwise)
+        items = signature.inputs(item.name for function in self.parts for item in function.inputs)
+        if inputs := [f"  {item.name}: {text}" for item in items if (text := described(signature, item))]:
+            lines += ["Inputs:", *inputs]
+        return lines + [f"{word} could not be written: {f.fault}." for f, word in self.named if f.fault]
+
+    @property
+    def named(self) -> list[tuple[Function, str]]:
+        return list(zip(self.parts, self.words, strict=True))
 
     def called(self, function: Function, target: str, call: str, is_new: bool) -> str:
         """An assignment from another of the functions, which may refuse."""
@@ -206,8 +216,9 @@ class Printer(Writer, ABC):
     def _lines(self, function: Function, body: Sequence[Any], known: set[str]) -> Iterator[str]:
         forms, names, known = self.statements, self.names, set(known)
 
-        def block(head: str, inner: Iterable[str]) -> list[str]:
-            return [head, *self.indented(inner), *filter(None, [forms["end"]])]
+        def block(head: str, inner: Sequence[Any], *counter: str) -> list[str]:
+            lines = self._lines(function, inner, known.union(counter))
+            return [head, *self.indented(lines), *filter(None, [forms["end"]])]
 
         for statement in body:
             match statement:
@@ -224,20 +235,12 @@ class Printer(Writer, ABC):
                 case Check(condition, fault):
                     yield self.check(function, None if condition == FALSE else self._test(condition), fault)
                 case If(condition, inner):
-                    yield from block(
-                        forms["if"].format(self._test(condition)), self._lines(function, inner, known)
-                    )
+                    yield from block(forms["if"].format(self._test(condition)), inner)
                 case ForEach(key, first, last, inner):
-                    ends = (
-                        self.finite.format(self.text(end)) if end.args else self.text(end)
-                        for end in (first, last)
-                    )
-                    yield from block(
-                        forms["count"].format(names[key], *ends), self._lines(function, inner, known | {key})
-                    )
+                    ends = (self.checked(end) if end.args else self.text(end) for end in (first, last))
+                    yield from block(forms["count"].format(names[key], *ends), inner, key)
                 case Along(inner):
-                    head = forms["along"].format(names[POSITION], names[COUNT])
-                    yield from block(head, self._lines(function, inner, known))
+                    yield from block(forms["along"].format(names[POSITION], names[COUNT]), inner)
                 case Store(value):
                     yield forms["store"].format(names[VALUES], names[POSITION], self.text(value))
                 case Return():

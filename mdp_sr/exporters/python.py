@@ -63,19 +63,16 @@ def _each(value, count, modes={}):
 _RESERVED = {*keyword.kwlist, *_HELPERS, "__debug__", "in_tested_range", "ArithmeticError", "ValueError"}
 _RESERVED |= {"math", "abs", "float", "int", "min", "max", "range", "map", "len"}
 _OF_TASKS = {"ACTIONS", "index", "indices", "action", "random", "rng"}
+_DOCSTRING = '"""Made by mdp-sr. It needs only the standard library. Where it has no answer: ValueError."""'
 
 
 class Module(Printer):
     functions = {op: f"math.{op}({{}})" for op in ("sqrt", "log", "floor", "ceil", "trunc")}
     functions |= {"abs": "abs({})", "exp": "_exp({})", "lambertw": "_lambertw({})"}
     functions |= {op: f"_{op}({{}}, {{}})" for op in ("pow", "min", "max", "mod")}
-    functions |= {
-        "and": "({} and {})",
-        "or": "({} or {})",
-        "not": "(not {})",
-        "where": "({1} if {0} else {2})",
-    }
-    functions |= {"defined": "math.isfinite({})"} | dict.fromkeys(COMPARISONS, "")
+    functions |= {"and": "({} and {})", "or": "({} or {})", "not": "(not {})"}
+    functions |= {"where": "({1} if {0} else {2})", "defined": "math.isfinite({})"}
+    functions |= dict.fromkeys(COMPARISONS, "")
     logic = {"and": "{} and {}", "or": "{} or {}", "not": "not ({})", "defined": "math.isfinite({})"}
     finite = "_finite({})"
     statements = {
@@ -91,24 +88,18 @@ class Module(Printer):
         self.callees, self.words, taken = {}, [], _RESERVED - {"in_tested_range"}
         for function in self.parts:  # An input must not hide a function that others call.
             hidden = self.identifiers.values() if function.result is Result.NUMBER and not task else ()
-            (word,) = distinct_names(
-                [function.name], python_identifier, {*taken, *hidden}.__contains__
-            ).values()
+            is_taken = {*taken, *hidden}.__contains__
+            (word,) = distinct_names([function.name], python_identifier, is_taken).values()
             self.callees.setdefault(function.name, word)
-            taken = taken | {word}
+            taken.add(word)
             self.words.append(word)
-        words, taken = local_names(self.parts), {*taken, *reserved, *self.identifiers.values()}
-        self.identifiers |= distinct_names(
-            words, lambda key: python_identifier(words[key]), taken.__contains__
-        )
+        words = local_names(self.parts)
+        is_taken = {*taken, *reserved, *self.identifiers.values()}.__contains__
+        self.identifiers |= distinct_names(words, lambda key: python_identifier(words[key]), is_taken)
 
     def source(self) -> str:
         # Python reads an encoding from a comment on the first two lines, so users' text starts on the third.
-        top = [
-            '"""Made by mdp-sr. It needs only the standard library. Where it has no answer: ValueError."""',
-            "",
-        ]
-        top += [*(f"# {note}" for note in self.notes()), "", "import math"]
+        top = [_DOCSTRING, "", *(f"# {note}" for note in self.notes()), "", "import math"]
         if tables := self.parts[0].tables:
             rows = (dict(zip(tables, row, strict=True)) for row in zip(*tables.values(), strict=True))
             top += ["import random", "", "ACTIONS = [", *(f"    {row!r}," for row in rows), "]"]
@@ -121,9 +112,8 @@ class Module(Printer):
         return super().function(node)
 
     def passed(self, function: Function) -> str:
-        return ", ".join(
-            f"{word}={word}" for word in (self.identifiers[item.name] for item in function.inputs)
-        )
+        words = (self.identifiers[item.name] for item in function.inputs)
+        return ", ".join(f"{word}={word}" for word in words)
 
     def table_entry(self, key: str) -> str:
         return f"ACTIONS[{self.identifiers[POSITION]}][{key!r}]"
@@ -138,14 +128,14 @@ class Module(Printer):
         first, whole = values[0] if values else "", f"_whole({values[0]})" if values else "None"
         record = ", ".join(f"{key!r}: {value}" for key, value in zip(function.labels, values, strict=False))
         texts = {
-            **{
-                Result.NUMBER: first,
-                Result.LEVEL: whole,
-                Result.TRUTH: "True",
-                Result.LIST: self.names[VALUES],
-            },
-            **{Result.ACTION: repr(statement.action), Result.PAIR: f"{statement.action!r}, {whole}"},
-            **{Result.POSITION: f"ACTIONS[{whole}]", Result.RECORD: f"{{{record}}}"},
+            Result.NUMBER: first,
+            Result.LEVEL: whole,
+            Result.TRUTH: "True",
+            Result.LIST: self.names[VALUES],
+            Result.ACTION: repr(statement.action),
+            Result.PAIR: f"{statement.action!r}, {whole}",
+            Result.POSITION: f"ACTIONS[{whole}]",
+            Result.RECORD: f"{{{record}}}",
         }
         return [f"return {texts[function.result]}"]
 
@@ -156,17 +146,14 @@ class Module(Printer):
         names = self.identifiers
         required = [item for item in function.inputs if item.default is None]
         optional = [item for item in (*function.inputs, *function.spare) if item not in required]
-        arguments = [
-            *(names[i.name] for i in required),
-            *(f"{names[i.name]}={i.default!r}" for i in optional),
-        ]
+        arguments = [names[item.name] for item in required]
+        arguments += [f"{names[item.name]}={item.default!r}" for item in optional]
         if function.is_random:
             arguments.append("rng=random")
         lines = [f"# {one_line(function.about)}", *self._preamble(function), *self.body(function)]
         head = f"def {word}({', '.join(['*', *arguments]) if arguments else ''}):"
-        return "\n".join([head, *self.indented(lines)]) + (
-            f"\n\n\n{function.alias} = {word}" if function.alias else ""
-        )
+        alias = ["", "", f"{function.alias} = {word}"] if function.alias else []
+        return "\n".join([head, *self.indented(lines), *alias])
 
     def _preamble(self, function: Function) -> list[str]:
         """Every input becomes a float, or a list of them."""

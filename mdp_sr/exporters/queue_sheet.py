@@ -36,12 +36,12 @@ class _Table:
             if item.each:
                 cells[item.name] = self._column(f"input {item.name}", item.default)
             else:
-                cells[item.name] = self._cell(
-                    f"input {item.name}", item.default, f"about it: {described(signature, item)}"
-                )
+                about = f"about it: {described(signature, item)}"
+                cells[item.name] = self._cell(f"input {item.name}", item.default, about)
         sheet.add()
         # What is the same for all queues may not refer to a row of the table.
-        self.own, self.shared = CellWriter(cells, self._step), CellWriter(cells, sheet.step)
+        self.own = CellWriter(cells, lambda text: self._computed("step", text))
+        self.shared = CellWriter(cells, sheet.step)
         used = [f for function in policy.functions for part in walk(function.body) for f in formulas_of(part)]
         used += [bound for item in inputs for bound in item.bounds.values()]
         for total in dict.fromkeys(total for part in used for total in part.totals):
@@ -71,14 +71,10 @@ class _Table:
         place = f"IF({offered}=1,MATCH(1,{_span(allowed)},0),IF(COUNT({ranked})={offered},{best},NA()))"
         action = argument = "NA()"
         for offer in reversed(others):
-            flag, number = (
-                self.shared.text(offer.allowed),
-                self.shared.text(offer.low) if offer.low else '""',
-            )
-            action, argument = (
-                f"IF({flag}=1,{_text(offer.action)},{action})",
-                f"IF({flag}=1,{number},{argument})",
-            )
+            flag = self.shared.text(offer.allowed)
+            number = self.shared.text(offer.low) if offer.low else '""'
+            action = f"IF({flag}=1,{_text(offer.action)},{action})"
+            argument = f"IF({flag}=1,{number},{argument})"
         assumed = f"{self.shared.text(decision.assumes)}=1"
         return (
             f"IF({assumed},IF({offered}=0,{action},IF(A2>=0,{_text(ruled.action)},NA())),NA())",
@@ -88,9 +84,8 @@ class _Table:
     def _for_all(self, label: str, tests: list[str]) -> str:
         """A cell that says whether they hold in every row that counts, and whether those rows exist."""
         flags = self._range(label, f"IFERROR(IF(AND({','.join(tests) or 'TRUE()'}),1,0),0)")
-        return self._cell(
-            label, cell_formula(f"IFERROR(AND({self.count}>=2,SUM({flags})={self.count}),FALSE())")
-        )
+        holds = f"IFERROR(AND({self.count}>=2,SUM({flags})={self.count}),FALSE())"
+        return self._cell(label, cell_formula(holds))
 
     def _cell(self, *cells: Cell) -> str:
         return f"$B${self.sheet.add(*cells)[1:]}"
@@ -104,9 +99,6 @@ class _Table:
     def _computed(self, heading: str, text: str) -> str:
         return self._column(heading, cell_formula(f'IF(A{_ROW}<{self.count},{text},"")'))
 
-    def _step(self, text: str) -> str:
-        return self._computed("step", text)
-
     def _range(self, heading: str, text: str) -> str:
         return _span(self._computed(heading, text))
 
@@ -115,15 +107,12 @@ class _Table:
         sheet.add()
         sheet.add(*(heading for heading, _ in self.columns))
         first = len(sheet.rows) + 1
+        contents = [content for _, content in self.columns[1:]]
         for queue in range(ROWS):
-            sheet.add(
-                f"=A{first + queue - 1}+1" if queue else 0, *(content for _, content in self.columns[1:])
-            )
+            sheet.add(f"=A{first + queue - 1}+1" if queue else 0, *contents)
         for number, row in enumerate(sheet.rows, 1):
-            for mark, value in ((_ROW, number), (_FIRST, first), (_LAST, first + MAX_QUEUES - 1)):
-                row[:] = [
-                    c.replace(mark, str(value)) if isinstance(c, str) and c[:1] == "=" else c for c in row
-                ]
+            marks = str.maketrans({_ROW: str(number), _FIRST: str(first), _LAST: str(first + MAX_QUEUES - 1)})
+            row[:] = [c.translate(marks) if isinstance(c, str) and c[:1] == "=" else c for c in row]
 
 
 def _span(cell: str) -> str:
