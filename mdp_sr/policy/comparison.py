@@ -42,18 +42,15 @@ def er_table(er: Summary, rivals: Mapping[str, Summary]) -> pd.DataFrame:
 
 
 def comparison_html(policy: Any, doubt: str = "") -> str:
+    def block(where: str, er: Summary, rivals: Mapping[str, Summary]) -> str:
+        return notebook_text(f"On {where}:") + notebook_table(er_table(er, rivals).round(6), 3)
+
     parts = []
     if policy.er:
-        parts += [
-            notebook_text(f"On {instance_count(policy):,} instances{doubt}, against {policy.reference}:")
-        ]
-        parts += [notebook_table(er_table(policy.er, policy.rivals).round(6), 3)]
-        parts += map(notebook_text, rival_notes(policy))
+        where = f"{instance_count(policy):,} instances{doubt}, against {policy.reference}"
+        parts += [block(where, policy.er, policy.rivals), *map(notebook_text, rival_notes(policy))]
     if far := policy.far:
-        parts += [
-            notebook_text(f"On {far.where}:"),
-            notebook_table(er_table(far.er, far.baselines).round(6), 3),
-        ]
+        parts.append(block(far.where, far.er, far.baselines))
     return "".join(parts)
 
 
@@ -62,22 +59,17 @@ def latex_table(policy: Any) -> str:
     if not policy.er:
         raise InputError("this policy has no E_r to tabulate: evaluate it with --out FILE.tex, or to_latex()")
     failed, keys = recorded(policy, "failed_rivals", int), list(policy.er)
-    header = [
-        r"$E_r$, \%",
-        *(latex_text(key.replace("_", " ")) for key in keys),
-        *(["failed"] if failed else []),
-    ]
-    blocks: dict[str, Any] = {
-        f"On {instance_count(policy):,} instances": ({OWN: policy.er} | policy.rivals, failed)
-    }
+    header = [r"$E_r$, \%", *(latex_text(key.replace("_", " ")) for key in keys)]
+    header += ["failed"] if failed else []
+
+    def row(label: str, er: Summary, failures: float) -> list[Any]:
+        return [label, *(er.get(key, math.nan) for key in keys), failures][: len(header)]
+
+    rows: list[Any] = [f"On {instance_count(policy):,} instances"]
+    rows += [row(label, er, failed.get(label, 0)) for label, er in ({OWN: policy.er} | policy.rivals).items()]
     if far := policy.far:
-        blocks[f"On {far.instances:,} instances far outside the design"] = {OWN: far.er} | far.baselines, None
-    rows: list[Any] = []
-    for title, (summaries, counts) in blocks.items():
-        rows.append(title)
-        for label, er in summaries.items():
-            count = math.nan if counts is None else counts.get(label, 0)
-            rows.append([label, *(er.get(key, math.nan) for key in keys), count][: len(header)])
+        rows.append(f"On {far.instances:,} instances far outside the design")
+        rows += [row(label, er, math.nan) for label, er in ({OWN: far.er} | far.baselines).items()]
     return tabular(header, rows)
 
 

@@ -52,9 +52,8 @@ class Decider:
                 raise InputError(f"{unknown}, so decide needs the model: give it with model= or --model")
             outcome, function = self._by_model(self._model, place, values, points)
         if (failed := np.flatnonzero(outcome.faults != "")).size:
-            raise InputError(
-                f"{outcome.faults[failed[0]]} at {self._point(values, failed[0])}: use other values"
-            )
+            row = failed[0]
+            raise InputError(f"{outcome.faults[row]} at {self._point(values, row)}: use other values")
         action = outcome.actions.astype(str).reshape(shape) if shape else outcome.actions[0]
         if function.result is Result.ACTION:
             return action
@@ -73,9 +72,7 @@ class Decider:
 
     def _point(self, values: Values, row: int) -> str:
         each = self._signature.each
-        return point_in_words(
-            {key: array[row, : None if key in each else 1] for key, array in values.items()}
-        )
+        return point_in_words({key: v[row] if key in each else v[row, 0] for key, v in values.items()})
 
     def _by_model(
         self, model: type[Model], place: int, values: Values, points: int
@@ -107,13 +104,11 @@ class Decider:
         for position, choice in enumerate(choices):
             each, has_argument = choice.name in ranked, choice.argument is not None
             key = "<allowed>" if each else f"<allowed {position}>"
-            given[key] = np.column_stack(
-                [given.get(key, np.empty((points * tries, 0))), choice.allowed[rows.ravel()]]
-            )
+            earlier = given.get(key, np.empty((points * tries, 0)))
+            given[key] = np.column_stack([earlier, choice.allowed[rows.ravel()]])
             argument = number(choice.argument[0]) if has_argument and not each else None
-            offers.append(
-                Offer(choice.name, call("ne", name(key), FALSE), has_argument, argument, argument, each)
-            )
+            allowed = call("ne", name(key), FALSE)
+            offers.append(Offer(choice.name, allowed, has_argument, argument, argument, each))
         function = self._lowering.of_decision(Decision(offers=tuple(dict.fromkeys(offers))))
         if function.fault:
             raise InputError(function.fault)
@@ -136,24 +131,19 @@ class Decider:
         truncation, visible = first_truncation(instance), self._signature.variables
         outputs, formulas = self._signature.outputs, self._lowering.formulas
         targets = [formulas[key] for key in outputs if outputs[key].direction == "argument"]
-        far = [
-            *(self._signature.written_out(f).evaluate(values) for f in targets),
-            *(values[key] for key in visible),
-        ]
+        far = [self._signature.written_out(formula).evaluate(values) for formula in targets]
+        far += [values[key] for key in visible]
         reach = int(min(2 * np.abs(np.nan_to_num(far)).max(initial=0) + 16, 1e6))
         hidden = [axis.name for axis in truncation if instance.variables[axis.name].hidden]
         starts = {axis.name: abs(axis.start) for axis in truncation if axis.name not in hidden}
-        truncation = widened(
-            truncation,
-            {side: reach + starts[side[0]] for side in open_sides(truncation) if side[0] in starts},
-        )
+        sides = {side: reach + starts[side[0]] for side in open_sides(truncation) if side[0] in starts}
+        truncation = widened(truncation, sides)
         if instance.has_queues:  # No truncation would fit. The lowest and the highest state stand in for it.
             states = {}
             for axis in truncation:
                 stem, _, queue = axis.name.rstrip("]").partition("[")
-                states[axis.name] = np.append(values[stem][:, int(queue or 0)], [axis.low, axis.high]).astype(
-                    int
-                )
+                own = values[stem][:, int(queue or 0)]
+                states[axis.name] = np.append(own, [axis.low, axis.high]).astype(int)
             return states, np.arange(len(states[axis.name]) - 2)[:, None]
         space = space_of(truncation)
         seen = sum((values[key].astype(int) - space.axes[key].low) * space.stride[key] for key in visible)

@@ -71,10 +71,8 @@ class Decision:
         ends = [end for offer in self.offers for end in offer.ends.values()]
         used = {name for formula in (self.assumes, *ends) for name in formula.names}
         for offer in self.offers:
-            used |= set(offer.allowed.names) - {
-                *declared.variables,
-                *([ARGUMENT] if offer.has_argument and not offer.each else ()),
-            }
+            own = {ARGUMENT} if offer.has_argument and not offer.each else set()
+            used |= set(offer.allowed.names) - declared.variables.keys() - own
             if offer.allowed.op not in TRUTHS and offer.allowed.op != "number":
                 raise InputError(f"the condition of {offer.action!r:.40} needs a comparison, such as n > 0")
         if unknown := used - declared.parameters.keys():
@@ -129,11 +127,10 @@ def _decision(model: Any, event: str, action: str) -> Decision:
             raise InputError(f"several events offer {action!r}")
         choices = events[0].choose
     offers = [offer for run in _runs(choices) for offer in _offers(model, run)]
+    hidden = {key for key, variable in model.variables.items() if variable.hidden}
     for offer in offers:
-        if hidden := [
-            key for key in offer.allowed.names if getattr(model.variables.get(key), "hidden", False)
-        ]:
-            raise InputError(f"whether {offer.action!r} is allowed depends on {hidden[0]}, which is hidden")
+        if used := [key for key in offer.allowed.names if key in hidden]:
+            raise InputError(f"whether {offer.action!r} is allowed depends on {used[0]}, which is hidden")
         if QUEUE in offer.allowed.names and model.has_queues:
             raise InputError(f"whether {offer.action!r} is allowed depends on the position of the queue")
         parse(str(offer.allowed)[:20_000])  # A file must be able to hold it.
@@ -145,8 +142,8 @@ def _runs(choices: Sequence[ActionTerms]) -> Iterator[list[ActionTerms]]:
 
     def key(pair: tuple[int, ActionTerms]) -> Any:
         place, choice = pair
-        is_listed = choice.argument and choice.argument.op == "number"
-        return (choice.name, choice.argument.value - place) if choice.argument and is_listed else place
+        argument = choice.argument
+        return (choice.name, argument.value - place) if argument and argument.op == "number" else place
 
     return ([choice for _, choice in run] for _, run in itertools.groupby(enumerate(choices), key))
 
@@ -163,9 +160,8 @@ def _offers(model: Any, run: list[ActionTerms]) -> list[Offer]:
     if first.each or first.span:
         if first.argument != name(QUEUE if first.each else ARGUMENT):
             raise InputError(f"the argument of {first.name!r} is not the variable of its loop")
-        low, high = (
-            None if not end or edges.keys() & end.names else known(end) for end in first.span or (None, None)
-        )
+        ends = first.span or (None, None)
+        low, high = (None if not end or edges.keys() & end.names else known(end) for end in ends)
         return [Offer(first.name, conditions[0], True, low, high, first.each)]
     arguments = [known(choice.argument) for choice in run]
     return [Offer(first.name, c, a is not None, a, a) for c, a in zip(conditions, arguments, strict=True)]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from mdp_sr.forms.statements import Function, Input, Result, Statement, names_in
 from mdp_sr.formula import Formula, number, parse
@@ -74,18 +73,12 @@ class Declared:
         return tuple(self._input(key) for key in (*self.parameters, *self.variables) if key in used)
 
     def function(
-        self,
-        name: str,
-        about: str,
-        result: Result,
-        body: Sequence[Statement],
-        also: Iterable[str] = (),
-        **more: Any,
+        self, name: str, about: str, result: Result, body: Sequence[Statement], also: Iterable[str] = ()
     ) -> Function:
         """With the inputs that its body reads, and `also` some others."""
         inputs = self.inputs(names_in(body).union(also), checked=result is not Result.TRUTH)
         spare = tuple(item for item in self.inputs(self.names) if item not in inputs)
-        return Function(name, about, result, body, inputs, spare, over_queues=bool(self.each), **more)
+        return Function(name, about, result, body, inputs, spare, over_queues=bool(self.each))
 
     def _input(self, name: str) -> Input:
         if variable := self.variables.get(name):
@@ -96,7 +89,6 @@ class Declared:
         ends = lowest | {"le": parameter.at_most, "lt": parameter.below}
         bounds = {op: number(end) for op, end in ends.items() if math.isfinite(end)}
         # The default may be a number of NumPy's, or a fraction, which other programs cannot read.
-        default = (
-            None if parameter.default is None else (int if parameter.integer else float)(parameter.default)
-        )
+        plain = int if parameter.integer else float
+        default = None if parameter.default is None else plain(parameter.default)
         return Input(name, bounds, parameter.integer, default, each=parameter.each)

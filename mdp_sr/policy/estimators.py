@@ -29,6 +29,5 @@ def policy_of(source: Any) -> Policy:
     while key in source._names:
         key += "_"
     rows = tuple(_LossRow({key: row.formula}, error=row.loss) for row in source.front_.itertuples())
-    return ThresholdPolicy(
-        None, {key: source.formula_}, Signature.of_table(source._names, key), front_rows=rows
-    )
+    signature = Signature.of_table(source._names, key)
+    return ThresholdPolicy(None, {key: source.formula_}, signature, front_rows=rows)

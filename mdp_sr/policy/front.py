@@ -60,11 +60,8 @@ class RelativeError:
 
     @property
     def notes(self) -> list[str]:
-        return (
-            [one_line(f"The value comes near 0, so an error is relative to at least {self.floor}.")]
-            if self.floor
-            else []
-        )
+        note = f"The value comes near 0, so an error is relative to at least {self.floor}."
+        return [one_line(note)] if self.floor else []
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -96,10 +96,7 @@ class Growth:
         return self
 
     def record(self) -> dict[str, Any]:
-        laws = {
-            part: {k: vars(law) for k, law in getattr(self, part).items()} for part in ("growth", "formula")
-        }
-        known = {part: value for part, value in (vars(self) | laws).items() if value != {}}
+        known = {part: value for part, value in asdict(self).items() if value != {}}
         return known | {"to": self.to if math.isfinite(self.to) else str(self.to)}
 
     def __repr__(self) -> str:
@@ -165,12 +162,11 @@ class Ladder:
         # Nearer to a finite limit, a condition such as lam < mu + d fails by its tolerance alone.
         values = self.values if math.isinf(self.growth.to) else self.values[:MOST_RUNGS]
         values = np.append(float(self.growth.at[self.growth.along]), values)
-        broken = self._first_broken
-        if not (found := broken(values)):
+        if not (found := self._first_broken(values)):
             return None
         for _ in range(5):
             values = np.linspace(values[max(found[0] - 1, 0)], values[found[0]], 1024)
-            found = broken(values) or found
+            found = self._first_broken(values) or found
         return float(f"{values[found[0]]:.11g}"), found[1]
 
     def _first_broken(self, values: np.ndarray) -> tuple[int, str] | None:
@@ -231,12 +227,9 @@ def first_states(signature: Signature, parameters: Mapping[str, float]) -> dict[
     states = {}
     for name in dict.fromkeys(name for output in signature.outputs.values() for name in output.over):
         variable = signature.variables[name]
-        low, high = (
-            None if end is None else end.evaluate(parameters) for end in (variable.low, variable.high)
-        )
-        states[name] = float(
-            np.clip(0 if low is None else max(low + 1, 0), None, np.inf if high is None else high)
-        )
+        first = 0.0 if variable.low is None else max(float(variable.low.evaluate(parameters)) + 1, 0.0)
+        high = math.inf if variable.high is None else variable.high.evaluate(parameters)
+        states[name] = float(np.minimum(first, high))
     return states
 
 

@@ -73,15 +73,10 @@ class Inputs:
             if name in values:
                 raise InputError(f"{name} is given twice: give it once")
             values[name] = self._numbers(name, value)
-        defaults = {
-            key: np.array(float(p.default))
-            for key, p in signature.parameters.items()
-            if p.default is not None
-        }
-        values, each = defaults | values, signature.each
-        values = {
-            key: array[..., None] if each and key not in each else array for key, array in values.items()
-        }
+        defaults = {key: p.default for key, p in signature.parameters.items() if p.default is not None}
+        values = {key: np.array(float(default)) for key, default in defaults.items()} | values
+        if each := signature.each:
+            values = {key: array if key in each else array[..., None] for key, array in values.items()}
         try:
             self.values = dict(zip(values, np.broadcast_arrays(*values.values()), strict=True))
         except ValueError:
@@ -104,9 +99,8 @@ class Inputs:
                     raise InputError(
                         f"{key} runs from {first:g} to {last:g}, too many to list: add {key}=VALUE"
                     )
-                point = {name: array[..., None] for name, array in point.items()} | {
-                    key: np.arange(first, last + 1)
-                }
+                point = {name: array[..., None] for name, array in point.items()}
+                point[key] = np.arange(first, last + 1)
         return point
 
     def evaluate(
@@ -129,16 +123,13 @@ class Inputs:
         result = formula.evaluate(known)
         failures = [(guard.condition.evaluate(known) != 1, guard.fault, 0) for guard in guards]
         by_queue = bool(self.signature.each) and result.ndim > added
-        for failed, cause, axes in [
-            *failures,
-            (np.isnan(result), undefined or f"{what}, {formula}, is undefined", by_queue),
-        ]:
+        failures.append((np.isnan(result), undefined or f"{what}, {formula}, is undefined", by_queue))
+        for failed, cause, axes in failures:
             if not failed.any():
                 continue
-            where = (
-                f"{key}={np.broadcast_to(point[key], failed.shape)[failed][0]:g}" for key in formula.names
-            )
-            fault = f"{cause} at {', '.join(where) or 'every point'}"
+            first = {key: np.broadcast_to(point[key], failed.shape)[failed][0] for key in formula.names}
+            where = ", ".join(f"{key}={value:g}" for key, value in first.items())
+            fault = f"{cause} at {where or 'every point'}"
             if failed.all(axis=tuple(range(-added - axes, 0))).any():
                 raise InputError(f"{fault}: use other values")
             gap = "a queue has no index" if by_queue else "the curve has a gap"
@@ -162,7 +153,7 @@ class Inputs:
         try:
             array = np.asarray(given.tolist() if getattr(given, "dtype", None) == "O" else given, float)
         except (TypeError, ValueError):
-            lists = ", or lists of numbers of one length" * (key in self.signature.each)
+            lists = ", or lists of numbers of one length" if key in self.signature.each else ""
             raise InputError(f"{key} must be a number{lists}, got {given!r:.60}") from None
         if (parameter := self.signature.parameters.get(key)) and array.size:
             fractions = array[array != np.floor(array)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from mdp_sr.forms.statements import Check, Function, Let, Result, Return, Statement, defined
 from mdp_sr.formula import Formula, call, name, number
@@ -16,26 +17,15 @@ from mdp_sr.runtime import InputError
 VALUE, _LEVEL = name("<value>"), name("<level>")
 
 
+@dataclass(eq=False)
 class Lowering:
-    """`guards` are, by formula, the checks that keep it from acting where it has no meaning.
-
-    `offers` are those of all decisions, as far as they are known.
-    """
-
-    def __init__(
-        self,
-        signature: Signature,
-        formulas: Mapping[str, Formula],
-        rounding: str,
-        guards: Mapping[str, Sequence[Check]],
-        offers: Sequence[Offer],
-    ) -> None:
-        self.offers = offers
-        self.signature, self.formulas, self.rounding, self.guards = signature, formulas, rounding, guards
-
-    def level(self, key: str, value: Formula) -> Formula:
-        """The whole number that a formula's value stands for."""
-        return self.on_offer(key, self.signature.outputs[key].level(value, self.rounding, self.signature))
+    signature: Signature
+    formulas: Mapping[str, Formula]
+    rounding: str
+    guards: Mapping[str, Sequence[Check]]
+    """By formula, the checks that keep it from acting where it has no meaning."""
+    offers: Sequence[Offer]
+    """Those of all decisions, as far as they are known."""
 
     def on_offer(self, key: str, level: Formula) -> Formula:
         """For an argument, the nearest that the model offers."""
@@ -74,7 +64,7 @@ class Lowering:
         about = f"The action to take {f'at the event {decision.event}' if decision.event else 'in a state'}"
         result = Result.PAIR if any(offer.has_argument for offer in decision.offers) else Result.ACTION
         about = one_line(f"{about}: {' or '.join(actions)}.")
-        return self.signature.function(label, about, result, body, labels=actions)
+        return self.signature.function(label, about, result, body)._replace(labels=actions)
 
     def of_decisions(self, decisions: Sequence[Decision]) -> list[Function]:
         labels = ("decide" if d is default_of(decisions) else f"decide_at_{d.event}" for d in decisions)
@@ -111,9 +101,6 @@ class Lowering:
         output = self.signature.outputs[key]
         if output.sign:
             return self.index_steps(key, among)
-        level = Let(_LEVEL.name, output.level(VALUE, self.rounding, self.signature))
-        return [
-            Let(VALUE.name, self._value(key)),
-            level,
-            defined(_LEVEL.name, f"{key} is undefined"),
-        ], _LEVEL
+        level = output.level(VALUE, self.rounding, self.signature)
+        steps = [Let(VALUE.name, self._value(key)), Let(_LEVEL.name, level)]
+        return [*steps, defined(_LEVEL.name, f"{key} is undefined")], _LEVEL

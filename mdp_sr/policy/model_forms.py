@@ -42,10 +42,10 @@ class Choice(NamedTuple):
                 forced = [self.outputs[owners[0]].slice(self.declared), any_of(o.possible for o in offers)]
                 body += when(all_of(forced), self.nearest(argument))
             body += self.first_allowed(offers)
-        body.append(Check(FALSE, "no action is allowed"))
-        return body[
-            : 1 + next(n for n, part in enumerate(body) if isinstance(part, Return) or part is body[-1])
-        ]
+        for place, part in enumerate(body):
+            if isinstance(part, Return):
+                return body[: place + 1]
+        return [*body, Check(FALSE, "no action is allowed")]
 
     def of(self, action: str) -> list[Offer]:
         return [offer for offer in self.offers if offer.action == action]
@@ -65,9 +65,8 @@ class Choice(NamedTuple):
                 raise InputError(f"the arguments of {offer.action!r} have no lowest one to fall back on")
             else:
                 last = offer.high or call("add", offer.low, number(MAX_SEARCH))
-                yield from when(
-                    offer.possible, [ForEach(_TRIED.name, offer.low, last, _taken(offer, _TRIED))]
-                )
+                search = ForEach(_TRIED.name, offer.low, last, _taken(offer, _TRIED))
+                yield from when(offer.possible, [search])
 
     def nearest(self, key: str) -> list[Statement]:
         """The action with the argument that is nearest to the level, if that is allowed."""
@@ -93,9 +92,8 @@ def nearest_on_offer(level: Formula, offers: Sequence[Offer]) -> Formula:
     ordered = sorted(offers, key=lambda offer: offer.ends["max"].value)
     lower, upper = ordered[: len(offers) // 2], ordered[len(offers) // 2 :]
     middle = (max(offer.ends["min"].value for offer in lower) + upper[0].ends["max"].value) / 2
-    return call(
-        "where", call("le", level, number(middle)), *(nearest_on_offer(level, o) for o in (lower, upper))
-    )
+    is_lower = call("le", level, number(middle))
+    return call("where", is_lower, nearest_on_offer(level, lower), nearest_on_offer(level, upper))
 
 
 def _taken(offer: Offer, argument: Formula | None) -> list[Statement]:
@@ -175,9 +173,8 @@ class ThresholdOutput(Output):
         offers, argument = choice.of(self.action), choice.argument_of(self.action)
         is_owner = key == choice.thresholds_of(self.action)[0]
         matters = [self.slice(choice.declared), any_of(offer.possible for offer in offers)]
-        if (
-            is_owner or not argument
-        ):  # A later threshold overrules the argument, even if the action is forced.
+        # A later threshold overrules the argument, even if the action is forced.
+        if is_owner or not argument:
             matters.append(any_of(offer.possible for offer in choice.offers if offer.action != self.action))
         if argument and is_owner:
             then = choice.nearest(argument)

@@ -37,7 +37,7 @@ from mdp_sr.policy.front import (
 )
 from mdp_sr.policy.growth import Growth, with_formulas
 from mdp_sr.policy.inputs import Inputs, whole_numbers
-from mdp_sr.policy.lowering import Lowering
+from mdp_sr.policy.lowering import VALUE, Lowering
 from mdp_sr.policy.policy_file import ROUNDINGS, read_policy, write_policy
 from mdp_sr.policy.ranges import QUEUE_COUNT, Ranges
 from mdp_sr.policy.region import Region
@@ -142,7 +142,7 @@ class Policy:
             real = inputs.evaluate(formula, point, f"the formula for {key}", self.guards[key], self._gap(key))
             prediction.values[key] = real if real.ndim else real.item()
             if output.is_rounded:
-                level, known = self.level(key, name("<value>")), point | {"<value>": real}
+                level, known = self.level(key, VALUE), point | {VALUE.name: real}
                 inputs.require(level, known, f"the limit of {key}")
                 whole = whole_numbers(level.evaluate(known))
                 if (np.ma.getmaskarray(whole) & ~np.isnan(real)).any():
@@ -229,15 +229,14 @@ class Policy:
 
     def level(self, key: str, value: Formula | None = None) -> Formula:
         """A threshold as a formula, with its rounding and limits. `value` may stand for its real value."""
-        return self.lowering.level(key, value or self.expanded[key])
+        return self.lowering.on_offer(key, self._rounded(key, value or self.expanded[key]))
 
     def levels_at(self, key: str, point: Mapping[str, Any]) -> np.ndarray:
         """The rounded and limited formula, without the checks of `predict`: NaN where it is undefined."""
-        return (
-            self.signature.outputs[key]
-            .level(self.expanded[key], self.rounding, self.signature)
-            .evaluate(point)
-        )
+        return self._rounded(key, self.expanded[key]).evaluate(point)
+
+    def _rounded(self, key: str, value: Formula) -> Formula:
+        return self.signature.outputs[key].level(value, self.rounding, self.signature)
 
     @cached_property
     def guards(self) -> dict[str, list[Check]]:
@@ -370,9 +369,8 @@ class Policy:
         >>> mdp_sr.IndexPolicy.from_formula("lp", "(-y - v)*a").indices({"y": 0.5, "v": -1})
         array([-0.5,  0.5])
         """
-        return self._form.values(
-            self.formulas, state, partial(self._simulator.look, env), np.random.default_rng(seed)
-        )
+        form, look = self._form, partial(self._simulator.look, env)
+        return form.values(self.formulas, state, look, np.random.default_rng(seed))
 
     def act(self, observation: Any, *, env: Any = None, seed: int | None = None) -> Any:
         """Give the action for one Gymnasium observation.
@@ -459,9 +457,8 @@ class Policy:
 
     def _on_task(self, state: Any, values: dict[str, Any]) -> tuple[Any, Any, np.random.Generator]:
         """The state, which may be given by keywords too, the way to look ahead, and the random numbers."""
-        options = {
-            key: values.pop(key) for key in ("state", "env", "seed") if key in values.keys() - self.states
-        }
+        keywords = values.keys() - self.states
+        options = {key: values.pop(key) for key in ("state", "env", "seed") if key in keywords}
         state = options.get("state", state)
         if values and state is not None and not hasattr(state, "items"):
             raise InputError(
@@ -469,11 +466,8 @@ class Policy:
             )
         if values or state is None:
             state = values if state is None else {**state, **values}
-        return (
-            state,
-            partial(self.system.look, options.get("env")),
-            np.random.default_rng(options.get("seed")),
-        )
+        look = partial(self.system.look, options.get("env"))
+        return state, look, np.random.default_rng(options.get("seed"))
 
     # ---- Its file ----
 
@@ -525,11 +519,8 @@ class Policy:
     def settings(self) -> dict[str, Any]:
         """What it takes to repeat the search that found it."""
         if episodes := self.signature.episodes:
-            return {
-                "task": self.model,
-                "discount": episodes.discount,
-                "horizon": episodes.horizon,
-            } | self.provenance
+            task = {"task": self.model, "discount": episodes.discount, "horizon": episodes.horizon}
+            return task | self.provenance
         return {"model": self.model, "rounding": self.rounding} | self.provenance
 
     @property
@@ -697,9 +688,8 @@ class Policy:
         """The leading formula against episodes (plays) and simulator steps, scored as the front is."""
         import pandas as pd
 
-        return pd.DataFrame(map(vars, self.curve), columns=list(CurvePoint.__annotations__)).astype(
-            {"formula": str}
-        )
+        table = pd.DataFrame(map(vars, self.curve), columns=list(CurvePoint.__annotations__))
+        return table.astype({"formula": str})
 
     def __repr__(self) -> str:
         if self.signature.task:

@@ -95,10 +95,9 @@ class PolicyFile:
             if len({len(column) for column in columns.values()}) > 1:
                 raise InputError(f"the columns of {key} differ in length: save the policy again")
         signature = self._of_task() if self.kind in _TASK_FORMS else self._of_model()
-        regions = [self.region.ranges, self.region.far_ranges] if self.region else []
-        for text, ends in (
-            item for spans in (self.ranges, self.training_box, *regions) for item in spans.items()
-        ):
+        region = self.region or Region()
+        spans = self.ranges, self.training_box, region.ranges, region.far_ranges
+        for text, ends in (item for ranges in spans for item in ranges.items()):
             if ends[0] > ends[1] or not {*parse(text).names} <= set(signature.names):
                 raise InputError(f"the range of {text!r:.60} must be [lowest, highest], of known names")
         for key, column in self.test_instances.items():
@@ -154,9 +153,8 @@ def _model_keys(policy: Any) -> dict[str, Any]:
     signature = policy.signature
     optional: dict[str, Any] = {"far": policy.far, "all_seeing": policy.all_seeing}
     optional["growth"] = {name: growth.record() for name, growth in policy.growth.items()}
-    optional |= {
-        key: getattr(signature, key) for key in ("makes_sense_if", "valid_if", "subject_to", "decisions")
-    }
+    for key in ("makes_sense_if", "valid_if", "subject_to", "decisions"):
+        optional[key] = getattr(signature, key)
     with contextlib.suppress(InputError):  # The formulas are worth saving, and `predict` will say why.
         optional["region"] = policy.ranges and policy.region
     with contextlib.suppress(InputError):  # Likewise `decide`.
@@ -179,20 +177,12 @@ def _task_keys(policy: Any) -> dict[str, Any]:
         | row.figures
         for row in policy.front_rows
     ]
-    keys = (
-        *(["lookahead"] if is_index else []),
-        "states",
-        "training_box",
-        "discount",
-        "horizon",
-        "search",
-    )
-    ordered = (
-        {"space_order": True} if policy.signature.episodes and policy.signature.episodes.space_order else {}
-    )
-    content = (
-        {key: getattr(policy, key) for key in keys} | {"actions": policy.signature.task.columns} | ordered
-    )
+    content = {"lookahead": policy.lookahead} if is_index else {}
+    for key in ("states", "training_box", "discount", "horizon", "search"):
+        content[key] = getattr(policy, key)
+    content["actions"] = policy.signature.task.columns
+    if policy.signature.episodes.space_order:
+        content["space_order"] = True
     return content | {"learning_curve": policy.curve, "front": rows}
 
 
@@ -239,17 +229,12 @@ def _upgraded(data: dict[str, Any]) -> dict[str, Any]:
         else:
             parameter.setdefault("at_least", -math.inf)
     for decision in _records(data.get("decisions")):
-        for record, key in (
-            (decision, "assumes"),
-            *((offer, "allowed") for offer in _records(decision.get("offers"))),
-        ):
+        offers = [(offer, "allowed") for offer in _records(decision.get("offers"))]
+        for record, key in [(decision, "assumes"), *offers]:
             if record.get(key) in (*_CONDITIONS,):
                 record[key] = str(_CONDITIONS[record[key]])
-    return {
-        key: value
-        for key, value in data.items()
-        if value is not None and key not in ("lookahead", "coverage")
-    }
+    unread = ("lookahead", "coverage")
+    return {key: value for key, value in data.items() if value is not None and key not in unread}
 
 
 def _records(parts: Any) -> list[dict[str, Any]]:
@@ -260,9 +245,7 @@ def _records(parts: Any) -> list[dict[str, Any]]:
 def _without_nulls(value: Any) -> Any:
     """A null takes its key's default, except in a summary of E_r."""
     if isinstance(value, dict):
-        return {
-            key: _without_nulls(part) for key, part in value.items() if part is not None or "mean" in value
-        }
+        return {key: _without_nulls(v) for key, v in value.items() if v is not None or "mean" in value}
     if type(value) in (int, float) and not abs(value) < (2**63 if type(value) is int else math.inf):
         raise InputError(f"{value!r:.40} is no number that a policy file can hold")
     return [*map(_without_nulls, value)] if isinstance(value, list) else value
@@ -288,8 +271,7 @@ def _validated(data: dict[str, Any]) -> PolicyFile:
         owner = functools.reduce(lambda part, step: part[step], path[:-1], data)
         del owner[path[-1]]
         known = [*owner, *PolicyFile.__annotations__]
-        hint = "".join(
-            f": did you mean {key}?" for key in get_close_matches(str(path[-1]).lower(), known, n=1)
-        )
+        close = get_close_matches(str(path[-1]).lower(), known, n=1)
+        hint = f": did you mean {close[0]}?" if close else ""
         warnings.warn(f"the policy file's key {place!r} is unknown, and has no effect{hint}", MdpSrWarning, 2)
     return _validated(data)

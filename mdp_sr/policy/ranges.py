@@ -35,17 +35,14 @@ def ranges_of(signature: Declared, formulas: Iterable[Formula], instances: pd.Da
     """
     scales = Scales(signature, instances, formulas)
     features = [key for key, formula in signature.features.items() if {*formula.names} <= set(scales.columns)]
-    texts = [key for key in features if scales.pure(key) == key] + [
-        scales.pure(key) for key in scales.columns
-    ]
+    texts = [key for key in features if scales.pure(key) == key]
+    texts += filter(None, map(scales.pure, scales.columns))
     if each := [key for key in signature.parameters if key in signature.each]:
         # A ratio of the system's rate to one queue's says mostly how many queues there are.
-        texts = [
-            text for text in filter(None, texts) if len({key in each for key in parse(text).own_names}) == 1
-        ]
+        texts = [text for text in texts if len({key in each for key in parse(text).own_names}) == 1]
         texts += [f"{key}*sum(1)/sum({key})" for key in each] + [QUEUE_COUNT]
     ranges: dict[Formula, tuple[str, tuple[float, float]]] = {}
-    for text in filter(None, texts):
+    for text in texts:
         formula = signature.quantity(text)
         if span := span_of(formula.evaluate(by_queue(instances[list(scales.columns)], [formula]))):
             ranges.setdefault(formula, (text, span))
@@ -100,17 +97,14 @@ class Scales:
         powers = np.linalg.lstsq(basis, -vector)[0]
         if not np.allclose(basis @ powers, -vector):
             return None
-        return {
-            key: power for key, power in zip(self._scales, powers.round(6).tolist(), strict=True) if power
-        }
+        rounded = zip(self._scales, powers.round(6).tolist(), strict=True)
+        return {key: power for key, power in rounded if power}
 
 
 def with_slack(span: tuple[float, float]) -> tuple[float, float]:
     """A point on an end must not fall outside through rounding."""
-    low, high = (
-        float(f"{end + side * 1e-9 * abs(end):.15g}") for end, side in zip(span, (-1, 1), strict=True)
-    )
-    return low, high
+    low, high = span
+    return float(f"{low - 1e-9 * abs(low):.15g}"), float(f"{high + 1e-9 * abs(high):.15g}")
 
 
 def outside(found: np.ndarray, span: tuple[float, float]) -> np.ndarray:

@@ -31,23 +31,18 @@ class Region:
 
     def guards(self, signature: Signature, key: str, formula: Formula) -> list[Check]:
         """Where a formula without features has a meaning. They need no input that it does not use."""
-        conditions = [parse(text) for text in signature.makes_sense_if]
-        found = [
-            Check(
-                condition,
-                f"the model makes sense only if {condition}, so the formula for {key} does not hold",
-            )
-            for condition in conditions
-            if condition.names and set(condition.names) <= set(formula.names)
-        ]
+        found = []
+        for condition in map(parse, signature.makes_sense_if):
+            if condition.names and set(condition.names) <= set(formula.names):
+                fault = f"the model makes sense only if {condition}, so the formula for {key} does not hold"
+                found.append(Check(condition, fault))
         for text in signature.valid_if:
             found.append(Check(parse(text), f"the rule was derived only for {text}, so {key} is not known"))
         for factor in poles_of(formula):
             if sign := self.signs.get(str(factor)):
                 side = call("gt" if sign > 0 else "lt", factor, FALSE)
-                found.append(
-                    Check(side, f"the formula for {key} was tested only where {side}, and is past a pole")
-                )
+                fault = f"the formula for {key} was tested only where {side}, and is past a pole"
+                found.append(Check(side, fault))
         return found
 
     def warning(self, signature: Signature, far: Far | None, values: Mapping[str, np.ndarray]) -> str | None:

@@ -1,7 +1,7 @@
 """What a policy must know of its model or task to predict, and to be exported, without it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from mdp_sr.formula import Formula, parse
@@ -56,13 +56,11 @@ class Signature(Declared):
                 return model.expand(f"{value} {step:+}" if step else value)
             return None if value is None else model.expand(value + step)
 
-        variables = {
-            key: Variable(
-                bound(v.low), bound(v.high), v.label, v.names if isinstance(v, Mode) else (), v.each
-            )
-            for key, v in model.variables.items()
-            if not v.hidden
-        }
+        variables = {}
+        for key, v in model.variables.items():
+            if not v.hidden:
+                modes = v.names if isinstance(v, Mode) else ()
+                variables[key] = Variable(bound(v.low), bound(v.high), v.label, modes, v.each)
         outputs = {}
         for key, t in model.thresholds.items():
             if isinstance(t, Argument | Index):
@@ -75,8 +73,8 @@ class Signature(Declared):
         features = {key: model.expand(key) for key in model.features}
         features = {key: f for key, f in features.items() if {*f.names} <= {*model.parameters, *variables}}
         conditions = tuple(map(str, model.conditions(model.makes_sense_if)))
-        signature = cls(dict(model.parameters), variables, features, outputs, makes_sense_if=conditions)
-        return replace(signature, subject_to=tuple(map(str, model.declared_limits())))
+        subject_to = tuple(map(str, model.declared_limits()))
+        return cls(dict(model.parameters), variables, features, outputs, conditions, subject_to)
 
     @classmethod
     def of_quantity(cls, model: type[Model], key: str) -> "Signature":
@@ -143,14 +141,13 @@ class Signature(Declared):
             if not name.isidentifier() or parse(name).name != name:
                 raise InputError(f"{name!r:.60} cannot be a name: use letters, digits and underscores")
         parts: list[Variable | Output] = [*self.variables.values(), *self.outputs.values()]
-        uses = [(end.names, [*self.parameters]) for part in parts for end in (part.low, part.high) if end]
+        ends = [end for part in parts for end in (part.low, part.high) if end]
+        conditions = map(Constraint.read, (*self.makes_sense_if, *self.valid_if))
+        terms = [term for condition in conditions for term in condition.terms]
+        uses = [(formula.names, [*self.parameters]) for formula in (*ends, *terms)]
         uses += [(f.names, [*self.parameters, *self.variables]) for f in self.features.values()]
         uses += [((*part.over, *part.at, part.on), [*self.variables]) for part in self.outputs.values()]
-        terms = [
-            term for text in (*self.makes_sense_if, *self.valid_if) for term in Constraint.read(text).terms
-        ]
-        uses += [(term.names, [*self.parameters]) for term in terms]
-        for formula in (*terms, *self.features.values(), *(e for p in parts for e in (p.low, p.high) if e)):
+        for formula in (*terms, *self.features.values(), *ends):
             check_totals(formula, bool(self.each))
         for names, known in uses:
             if unknown := [name for name in names if name and name not in known]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ Look = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 REWARD = "r"
 MAX_ACTIONS = 1000
 MAX_VARIABLES = 200
+_VALUE = name("<value>")
 
 
 class Episodes(NamedTuple):
@@ -111,10 +113,13 @@ class TaskForm(ABC):
         along = "tables" in more
         known = self.states + (self.ahead if along else self.actions + self.ahead)
         inputs = [Input(key, each=along and key in self.ahead) for key in known]
+        needed = tuple(item for item in inputs if item.name in used.names)
         spare = tuple(item for item in inputs if item.name not in (*used.names, *self.ahead))
-        return Function(
-            label, about, result, body, tuple(i for i in inputs if i.name in used.names), spare, **more
-        )
+        return Function(label, about, result, body, needed, spare, **more)
+
+    def _number(self, label: str, about: str, formula: Formula) -> Function:
+        body: list[Statement] = [Let(_VALUE.name, formula), Return((_VALUE,))]
+        return self._function(label, f"{about}; NaN where it is undefined.", Result.NUMBER, body, formula)
 
     def at_random(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Uniform actions, in either of the ways that `values_of` takes."""
@@ -140,11 +145,8 @@ class TaskForm(ABC):
         known = names + self.ahead
         given = {match_name(str(key), known, "state variable"): _numbers(v, key) for key, v in state.items()}
         ahead = {key: given.pop(key) for key in self.ahead if key in given}
-        needed = (
-            names
-            if self.looks_ahead(formula) and not ahead
-            else [key for key in names if key in formula.names]
-        )
+        simulates = self.looks_ahead(formula) and not ahead
+        needed = [key for key in names if simulates or key in formula.names]
         if missing := [key for key in needed if key not in given]:
             raise InputError(f"no value for {', '.join(missing)}; give it as {missing[0]}=NUMBER")
         try:
@@ -192,28 +194,14 @@ class Ranking(TaskForm):
         return Wording(key, rule, ties, notes)
 
     def functions(self, formulas: Formulas) -> list[Function]:
-        index, tables, value = formulas["index"], self.columns, name("<value>")
+        index = formulas["index"]
+        along = partial(self._function, used=index, tables=self.columns)
         best: list[Statement] = [Best("<best>", index, highest=True, random=True), Return((name("<best>"),))]
-        undefined = "; NaN where it is undefined."
+        about = "The index of each action; NaN where it is undefined."
         return [
-            self._function(
-                "action", "The action to take.", Result.POSITION, best, index, tables=tables, alias="decide"
-            ),
-            self._function(
-                "indices",
-                f"The index of each action{undefined}",
-                Result.LIST,
-                [Return((index,))],
-                index,
-                tables=tables,
-            ),
-            self._function(
-                "index",
-                f"The index of one action{undefined}",
-                Result.NUMBER,
-                [Let(value.name, index), Return((value,))],
-                index,
-            ),
+            along("action", "The action to take.", Result.POSITION, best, alias="decide"),
+            along("indices", about, Result.LIST, [Return((index,))]),
+            self._number("index", "The index of one action", index),
         ]
 
     def values(self, formulas: Formulas, state: Any, look: Look, rng: np.random.Generator) -> np.ndarray:
@@ -222,9 +210,8 @@ class Ranking(TaskForm):
     def action(self, formulas: Formulas, state: Any, look: Look, rng: np.random.Generator) -> dict[str, Any]:
         known = self._known(formulas["index"], state, look, rng)
         shape = known[self.states[0]].shape[:-1]
-        given = {
-            key: np.broadcast_to(v, (*shape, self.count)).reshape(-1, self.count) for key, v in known.items()
-        }
+        full = (*shape, self.count)
+        given = {key: np.broadcast_to(array, full).reshape(-1, self.count) for key, array in known.items()}
         given[DRAW] = rng.random((points := int(np.prod(shape)), 1))
         chosen = run(self.functions(formulas)[0], given, points).values[:, 0].astype(int).reshape(shape)
         return {key: _plain(row[chosen]) for key, row in zip(self.actions, self.choices, strict=True)}
@@ -295,27 +282,19 @@ class Direct(TaskForm):
         rule = f"Set {key} to the formula's value."
         limits = f"{key} is kept between {low:g} and {high:g}, "
         limits += f"and is {min(max(0, low), high):g} where the formula is undefined."
-        return Wording(
-            key, rule, limits, [f"Rule: {rule}", f"Formula for {key}: {formula}", f"Limits: {limits}"]
-        )
+        notes = [f"Rule: {rule}", f"Formula for {key}: {formula}", f"Limits: {limits}"]
+        return Wording(key, rule, limits, notes)
 
     def functions(self, formulas: Formulas) -> list[Function]:
-        value, about = (
-            name("<value>"),
-            "The value of the formula, before clipping; NaN where it is undefined.",
-        )
+        or_zero = call("where", call("defined", _VALUE), _VALUE, number(0))
         reals, body = [], list[Statement]()
         for key, formula in formulas.items():
-            own: list[Statement] = [Let(value.name, formula), Return((value,))]
-            reals.append(self._function(f"{key}_value", about, Result.NUMBER, own, formula))
-            or_zero = call("where", call("defined", value), value, number(0))
-            body += [Let(value.name, reals[-1]), Let(f"<{key} to take>", self.clipped(key, or_zero))]
+            reals.append(self._number(f"{key}_value", "The value of the formula, before clipping", formula))
+            body += [Let(_VALUE.name, reals[-1]), Let(f"<{key} to take>", self.clipped(key, or_zero))]
         body.append(Return(tuple(name(f"<{key} to take>") for key in formulas)))
         used, about = grouped(formulas.values()), f"The action to take: {', '.join(formulas)}."
-        return [
-            self._function("action", about, Result.RECORD, body, used, labels=self.actions, alias="decide"),
-            *reals,
-        ]
+        action = self._function("action", about, Result.RECORD, body, used)
+        return [action._replace(labels=self.actions, alias="decide"), *reals]
 
     def values(self, formulas: Formulas, state: Any, look: Look, rng: np.random.Generator) -> dict[str, Any]:
         known = dict(zip(self.states, self.read_state(state, grouped(formulas.values()))[0], strict=True))
@@ -324,10 +303,8 @@ class Direct(TaskForm):
     def action(self, formulas: Formulas, state: Any, look: Look, rng: np.random.Generator) -> dict[str, Any]:
         states = self.read_state(state, grouped(formulas.values()))[0]
         given = dict(zip(self.states, states.reshape(len(states), -1, 1), strict=True))
-        found = run(self.functions(formulas)[0], given, states[0].size).values
-        return {
-            key: _plain(row.reshape(states.shape[1:])) for key, row in zip(self.actions, found.T, strict=True)
-        }
+        rows = run(self.functions(formulas)[0], given, states[0].size).values.T
+        return dict(zip(self.actions, map(_plain, rows.reshape(len(rows), *states.shape[1:])), strict=True))
 
 
 def _checked(formula: Formula | str, names: tuple[str, ...]) -> Formula:

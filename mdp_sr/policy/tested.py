@@ -105,9 +105,8 @@ class Tested:
         """Whether it is negative for no valid input."""
         if node.op == "name":
             ends = self._signature.inputs([node.name], checked=False)[0].bounds
-            return any(
-                op in ("gt", "ge") and end.op == "number" and end.value >= 0 for op, end in ends.items()
-            )
+            lowest = ends.get("gt") or ends.get("ge")
+            return lowest is not None and lowest.op == "number" and lowest.value >= 0
         if node.op in ("add", "mul", "div", "inv", "min", "max", "sum", "pow"):
             return all(map(self._is_unsigned, node.args[: 1 if node.op == "pow" else 2]))
         return node.op in ("sqrt", "exp", "abs") or (node.op == "number" and node.value >= 0)
@@ -200,9 +199,9 @@ def _in_parameters(design: Design) -> dict[str, Formula]:
     for _ in design.factors:
         for key in (key for key in design.parameters if key in derived):
             unknown = [node.name for node in derived[key].nodes() if node.name and node.name not in known]
-            if len(unknown) == 1 and (
-                found := _solved(derived[key].substitute(known), name(key), unknown[0])
-            ):
+            if len(unknown) != 1:
+                continue
+            if found := _solved(derived[key].substitute(known), name(key), unknown[0]):
                 known[unknown[0]] = simplify(found)
     return {key: formula.substitute(known) for key, formula in derived.items()} | known
 
@@ -211,10 +210,8 @@ def _solved(formula: Formula, value: Formula, unknown: str) -> Formula | None:
     """`unknown` from formula = value, where it stands once."""
     while formula.op in _INVERSES:
         place = int(unknown not in formula.args[0].names)
-        value = _INVERSES[formula.op][place].substitute(
-            dict(zip("yuv", (value, *formula.args), strict=False))
-        )
-        formula = formula.args[place]
+        parts = dict(zip("yuv", (value, *formula.args), strict=False))
+        formula, value = formula.args[place], _INVERSES[formula.op][place].substitute(parts)
     return None if formula.args else value
 
 
@@ -236,8 +233,6 @@ def _conditions(
             else:
                 quantity, bound = call("sub", left, right), 0.0
             gap = 0 if "=" in sign else 1e-5 * abs(bound)
-            yield (
-                quantity,
-                -math.inf if "<" in sign else bound + gap,
-                math.inf if ">" in sign else bound - gap,
-            )
+            low = -math.inf if "<" in sign else bound + gap
+            high = math.inf if ">" in sign else bound - gap
+            yield quantity, low, high

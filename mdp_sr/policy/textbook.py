@@ -31,5 +31,5 @@ def textbook_of(
     where = parts.definitions | signature.features_in(formulas.values())
     used = {name for f in (*shown.values(), *where.values(), *map(parts.short, derived)) for name in f.names}
     held = " or ".join(key for key in shown if key in used - taken)
-    notes = [f"Inside a formula, {held} means the value before rounding."] * bool(held)
+    notes = [f"Inside a formula, {held} means the value before rounding."] if held else []
     return Textbook(shown, where, parts.short, notes)
