@@ -98,7 +98,8 @@ def _levels(policy: Policy, needed: Iterable[Input], sheet: Sheet, writer: CellW
         guards = guard_tests(policy.guards[key], writer)
         holds = f"AND({','.join([valid, *guards])})" if guards else valid
         level = policy.level(key)
-        if level.op == "where":  # A choice among arguments, which repeats the rounded formula.
+        # A choice among arguments repeats the rounded formula.
+        if level.op == "where" and not policy.signature.quantity_name:
             writer.names["<level>"] = sheet.step(writer.text(level.args[0].args[0]))
             level = policy.lowering.on_offer(key, Formula("name", name="<level>"))
         answers.append(cell_formula(f"IF({holds},{writer.text(level)},NA())"))

@@ -585,7 +585,7 @@ class Policy:
 
     @property
     def gplearn_title(self) -> str:
-        record = self.settings[GPLEARN]
+        record = found if isinstance(found := self.provenance[GPLEARN], dict) else {}
         fitness = {"wrmse": "wRMSE", "wmape": "wMAPE"}.get(str(record.get("fitness")))
         count = record.get("candidates")
         under = f" under {fitness}" if fitness else ""

@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import lambertw
 
-from mdp_sr import DirectPolicy, IndexPolicy, InputError, Parameter, ThresholdPolicy, export
+from mdp_sr import DirectPolicy, IndexPolicy, InputError, Parameter, ThresholdPolicy, export, load_model
 from mdp_sr.formula import OPERATORS, call, name, number
+from mdp_sr.policy import Signature
 
 TOKEN = re.compile(r'"[^"]*"|[A-Z]+\d+(?::[A-Z]+\d+)?|[A-Z]+\(|[\d.]+(?:E[+-]\d+)?|<>|<=|>=|\S')
 
@@ -223,3 +224,10 @@ def test_labels_stay_text_in_a_workbook(plain_policy, tmp_path):
 def test_a_formula_that_excel_cannot_hold_is_refused(plain_policy):
     with pytest.raises(InputError, match="Excel allows"):
         export(plain_policy({"T": "sqrt(" * 70 + "x" + ")" * 70}), "excel")
+
+
+@pytest.mark.parametrize(("mu", "cost"), [(2, 0.5), (5, 7)])
+def test_a_formula_for_the_cost_may_start_with_a_choice(mu, cost):
+    signature = Signature.of_quantity(load_model("admission"), "cost")
+    policy = ThresholdPolicy("admission", signature.read("where(mu < 3, 1/mu, 7)"), signature)
+    assert Spreadsheet(policy, mu=mu).shown("A1") == policy.predict(mu=mu).values["cost"] == cost

@@ -121,6 +121,12 @@ def test_a_damaged_record_of_gplearn_is_left_out():
         assert with_gplearn(3).gplearn_formulas == {}
 
 
+def test_a_record_of_gplearn_that_is_only_a_formula_has_a_title():
+    policy = replace(with_gplearn("2"), provenance={"gplearn": "mu"})
+    assert str(policy.gplearn_formulas["reject"]) == "mu"
+    assert policy.gplearn_title == "What gplearn, the published method, found"
+
+
 def test_wrong_thresholds_are_counted_and_measured():
     # The best N is the nearest whole number to sqrt(K/2 + 1/4): 4, 5, 5, 8 and 10.
     instances = pd.DataFrame({"lam": 0.5, "mu": 1, "h": 1, "K": [32, 50, 52, 128, 200]})
