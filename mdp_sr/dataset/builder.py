@@ -2,7 +2,6 @@
 
 import json
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -15,7 +14,7 @@ from mdp_sr.dataset.splits import split_instances
 from mdp_sr.models import Model, load_model, outputs_of, units_of
 from mdp_sr.models.declarations import require_form
 from mdp_sr.models.queues import as_floats, with_case_totals
-from mdp_sr.runtime import Deadline, InputError, MdpSrWarning
+from mdp_sr.runtime import Deadline, InputError, warn
 from mdp_sr.solver.batch import instances_of
 from mdp_sr.solver.space import first_truncation, state_count
 from mdp_sr.tables.frames import MAX_ROWS
@@ -72,10 +71,8 @@ def build_in(
     tried = len(failures) + len(set(optima.get("instance", ())))
     report_failures(failures, tried)
     if tried < len(instances):
-        message = (
-            f"the time limit left room to solve only {tried:,} of the design's {len(instances):,} instances"
-        )
-        warnings.warn(message, MdpSrWarning, stacklevel=3)
+        share = f"{tried:,} of the design's {len(instances):,} instances"
+        warn(f"the time limit left room to solve only {share}", stacklevel=3)
     rows = _rows(model, instances, optima)
     if (count := len(rows) * (1 + len(design.time_scales))) > MAX_ROWS:
         raise InputError(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from mdp_sr.formula import Formula
 from mdp_sr.formula.constraints import Constraint
 from mdp_sr.models import Model
 from mdp_sr.models.queues import as_floats
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, warn
 
 FORMAT = 1
 MAX_INSTANCES = 1_000_000
@@ -222,8 +221,7 @@ class Design:
             if len(table) == before and (len(found) > 20 * before > 0 or keep.sum() > 20_000):
                 return self._nonempty(table)  # Whole numbers are used up, or the model refuses them all.
         if len(table):
-            message = f"the constraints leave only {len(table)} of {self.points} points; narrow the ranges"
-            warnings.warn(message, MdpSrWarning, stacklevel=2)
+            warn(f"the constraints leave only {len(table)} of {self.points} points; narrow the ranges")
         return self._nonempty(table)
 
     def _draws(self) -> Iterator[np.ndarray]:

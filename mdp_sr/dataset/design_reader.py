@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from mdp_sr.formula import Formula, parse
 from mdp_sr.formula.constraints import Constraint
 from mdp_sr.models import Model, load_model
 from mdp_sr.models.queues import check_totals
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime import InputError, match_name, warn
 from mdp_sr.tables.frames import ROW_LABELS, numbers, read_table, warn_unused
 from mdp_sr.tables.reading import label_of
 
@@ -313,8 +312,7 @@ def _in_order(
 
 def _with_sampling(design: Design, keys: Mapping[str, Any]) -> Design:
     if "points" in keys and not design.sampled:
-        message = "points has no effect on a design without a range: every combination of its values is used"
-        warnings.warn(message, MdpSrWarning, stacklevel=2)
+        warn("points has no effect on a design without a range: every combination of its values is used")
     return replace(
         design,
         points=syntax.as_whole(keys.get("points", design.points), "points", 1, MAX_INSTANCES),

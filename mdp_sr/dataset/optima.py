@@ -1,6 +1,5 @@
 """What the solver knows about each row of a dataset: its break-even target, and the price of missing it."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from mdp_sr.forms.form import OFFSETS
 from mdp_sr.forms.optimise import solve_each, warn_of_notes
 from mdp_sr.models import Model
 from mdp_sr.models.queues import by_queue
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, warn
 from mdp_sr.solver.batch import collected_fingerprints, instances_of
 
 SOLVED = "solved."
@@ -86,7 +85,7 @@ def report_failures(failures: Mapping[int, str], total: int) -> None:
     if len(failures) == total:
         raise InputError(f"no instance could be solved. The first: {cause}")
     message = f"{len(failures):,} of {total:,} instances failed and are left out. Instance {number}: {cause}"
-    warnings.warn(message, MdpSrWarning, stacklevel=3)
+    warn(message, stacklevel=3)
 
 
 def optima_of(instances: pd.DataFrame, solutions: Mapping[int, Solution]) -> pd.DataFrame:
@@ -138,10 +137,9 @@ def cost_table_of(optima: pd.DataFrame, rows: pd.DataFrame) -> CostTable:
     stated = optima.merge(free[[*keys, "threshold"]].drop_duplicates(keys), on=keys)
     shift = stated.pop("threshold") - stated[f"{SOLVED}level"]
     if shift.any():
-        warnings.warn(
+        warn(
             f"{np.count_nonzero(shift):,} thresholds of the dataset are not the optimal ones, and are "
             "fitted as they stand; if the model has changed, make the dataset again",
-            MdpSrWarning,
             stacklevel=3,
         )
     targets = targets_of(stated)

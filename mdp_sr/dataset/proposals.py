@@ -1,6 +1,5 @@
 """`propose_forms`: the forms of rule that fit a sample of a design."""
 
-import warnings
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -14,7 +13,7 @@ from mdp_sr.forms.proposing.judging import ranked_forms
 from mdp_sr.forms.proposing.shortlist import GOOD
 from mdp_sr.models import Model, load_model
 from mdp_sr.models.pieces import Piece, declaration_text, with_form
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, warn
 from mdp_sr.solver.batch import instances_of
 
 SAMPLE, MAX_SAMPLE = 48, 1_000
@@ -126,5 +125,5 @@ def propose_forms(
     if loaded.baselines and not loaded.thresholds:
         notes.append("the baselines are not used, since no declared form says what their formulas mean")
     for note in notes:
-        warnings.warn(note, MdpSrWarning, stacklevel=2)
+        warn(note)
     return proposals

@@ -1,6 +1,5 @@
 """A table of thresholds that were solved elsewhere, made ready to fit."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from mdp_sr.dataset.optima import SOLVED
 from mdp_sr.dataset.splits import SPLITS, stratified_split
 from mdp_sr.forms.form import KINDS
 from mdp_sr.formula.names import heading_name
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime import InputError, match_name, warn
 from mdp_sr.tables.cells import is_ambiguous
 from mdp_sr.tables.frames import ROW_LABELS, numbers, read_table, warn_unused, weights_in, words
 from mdp_sr.tables.reading import label_of
@@ -69,10 +68,8 @@ def _with_targets(table: pd.DataFrame, target: str, label: str) -> pd.DataFrame:
     if levels.empty:
         raise InputError(f"{target} holds no finite number in {label}; choose another target")
     if len(left_out := table.index.difference(levels.index)):
-        message = (
-            f"left out {len(left_out):,} rows of {label} with no finite {target}, from row {left_out[0]}"
-        )
-        warnings.warn(message, MdpSrWarning, stacklevel=3)
+        rows = f"{len(left_out):,} rows of {label}"
+        warn(f"left out {rows} with no finite {target}, from row {left_out[0]}", stacklevel=3)
     return table.loc[levels.index].assign(**{target: levels})
 
 

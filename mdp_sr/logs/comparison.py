@@ -1,7 +1,6 @@
 """A run beside the model's prediction: where the two differ, why, and whether the limits held."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from mdp_sr.logs.running import Rule, Run, Runner
 from mdp_sr.logs.streams import Stream
 from mdp_sr.models import Model
 from mdp_sr.models.limits import Limit
-from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, progress
+from mdp_sr.runtime import ConvergenceWarning, InputError, progress, warn
 
 RUNS = 100
 _FEWEST_STEPS = 40_000
@@ -61,10 +60,6 @@ def _by_chance(
     above = np.maximum(deviation * (_SIGMAS + np.maximum(longer, 0)) + _STRAY_STEPS * run.grain, least)
     margin = np.fmax(1.96 * deviation, _STRAY_STEPS * run.grain)
     return Chance(margin, np.minimum(predicted, centre) - below, np.maximum(predicted, centre) + above)
-
-
-def warn(message: str, category: type[Warning] = MdpSrWarning) -> None:
-    warnings.warn(message, category, stacklevel=3)
 
 
 def _predicted(instance: Model, rule: Rule, run: Run, notes: list[str]) -> dict[str, Any]:

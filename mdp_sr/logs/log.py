@@ -1,6 +1,5 @@
 """A log: the times and the durations of events, in seconds, with its rows in the order of time."""
 
-import warnings
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -9,7 +8,7 @@ import numpy as np
 
 from mdp_sr.logs.columns import Columns
 from mdp_sr.logs.patterns import coarse_tick
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, warn
 from mdp_sr.tables.durations import unit_named
 from mdp_sr.tables.reading import Source
 from mdp_sr.tables.times import Hints, denoised
@@ -187,11 +186,10 @@ def _warn_of_hole(times: np.ndarray, rows: np.ndarray, source: str) -> None:
     """A placeholder such as 1970-01-01 reads as a valid time, and would ruin the rate."""
     gaps = np.diff(times)
     if gaps.size >= 100 and gaps[at := gaps.argmax()] > gaps.sum() / 2:
-        message = (
+        warn(
             f"most of the time in {source} passes between rows {rows[at]} and {rows[at + 1]}, which lowers "
             "the rate: mend a wrong time there, or replay the two parts apart"
         )
-        warnings.warn(message, MdpSrWarning, stacklevel=2)
 
 
 def _in_order_of(times: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from mdp_sr.formula import number
 from mdp_sr.logs import tuning, waits
-from mdp_sr.logs.comparison import compared, departures, outcome, warn, warn_of_outcome
+from mdp_sr.logs.comparison import compared, departures, outcome, warn_of_outcome
 from mdp_sr.logs.estimation import Estimator
 from mdp_sr.logs.log import read_log
 from mdp_sr.logs.result import Replay, remedy_text
@@ -22,7 +22,7 @@ from mdp_sr.models import Model
 from mdp_sr.models.limits import Limit
 from mdp_sr.policy.inputs import match_input
 from mdp_sr.policy.policy import ThresholdPolicy
-from mdp_sr.runtime import InputError, match_name, whole_number
+from mdp_sr.runtime import InputError, match_name, warn, whole_number
 
 MOST_STRETCHES = 1000
 _SHORT = 500

@@ -8,6 +8,7 @@ from mdp_sr.runtime.errors import (
     UnsolvableError,
     match_name,
     require,
+    warn,
     whole_number,
 )
 from mdp_sr.runtime.files import atomic_path, check_writable, read_json, read_text, write_json, write_text
@@ -33,6 +34,7 @@ __all__ = [
     "read_json",
     "read_text",
     "require",
+    "warn",
     "whole_number",
     "write_json",
     "write_text",

@@ -8,7 +8,6 @@ import re
 import shutil
 import sqlite3
 import time
-import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -18,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from platformdirs import user_cache_path
 
 from mdp_sr.runtime.digests import digest, source_digest
-from mdp_sr.runtime.errors import InputError, MdpSrWarning
+from mdp_sr.runtime.errors import InputError, warn
 from mdp_sr.runtime.files import plain, writing
 
 if TYPE_CHECKING:
@@ -117,10 +116,9 @@ class Cache:
     def _warn(self, action: str, error: Exception) -> None:
         if not self._warned:
             self._warned = True
-            warnings.warn(
+            warn(
                 f"the cache {self.path} cannot be {action} ({error}), so a rerun will repeat this work; "
                 "delete that file, free some space, or set MDP_SR_CACHE to another folder",
-                MdpSrWarning,
                 stacklevel=3,
             )
 

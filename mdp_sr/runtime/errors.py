@@ -4,6 +4,7 @@ import difflib
 import importlib
 import math
 import unicodedata
+import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from types import ModuleType
@@ -43,6 +44,11 @@ class ConvergenceWarning(MdpSrWarning):
     >>> import warnings
     >>> warnings.simplefilter("error", mdp_sr.ConvergenceWarning)
     """
+
+
+def warn(message: str, category: type[Warning] = MdpSrWarning, stacklevel: int = 2) -> None:
+    """As `warnings.warn` would in the caller's place."""
+    warnings.warn(message, category, stacklevel=stacklevel + 1)
 
 
 def folded(name: str) -> str:

@@ -5,12 +5,11 @@ import itertools
 import shutil
 import tempfile
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mdp_sr.runtime.errors import MdpSrWarning
+from mdp_sr.runtime.errors import warn
 from mdp_sr.runtime.files import atomic_path, writing
 
 _LOCK_SECONDS = 10
@@ -28,7 +27,7 @@ def save_result(path: Path, write: Callable[[Path], object], *, finished: bool =
         write(path)
     elif not finished:
         write(partial)
-        _say(f"{path} stays as it was; the unfinished result is in {partial}")
+        warn(f"{path} stays as it was; the unfinished result is in {partial}", stacklevel=3)
         return partial
     else:
         kept = _unused(_marked(path, f"previous-{number}") for number in itertools.count(1))
@@ -40,7 +39,7 @@ def save_result(path: Path, write: Callable[[Path], object], *, finished: bool =
             if _same(path, kept):
                 kept.unlink()
         if kept.exists():
-            _say(f"{path} held another result, which is now {kept}")
+            warn(f"{path} held another result, which is now {kept}", stacklevel=3)
     return path
 
 
@@ -48,7 +47,7 @@ def folder_for(folder: Path, names: Sequence[str], *, finished: bool) -> Path:
     """Where a result goes. An unfinished one leaves any of the files `names` as they are."""
     if finished or not _present(folder, names):
         return folder
-    _say(f"{folder} stays as it was; the unfinished result is in {folder / 'partial'}")
+    warn(f"{folder} stays as it was; the unfinished result is in {folder / 'partial'}", stacklevel=3)
     return folder / "partial"
 
 
@@ -68,7 +67,7 @@ def result_folder(folder: Path, names: Sequence[str], *, keep_previous: bool) ->
                     file.unlink()
             _move(new, folder)
     if kept:
-        _say(f"{folder} held another result, which is now in {kept}")
+        warn(f"{folder} held another result, which is now in {kept}", stacklevel=3)
 
 
 @contextmanager
@@ -135,7 +134,3 @@ def _move(files: Iterable[Path], folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     for file in files:
         file.replace(folder / file.name)
-
-
-def _say(message: str) -> None:
-    warnings.warn(message, MdpSrWarning, stacklevel=4)

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime import InputError, match_name, warn
 from mdp_sr.tables.cells import is_ambiguous
 from mdp_sr.tables.column import with_one_mark
 from mdp_sr.tables.reading import Reader, Source, label_of
@@ -102,5 +101,4 @@ def warn_unused(heading: str, values: np.ndarray | pd.Series, source: str) -> No
     """Name a column that is left out, unless it only labels the rows."""
     if heading.casefold() not in ROW_LABELS:
         content = "holds text" if pd.notna(values).any() else "is empty"
-        message = f"the column {heading[:40]!r} of {source} {content}, and is left out"
-        warnings.warn(message, MdpSrWarning, stacklevel=3)
+        warn(f"the column {heading[:40]!r} of {source} {content}, and is left out", stacklevel=3)

@@ -3,12 +3,11 @@
 import csv
 import io
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Set
 from itertools import chain, islice
 from typing import NamedTuple
 
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, warn
 from mdp_sr.runtime.errors import folded
 from mdp_sr.tables.cells import looks_numeric, tidy
 
@@ -227,5 +226,4 @@ def _warn_left_out(rows: list[Row], cause: str, source: str) -> None:
     if rows:
         number, cells = rows[0]
         more = f", like {len(rows) - 1:,} more" if len(rows) > 1 else ""
-        message = f"row {number} of {source} {cause}, and is left out{more}: {' '.join(_filled(cells))!r:.80}"
-        warnings.warn(message, MdpSrWarning, stacklevel=2)
+        warn(f"row {number} of {source} {cause}, and is left out{more}: {' '.join(_filled(cells))!r:.80}")

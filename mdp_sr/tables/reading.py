@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
-from mdp_sr.runtime import InputError, MdpSrWarning, progress
+from mdp_sr.runtime import InputError, progress, warn
 from mdp_sr.runtime.files import readable_file
 from mdp_sr.tables import layout
 from mdp_sr.tables.cells import tidy
@@ -211,8 +211,7 @@ def _checking_quotes(rows: Iterator[Row], path: Path) -> Iterator[Row]:
         raise InputError(f"row {last + 1} of {path} is not valid CSV ({error}); {fix}") from error
     if long:
         more = f", like {len(long) - 1:,} more" if len(long) > 1 else ""
-        message = f"{long[0]} of {path} are one row, since a quote spans them{more}"
-        warnings.warn(message, MdpSrWarning, stacklevel=2)
+        warn(f"{long[0]} of {path} are one row, since a quote spans them{more}")
 
 
 def _cell_text(value: Any) -> str:
@@ -241,7 +240,7 @@ def _without_uncalculated(rows: Iterator[Row], path: Path, title: str) -> Iterat
     firsts = {cell.column - 1: cell.coordinate for cell in reversed(formulas)}
     places = ", ".join(f"{header.names[k] if header else ''} (from {firsts[k]})" for k in sorted(firsts))
     message = f"{path} has formulas that were never calculated, and count as empty, under {places:.300}"
-    warnings.warn(f"{message}; open it in a spreadsheet and save it", MdpSrWarning, stacklevel=2)
+    warn(f"{message}; open it in a spreadsheet and save it")
     for cell in formulas:
         head[cell.row - 1][1][cell.column - 1] = ""
     rest = ((n, ["" if k in firsts and c == "0" else c for k, c in enumerate(cells)]) for n, cells in rows)

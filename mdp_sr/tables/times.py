@@ -4,7 +4,6 @@ A format or a unit is accepted only if no other one reads the whole column and g
 """
 
 import re
-import warnings
 from dataclasses import replace
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -14,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, warn
 from mdp_sr.tables.column import Column, cast, distinct
 from mdp_sr.tables.durations import SECONDS, matches, numbers_of, unit_of_heading
 
@@ -382,8 +381,7 @@ def _warn_of_clock_change(column: Column, seconds: np.ndarray) -> None:
     steps = np.abs(np.diff(seconds))
     jumps = np.flatnonzero(steps > 3000)
     if 0 < jumps.size <= 2 and steps[jumps].max() < 4200 and np.count_nonzero(steps > 600) == jumps.size:
-        message = (
+        warn(
             f"{column.name} jumps by an hour at row {column.rows[jumps[0] + 1]} of {column.source}: "
             "if the clocks changed there, add --time-zone, such as Europe/Berlin"
         )
-        warnings.warn(message, MdpSrWarning, stacklevel=2)
