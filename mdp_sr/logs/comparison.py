@@ -90,9 +90,8 @@ def compared(
     names, predicted = [*run.results], _predicted(runner.instance, rule, run, notes)
     chance = Chance(*np.full((3, len(names)), math.nan))
     if math.isfinite(predicted["cost"]):
-        chance = _by_chance(
-            runner, rule, run, np.array([predicted["cost"], *predicted["measures"].values()]), seed
-        )
+        figures = np.array([predicted["cost"], *predicted["measures"].values()])
+        chance = _by_chance(runner, rule, run, figures, seed)
 
     def by_name(low: np.ndarray, high: np.ndarray) -> dict[str, Interval]:
         ends = np.clip([low, high], *run.bounds.T).tolist()
@@ -149,9 +148,7 @@ def warn_of_outcome(result: Replay) -> None:
     # A heavy tail widens the range by chance so much that it would hide its own effect.
     large = (gap > _LARGE * table.predicted.abs()) & (gap > _LARGE * (table.high - table.happened))
     if len(rows := table[~table.agrees] if result.disagrees else table[large & bool(result.findings)]):
-        gaps = (
-            f"{row.Index} was {row.happened:.3g} against {row.predicted:.3g}" for row in rows.itertuples()
-        )
+        gaps = (f"{name} was {row.happened:.3g} against {row.predicted:.3g}" for name, row in rows.iterrows())
         how = "beyond chance" if result.disagrees else "by much, though not beyond chance"
         causes = "; ".join(result.findings) or (
             "a shape that a mean and an scv do not capture, or durations that depend on the traffic"

@@ -85,13 +85,14 @@ class Estimator:
         instance = model(**self._start)
         system = System(instance, first_truncation(instance))
         self.timed, self.lasting = _logged_events(system, timed, lasting)
-        clocks = (lines := Lines(system, self.timed, self.lasting)).clocks
+        lines = Lines(system, self.timed, self.lasting)
         self.strangers = {event: lines.strangers_to(event) for event in self.lasting}
-        self._system, self._clocks = system, clocks
+        self._system, self._clocks = system, lines.clocks
         self._known: dict[tuple, Described | Opaque] = {}
         moments = ((event, what) for event in self.timed + self.lasting for what in ("mean", "scv"))
-        self._targets = [(event, what) for event, what in moments if getattr(clocks[event], what) >= 0]
-        free = [key for key, p in declared.items() if not (key in given or p.integer or p.each)]
+        self._targets = [(event, what) for event, what in moments if getattr(lines.clocks[event], what) >= 0]
+        self._real = [key for key, p in declared.items() if not (p.integer or p.each)]
+        free = [key for key in self._real if key not in given]
         self.sources = self._matched(self._slopes(self._start, free))
         """By parameter, what it is estimated from, in the order in which they can be found."""
         settled = {*given, *self.sources}
@@ -134,9 +135,7 @@ class Estimator:
     @functools.cached_property
     def rates(self) -> dict[str, tuple[Target, list[str]]]:
         """By parameter: the mean that it follows, and the other parameters in that."""
-        slopes = self._slopes(
-            self._start, [k for k, p in self.model.parameters.items() if not (p.integer or p.each)]
-        )
+        slopes = self._slopes(self._start, self._real)
         found = {key: target for key, target in self.sources.items() if target[1] == "mean"}
         for target in (each for each in slopes if each[1] == "mean" and each not in found.values()):
             if keys := [key for key in slopes[target] if key not in found]:

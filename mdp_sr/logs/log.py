@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from mdp_sr.logs.columns import Columns
-from mdp_sr.logs.patterns import coarse_tick
+from mdp_sr.logs.patterns import coarse_tick, known
 from mdp_sr.runtime import InputError, warn
 from mdp_sr.tables.durations import unit_named
 from mdp_sr.tables.reading import Source
@@ -31,6 +31,10 @@ class Log:
     """Whether a request with no duration may borrow another's."""
 
     @property
+    def events(self) -> dict[str, np.ndarray]:
+        return self.times | self.durations
+
+    @property
     def span(self) -> float:
         return float(np.fmax.reduce([*map(np.fmax.reduce, self.times.values())]))
 
@@ -41,13 +45,13 @@ class Log:
         """
 
         def sums(times: np.ndarray, weights: np.ndarray) -> np.ndarray:
-            known = ~np.isnan(times + weights)
-            own = np.histogram(times[known], count, (0, self.span), weights=weights[known])[0]
+            both = ~np.isnan(times + weights)
+            own = np.histogram(times[both], count, (0, self.span), weights=weights[both])[0]
             return own.sum() - own if without else own
 
         came, factors = np.fmin.reduce([*self.times.values()]), {}
         length = self.span / count * (count - 1 if without else 1)
-        for event, values in (self.times | self.durations).items():
+        for event, values in self.events.items():
             is_timed = event in self.times
             rows = sums(values if is_timed else came, 0 * values + 1)
             total = length if is_timed else sums(came, values)
@@ -56,14 +60,13 @@ class Log:
 
     def mean_of(self, event: str) -> float:
         """Of its gaps or its durations."""
-        values = (self.times | self.durations)[event]
-        if (values := values[~np.isnan(values)]).size < 2:
+        if (values := known(self.events[event])).size < 2:
             return np.nan
         return float((self.gaps_of(event) if event in self.times else values).mean())
 
     def gaps_of(self, event: str) -> np.ndarray:
         """The time in which only other events came, before its first and after its last, is one more gap."""
-        times = np.sort(self.times[event][~np.isnan(self.times[event])])
+        times = np.sort(known(self.times[event]))
         start = min(np.fmin.reduce(values, initial=np.inf) for values in self.times.values())
         gaps, ends = np.diff(times), (times[0] - start, self.span - times[-1])
         return np.append(gaps, sum(ends)) if max(ends) > gaps.min() else gaps
@@ -108,9 +111,8 @@ def read_log(
     `strangers` has, for an event with durations, the timed events whose rows are none of its business.
     """
     hints = Hints(unit_named(time_unit, "time unit"), time_format, time_zone)
-    columns = Columns(
-        source, times.values(), durations.values(), hints, unit_named(duration_unit, "duration unit")
-    )
+    unit = unit_named(duration_unit, "duration unit")
+    columns = Columns(source, times.values(), durations.values(), hints, unit)
     first = columns.first_of(next(iter(times.values())))
     if first.rows.size < FEWEST_ROWS:
         raise InputError(f"{first.source} has {first.rows.size} rows: give a log of {FEWEST_ROWS} or more")
@@ -130,22 +132,21 @@ def read_log(
     if count := np.count_nonzero(~kept):
         columns.notes.append(f"Rows of no event are left out: {count:,}, from row {first.rows[~kept][0]} on.")
     for event, values in seconds.items():
-        if np.count_nonzero(~np.isnan(values)) < FEWEST_ROWS or np.nanmin(values) == np.nanmax(values):
+        if known(values).size < FEWEST_ROWS or np.nanmin(values) == np.nanmax(values):
             raise InputError(f"{times[event]} of {first.source} has too few different times: add rows")
 
     lengths = {}
     for event, name in durations.items():
         others = (strangers or {}).get(event, ())
-        own = columns.rows_of(name) & np.any(
-            [~np.isnan(seconds[k]) for k in seconds if k not in others], axis=0
-        )
+        came = [~np.isnan(values) for timed, values in seconds.items() if timed not in others]
+        own = columns.rows_of(name) & np.any(came, axis=0)
         lengths[event] = np.where(own, columns.durations(name), np.nan)
         if (wrong := own & _lacking(lengths[event], seconds.values())).any():
             column = columns.first_of(name, wrong)
             if not fill:
                 column.refuse(wrong, "give the duration, or add --fill to draw one from the other rows")
             columns.notes.append(f"{column.naming(wrong)}: the run draws such durations from the other rows.")
-        if np.count_nonzero(~np.isnan(lengths[event])) < FEWEST_ROWS or not np.nansum(lengths[event]):
+        if known(lengths[event]).size < FEWEST_ROWS or not np.nansum(lengths[event]):
             raise InputError(f"{name} of {first.source} is nearly all 0 or empty: name another column")
 
     shortest = min((float(np.nanmean(each)) for each in lengths.values()), default=0.0)

@@ -66,9 +66,8 @@ class Measures:
 
         def values_with(taken: Callable[[str], np.ndarray]) -> dict[str, Any]:
             with model_errors(self.instance):
-                return {
-                    str(k): v for k, v in self.instance.measures(system.space.states(post), taken).items()
-                }
+                given = self.instance.measures(system.space.states(post), taken)
+                return {str(key): values for key, values in given.items()}
 
         def part(values: Any, actions: Collection[str]) -> Part:
             events = frozenset(event for action in actions for event in deciding[action])
@@ -79,9 +78,8 @@ class Measures:
             names = {name: values[post] for name, values in system.space.values.items()}
             names |= {taken_name(action): values for action, values in marks.items()}
             for term in _terms(formula):
-                yield part(
-                    term.evaluate(names), [each for each in deciding if taken_name(each) in term.names]
-                )
+                actions = [action for action in deciding if taken_name(action) in term.names]
+                yield part(term.evaluate(names), actions)
 
         def is_moved(key: str, action: str) -> bool:
             flipped = values_with(lambda each: marks[each] ^ (each == action))[key]
@@ -112,10 +110,9 @@ class Measures:
         events = range(len(problem.events))
         rates = np.array([problem.event_rate(event, chosen) for event in events])
         rates /= [[self.factors.get(name, 1)] for name in problem.events]
+        targets = problem.tables.target[chosen[1:, post], post]
         for variable in self._system.space.values.values():
-            moves = np.where(
-                rates > 0, variable[problem.tables.target[chosen[1:, post], post]] - variable[post], 0
-            )
+            moves = np.where(rates > 0, variable[targets] - variable[post], 0)
             steps = moves[events, np.abs(moves).argmax(axis=1)]
             flow = steps @ rates
             scale = values @ flow / (flow @ flow or 1)

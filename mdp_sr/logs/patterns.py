@@ -15,12 +15,16 @@ _PADDING = 8
 _PEAK = 40
 
 
+def known(values: np.ndarray) -> np.ndarray:
+    return values[~np.isnan(values)]
+
+
 def coarse_tick(times: np.ndarray, shortest: float) -> float | None:
     """The step to which times are rounded, if that makes enough of them equal to matter.
 
     That is a tenth of them, or any if the step is over a tenth of the `shortest` mean duration.
     """
-    gaps = np.diff(np.sort(times[~np.isnan(times)]))
+    gaps = np.diff(np.sort(known(times)))
     if gaps.size < _FEWEST or gaps.all() or not gaps.any():
         return None
     steps = gaps[gaps > 0][:10_000]

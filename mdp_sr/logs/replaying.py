@@ -1,9 +1,7 @@
 """`replay`: read the log, estimate, run, predict and compare, and tune the levels."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,7 @@ import pandas as pd
 
 from mdp_sr.formula import number
 from mdp_sr.logs import tuning, waits
-from mdp_sr.logs.comparison import compared, departures, outcome, warn_of_outcome
+from mdp_sr.logs.comparison import compared, departures, warn_of_outcome
 from mdp_sr.logs.estimation import Estimator
 from mdp_sr.logs.log import read_log
 from mdp_sr.logs.result import Replay, remedy_text
@@ -121,7 +119,7 @@ def replay(
     if read.rows.size < _SHORT:
         warn(f"the log has only {read.rows.size} rows, so the intervals are rough: use {_SHORT} or more")
     used = read.spread(np.random.default_rng(spreading)) if spread else read
-    streams, rule = streams_of(used), Rule(policy.expanded, policy.rounding)
+    streams, rule = streams_of(used), Rule.of(policy)
     notes = [*used.notes, "Rates and costs are per second."]
 
     observed = {(event, what): getattr(streams[event], what) for event in streams for what in ("mean", "scv")}
@@ -159,86 +157,25 @@ def replay(
         rows=read.rows.size,
         span=read.span,
     )
-    search = partial(_search, policy, limits, running)
     if tune:
-        tuned, best = search(runner, stretches, tuning.WORK)
+        search = tuning.Search(runner, policy, limits, running, stretches, tuning.WORK)
+        tuned = search.found
         if not tuned["kept"]:
             fewer = "use fewer stretches, " if stretches > 1 else ""
             raise InputError(f"{remedy_text(tuned)} Loosen a limit, {fewer}or add capacity")
-        tuned["held_out"] = _held_out([*_halves(runner)], search, stretches, limits, running)
+        tuned["held_out"] = search.held_out()
         origin = f"a log of {read.rows.size:,} rows, at {instance!r}"
         if limits:
             origin += f", to keep {' and '.join(map(str, limits))}"
             origin += f" in each of {stretches} stretches" if stretches > 1 else ""
         own = {name: [value] for name, value in instance.values.items()}
-        best = replace(best, test_instances=own, provenance={"tuned": origin, "seed": seed})
+        best = replace(search.tuned, test_instances=own, provenance={"tuned": origin, "seed": seed})
         result = replace(result, tuned=tuned, tuned_policy=best)
     elif not model.has_queues and not all(each["kept"] for each in result.limits):
-        result = replace(result, remedy=search(runner, 1, tuning.WORK / 4)[0])
+        search = tuning.Search(runner, policy, limits, running, 1, tuning.WORK / 4)
+        result = replace(result, remedy=search.found)
     warn_of_outcome(result)
     return result
-
-
-def _search(
-    policy: ThresholdPolicy,
-    limits: Sequence[Limit],
-    seed: np.random.SeedSequence,
-    runner: Runner,
-    stretches: int,
-    work: float,
-) -> tuple[dict[str, Any], ThresholdPolicy]:
-    """The best levels with their run, and their policy."""
-    search = tuning.Search(runner, policy, limits, seed, stretches, work)
-    run = runner.run(Rule(search.policy.expanded, policy.rounding), seed, stretches)
-    found = {
-        "thresholds": search.thresholds,
-        "formulas": {key: str(formula) for key, formula in search.policy.formulas.items()},
-        **outcome(runner.instance, run, limits),
-        "kept": search.kept,
-        "stretches": stretches,
-        "worst": [tuning.worst_stretch(runner, run, limit) for limit in limits],
-        "exhaustive": search.radius == math.inf,
-        "radius": search.radius,
-    }
-    return found, search.policy
-
-
-def _halves(whole: Runner) -> Iterator[Runner]:
-    for half in whole.log.halves():
-        if not half.span > 0:
-            raise InputError(
-                "all the times in one half of the log are equal, so it can test nothing: use a longer log"
-            )
-        factors = {
-            event: half.mean_of(event) / whole.log.mean_of(event) for event in half.times | half.durations
-        }
-        yield Runner(whole.estimator.at_means(whole.instance, factors), half, whole.estimator)
-
-
-def _held_out(
-    halves: list[Runner],
-    search: Callable,
-    stretches: int,
-    limits: Sequence[Limit],
-    seed: np.random.SeedSequence,
-) -> list[dict[str, Any]]:
-    """Each half is tuned as the whole was, in stretches of about the same length, and judged on the other."""
-    names, rows = ["first half", "second half"], []
-    searches = [search(half, max(stretches // 2, 1), tuning.WORK / 4) for half in halves]
-    for own, other in ((0, 1), (1, 0)):
-        found, policy = searches[own]
-        run = halves[other].run(Rule(policy.expanded, policy.rounding), seed, 1)
-        there = outcome(halves[other].instance, run, limits)
-        rows.append(
-            {"tuned_on": names[own], "tested_on": names[other], "kept_where_tuned": found["kept"]}
-            | {key: found[key] for key in ("thresholds", "formulas")}
-            | there
-            | {
-                "kept": all(each["kept"] for each in there["limits"]),
-                "least_cost": searches[other][0]["cost"],
-            }
-        )
-    return rows
 
 
 def _read_limits(model: type[Model], given: str | Sequence[str]) -> list[Limit]:

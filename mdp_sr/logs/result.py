@@ -127,9 +127,8 @@ def _span_text(low: float, high: float) -> str:
 
 
 def _limit_text(limit: Mapping[str, Any]) -> str:
-    outcome = (
-        f"kept, with {abs(limit['miss']):.0%} to spare" if limit["kept"] else f"MISSED by {limit['miss']:.0%}"
-    )
+    miss = limit["miss"]
+    outcome = f"kept, with {abs(miss):.0%} to spare" if limit["kept"] else f"MISSED by {miss:.0%}"
     doubt = "" if limit["clear"] else " The interval holds the bound, so another such log may differ."
     return f"The limit {limit['limit']} was {outcome}.{doubt}"
 
@@ -184,9 +183,8 @@ def _tuning(tuned: Mapping[str, Any], span: float) -> Iterator[list[str] | Rows]
         own = half["tuned_on"] + ("" if half["kept_where_tuned"] else " (missed there)")
         rows.append([own, _levels_text(half), half["tested_on"], half["cost"], *values.values()])
         rows[-1].append(outcome if limited else half["least_cost"])
-    yield Rows(
-        ["tuned on", "gives", "run on", "cost", *limited, "limits" if limited else "least there"], rows
-    )
+    last = "limits" if limited else "least there"
+    yield Rows(["tuned on", "gives", "run on", "cost", *limited, last], rows)
     if limited and stretches == 1:
         yield [
             "Levels that only just keep a limit will miss it on about half of later logs like this one.",

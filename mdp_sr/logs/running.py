@@ -17,6 +17,7 @@ from mdp_sr.logs.moments import BLOCKS, Statistic
 from mdp_sr.logs.streams import length_text
 from mdp_sr.logs.waits import Waits
 from mdp_sr.models import Model
+from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.runtime import InputError, progress
 from mdp_sr.solver.space import (
     MAX_STATES,
@@ -39,6 +40,10 @@ class Rule(NamedTuple):
     formulas: Mapping[str, Formula]
     """In the parameters and the state variables."""
     rounding: str
+
+    @classmethod
+    def of(cls, policy: ThresholdPolicy) -> "Rule":
+        return cls(policy.expanded, policy.rounding)
 
 
 class Run(NamedTuple):
@@ -106,6 +111,16 @@ class Runner:
             self._build(truncation)
         return outcome
 
+    def halves(self) -> Iterator["Runner"]:
+        """On each half of the log, at the rates that it had there."""
+        for half in self.log.halves():
+            if not half.span > 0:
+                raise InputError(
+                    "all the times in one half of the log are equal, so it can test nothing: use a longer log"
+                )
+            factors = {event: half.mean_of(event) / self.log.mean_of(event) for event in half.events}
+            yield Runner(self.estimator.at_means(self.instance, factors), half, self.estimator)
+
     def _build(self, truncation: Truncation) -> None:
         """All that is the same under every rule."""
         self.system = system = Controls(self.instance, truncation)
@@ -133,34 +148,26 @@ class Runner:
         self._running, self._impulse = tables.running[chosen[0], index], tables.impulse[chosen[0], index]
         self._event_impulse = tables.impulse[chosen[1:, post], post]
         self._edges = {side: past | past[post] for side, past in self._beyond.items()}
-        self._course, self._parts, self._rule = (
-            self._course_of(chosen, post),
-            self._measures.parts(chosen),
-            rule,
-        )
+        self._course, self._parts = self._course_of(chosen, post), self._measures.parts(chosen)
+        self._rule = rule
 
     def _course_of(self, chosen: np.ndarray, post: np.ndarray) -> kernel.Course:
         problem, lines, clocks = self.system.problem, self.lines, [clock for _, clock in self._timers]
         group, followed = problem.tables.group[chosen[0]], slice(None if self._on_log else 0)
-        kinds = dict.fromkeys(self.log.times, kernel.TIMED) | dict.fromkeys(
-            self.log.durations, kernel.LASTING
-        )
-        kind = np.array(
-            [kinds.get(name, kernel.DRAWN) if self._on_log else kernel.DRAWN for name in self._names]
-        )
+        kind = np.array([*map(self._kind_of, self._names)])
         clock_of = {event: number for number, clock in enumerate(clocks) for event in clock.events}
         servers = np.array([clock.servers[group, post] for clock in clocks], int)
         if not self._on_log:  # Exponential clocks together are one faster clock.
             servers = np.where([[clock.scv == 1] for clock in clocks], servers.clip(max=1), servers)
         rates = np.array([clock.rate[group, post] for clock in clocks])
+        at_work = np.minimum(lines.at_work[:, group, post], lines.length[:, post])
+        events = list(enumerate(problem.events))
         return kernel.Course(
             post=post,
             edge=np.logical_or.reduce([np.zeros(problem.size, bool), *self._edges.values()]),
-            rate=np.array([problem.event_rate(event, chosen) for event in range(len(problem.events))]),
+            rate=np.array([problem.event_rate(event, chosen) for event, _ in events]),
             target=np.ascontiguousarray(problem.tables.target[chosen[1:, post], post]),
-            clock=np.array(
-                [clock_of.get(k, self._names.index(name)) for k, name in enumerate(problem.events)]
-            ),
+            clock=np.array([clock_of.get(k, self._names.index(name)) for k, name in events]),
             servers=servers,
             pace=np.where(kind[:, None] == kernel.DRAWN, rates / np.maximum(servers, 1), servers > 0),
             kind=kind,
@@ -170,10 +177,13 @@ class Runner:
             queue=np.where(self._on_log, lines.queue, -1),
             leaver=lines.leaver,
             length=lines.length[followed],
-            at_work=np.ascontiguousarray(
-                np.minimum(lines.at_work[:, group, post], lines.length[:, post])[followed]
-            ),
+            at_work=np.ascontiguousarray(at_work[followed]),
         )
+
+    def _kind_of(self, event: str) -> int:
+        if not (self._on_log and event in self.log.events):
+            return kernel.DRAWN
+        return kernel.TIMED if event in self.log.times else kernel.LASTING
 
     def _attempt(self, rule: Rule, rng: np.random.Generator, stretches: int) -> Run | list[Side]:
         """The run, or the sides of the truncation that it came near."""
@@ -204,9 +214,9 @@ class Runner:
             return self._sides_near(whole)
         for event, row in zip(self._names, position.requests.lacking, strict=True):
             if row >= 0 and not self.log.fill:
-                fix = "give it, or add --fill to draw one from the other rows"
                 raise InputError(
-                    f"the request of row {self.log.rows[row]} needs a duration of {event}: {fix}"
+                    f"the request of row {self.log.rows[row]} needs a duration of {event}: "
+                    "give it, or add --fill to draw one from the other rows"
                 )
         visited = whole.entered > 0
         visited[course.post[visited]] = True
@@ -218,14 +228,12 @@ class Runner:
         names, missed = ["cost", *self._parts], zip(self._names, whole.missed.sum(axis=1), strict=True)
         results = {name: Statistic.of_sum(islice(averages, n)) for name, n in zip(names, sizes, strict=True)}
         if with_rates and not stretches:  # To leave out a block changes the rates too.
-            others = [
-                self._at_rates(each, with_rates, whole) for each in self.by_stretch(blocks, without=True)
-            ]
+            shortened = self.by_stretch(blocks, without=True)
+            others = [self._at_rates(each, with_rates, whole) for each in shortened]
             for name in with_rates:
                 value, without = results[name]
-                results[name] = Statistic(
-                    value, without + np.nan_to_num([each[name] - value for each in others])
-                )
+                shifts = np.nan_to_num([each[name] - value for each in others])
+                results[name] = Statistic(value, without + shifts)
         return Run(
             results=results,
             by_block=dict(zip(names, by_block, strict=True))
@@ -289,9 +297,8 @@ class Runner:
     def by_stretch(self, count: int, without: bool = False) -> list[Measures]:
         """At the rates of each equal stretch of the log, or of the log `without` it."""
         if (count, without) not in self._stretches:
-            self._stretches[count, without] = [
-                *map(self._measures_at, self.log.means_by_stretch(count, without))
-            ]
+            means = self.log.means_by_stretch(count, without)
+            self._stretches[count, without] = [*map(self._measures_at, means)]
         return self._stretches[count, without]
 
     def _measures_at(self, factors: dict[str, float]) -> Measures:
@@ -299,9 +306,7 @@ class Runner:
 
     def _probed(self) -> dict[str, Measures]:
         """By logged event, with its mean a little longer."""
-        self._probes = self._probes or {
-            event: self._measures_at({event: 1.001}) for event in self.log.times | self.log.durations
-        }
+        self._probes = self._probes or {event: self._measures_at({event: 1.001}) for event in self.log.events}
         return self._probes
 
     def events_in_cost(self) -> Iterator[str]:
@@ -350,24 +355,19 @@ def _script(log: Log | None, clocks: list[str]) -> kernel.Script:
     clock = np.array([clocks.index(name) for name in timed], np.int32)[event]
     durations = np.array([*lasting.values()], float).reshape(len(lasting), by_event.shape[1])
     column = np.array([[*lasting, name].index(name) for name in clocks])
-    return kernel.Script(
-        times[order], clock, row, durations, column, 1e-6 * log.span / order.size if log else 0.0
-    )
+    tie = 1e-6 * log.span / order.size if log else 0.0
+    return kernel.Script(times[order], clock, row, durations, column, tie)
 
 
 def _no_visits(course: kernel.Course) -> kernel.Visits:
-    states = course.post.size
-    return kernel.Visits(
-        np.zeros(states), np.zeros(states), np.zeros_like(course.rate), np.zeros_like(course.pace)
-    )
+    time, entered = np.zeros((2, course.post.size))
+    return kernel.Visits(time, entered, np.zeros_like(course.rate), np.zeros_like(course.pace))
 
 
 def _start(course: kernel.Course, script: kernel.Script, state: int) -> kernel.Position:
     clocks, lines = course.kind.size, len(course.length)
-    room, servers = (
-        2 ** int(course.length.max(initial=0)).bit_length(),
-        (clocks, course.servers.max(initial=1)),
-    )
+    room = 2 ** int(course.length.max(initial=0)).bit_length()
+    servers = clocks, course.servers.max(initial=1)
     timers = kernel.Timers(np.zeros(clocks), np.zeros(clocks, int), np.zeros(servers), np.zeros(servers, int))
     head, size, timed, started = np.zeros((4, lines), int)
     wait, left = np.full((2, script.time.size + 4 * lines * room), np.nan)

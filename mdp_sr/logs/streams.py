@@ -40,21 +40,19 @@ def length_text(seconds: float) -> str:
 
 
 def streams_of(log: Log) -> dict[str, Stream]:
-    sizes = (np.count_nonzero(~np.isnan(values)) for values in (log.times | log.durations).values())
-    blocks = min(BLOCKS, int(min(sizes)) - 1)
+    blocks = min(BLOCKS, *(patterns.known(values).size - 1 for values in log.events.values()))
     streams = {event: _of_times(log, event, blocks) for event in log.times}
     for event, values in log.durations.items():
-        known = ~np.isnan(values)
-        series = values[known]
+        series = patterns.known(values)
         streams[event] = stream = Stream(f"the durations of {event}", *mean_and_scv(series, blocks))
-        _look_for_tail(stream, series, log.rows[known][series.argmax()])
+        _look_for_tail(stream, series, log.rows[np.nanargmax(values)])
         _look_for_correlation(stream, series, "correlated durations")
     return streams
 
 
 def _of_times(log: Log, event: str, blocks: int) -> Stream:
     by_row, rows = log.times[event], log.rows
-    times = even = np.sort(by_row[~np.isnan(by_row)])
+    times = even = np.sort(patterns.known(by_row))
     stream = Stream(f"the gaps of {event}", *mean_and_scv(log.gaps_of(event), blocks))
     if log.span - np.ptp(times) > _LONGEST_ABSENCE * np.diff(times).max():
         stream.findings["an absence"] = (

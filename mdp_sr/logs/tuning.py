@@ -10,7 +10,8 @@ import heapq
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import permutations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from mdp_sr.forms.form import LevelForm
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.formula import number
 from mdp_sr.formula.constants import shifted
+from mdp_sr.logs.comparison import outcome
 from mdp_sr.logs.running import Rule, Run, Runner
 from mdp_sr.models.limits import Limit
 from mdp_sr.policy.policy import ThresholdPolicy
@@ -50,46 +52,71 @@ class Trial(NamedTuple):
     """All from `low` to `high` give the same run."""
 
 
+@dataclass
 class Search:
     """From a policy's own levels. A curve keeps its shape, and is shifted as a whole.
 
-    The limits must hold over the whole log, and in each of so many equal `stretches` of its time.
+    The limits must hold over the whole log, and in each of so many equal `stretches` of its time. `tuned` is
+    the policy with the best levels, and `found` says how they did.
     """
 
-    def __init__(
-        self,
-        runner: Runner,
-        policy: ThresholdPolicy,
-        limits: Sequence[Limit],
-        seed: np.random.SeedSequence,
-        stretches: int = 1,
-        work: float = WORK,
-    ) -> None:
-        self._runner, self._given, self._limits, self._seed = runner, policy, limits, seed
-        self._stretches, self._work = stretches, work
+    runner: Runner
+    given: ThresholdPolicy
+    limits: Sequence[Limit]
+    seed: np.random.SeedSequence
+    stretches: int
+    work: float
+    """What is left to spend."""
+
+    def __post_init__(self) -> None:
+        runner, given, values = self.runner, self.given, self.runner.instance.values
         self._most_states = max(_MOST_STATES, runner.system.space.size)
-        self._curves = {
-            key: f for key, f in policy.expanded.items() if {*f.names} - {*runner.instance.values}
-        }
+        self._curves = {key: f for key, f in given.expanded.items() if {*f.names} - {*values}}
         self._trials: dict[Point, Trial | None] = {}
         self._best: Trial | None = None
         with progress("Trying levels", None) as self._advance:
             self._descend(self._start())
-            self.radius = self._exhaust()
-            """Every level nearer than this to the best was tried, or acts like one that was."""
+            radius = self._exhaust()
         if self._best is None:
-            raise InputError(f"no levels near those of {policy!r} can be run on this log: give other ones")
-        self.kept: bool = self._best.miss == 0
-        self.thresholds: dict = self._policy_at(self._best.point).predict(runner.instance.values).thresholds
+            raise InputError(f"no levels near those of {given!r} can be run on this log: give other ones")
+        thresholds = self._policy_at(self._best.point).predict(values).thresholds
         # A number is saved as `predict` gives it: within its limits, and on offer.
-        levels = zip(self._best.point, self.thresholds.values(), strict=True)
-        self.policy: ThresholdPolicy = self._policy_at(
-            tuple(at if np.ndim(level) else level for at, level in levels)
-        )
+        levels = zip(self._best.point, thresholds.values(), strict=True)
+        saved = tuple(at if np.ndim(level) else level for at, level in levels)
+        self.tuned: ThresholdPolicy = self._policy_at(saved)
+        run = runner.run(Rule.of(self.tuned), self.seed, self.stretches)
+        self.found: dict[str, Any] = {
+            "thresholds": thresholds,
+            "formulas": {key: str(formula) for key, formula in self.tuned.formulas.items()},
+            **outcome(runner.instance, run, self.limits),
+            "kept": self._best.miss == 0,
+            "stretches": self.stretches,
+            "worst": [_worst_stretch(runner, run, limit) for limit in self.limits],
+            "exhaustive": radius == math.inf,
+            "radius": radius,
+        }
+
+    def held_out(self) -> list[dict[str, Any]]:
+        """Each half is tuned like the whole, in stretches of about that length, and judged on the other."""
+        halves, stretches, rows = [*self.runner.halves()], max(self.stretches // 2, 1), []
+        searches = {
+            name: replace(self, runner=half, stretches=stretches, work=WORK / 4)
+            for name, half in zip(("first half", "second half"), halves, strict=True)
+        }
+        for (tuned_on, own), (tested_on, other) in permutations(searches.items()):
+            run = other.runner.run(Rule.of(own.tuned), self.seed, 1)
+            there = outcome(other.runner.instance, run, self.limits)
+            rows.append(
+                {"tuned_on": tuned_on, "tested_on": tested_on, "kept_where_tuned": own.found["kept"]}
+                | {key: own.found[key] for key in ("thresholds", "formulas")}
+                | there
+                | {"kept": all(each["kept"] for each in there["limits"]), "least_cost": other.found["cost"]}
+            )
+        return rows
 
     def _start(self) -> Point:
-        system = self._runner.system
-        levels = system.levels_of(self._given.expanded, self._given.rounding)
+        system = self.runner.system
+        levels = system.levels_of(*Rule.of(self.given))
         return tuple(
             0.0
             if key in self._curves
@@ -99,42 +126,42 @@ class Search:
 
     def _rule_at(self, point: Point) -> Rule:
         """A curve is fixed at the log's parameters, as a number is."""
-        values = {key: number(value) for key, value in self._runner.instance.values.items()}
+        values = {key: number(value) for key, value in self.runner.instance.values.items()}
         formulas = {
             key: shifted(self._curves[key].substitute(values), level)
             if key in self._curves
             else number(level)
-            for key, level in zip(self._runner.instance.thresholds, point, strict=True)
+            for key, level in zip(self.runner.instance.thresholds, point, strict=True)
         }
-        return Rule(formulas, self._given.rounding)
+        return Rule(formulas, self.given.rounding)
 
     def _policy_at(self, point: Point) -> ThresholdPolicy:
-        given, formulas = self._given, dict(self._rule_at(point).formulas)
+        given, formulas = self.given, dict(self._rule_at(point).formulas)
         return ThresholdPolicy(given.model, formulas, given.signature, given.rounding, system=given.system)
 
     def _tried(self, point: Point) -> Trial | None:
         """None if it cannot be run, as when its queues grow too long."""
         if point not in self._trials:
             try:
-                run = self._runner.run(self._rule_at(point), self._seed, self._stretches, self._most_states)
+                run = self.runner.run(self._rule_at(point), self.seed, self.stretches, self._most_states)
             except InputError:
-                self._trials[point], self._work = None, self._work - _SETUP
+                self._trials[point], self.work = None, self.work - _SETUP
                 return None
             self._trials[point] = trial = self._trial_of(point, run)
             self._best = min(self._best or trial, trial)
-            self._work -= run.steps + _SETUP * (0.9 + self._stretches / 10) + 2 * run.visited.size
+            self.work -= run.steps + _SETUP * (0.9 + self.stretches / 10) + 2 * run.visited.size
             self._advance()
         return self._trials[point]
 
     def _trial_of(self, point: Point, run: Run) -> Trial:
-        runner, low, high, simplest = self._runner, [], [], []
+        runner, low, high, simplest = self.runner, [], [], []
         for (key, level), at in zip(runner.levels.items(), point, strict=True):
             below, above = _alike(runner.system.level_forms[key], level, run.visited)
             low.append(at - below)
             high.append(at + above)
             ends = [end for end in (low[-1], high[-1]) if math.isfinite(end)]
             simplest.append(ends[0] if len(ends) == 1 else at)
-        misses = (worst_stretch(runner, run, limit)["miss"] for limit in self._limits)
+        misses = (_worst_stretch(runner, run, limit)["miss"] for limit in self.limits)
         miss, cost = float(sum(map(charge, misses))), float(f"{run.value('cost'):.12g}")
         return Trial(miss, cost, sum(map(abs, simplest)), tuple(simplest), tuple(low), tuple(high))
 
@@ -143,7 +170,7 @@ class Search:
         ways = [way for way in product((0, 1, -1), repeat=len(start)) if 0 < np.count_nonzero(way) <= 2]
         self._tried(start)
         step = 1
-        while step and (best := self._best) and (self._work > 0 or len(self._trials) < _FEWEST_TRIALS):
+        while step and (best := self._best) and (self.work > 0 or len(self._trials) < _FEWEST_TRIALS):
             points = (
                 tuple(at + step * sign for at, sign in zip(best.point, way, strict=True)) for way in ways
             )
@@ -151,6 +178,8 @@ class Search:
             step = 2 * step if gains else step // 2
 
     def _exhaust(self) -> float:
+        """A radius: every level nearer than this to the best was tried, or acts like one that was."""
+
         def ranked(low: Point, high: Point) -> tuple[float, Point, Point, Point]:
             assert self._best
             nearest = tuple(map(min, map(max, self._best.point, low), high))
@@ -160,7 +189,7 @@ class Search:
             return 0
         count, failed = len(self._best.point), []
         boxes = [ranked((-math.inf,) * count, (math.inf,) * count)]
-        while boxes and self._work > 0:
+        while boxes and self.work > 0:
             (_, point, low, high), before = heapq.heappop(boxes), self._best
             if (trial := self._tried(point)) is None:
                 failed.append((low, high))
@@ -174,7 +203,7 @@ class Search:
         return min((ranked(*box)[0] for box in left), default=math.inf)
 
 
-def worst_stretch(runner: Runner, run: Run, limit: Limit) -> dict[str, Any]:
+def _worst_stretch(runner: Runner, run: Run, limit: Limit) -> dict[str, Any]:
     """Where a limit is missed most: in a stretch, counted from 1, or in 0, which is the whole log.
 
     A stretch in which the figure has no value, as when nothing came, misses nothing.

@@ -31,9 +31,8 @@ class Waits(NamedTuple):
     @classmethod
     def of(cls, requests: kernel.Requests, times: np.ndarray, span: float) -> "Waits":
         seconds, unserved = requests.wait[: times.size], 0
-        for line, head, started, size in zip(
-            requests.line, requests.head, requests.started, requests.size, strict=True
-        ):
+        lines = zip(requests.line, requests.head, requests.started, requests.size, strict=True)
+        for line, head, started, size in lines:
             waiting = line[(head + np.arange(started, size)) % line.size]
             seconds[waiting := waiting[waiting < times.size]] += span
             unserved += waiting.size
@@ -54,9 +53,8 @@ class Waits(NamedTuple):
 
     def statistic(self, name: str) -> Statistic:
         parts = np.array_split(np.arange(self.seconds.size), BLOCKS)
-        return Statistic(
-            self.value(name), np.array([_figure(name, np.delete(self.seconds, p)) for p in parts])
-        )
+        without = [_figure(name, np.delete(self.seconds, part)) for part in parts]
+        return Statistic(self.value(name), np.array(without))
 
 
 def _figure(name: str, seconds: np.ndarray) -> float:
