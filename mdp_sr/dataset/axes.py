@@ -40,11 +40,8 @@ class Range:
         return Range(low, high, self.log, self.integer)
 
     def to_json(self) -> Any:
-        flags = {"log": self.log, "integer": self.integer}
-        unusual = {key: True for key, is_set in flags.items() if is_set} | (
-            {} if self.widen else {"widen": False}
-        )
-        return {"low": self.low, "high": self.high, **unusual}
+        flags = {key: True for key, is_set in (("log", self.log), ("integer", self.integer)) if is_set}
+        return {"low": self.low, "high": self.high} | flags | ({} if self.widen else {"widen": False})
 
 
 @dataclass(frozen=True)

@@ -155,9 +155,8 @@ class Dataset:
             number = table.index[table.index.duplicated()][0]
             raise InputError(f"the rows of instance {number} differ in their parameters; number them apart")
         check_instances(model, table, lambda number: f"instance {number} of the dataset")
-        return table.astype(
-            {name: np.int64 for name, p in model.parameters.items() if p.integer and not p.each}
-        )
+        whole = [name for name, p in model.parameters.items() if p.integer and not p.each]
+        return table.astype(dict.fromkeys(whole, np.int64))
 
     def cost_table(self, key: str, split: str | Iterable[str] | None = None) -> CostTable:
         """The price of a wrong `key` in each row that is not forced, with other thresholds at their best.
@@ -274,9 +273,8 @@ def with_design_joined(table: pd.DataFrame) -> pd.DataFrame:
 def _with_lists(rows: pd.DataFrame, model: type[Model]) -> pd.DataFrame:
     """Each row has one queue's values. Here it has those of all the queues of its instance."""
     each = [name for name, parameter in model.parameters.items() if parameter.each]
-    queues = (
-        rows[["instance", "queue", *model.parameters]].drop_duplicates().sort_values(["instance", "queue"])
-    )
+    keys = ["instance", "queue"]
+    queues = rows[[*keys, *model.parameters]].drop_duplicates().sort_values(keys)
     if (wrong := queues["queue"] != queues.groupby("instance").cumcount()).any():
         number = queues["instance"][wrong].iloc[0]
         raise InputError(

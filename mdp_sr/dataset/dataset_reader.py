@@ -81,14 +81,12 @@ def _with_new_parameters(dataset: Dataset) -> Dataset:
     if (model := BUILT_IN.get(dataset.model)) is None:
         return dataset
     known = {*dataset.table, *(dataset.design or {}).get("parameters", ())}
-    added = {
-        k: float(p.default) for k, p in model.parameters.items() if k not in known and p.default is not None
-    }
+    defaults = {name: p.default for name, p in model.parameters.items() if p.default is not None}
+    added = {name: float(value) for name, value in defaults.items() if name not in known}
     table = dataset.table.assign(**added)
     if added and dataset.design:
-        table.loc[table["design"].notna(), "design"] = json.dumps(
-            load_design(model, dataset.design).to_dict()
-        )
+        design = load_design(model, dataset.design)
+        table.loc[table["design"].notna(), "design"] = json.dumps(design.to_dict())
     return Dataset(table)
 
 

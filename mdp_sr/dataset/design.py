@@ -63,6 +63,10 @@ class Design:
         return tuple(name for name, axis in self.vary.items() if axis.low < axis.high)
 
     @property
+    def constraints(self) -> tuple[Constraint, ...]:
+        return self.require + self.sample_where
+
+    @property
     def sampled(self) -> bool:
         """Whether the instances are drawn from ranges."""
         return any(isinstance(axis, Range) for axis in self.vary.values())
@@ -99,9 +103,10 @@ class Design:
         return self._frame(values).assign(feasible=self._feasible(values))
 
     def beyond(self, unit: np.ndarray, spans: Mapping[str, Range]) -> np.ndarray:
-        """Which points of the unit cube have a factor outside its span."""
+        """Which points of the unit cube have a factor outside its span, for any queue."""
         values = self._drawn(unit)
-        return np.any([(values[name] < s.low) | (values[name] > s.high) for name, s in spans.items()], axis=0)
+        outside = ((values[name] < span.low) | (values[name] > span.high) for name, span in spans.items())
+        return np.any([each.any(axis=1) if each.ndim > 1 else each for each in outside], axis=0)
 
     def widened(self, factor: float = 2.0, *, model: type[Model] | None = None, points: int = 200) -> Design:
         """Sample instances around this design but outside it. `require` still holds, but not `sample_where`.
@@ -154,11 +159,8 @@ class Design:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON, which `load_design` reads back with or without the model."""
-        data: dict[str, Any] = {
-            "format": FORMAT,
-            "parameters": [*self.parameters],
-            "integers": [*self.integers],
-        }
+        data: dict[str, Any] = {"format": FORMAT}
+        data |= {"parameters": [*self.parameters], "integers": [*self.integers]}
         if self.listed:
             data["instances"] = self._instances.to_dict("list")
         else:
@@ -212,8 +214,7 @@ class Design:
             found = self._frame(values, keep)
             if model is not None:
                 found = found[model.makes_sense(found)]
-                valid = (row for row, error in enumerate(refusals(model, found)) if not error)
-                found = found.iloc[list(islice(valid, self.points))]
+                found = found.iloc[first_accepted(model, found, self.points)]
             before = len(table)
             table = pd.concat([table, found] if before else [found]).drop_duplicates(ignore_index=True)
             if len(table) >= self.points:
@@ -243,9 +244,8 @@ class Design:
 
     def _drawn(self, unit: np.ndarray) -> dict[str, np.ndarray]:
         values = {name: np.full(len(unit), axis.low) for name, axis in self.vary.items()}
-        return values | {
-            name: self.vary[name].from_unit(u) for name, u in zip(self.factors, unit.T, strict=True)
-        }
+        drawn = {name: self.vary[name].from_unit(u) for name, u in zip(self.factors, unit.T, strict=True)}
+        return values | drawn
 
     def _derived(self, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         count = len(next(iter(values.values())))
@@ -256,7 +256,7 @@ class Design:
 
     def _feasible(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         keep = np.ones(len(values[self.parameters[0]]), dtype=bool)
-        for constraint in self.require + self.sample_where:
+        for constraint in self.constraints:
             keep &= constraint.holds(values)
         return keep
 
@@ -279,12 +279,12 @@ class Design:
 
     def _nonempty(self, table: pd.DataFrame) -> pd.DataFrame:
         if table.empty:
-            conditions = " and ".join(map(str, self.require + self.sample_where)) or "the model's conditions"
+            conditions = " and ".join(map(str, self.constraints)) or "the model's conditions"
             raise InputError(f"no instance meets {conditions}; change the ranges or the constraints")
         return table
 
 
-def refusals(model: type[Model], instances: pd.DataFrame) -> Iterator[InputError | None]:
+def _refusals(model: type[Model], instances: pd.DataFrame) -> Iterator[InputError | None]:
     """For each instance, what the model has against it."""
     for values in instances.to_dict("records"):
         try:
@@ -294,8 +294,13 @@ def refusals(model: type[Model], instances: pd.DataFrame) -> Iterator[InputError
             yield error
 
 
+def first_accepted(model: type[Model], instances: pd.DataFrame, count: int) -> list[int]:
+    """The positions of up to `count` instances that the model does not refuse."""
+    return list(islice((row for row, error in enumerate(_refusals(model, instances)) if not error), count))
+
+
 def check_instances(model: type[Model], instances: pd.DataFrame, place: Callable[[int], str]) -> None:
-    for label, error in zip(instances.index, refusals(model, instances), strict=True):
+    for label, error in zip(instances.index, _refusals(model, instances), strict=True):
         if error:
             raise InputError(f"{error} ({place(label)})") from error
 

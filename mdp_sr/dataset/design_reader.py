@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from mdp_sr.dataset import design_syntax as syntax
-from mdp_sr.dataset.axes import Axis, Range, Values
+from mdp_sr.dataset.axes import Range, Values
 from mdp_sr.dataset.design import FORMAT, MAX_INSTANCES, Design, check_instances
 from mdp_sr.dataset.queue_design import QUEUES, QueueDesign, list_in, listing
 from mdp_sr.formula import Formula, parse
@@ -53,9 +53,8 @@ class _Signature:
 
     @classmethod
     def stored(cls, keys: Mapping[str, Any]) -> _Signature:
-        parameters, integers = (
-            tuple(syntax.as_list(keys.get(key, ()))) for key in ("parameters", "integers")
-        )
+        parameters = tuple(syntax.as_list(keys.get("parameters", ())))
+        integers = tuple(syntax.as_list(keys.get("integers", ())))
         if not parameters or not all(isinstance(n, str) and n in parameters for n in parameters + integers):
             raise InputError("this design does not list its parameters; give the model with it")
         each = tuple(name for name in parameters if name in syntax.as_list(keys.get("each", ())))
@@ -138,19 +137,18 @@ def _from_mapping(model: type[Model] | None, data: Mapping[str, Any], label: str
 
 
 def _from_table(signature: _Signature, table: pd.DataFrame, label: str) -> Design:
+    parameters = signature.parameters
     with _within(label):
-        table = table.set_axis(syntax.spelled(table.columns, signature.parameters), axis="columns")
+        table = table.set_axis(syntax.spelled(table.columns, parameters), axis="columns")
         features = {name.casefold() for name in signature.features}
         for name, values in table.items():
             # R calls row names X once it has read them back.
-            if name in signature.parameters or name.casefold() in ROW_LABELS | features or name == "X":
+            if name in parameters or name.casefold() in ROW_LABELS | features or name == "X":
                 continue
             if values.dtype != float or values.isna().all():
                 warn_unused(name, values, label)
             else:  # Labels and notes may stand beside the parameters, but a misspelt parameter must not pass.
-                meant = syntax.meant(name, signature.parameters) or match_name(
-                    name, signature.parameters, "parameter"
-                )
+                meant = syntax.meant(name, parameters) or match_name(name, parameters, "parameter")
                 raise InputError(f"{meant} is given twice, as {meant} and {name}; delete one")
         _require_all(signature, table.columns, "add a column")
 
@@ -158,17 +156,16 @@ def _from_table(signature: _Signature, table: pd.DataFrame, label: str) -> Desig
         if name not in table:
             return (signature.defaults[name],) * len(table)
         if name in signature.each:
-            return tuple(
-                list_in(cell, f"{name} in row {row} of {label}") for row, cell in table[name].items()
-            )
+            cells = table[name].items()
+            return tuple(list_in(cell, f"{name} in row {row} of {label}") for row, cell in cells)
         return tuple(numbers(table, name, label))
 
-    columns = {name: column(name) for name in signature.parameters}
+    columns = {name: column(name) for name in parameters}
     if signature.each:
         with _within(label):
-            return listing(signature.parameters, signature.integers, signature.each, columns)
+            return listing(parameters, signature.integers, signature.each, columns)
     axes = {name: Values(values) for name, values in columns.items()}
-    return Design(signature.parameters, signature.integers, axes, listed=True)
+    return Design(parameters, signature.integers, axes, listed=True)
 
 
 def _from_columns(signature: _Signature, keys: Mapping[str, Any]) -> Design:
@@ -196,13 +193,10 @@ def _require_all(signature: _Signature, given: Iterable[str], fix: str) -> None:
 
 def _from_ranges(signature: _Signature, keys: Mapping[str, Any]) -> Design:
     varied, derived = (syntax.section(keys.get(key, {}), key) for key in ("vary", "derive"))
-    names = syntax.spelled(
-        [*varied, *derived], (*signature.parameters, QUEUES) if signature.each else signature.parameters
-    )
-    vary: dict[str, Axis] = {
-        name: syntax.read_axis(name, value, name in signature.integers)
-        for name, value in zip(names, varied.values(), strict=False)
-    }
+    expected = (*signature.parameters, QUEUES) if signature.each else signature.parameters
+    names = syntax.spelled([*varied, *derived], expected)
+    varied = dict(zip(names, varied.values(), strict=False))
+    vary = {name: syntax.read_axis(name, value, name in signature.integers) for name, value in varied.items()}
     vary |= {name: Values((value,)) for name, value in signature.defaults.items() if name not in names}
     known = list(dict.fromkeys([*signature.parameters, *names, *signature.features]))
     derive = {
@@ -213,16 +207,16 @@ def _from_ranges(signature: _Signature, keys: Mapping[str, Any]) -> Design:
         tuple(_constraint(signature, text, known) for text in syntax.as_list(keys.get(key, [])))
         for key in ("require", "sample_where")
     )
-    _check_helpers(signature, vary, derive, require + sample_where)
-    _require_all(signature, names, "add a line under [vary] or [derive]")
-    if not vary:
-        raise InputError("the design has nothing under [vary]; move a number there")
-    derive = _in_order(signature, vary, derive, require + sample_where)
     design = Design(
         signature.parameters, signature.integers, vary, derive, require, sample_where=sample_where
     )
+    _check_helpers(signature, design)
+    _require_all(signature, names, "add a line under [vary] or [derive]")
+    if not vary:
+        raise InputError("the design has nothing under [vary]; move a number there")
+    design = replace(design, derive=_in_order(signature, design))
     if signature.each:
-        design = _with_queues(design, signature, keys, dict(zip(names, varied.values(), strict=False)))
+        design = _with_queues(design, signature, keys, varied)
     elif stray := [key for key in ("each", "order") if key in keys]:
         raise InputError(f"{stray[0]} is for a model with queues; delete it")
     return _with_sampling(design, keys)
@@ -266,16 +260,12 @@ def _constraint(signature: _Signature, text: Any, known: list[str]) -> Constrain
     return replace(constraint, terms=tuple(signature.read(term, known) for term in constraint.terms))
 
 
-def _check_helpers(
-    signature: _Signature,
-    vary: Mapping[str, Axis],
-    derive: Mapping[str, Formula],
-    require: tuple[Constraint, ...],
-) -> None:
+def _check_helpers(signature: _Signature, design: Design) -> None:
     """A name that is no parameter and leads to none is a slip, and would be ignored silently."""
+    vary, derive = design.vary, design.derive
     derived_from = {name for formula in derive.values() for name in formula.names}
     derived_from |= {QUEUES} if signature.each else set()
-    required = {name for constraint in require for term in constraint.terms for name in term.names}
+    required = {name for constraint in design.constraints for term in constraint.terms for name in term.names}
     for name in (*vary, *derive):
         is_limit = name in required and (name in derive or vary[name].low == vary[name].high)
         if name not in signature.parameters and name not in derived_from and not is_limit:
@@ -286,18 +276,13 @@ def _check_helpers(
             raise InputError(f"{name} is given twice, in different letter case; delete one")
 
 
-def _in_order(
-    signature: _Signature,
-    vary: Mapping[str, Axis],
-    derive: Mapping[str, Formula],
-    require: tuple[Constraint, ...],
-) -> dict[str, Formula]:
+def _in_order(signature: _Signature, design: Design) -> dict[str, Formula]:
     """The derived names, and the model's features that the design uses, each after what it needs."""
-    formulas = dict(derive)
-    terms = [*derive.values(), *(term for constraint in require for term in constraint.terms)]
+    formulas = dict(design.derive)
+    terms = [*formulas.values(), *(term for constraint in design.constraints for term in constraint.terms)]
     wanted = [name for term in terms for name in term.names]
     for name in wanted:
-        if name not in vary and name not in formulas:
+        if name not in design.vary and name not in formulas:
             if name not in signature.features:
                 raise InputError(f"a design cannot use a feature that depends on the state variable {name}")
             formulas[name] = parse(signature.features[name])

@@ -19,12 +19,8 @@ def design_text(model: type[Model], source: DesignSource = None) -> str:
     data = load_design(model, origin).to_dict()
     if isinstance(origin, str | Path) and Path(origin).suffix.lower() == ".toml":
         return read_text(origin)
-    top = {
-        key: value
-        for key, value in data.items()
-        if key not in (*_SECTIONS, "extra", "parameters", "integers")
-    }
-    blocks = [("", {key: value for key, value in top.items() if value != []})]
+    elsewhere = (*_SECTIONS, "extra", "parameters", "integers")
+    blocks = [("", {key: value for key, value in data.items() if key not in elsewhere and value != []})]
     blocks += [(f"[{key}]\n", data[key]) for key in _SECTIONS if data.get(key)]
     blocks += [("[[extra]]\n", row) for row in data["extra"]]
     return "\n".join(title + "".join(f"{pair}\n" for pair in _pairs(block)) for title, block in blocks)

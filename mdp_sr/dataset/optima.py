@@ -21,6 +21,7 @@ NO_ERROR = f"{SOLVED}er+0"
 """The one price that is known beforehand. It is empty where an instance was not priced."""
 _NO_BOUND = 1e18
 """Under any bound on the states, the solver leaves its warnings to us."""
+_CURVE_FIELDS = ("level", "kind", "target", "probability")
 _PRICES = [f"{SOLVED}er{offset:+}" for offset in OFFSETS]
 
 
@@ -97,7 +98,7 @@ def optima_of(instances: pd.DataFrame, solutions: Mapping[int, Solution]) -> pd.
     for variable in dict.fromkeys(name for curve in curves for name in curve.over):
         parts = [curve.over.get(variable, np.full(curve.level.size, np.nan)) for curve in curves]
         columns[variable] = np.concatenate(parts, dtype=float)
-    for field in ("level", "kind", "target", "probability"):
+    for field in _CURVE_FIELDS:
         columns[SOLVED + field] = np.concatenate([getattr(curve, field) for curve in curves])
     for field in ("cost", "states"):
         columns[SOLVED + field] = np.repeat([getattr(solution, field) for solution in owners], lengths)
@@ -120,9 +121,7 @@ def keys_of(optima: pd.DataFrame) -> list[str]:
 
 def targets_of(optima: pd.DataFrame) -> pd.DataFrame:
     """The rows of a CostTable, from the optima of one threshold."""
-    level, kind, target, probability = (
-        optima[SOLVED + f] for f in ("level", "kind", "target", "probability")
-    )
+    level, kind, target, probability = (optima[SOLVED + field] for field in _CURVE_FIELDS)
     # A tie is stored as a bound, but both of its sides are known.
     tied = (target != level) & (kind == np.where(target > level, "lower bound", "upper bound"))
     rows = optima[keys_of(optima)].drop(columns="name").dropna(axis="columns")

@@ -75,19 +75,13 @@ class QueueDesign(Design):
         return super().sampled or not (self.listed or set(self.each).isdisjoint(self.factors))
 
     def _drawn(self, unit: np.ndarray) -> dict[str, np.ndarray]:
+        """A name that varies by queue has a column for each, with NaN for those that an instance lacks."""
         values, factors = super()._drawn(unit), np.array(self.factors)
         values[QUEUES] = np.rint(values[QUEUES])
         for name in set(self.each) & set(self.factors):
-            values[name] = self.vary[name].from_unit(unit[:, factors == name])
+            drawn = self.vary[name].from_unit(unit[:, factors == name])
+            values[name] = np.where(np.arange(drawn.shape[1]) < values[QUEUES][:, None], drawn, np.nan)
         return values
-
-    def beyond(self, unit: np.ndarray, spans: Mapping[str, Range]) -> np.ndarray:
-        values = self._drawn(unit)
-        for name in (name for name in spans if values[name].ndim > 1):
-            absent = np.arange(values[name].shape[1]) >= values[QUEUES][:, None]
-            values[name] = np.where(absent, np.nan, values[name])
-        outside = [(values[name] < span.low) | (values[name] > span.high) for name, span in spans.items()]
-        return np.column_stack(outside).sum(axis=1) > 0
 
     def _derived(self, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         counts = values[QUEUES].astype(int)
@@ -107,7 +101,7 @@ class QueueDesign(Design):
                 f"{wrong[0]} is one number, but differs by queue here: add them up with sum(...)"
             )
         missed = np.zeros(counts.size)
-        for condition in self.require + self.sample_where:
+        for condition in self.constraints:
             holds = condition.holds(with_total_columns(rows, instance, condition.terms))
             missed += np.bincount(instance, ~holds, counts.size)
         if self.order:
@@ -129,12 +123,9 @@ def listing(
     sizes = np.array([[np.size(cell) for cell in table[name]] for name in each])
     counts = sizes.max(axis=0)
     if (wrong := (counts < 2) | ((sizes > 1) & (sizes < counts)).any(axis=0)).any():
-        found = ", ".join(
-            f"{name} has {size}" for name, size in zip(each, sizes[:, wrong.argmax()], strict=True)
-        )
-        raise InputError(
-            f"in instance {wrong.argmax()}, {found}: give one value for each of two or more queues"
-        )
+        first = wrong.argmax()
+        found = ", ".join(f"{name} has {size}" for name, size in zip(each, sizes[:, first], strict=True))
+        raise InputError(f"in instance {first}, {found}: give one value for each of two or more queues")
     vary = {
         name: np.concatenate([*map(np.broadcast_to, table[name], counts)]) if name in each else table[name]
         for name in parameters

@@ -1,14 +1,13 @@
 """Instances between a design's own and far beyond them, drawn by one rule for every model."""
 
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
 from mdp_sr.dataset.axes import Range
-from mdp_sr.dataset.design import Design, refusals
+from mdp_sr.dataset.design import Design, first_accepted
 from mdp_sr.forms import Solution
 from mdp_sr.forms.optimise import solve_each
 from mdp_sr.models import Model
@@ -39,22 +38,14 @@ class InstanceSampler:
         self._model, self._factor, self._closed = model, factor, closed
         self._inner, self._ranges = continuous(design), continuous(design, factor)
         for name, span in self._inner.items():
-            if (
-                span.widen
-                and span.low > 0
-                and span.high < 1 < span.high * factor
-                and _passes_one(model, design, name)
-            ):
+            reaches_one = span.widen and span.low > 0 and span.high < 1 < span.high * factor
+            if reaches_one and _passes_one(model, design, name):
                 self._ranges[name] = replace(span, low=span.low / factor, high=span.high * factor)
-        self._design = replace(
-            design if factor == 1 else design.unsampled(),
-            vary={**design.vary, **{name: replace(span, log=False) for name, span in self._ranges.items()}},
-            listed=False,
-        )
+        vary = {**design.vary, **{name: replace(span, log=False) for name, span in self._ranges.items()}}
+        self._design = replace(design if factor == 1 else design.unsampled(), vary=vary, listed=False)
         self.dimensions = len(design.factors)
-        self.sets_unit = np.array(
-            [n in self._inner and not self._inner[n].widen for n in design.factors], bool
-        )
+        units = {name for name, span in self._inner.items() if not span.widen}
+        self.sets_unit = np.array([name in units for name in design.factors], bool)
 
     def __bool__(self) -> bool:
         """False if there is nothing but the design's own instances."""
@@ -74,8 +65,7 @@ class InstanceSampler:
         unit = self.clipped(unit)
         table, keep = self.at(unit)
         keep &= ~table.duplicated().to_numpy()
-        valid = (row for row, error in enumerate(refusals(self._model, table[keep])) if not error)
-        return unit[keep][list(islice(valid, count))]
+        return unit[keep][first_accepted(self._model, table[keep], count)]
 
     def clipped(self, unit: np.ndarray) -> np.ndarray:
         return unit.clip(0, 1) if self._closed else unit.clip(_INSIDE, 1 - _INSIDE)

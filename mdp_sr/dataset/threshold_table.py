@@ -74,12 +74,10 @@ def _with_targets(table: pd.DataFrame, target: str, label: str) -> pd.DataFrame:
 
 
 def _inputs(table: pd.DataFrame, label: str) -> pd.DataFrame:
-    is_dataset = {"format", "model"} <= set(table)
+    of_dataset = (*OWN_COLUMNS, "weight_", SOLVED) if {"format", "model"} <= set(table) else ()
     inputs: dict[str, pd.Series] = {}
     for column, values in table.items():
-        if column.casefold() in ROW_LABELS or (
-            is_dataset and column.startswith((*OWN_COLUMNS, "weight_", SOLVED))
-        ):
+        if column.casefold() in ROW_LABELS or column.startswith(of_dataset):
             continue
         if not any(isinstance(cell, float) or is_ambiguous(cell) for cell in values.dropna().unique()):
             warn_unused(column, values, label)

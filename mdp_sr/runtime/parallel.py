@@ -191,15 +191,6 @@ def cluster(address: str | None) -> Iterator[None]:
         yield
         return
     distributed = require("distributed", "dask")
-    with _connect(distributed, address) as client:
-        token = _client.set(client)
-        try:
-            yield
-        finally:
-            _client.reset(token)
-
-
-def _connect(distributed: Any, address: str) -> Any:
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -207,12 +198,17 @@ def _connect(distributed: Any, address: str) -> Any:
             f"no Dask scheduler answers at {address!r}; start one with `dask scheduler` and give its "
             "address, such as tcp://127.0.0.1:8786"
         ) from error
-    try:
-        client.wait_for_workers(1, timeout=CONNECT_SECONDS)
-    except TimeoutError as error:
-        client.close()
-        raise InputError(f"the scheduler has no workers; start some with `dask worker {address}`") from error
-    return client
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError as error:
+            fix = f"start some with `dask worker {address}`"
+            raise InputError(f"the scheduler has no workers; {fix}") from error
+        token = _client.set(client)
+        try:
+            yield
+        finally:
+            _client.reset(token)
 
 
 class Deadline:

@@ -42,10 +42,8 @@ class Column:
     @property
     def holds_numbers(self) -> bool:
         """Whether most cells are numbers. The others are then faulty."""
-        sample = self.sample
-        return not pa.types.is_temporal(self.cells.type) and 2 * sum(map(looks_numeric, sample)) >= len(
-            sample
-        )
+        sample, is_temporal = self.sample, pa.types.is_temporal(self.cells.type)
+        return not is_temporal and 2 * sum(map(looks_numeric, sample)) >= len(sample)
 
     def values(self) -> np.ndarray:
         """Floats, with NaN for an empty cell. A cell that is no number is its text, among objects."""

@@ -151,10 +151,8 @@ class Reader:
                 if sum(member.file_size for member in archive.infolist()) > MAX_SHEET_BYTES:
                     raise InputError(f"{path} unpacks to more than 1 GB, which is the limit; save it as .csv")
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-                shown = [
-                    each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible
-                ]
-                sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in shown]
+                shown = (each for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible)
+                sheets = [book.get_sheet_by_name(each.name, load_merged_cells=False) for each in shown]
         except (zipfile.BadZipFile, CalamineError) as error:
             fix = "save it again as .xlsx or .csv, with no stray cell far from the table"
             raise InputError(f"{path} is not a readable workbook ({error!s:.100}); {fix}") from error

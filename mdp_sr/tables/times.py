@@ -32,18 +32,8 @@ _STAMP = (
     r"(?P<after> [^:]*\d)?)?['\]]?$"
 )
 _CLOCK = r"^\d\d?:\d\d"
-_HOURS_EAST = {
-    "": 0,
-    "Z": 0,
-    "UTC": 0,
-    "GMT": 0,
-    "WET": 0,
-    "WEST": 1,
-    "BST": 1,
-    "CET": 1,
-    "CEST": 2,
-    "EET": 2,
-}
+_HOURS_EAST = dict.fromkeys(("", "Z", "UTC", "GMT", "WET"), 0)
+_HOURS_EAST |= {"WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2}
 _HOURS_EAST |= {"EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "EDT": -4, "EST": -5}
 _HOURS_EAST |= {"CDT": -5, "CST": -6, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 _ALIKE = "write all times alike, such as 2025-03-01 14:30:05, or give --time-format"
@@ -172,9 +162,8 @@ def _split(layout: str | None) -> tuple[str, str]:
 
 def denoised(seconds: np.ndarray, *sources: Times) -> np.ndarray:
     """A sum, rounded to the decimals that its floats can hold, so that equal times come out equal."""
-    largest = np.fmax.reduce(
-        [np.fmax.reduce(np.abs(each)) for each in (seconds, *(s.seconds for s in sources))]
-    )
+    terms = [seconds, *(source.seconds for source in sources)]
+    largest = np.fmax.reduce([np.fmax.reduce(np.abs(each)) for each in terms])
     noise = max(4 * np.spacing(np.fmax(largest, 1)), *(source.noise for source in sources))
     return seconds.round(int(-np.log10(4 * noise) // 1))
 
@@ -212,9 +201,8 @@ def _only_unit(column: Column, values: np.ndarray, middle: float, epoch: str | N
         ways = "seconds, or a spreadsheet's date; add --time-unit s or --time-unit d"
         column.refuse(column.filled, f"that may be {ways}")
     if _are_dates(known):
-        column.refuse(
-            column.filled, "that may be seconds, or a date; add --time-unit s or --time-format %Y%m%d"
-        )
+        ways = "seconds, or a date; add --time-unit s or --time-format %Y%m%d"
+        column.refuse(column.filled, f"that may be {ways}")
     # Seconds that take so many values would pass 59 in their last two digits.
     if _fits_clock(known) and np.ptp(known) > 100 and np.unique(known % 100 // 1).size > 30:
         ways = "seconds, or a time of day; add --time-unit s or --time-format %H%M%S"

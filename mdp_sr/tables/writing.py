@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from mdp_sr.runtime import InputError, atomic_path, check_writable
 
@@ -34,9 +36,6 @@ def _write_parquet(table: pd.DataFrame, path: Path) -> None:
 
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:
-    import pyarrow.compute as pc
-    import pyarrow.csv
-
     def as_text(column: Any) -> Any:
         return pc.replace_substring_regex(column, _FORMULA_START, r"'\1")
 
