@@ -229,3 +229,9 @@ def test_small_designs_fill_every_split_and_repeats_stay_together(count, seed):
     split = split_instances(ADMISSION, table, seed).tolist()
     assert set(split) == {"train", "validation", "test"}
     assert split[:count] == split[count:]
+
+
+def test_the_number_of_queues_cannot_vary_by_queue():
+    design = {"each": ["queues"], "vary": {"queues": {"low": 2, "high": 4}, "lam": 1, "mu": 2}}
+    with pytest.raises(InputError, match="take it out of each"):
+        load_design("dispatch", design)
