@@ -136,7 +136,7 @@ def uncertainty_cost(
         whole_number("draws", draws, 1, MAX_DRAWS)
     estimates, rng = Estimates(policy, design, at, seed, jobs), domain.random_numbers(seed)
     laws = {own: law for key, law in laws.items() for own in estimates.singly([key])}
-    count = draws or max(32, 1000 // len(estimates.evaluator.instances))
+    count = draws or max(32, 1000 // len(estimates.instances))
     columns = {key: law.ppf((rng.permutation(count) + 0.5) / count) for key, law in laws.items()}
     if wrong := [key for key, column in columns.items() if not np.isfinite(column).all()]:
         raise InputError(
@@ -170,9 +170,8 @@ class _Edge:
     def next_ratio(self) -> float | None:
         if math.isinf(self.outside):
             return next((ratio for ratio in _RATIOS if ratio > self.inside), None)
-        return (
-            math.sqrt(self.inside * self.outside) if self.outside > self.inside * (1 + _PRECISION) else None
-        )
+        is_wide = self.outside > self.inside * (1 + _PRECISION)
+        return math.sqrt(self.inside * self.outside) if is_wide else None
 
     @property
     def ratio(self) -> float:
@@ -240,7 +239,7 @@ def tolerances(
     table = pd.DataFrame(
         {"parameter": list(edges), "error_low": 100 * (low - 1), "error_high": 100 * (high - 1)}
     )
-    if len(estimates.evaluator.instances) == 1:
+    if len(estimates.instances) == 1:
         truth = np.array([estimates.truth(key)[0] for key in edges])
         with np.errstate(invalid="ignore"):
             ends = np.where(truth == 0, 0 * low, [truth * low, truth * high])

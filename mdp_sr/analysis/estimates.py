@@ -55,6 +55,7 @@ class Estimates:
         instances = _true_instances(policy, design, at, seed)
         jobs = 1 if len(instances) == 1 else jobs
         self.evaluator = GapEvaluator(policy.load_model(), instances, rounding=policy.rounding, jobs=jobs)
+        self.instances = self.evaluator.instances
 
     def singly(self, estimates: Iterable[str]) -> list[str]:
         """With an estimate for each queue in place of a list. All queues wrong alike may change no choice."""
@@ -64,7 +65,7 @@ class Estimates:
             if not self.policy.signature.parameters[key].each:
                 found.append(key)
                 continue
-            count = self.evaluator.instances[key].map(len).max()
+            count = self.instances[key].map(len).max()
             if queue is not None and queue >= count:
                 raise InputError(f"there is no {estimate}: the queues count from 0 to {count - 1}")
             found += [f"{key}[{own}]" for own in range(count) if queue in (None, own)]
@@ -73,7 +74,7 @@ class Estimates:
     def truth(self, estimate: str) -> np.ndarray:
         """By instance; NaN where there is no such queue."""
         key, queue = _split(estimate)
-        column = self.evaluator.instances[key]
+        column = self.instances[key]
         return (column if queue is None else column.str.get(queue)).to_numpy(float)
 
     def cases(self, ratios: Sequence[Mapping[str, float]]) -> list[Gaps]:
@@ -82,18 +83,15 @@ class Estimates:
         An estimate that the model refuses is no case, and nor is an instance that has none of these queues.
         """
         rules = [{key: _misled(f, ratio) for key, f in self.policy.expanded.items()} for ratio in ratios]
-        return [
-            gaps.of(self._possible(ratio))
-            for gaps, ratio in zip(self.evaluator.gaps_of(rules), ratios, strict=True)
-        ]
+        found = zip(self.evaluator.gaps_of(rules), ratios, strict=True)
+        return [gaps.of(self._possible(ratio)) for gaps, ratio in found]
 
     def _possible(self, ratio: Mapping[str, float]) -> np.ndarray:
-        possible, untouched = np.ones((2, len(self.evaluator.instances)), bool)
+        possible, untouched = np.ones((2, len(self.instances)), bool)
         for estimate, value in ratio.items():
             absent = np.isnan(truth := self.truth(estimate))
-            possible &= absent | domain.is_valid(
-                self.policy.signature.parameters[_split(estimate)[0]], value * truth
-            )
+            parameter = self.policy.signature.parameters[_split(estimate)[0]]
+            possible &= absent | domain.is_valid(parameter, value * truth)
             untouched &= absent
         return possible & ~untouched if ratio else possible
 

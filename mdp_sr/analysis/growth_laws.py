@@ -112,14 +112,11 @@ def _completed(signature: Signature, given: Values, along: str, fallback: Mappin
     """With the defaults, and without the parameter that each feature fixes. `along` may still be missing."""
     parameters = signature.parameters
     defaults = {name: float(p.default) for name, p in parameters.items() if p.default is not None}
+    real = {name for name, parameter in parameters.items() if not parameter.integer}
     at, fixed = defaults | dict(fallback) | given, {along}
     for name in (name for name in signature.features if name in given or name == along):
         feature = signature.features[name]
-        free = [
-            used
-            for used in feature.names
-            if used in parameters.keys() - fixed and not parameters[used].integer
-        ]
+        free = [used for used in feature.names if used in real - fixed]
         free.sort(key=lambda used: (used in given, used in at))
         if not free or (name in given and free[0] in given):
             raise InputError(f"{name} is {feature}, so it needs a parameter to set: leave one of those out")
@@ -146,9 +143,8 @@ def _ladder(signature: Signature, at: Values, along: str, to: float | str) -> La
     except ValueError:
         formula = parse(str(to)).with_names_from(numbers.keys() - {along})
         limit = float(formula.evaluate(numbers))
-    is_whole = along in signature.variables or (
-        along in signature.parameters and signature.parameters[along].integer
-    )
+    parameter = signature.parameters.get(along)
+    is_whole = along in signature.variables or (parameter is not None and parameter.integer)
     if math.isnan(limit) or limit == at.get(along):
         raise InputError(
             f"{along} cannot move from {at.get(along, 'its start')} to {to}: change one of the two"
@@ -157,13 +153,9 @@ def _ladder(signature: Signature, at: Values, along: str, to: float | str) -> La
         raise InputError(f"{along} is a whole number, and comes to {limit:g} itself: use solve there")
     at = first_states(signature, dict.fromkeys(signature.parameters, 1.0) | numbers) | at
     scale = limit if 0 < abs(limit) < math.inf else 1.0
-    starts = (
-        [at[along]]
-        if along in at
-        else [scale * s for s in _STARTS if scale * s != limit and (s >= 1 or not is_whole)]
-    )
+    usual = [scale * s for s in _STARTS if scale * s != limit and (s >= 1 or not is_whole)]
     obstacles = []
-    for start in starts:
+    for start in [at[along]] if along in at else usual:
         ladder = Ladder(signature, at | {along: start}, along, limit)
         if not (obstacle := ladder.obstacle()):
             return ladder

@@ -93,7 +93,7 @@ def local_sensitivity(
         point = dict(zip(point, np.broadcast_arrays(*point.values()), strict=True))
         result.states[key] = {"queue": np.arange(np.size(result.values[key]))} if signature.each else {}
         result.states[key] |= {name: point[name] for name in output.over if name not in stated}
-        _add_numbers(result, policy, key, point, _varied(policy, key, given), has_ranges)
+        _add_numbers(result, key, point, _varied(policy, key, given), has_ranges)
     return result
 
 
@@ -105,14 +105,10 @@ def _varied(policy: ThresholdPolicy, key: str, given: set[str]) -> list[str]:
 
 
 def _add_numbers(
-    result: Sensitivity,
-    policy: ThresholdPolicy,
-    key: str,
-    point: dict[str, np.ndarray],
-    names: list[str],
-    has_ranges: bool,
+    result: Sensitivity, key: str, point: dict[str, np.ndarray], names: list[str], has_ranges: bool
 ) -> None:
-    value, signature, features = np.asarray(result.values[key]), policy.signature, policy.signature.features
+    policy, value = result.policy, np.asarray(result.values[key])
+    signature, features = policy.signature, policy.signature.features
     if value.size > MAX_POINTS:
         raise InputError(
             f"that is {value.size:,} points, and the limit is {MAX_POINTS:,}: give each state a value"

@@ -13,6 +13,8 @@ from mdp_sr.formula.derivatives import ZERO
 from mdp_sr.formula.latex import notebook_equation, symbol, to_latex
 from mdp_sr.policy import ThresholdPolicy
 
+_HEADINGS = ("derivative", "elasticity", "stable from", "stable to")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sensitivity:
@@ -54,7 +56,7 @@ class Sensitivity:
     feature_derivatives: dict[str, dict[str, Any]]
     derivative_formulas: dict[str, dict[str, Formula]]
     elasticity_formulas: dict[str, dict[str, Formula]]
-    policy: ThresholdPolicy | None = None
+    policy: ThresholdPolicy
     """Whose named parts shorten the formulas on display."""
     action: str | None = None
     argument: int | None = None
@@ -64,9 +66,13 @@ class Sensitivity:
         fields = [self.derivative_formulas, *[self.elasticity_formulas] * elasticities]
         return [formula for field in fields for group in field.values() for formula in group.values()]
 
+    def numbers(self, key: str, name: str) -> tuple[Any, ...]:
+        """Of a threshold by an input: the derivative, the elasticity, and the ends of the stable range."""
+        return self.derivatives[key][name], self.elasticities[key][name], *self.stable_ranges[key][name]
+
     def outcome(self, key: str, symbol: str) -> str:
         """What stays within a stable range, in words."""
-        if self.policy and self.policy.signature.quantity_name:
+        if self.policy.signature.quantity_name:
             return f"{symbol} stays within {TOLERANCE:.0%}"
         return f"{symbol} stays {self.thresholds[key]}" if key in self.thresholds else "the choice stays"
 
@@ -89,13 +95,8 @@ class Sensitivity:
             for name, slope in slopes.items():
                 columns: dict[str, Any] = {"derivative": [str(slope)]}
                 if self.values:
-                    low, high = self.stable_ranges[key][name]
-                    columns = {f"at {state}": values for state, values in self.states[key].items()} | {
-                        "derivative": self.derivatives[key][name],
-                        "elasticity": self.elasticities[key][name],
-                        "stable from": low,
-                        "stable to": high,
-                    }
+                    columns = {f"at {state}": values for state, values in self.states[key].items()}
+                    columns.update(zip(_HEADINGS, self.numbers(key, name), strict=True))
                 flat = {label: np.ravel(column) for label, column in columns.items()}
                 parts.append(pd.DataFrame({"threshold": key, "input": name} | flat))
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
@@ -104,15 +105,14 @@ class Sensitivity:
         return self.table().to_string(index=False, float_format="{:.4g}".format, max_rows=40)
 
     def _repr_html_(self) -> str:
-        book = self.policy and self.policy.textbook(derived=self.formulas())
-        where, short = (book.formulas | book.where, book.short) if book else ({}, lambda formula: formula)
+        book = self.policy.textbook(derived=self.formulas())
         lines = (
-            rf"$$\frac{{\partial {symbol(key)}}}{{\partial {symbol(name)}}} = {to_latex(short(formula))}$$"
+            rf"$$\frac{{\partial {symbol(key)}}}{{\partial {symbol(name)}}} = {to_latex(book.short(f))}$$"
             for key, formulas in self.derivative_formulas.items()
-            for name, formula in formulas.items()
-            if formula != ZERO
+            for name, f in formulas.items()
+            if f != ZERO
         )
         table = self.table().to_html(index=False, float_format="{:.4g}".format, max_rows=40)
-        parts = [notebook_equation(*pair) for pair in where.items()]
+        parts = [notebook_equation(*pair) for pair in (book.formulas | book.where).items()]
         parts += [f"<div>{html.escape(line)}</div>" for line in lines]
         return "".join(parts) + (table if self.values else "")

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mdp_sr.cli import common
-from mdp_sr.cli.printing import cell_text, index_text, print_formulas, print_json, print_table
+from mdp_sr.cli.printing import cell_text, index_text, print_formulas, print_frame, print_json, print_table
 from mdp_sr.runtime import InputError, MdpSrWarning, cluster, match_name
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from mdp_sr.analysis import Sensitivity
-    from mdp_sr.policy import ThresholdPolicy
 
 _LINE = 100
 """An elasticity that is longer is written through the derivative above it."""
@@ -80,19 +79,11 @@ def sensitivity(
     if sobol:
         tables["monotonicity"] = analysis.monotonicity(policy, design, seed=work.seed)
     if sobol and each:
-        warnings.warn(
-            "Sobol indices have no meaning for an index, so --sobol adds only trends",
-            MdpSrWarning,
-            stacklevel=2,
-        )
+        message = "Sobol indices have no meaning for an index, so --sobol adds only trends"
+        warnings.warn(message, MdpSrWarning, stacklevel=2)
     elif sobol:
         tables["sobol"] = analysis.sobol_indices(policy, design, at=states, seed=work.seed)
-    truth: dict[str, Any] = {
-        "design": design,
-        "at": None if design else point,
-        "seed": work.seed,
-        "jobs": work.jobs,
-    }
+    truth: dict[str, Any] = {"design": design, "at": None if design else point} | work.keywords
     with cluster(work.scheduler):
         if error:
             errors = sorted({0.0, *map(abs, error), *(-abs(size) for size in error if abs(size) < 100)})
@@ -104,12 +95,12 @@ def sensitivity(
     if as_json:
         print_json(_as_json(local) | {name: table.to_dict("records") for name, table in tables.items()})
         return
-    _print_local(policy, local)
+    _print_local(local)
     for name, table in tables.items():
         print(f"\n{_TITLES[name]}")
         if each and name in _BY_QUEUE:
             print(_BY_QUEUE[name])
-        _print_frame(table)
+        _print_analysis(table)
 
 
 def _as_json(local: "Sensitivity") -> dict[str, Any]:
@@ -123,20 +114,20 @@ def _as_json(local: "Sensitivity") -> dict[str, Any]:
     return data
 
 
-def _print_frame(table: "pd.DataFrame") -> None:
+def _print_analysis(table: "pd.DataFrame") -> None:
     if "cases" in table and (table["cases"] <= 1).all() and "error" in table:
         table = table.filter(["parameter", "error", "mean", "worst_miss"]).rename(
             columns={"mean": "E_r", "worst_miss": "miss"}
         )
     noise = dict.fromkeys(("median", "p95", "mean", "max", "E_r"), 6)  # Below the solver's accuracy.
     shares = {name: 3 for name in table if name.startswith(("first", "total"))}
-    print_table(list(table), table.round(noise | shares).itertuples(index=False))
+    print_frame(table.round(noise | shares))
 
 
-def _print_local(policy: "ThresholdPolicy", local: "Sensitivity") -> None:
+def _print_local(local: "Sensitivity") -> None:
+    policy, each = local.policy, local.policy.signature.each
     book = policy.textbook(derived=local.formulas(elasticities=not local.values))
     print_formulas(book)
-    each = policy.signature.each
     for key, slopes in local.derivative_formulas.items():
         used = [name for name in local.derivatives.get(key, slopes) if name in policy.expanded[key].names]
         print("\nBy a queue's own input, while the other queues' stay and totals follow:" if each else "")
@@ -148,17 +139,14 @@ def _print_local(policy: "ThresholdPolicy", local: "Sensitivity") -> None:
             print(f"{key} depends on nothing.")
         elif not local.values:
             for name in used:
-                line = f"elasticity to {name} = {book.short(local.elasticity_formulas[key][name])}"
-                print(
-                    line if len(line) <= _LINE else f"elasticity to {name} = {name}*(d {key}/d {name})/{key}"
-                )
+                elasticity = book.short(local.elasticity_formulas[key][name])
+                if len(line := f"elasticity to {name} = {elasticity}") > _LINE:
+                    line = f"elasticity to {name} = {name}*(d {key}/d {name})/{key}"
+                print(line)
         elif (states := local.states[key]) and not each:
             print(f"\nElasticities of {key}. For more at one state, add {next(iter(states))}=VALUE.")
-            columns = [
-                *states.values(),
-                local.thresholds[key],
-                *(local.elasticities[key][name] for name in used),
-            ]
+            elasticities = (local.elasticities[key][name] for name in used)
+            columns = [*states.values(), local.thresholds[key], *elasticities]
             rows = list(zip(*(column.ravel().tolist() for column in columns), strict=True))
             print_table([*states, key, *used], [rows[k] for k in _CURVE_ROWS if k < len(rows)])
         else:
@@ -184,12 +172,7 @@ def _print_point(local: "Sensitivity", key: str, used: list[str]) -> None:
     rows = []
     for queue, lead in enumerate(leads or [[]]):
         for name in used:
-            columns = (
-                local.derivatives[key][name],
-                local.elasticities[key][name],
-                *local.stable_ranges[key][name],
-            )
-            slope, ratio, low, high = (np.ravel(column)[queue] for column in columns)
+            slope, ratio, low, high = (np.ravel(column)[queue] for column in local.numbers(key, name))
             rows.append([*lead, name, slope, ratio, "-" if np.isnan(low) else f"{low:.5g} to {high:.5g}"])
     header = ["input", "derivative", "elasticity", f"{local.outcome(key, key)} for"]
     print_table(["queue", key, *header] if leads else header, rows)
@@ -212,9 +195,7 @@ def report(
 
     policy, rule, others = policy_source.open(), common.read_rule(baseline), common.read_rivals(rivals)
     with cluster(work.scheduler):
-        analysis.report(
-            policy, out, design=design, rivals=others, baseline=rule, seed=work.seed, jobs=work.jobs
-        )
+        analysis.report(policy, out, design=design, rivals=others, baseline=rule, **work.keywords)
     if as_json:
         print_json({"path": out})
     else:

@@ -95,8 +95,6 @@ def main() -> None:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(2)
         except MemoryError:
-            print(
-                "error: out of memory: use smaller capacities, a smaller design or fewer --jobs",
-                file=sys.stderr,
-            )
+            fix = "use smaller capacities, a smaller design or fewer --jobs"
+            print(f"error: out of memory: {fix}", file=sys.stderr)
             sys.exit(2)

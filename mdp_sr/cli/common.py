@@ -33,10 +33,6 @@ Seed = Annotated[int, typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", 
 Jobs = Annotated[
     int | None, typer.Option("--jobs", metavar="N", help="Processes to use. Default: all cores.")
 ]
-Scheduler = Annotated[
-    str | None,
-    typer.Option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at tcp://HOST:PORT."),
-]
 DesignFile = Annotated[
     Path | None,
     typer.Option(
@@ -73,7 +69,14 @@ Direct = Annotated[bool, typer.Option("--direct", help="On a simulator: the form
 class Work:
     seed: Seed = 0
     jobs: Jobs = None
-    scheduler: Scheduler = None
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster at tcp://HOST:PORT.")
+    ] = None
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """As the functions take them in Python."""
+        return {"seed": self.seed, "jobs": self.jobs}
 
 
 @dataclass
@@ -97,7 +100,7 @@ class PolicySource:
 
     def open(self) -> Any:
         """The policy in the file `source`, or the typed formulas on the model or task `source`."""
-        from mdp_sr.control.loading import load_policy
+        from mdp_sr.control.loading import load_policy, typed_policy
         from mdp_sr.models import BUILT_IN
 
         source, rounding = self.source, self.rounding
@@ -106,8 +109,6 @@ class PolicySource:
                 raise InputError(
                     f"--formula goes with a model, and {source} is a policy file: name the model instead"
                 )
-            from mdp_sr.control.loading import typed_policy
-
             return typed_policy(source, rule, rounding, self.direct).row(self.row)
         if not Path(source).is_file() and (source.lower() in BUILT_IN or ".py:" in source):
             raise InputError(f"{source} is a model, not a policy file: add --formula TEXT")

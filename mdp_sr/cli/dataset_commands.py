@@ -45,9 +45,8 @@ def dataset(
     model: common.ModelName,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .parquet or .xlsx file.")],
     design: common.DesignFile = None,
-    seed: common.Seed = 0,
-    jobs: common.Jobs = None,
-    scheduler: common.Scheduler = None,
+    *,
+    work: common.Work,
     as_json: common.AsJson = False,
 ) -> None:
     """Solve each instance of a design, and write the optimal thresholds. A rerun resumes."""
@@ -55,8 +54,8 @@ def dataset(
     from mdp_sr.tables import check_table_path
 
     check_table_path(out)
-    with cluster(scheduler):
-        result = build_dataset(model, design, seed=seed, jobs=jobs)
+    with cluster(work.scheduler):
+        result = build_dataset(model, design, **work.keywords)
     save_result(out, result.write)
     splits, rows = result.split_sizes, len(result.table)
     instances = sum(splits.values())

@@ -42,8 +42,9 @@ def derive(
     as_json: common.AsJson = False,
 ) -> None:
     """Derive the exact cost, optimal rule and index of a model with one long state variable."""
-    for name in _FILES if folder else ():
-        check_writable(Path(folder or "") / name)
+    if folder:
+        for name in _FILES:
+            check_writable(folder / name)
     from mdp_sr import derivation
 
     result = derivation.derive(model, design, price=price, prove=prove, seed=seed)

@@ -80,7 +80,7 @@ class SearchOptions:
             "rivals": common.read_rivals(self.rivals),
             "baseline": common.read_rule(self.baseline),
         }
-        options = vars(self) | read | {"seed": work.seed, "jobs": work.jobs}
+        options = vars(self) | read | work.keywords
         options["plain"] = not options.pop("no_plain")
         options["derive"] = not options.pop("no_derive")
         return options

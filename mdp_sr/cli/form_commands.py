@@ -34,7 +34,7 @@ def forms(
     from mdp_sr.dataset import propose_forms
 
     with cluster(work.scheduler):
-        proposals = propose_forms(model, design, instances=instances, seed=work.seed, jobs=work.jobs)
+        proposals = propose_forms(model, design, instances=instances, **work.keywords)
     best = proposals[0]
     if as_json:
         print_json({"forms": [proposal.record() for proposal in proposals], "good": best.good})

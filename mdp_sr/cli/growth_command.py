@@ -1,6 +1,6 @@
 """`growth`."""
 
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from pathlib import Path
 from typing import Annotated
 
@@ -42,10 +42,9 @@ def growth(
     if as_json:
         print_json({"growth": {}} | result.record())
         return
-    shown = [place for place, column in enumerate(zip(*result.rows(), strict=True)) if any(column)]
-    print_table(
-        [HEADER[place] for place in shown], ([row[place] for place in shown] for row in result.rows())
-    )
+    rows = list(result.rows())
+    shown = [any(column) for column in zip(*rows, strict=True)]
+    print_table([*compress(HEADER, shown)], ([*compress(row, shown)] for row in rows))
     for whose, laws in (("The optimum", result.growth), ("The formula", result.formula)):
         for key, law in laws.items():
             if law.note:
@@ -58,7 +57,5 @@ def growth(
     print(f"At {', '.join(others)}.")
     if rungs := [*zip_longest(*result.ladder.values())]:
         print("\nThe last rungs. A level is where the two actions break even.")
-        print_table(
-            [*result.ladder],
-            (["-" if cell is None else f"{cell:.7g}" for cell in rung] for rung in rungs[-6:]),
-        )
+        last = ([f"{cell:.7g}" if cell is not None else "-" for cell in rung] for rung in rungs[-6:])
+        print_table([*result.ladder], last)

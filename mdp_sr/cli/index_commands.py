@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mdp_sr.cli import common
-from mdp_sr.cli.printing import print_json, print_table
+from mdp_sr.cli.printing import print_frame, print_json
 from mdp_sr.runtime import InputError, cluster
 from mdp_sr.runtime.results import save_result
 
@@ -57,16 +57,18 @@ class GymOptions:
             )
 
 
-def search(
-    task: Annotated[str, typer.Argument(metavar="TASK", help=f"{_TASKS}.")],
-    max_length: Annotated[int, typer.Option(metavar="K", help="Most nodes in a formula, up to 40.")] = 5,
+@dataclass
+class SearchOptions:
+    """As `IndexSearch` takes them."""
+
+    max_length: Annotated[int, typer.Option(metavar="K", help="Most nodes in a formula, up to 40.")] = 5
     lookahead: Annotated[
         bool, typer.Option("--lookahead", help="Also use the reward r and the next state, NAME_next.")
-    ] = False,
-    direct: common.Direct = False,
+    ] = False
+    direct: common.Direct = False
     selector: Annotated[
         str, typer.Option(metavar="halving|bandit", help="Successive halving, or the published bandit.")
-    ] = "halving",
+    ] = "halving"
     budget: Annotated[
         int | None,
         typer.Option(
@@ -74,12 +76,17 @@ def search(
             help="About how many episodes to play. Default: 200,000, or up to 10 million with "
             "local search; on gym, from 10,000 to 5 million.",
         ),
-    ] = None,
+    ] = None
     exhaustive: Annotated[
         bool, typer.Option("--exhaustive", help="List every formula, with no local search for long ones.")
-    ] = False,
-    out: Annotated[Path | None, typer.Option(metavar="POLICY", help="Save the policy as JSON.")] = None,
+    ] = False
+
+
+def search(
+    task: Annotated[str, typer.Argument(metavar="TASK", help=f"{_TASKS}.")],
     *,
+    options: SearchOptions,
+    out: Annotated[Path | None, typer.Option(metavar="POLICY", help="Save the policy as JSON.")] = None,
     gym: GymOptions,
     work: common.Work,
     as_json: common.AsJson = False,
@@ -87,19 +94,10 @@ def search(
     """Find a short formula that ranks the actions, or is the action itself. Run it again to resume."""
     from mdp_sr.control import IndexSearch
 
-    searcher = IndexSearch(
-        max_length,
-        lookahead=lookahead,
-        direct=direct,
-        selector=selector,
-        budget=budget,
-        exhaustive=exhaustive,
-        seed=work.seed,
-        jobs=work.jobs,
-    )
+    searcher = IndexSearch(**vars(options), **work.keywords)
     try:
         with cluster(work.scheduler):
-            searcher.fit(gym.open_task(task, direct))
+            searcher.fit(gym.open_task(task, options.direct))
     finally:  # After Ctrl-C there may be a best policy so far.
         if policy := getattr(searcher, "policy_", None):
             try:
@@ -110,19 +108,17 @@ def search(
 
 
 def _print_search(policy: "TaskPolicy", as_json: bool) -> None:
-    record, front = policy.search, policy.front.to_dict("records")
+    record, front = policy.search, policy.front
     if as_json:
         texts = {"formula": str(policy.formula), "formulas": {k: str(f) for k, f in policy.formulas.items()}}
-        print_json(texts | {"length": policy.size, **record, "front": front})
+        print_json(texts | {"length": policy.size, **record, "front": front.to_dict("records")})
         return
     listed = "{enumerated:,} formulas up to length {enumerated_length} make {policies:,} policies; "
     played = "{plays:,} episodes took {steps:,} simulator steps."
     print((listed + played if record["enumerated"] else played).format(**record))
-    if front:
+    if len(front):
         print("\nBest of each length, on fresh training starts:")
-        print_table(
-            list(front[0]), [list((row | {"score": f"{row['score']:.5g}"}).values()) for row in front]
-        )
+        print_frame(front.assign(score=front["score"].map("{:.5g}".format)))
     print()
     if policy.kind == "direct":
         for key, (low, high) in policy.bounds.items():
@@ -186,9 +182,6 @@ def score(
 
 
 def _score_line(value: float, stderr: float, task: "Task", starts: str) -> str:
-    where = (
-        "the test starts"
-        if task.test_starts is not None and starts.lower() == "test"
-        else "unseen random starts"
-    )
+    is_test = task.test_starts is not None and starts.lower() == "test"
+    where = "the test starts" if is_test else "unseen random starts"
     return f"Score {value:.6g} (standard error {stderr:.2g}) on {where}"

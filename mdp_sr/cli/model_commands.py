@@ -44,13 +44,8 @@ def models(
     else:
         ((name, entry),) = details.items()
         print(f"{name}: {entry['description']}")
-        print_table(
-            ["parameter", "unit", "default", "meaning"],
-            (
-                [key, *p.values()]
-                for key, p in zip(_shown(entry, "parameters"), entry["parameters"].values(), strict=True)
-            ),
-        )
+        parameters = zip(_shown(entry, "parameters"), entry["parameters"].values(), strict=True)
+        print_table(["parameter", "unit", "default", "meaning"], ([k, *p.values()] for k, p in parameters))
         print(f"state: {', '.join(_shown(entry, 'variables'))}")
         print(f"thresholds: {', '.join(entry['thresholds']) or 'none'}")
         for key, text in entry["features"].items():
@@ -87,9 +82,8 @@ def solve(
     from mdp_sr.policy.words import BEST_RULE
 
     loaded = load_model(model)
-    instance = loaded(
-        **read_assignments(assignments, [key for key, p in loaded.parameters.items() if p.each])
-    )
+    lists = [key for key, parameter in loaded.parameters.items() if parameter.each]
+    instance = loaded(**read_assignments(assignments, lists))
     if plot:
         check_picture(plot)
     solution = forms.solve(instance, method=method)
@@ -116,9 +110,8 @@ def solve(
         from mdp_sr.policy import ThresholdPolicy
 
         yours = evaluate(ThresholdPolicy.from_formula(loaded, rule), pd.DataFrame([instance.values]))
-        result["baseline"] = (
-            yours.table.iloc[0].filter(["cost", "er", "miss", "absolute_gap", "converged"]).to_dict()
-        )
+        figures = yours.table.iloc[0].filter(["cost", "er", "miss", "absolute_gap", "converged"])
+        result["baseline"] = figures.to_dict()
     if as_json:
         print_json(result)
         return

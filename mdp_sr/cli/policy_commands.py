@@ -13,6 +13,7 @@ from mdp_sr.cli.printing import (
     print_er,
     print_findings,
     print_formulas,
+    print_frame,
     print_json,
     print_ratios,
     print_reference,
@@ -74,23 +75,17 @@ def evaluate(
         if worst or extrapolate is not None:
             raise InputError("so many queues can only be simulated: leave out --worst and --extrapolate")
         with cluster(work.scheduler):
-            run = evaluation.simulate(
-                policy, design, queues=queues, rivals=others, seed=work.seed, jobs=work.jobs
-            )
+            run = evaluation.simulate(policy, design, queues=queues, rivals=others, **work.keywords)
         _write(run, out)
         _print_simulation(policy, run, as_json)
         return
     with cluster(work.scheduler):
-        result = evaluation.evaluate(
-            policy, design, rivals=others, simulate=simulate, seed=work.seed, jobs=work.jobs
-        )
+        result = evaluation.evaluate(policy, design, rivals=others, simulate=simulate, **work.keywords)
         _write(result, out)
-        found = evaluation.worst_case(policy, design, seed=work.seed, jobs=work.jobs) if worst else None
-        wider = (
-            None
-            if extrapolate is None
-            else evaluation.extrapolate(policy, design, rivals=others, factor=extrapolate, jobs=work.jobs)
-        )
+        found = evaluation.worst_case(policy, design, **work.keywords) if worst else None
+        wider = None
+        if extrapolate is not None:
+            wider = evaluation.extrapolate(policy, design, rivals=others, factor=extrapolate, jobs=work.jobs)
     far = result.policy.far
     if as_json:
         more = {"worst": found and vars(found), "extrapolation": wider and wider.sides.to_dict("records")}
@@ -106,8 +101,7 @@ def evaluate(
         _print_worst(found)
     if wider:
         print("\nE_r outside the design, and where it first passes 1%:")
-        sides = wider.sides.round(dict.fromkeys(result.er, 6))
-        print_table(list(sides.columns), sides.itertuples(index=False))
+        print_frame(wider.sides.round(dict.fromkeys(result.er, 6)))
         print(f"\nOn all {wider.evaluation.instances:,} of those instances:")
         print_er({"this policy": wider.evaluation.er} | wider.evaluation.baselines)
 
@@ -143,42 +137,28 @@ def _print_evaluation(result: "Evaluation") -> None:
     print(f"\nOn {result.instances:,} instances{result.doubt}:")
     print_er({"this policy": result.er} | result.policy.rivals)
     print_reference(result.policy)
-    print(
-        "Absolute gap, in the unit of the cost: mean {mean:.3g}, max {max:.3g}".format(**result.absolute_gap)
-    )
+    gap = result.absolute_gap
+    print(f"Absolute gap, in the unit of the cost: mean {gap['mean']:.3g}, max {gap['max']:.3g}")
     if result.policy.signature.each:
         print(f"\n{result.thresholds_found:.4g}% of its choices are optimal.")
     print_findings(result.policy, result.findings())
     if result.measures:
         print()
-        print_table(
-            ["mean of", "this policy", "optimal"],
-            ([name, *pair.values()] for name, pair in result.measures.items()),
-        )
-    if result.simulated_er:
-        print(
-            "\nSimulated mean E_r: {mean:.3g}%, 95% interval {low:.3g} to {high:.3g}.".format(
-                **result.simulated_er
-            )
-        )
+        rows = ([name, *pair.values()] for name, pair in result.measures.items())
+        print_table(["mean of", "this policy", "optimal"], rows)
+    if er := result.simulated_er:
+        print("\nSimulated mean E_r: {mean:.3g}%, 95% interval {low:.3g} to {high:.3g}.".format(**er))
 
 
 def _print_simulation(policy: "Policy", run: "Simulation", as_json: bool) -> None:
     if as_json:
-        rows = run.full_table().to_dict("records")
-        print_json(
-            {
-                "instances": len(run.instances),
-                "ratios": run.ratios,
-                "converged": run.converged,
-                "simulation": rows,
-            }
-        )
+        summary = {"instances": len(run.instances), "ratios": run.ratios, "converged": run.converged}
+        print_json(summary | {"simulation": run.full_table().to_dict("records")})
         return
     print_formulas(policy.textbook())
     print("\nSimulated on common random numbers, with 95% intervals. With no optimum there is no E_r.")
     print("above: by how many per cent this policy costs more than that rule")
-    print_table(list(run.table), run.table.itertuples(index=False))
+    print_frame(run.table)
     print(f"\nOver the {len(run.instances):,} instances:")
     print_ratios(run.ratios)
 
@@ -190,9 +170,7 @@ def _print_worst(found: "WorstCase") -> None:
         harm = f"misses the limit by {found.miss:.3g}%" if found.miss else f"keeps the limit, and {harm}"
     print(f"\nThe worst case found in the design's ranges {harm}:")
     # Every digit counts, since the worst case often lies where a threshold is about to change.
-    print(
-        "  " + " ".join(f"{name}={value!r}".translate(_NO_BRACKETS) for name, value in found.instance.items())
-    )
+    print(" ", *(f"{name}={value!r}".translate(_NO_BRACKETS) for name, value in found.instance.items()))
     unsolved = f"; {found.unsolved:,} more could not be solved" if found.unsolved else ""
     print(f"This is a search over {found.tried:,} instances, not a proof{unsolved}.")
 
@@ -217,13 +195,12 @@ def predict(
     for key, output in policy.signature.outputs.items():
         if output.sign:
             _print_indices(policy, values, answer["values"][key])
-            continue
-        if not output.is_rounded:
+        elif output.is_rounded:
+            level = answer["thresholds"][key]
+            real = "" if np.ndim(level) else f" (the formula gives {answer['values'][key]:.6g})"
+            print(f"{key} = {np.asanyarray(level).tolist()}{real}")
+        else:
             print(f"{key} = {answer['values'][key]:.6g}")
-            continue
-        level = answer["thresholds"][key]
-        real = "" if np.ndim(level) else f" (the formula gives {answer['values'][key]:.6g})"
-        print(f"{key} = {np.asanyarray(level).tolist()}{real}")
     actions = {"": answer} if isinstance(answer.get("action"), str) else {}
     for event, said in (actions | answer.get("events", {})).items():
         argument = "" if said.get("argument") is None else f" {said['argument']}"
@@ -244,21 +221,15 @@ def _print_indices(policy: "Policy", given: dict[str, Any], indices: Any) -> Non
 
     from mdp_sr.policy.inputs import Inputs, queue_count
 
-    signature, inputs, used = (
-        policy.signature,
-        Inputs(policy.signature, given, {}),
-        policy.expanded["index"].names,
-    )
+    signature, used = policy.signature, policy.expanded["index"].names
+    inputs = Inputs(signature, given, {})
     queue_count(signature, inputs.values)
     point = inputs.covering(tuple(signature.variables), policy.ranges)
     missing = {name: np.unique(point[name]) for name in signature.variables if name not in inputs.values}
-    columns = {}
-    for place in islice(
-        np.ndindex(*(missing[name].size if name in used else 1 for name in missing)), _MOST_STATES
-    ):
-        at = " ".join(
-            f"{name}={missing[name][k]:g}" for name, k in zip(missing, place, strict=True) if name in used
-        )
+    sizes, columns = [values.size if name in used else 1 for name, values in missing.items()], {}
+    for place in islice(np.ndindex(*sizes), _MOST_STATES):
+        states = zip(missing, place, strict=True)
+        at = " ".join(f"{name}={missing[name][k]:g}" for name, k in states if name in used)
         columns[f"index at {at}" if at else "index"] = indices[(slice(None), *place)]
     rows = ([queue, *map(index_text, row)] for queue, row in enumerate(zip(*columns.values(), strict=True)))
     print_table(["queue", *columns], rows)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from mdp_sr.runtime.files import plain
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from mdp_sr.policy.policy import Policy
     from mdp_sr.policy.textbook import Textbook
 
@@ -40,11 +42,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         cells = zip(line, widths, numeric, strict=True)
-        print(
-            "  ".join(
-                text.rjust(width) if right else text.ljust(width) for text, width, right in cells
-            ).rstrip()
-        )
+        padded = (text.rjust(width) if right else text.ljust(width) for text, width, right in cells)
+        print("  ".join(padded).rstrip())
+
+
+def print_frame(table: "pd.DataFrame") -> None:
+    print_table(list(table), table.itertuples(index=False))
 
 
 def print_formulas(book: "Textbook", indent: str = "") -> None:

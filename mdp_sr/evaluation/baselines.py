@@ -37,7 +37,7 @@ def rival_costs(
 
     Where a threshold is a curve, also of the best fixed threshold of each instance.
     """
-    model, pairs = solved.model, list(zip(solved.models, solved.solutions, strict=True))
+    model, pairs = solved.model, solved.pairs
     simple = {} if model.baselines else default_baselines(model) if model.has_queues else _typical(solved)
     work = functools.partial(_costs, [*rivals.values(), *simple.values()])
     rows = map_instances("Costing the rivals", work, pairs, jobs) if rivals or simple else []
@@ -147,7 +147,7 @@ def all_seeing_gaps(solved: SolvedInstances, jobs: int | None) -> Gaps | None:
     """Of the optimum that a restricted reference stands in for, on the instances where it is confirmed."""
     if not all(solution.restricted for solution in solved.solutions):
         return None
-    pairs = list(zip(solved.models, solved.solutions, strict=True))
+    pairs = solved.pairs
     found = cached_map("bounds", "Solving with everything in sight", _bound, solved.models, pairs, jobs)
     (gaps,) = solved.gaps([[(part["cost"], 0.0) for part in found]])
     if (count := int(np.isnan(gaps.er).sum())) and count < len(pairs):

@@ -145,8 +145,7 @@ def _measured(
     """All that takes the solver, as plain data. An instance is known by its position."""
     solved = SolvedInstances(policy.load_model(), instances.reset_index(drop=True), jobs)
     work = functools.partial(_cost_instance, policy.expanded, policy.rounding, seed)
-    tasks = list(enumerate(zip(solved.models, solved.solutions, strict=True)))
-    results = pd.DataFrame(map_instances("Evaluating", work, tasks, jobs))
+    results = pd.DataFrame(map_instances("Evaluating", work, list(enumerate(solved.pairs)), jobs))
     _warn_of_trouble(solved, results)
     others = rival_costs(solved, rivals, jobs, taken)
     check_costs(others, solved.model, rivals)

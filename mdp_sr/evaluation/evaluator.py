@@ -67,9 +67,8 @@ class GapEvaluator:
             (solved.models[position], self._truncations[position], list(groups.values()))
             for position, groups in unknown.items()
         ]
-        results = map_instances(
-            "Costing", functools.partial(_costs, formulas, self._rounding), tasks, self._jobs
-        )
+        work = functools.partial(_costs, formulas, self._rounding)
+        results = map_instances("Costing", work, tasks, self._jobs)
         for position, result in zip(unknown, results, strict=True):
             for number, cost, reusable in result:
                 costs[number, position] = cost
@@ -79,11 +78,9 @@ class GapEvaluator:
 
     def _all_points(self, key: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The inputs of one threshold for all instances in a row, and where each instance's part ends."""
-        over = self.solved.outputs[key]
-        grids = [
-            space_of(solution.truncation).grid(over) if over else {} for solution in self.solved.solutions
-        ]
-        counts = [solution.levels[key].size for solution in self.solved.solutions]
+        solved, over = self.solved, self.solved.outputs[key]
+        grids = [space_of(solution.truncation).grid(over) if over else {} for solution in solved.solutions]
+        counts = [solution.levels[key].size for solution in solved.solutions]
         points = {name: np.repeat(self.instances[name].to_numpy(float), counts) for name in self.instances}
         points |= {name: np.concatenate([grid[name] for grid in grids]) for name in over}
         return points, np.cumsum(counts)

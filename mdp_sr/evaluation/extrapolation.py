@@ -87,12 +87,7 @@ def extrapolate(
             members = members[~table.index[members].duplicated(keep="last")]  # Of its queues, the furthest.
             gaps = evaluation.gaps.of(table.index[members].to_numpy())
             failing = values[members[gaps.strict > bound]]
-            row = {
-                "quantity": text,
-                "side": side,
-                "edge": edge,
-                "reached": values[members[-1]],
-                "instances": members.size,
-            }
-            rows.append(row | gaps.summary() | {"fails_at": failing[0] if failing.size else np.nan})
+            row = {"quantity": text, "side": side, "edge": edge, "reached": values[members[-1]]}
+            fails_at = failing[0] if failing.size else np.nan
+            rows.append(row | {"instances": members.size, **gaps.summary(), "fails_at": fails_at})
     return Extrapolation(evaluation, pd.DataFrame(rows))

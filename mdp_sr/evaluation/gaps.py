@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from mdp_sr.forms.costing import charge
 from mdp_sr.policy.front import Summary
@@ -20,6 +21,12 @@ def summarise(er: np.ndarray) -> Summary:
         "max": huge.max(),
     }
     return {key: float(value) if value < 1e250 else math.inf for key, value in values.items()}
+
+
+def pooled(means: pd.Series, highs: pd.Series) -> dict[str, float]:
+    """The `mean` of independent estimates, with its interval, from the upper ends of theirs."""
+    mean, margin = float(means.to_numpy().mean()), math.hypot(*(highs - means)) / len(means)
+    return {"mean": mean, "low": mean - margin, "high": mean + margin}
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from mdp_sr.models import Model, State, Threshold
 from mdp_sr.policy.asymptotics import Law
 from mdp_sr.policy.growth import MOST_RUNGS, SAW_TEETH, Growth, Ladder
 from mdp_sr.runtime import InputError
-from mdp_sr.solver.space import Axis
 
 _JUMP = 20
 """A level that is past a truncation this many times as far out as the level before may be infinite."""
@@ -122,9 +121,11 @@ class SolvedLadder:
         level = float(np.clip(curve.target, curve.level - _HALF, curve.level + _HALF)[is_here][0])
         if not isinstance(declared, Threshold):
             return level
-        (low, high), (least, most) = limits_of(instance, declared), _axis(solution, declared.on).inner
-        if curve.found[is_here][0] or least <= (limited := min(max(level, low), high)) <= most:
-            return min(max(level, low), high)
+        axis = next(axis for axis in solution.truncation if axis.name == declared.on)
+        (low, high), (least, most) = limits_of(instance, declared), axis.inner
+        limited = min(max(level, low), high)
+        if curve.found[is_here][0] or least <= limited <= most:
+            return limited
         self._lost[key] = f"it is past {level:,.0f}, out of the solver's sight"
         if abs(limited) > _JUMP * max([1, *np.abs(self.levels[key][-1:])]):
             self._jumps[key] = f"it is past {level:,.0f}, and may be infinite, at {self._name(self._place)}"
@@ -164,7 +165,3 @@ class SolvedLadder:
 def quantities_of(solution: Solution) -> dict[str, float]:
     """What a formula can be asked for, beside the thresholds."""
     return solution.measures | {"cost": solution.cost}
-
-
-def _axis(solution: Solution, name: str) -> Axis:
-    return next(axis for axis in solution.truncation if axis.name == name)

@@ -1,12 +1,11 @@
 """The result of an evaluation, and its summaries."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from mdp_sr.evaluation.gaps import Gaps, summarise
+from mdp_sr.evaluation.gaps import Gaps, pooled, summarise
 from mdp_sr.policy.comparison import comparison_html, er_table, latex_table, rival_notes
 from mdp_sr.policy.front import Summary
 from mdp_sr.policy.policy import ThresholdPolicy
@@ -139,11 +138,7 @@ class Evaluation:
     @property
     def simulated_er(self) -> dict[str, float] | None:
         """The simulated `mean` of E_r over the instances, with a 95% interval from `low` to `high`."""
-        if self.simulation is None:
-            return None
-        margins = (self.simulation["er_high"] - self.simulation["er"]).to_numpy()
-        mean, margin = float(self.simulation["er"].to_numpy().mean()), math.hypot(*margins) / margins.size
-        return {"mean": mean, "low": mean - margin, "high": mean + margin}
+        return None if self.simulation is None else pooled(self.simulation["er"], self.simulation["er_high"])
 
     def full_table(self) -> pd.DataFrame:
         """`table`, with the baselines, measures, tuned constants and simulation beside it."""

@@ -186,6 +186,5 @@ def _of_policy(model: type[Model], signature: Signature, policy: Policy) -> Riva
     formulas = Signature.of_model(formed or model).expanded(policy.expanded)
     text = "; ".join(f"{key} = {formula}" for key, formula in policy.formulas.items())
     text = "the derived rule" if policy.searching else text
-    return Rival(
-        formulas, policy.rounding, text + ("; rounded up" if policy.rounding == "up" else ""), {}, formed
-    )
+    text += "; rounded up" if policy.rounding == "up" else ""
+    return Rival(formulas, policy.rounding, text, model=formed)

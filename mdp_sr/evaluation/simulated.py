@@ -19,6 +19,7 @@ import pandas as pd
 from mdp_sr.dataset import load_design
 from mdp_sr.dataset.queue_design import QueueDesign
 from mdp_sr.evaluation.baselines import default_baselines, listed_rules, relabelled, warn_of_stop
+from mdp_sr.evaluation.gaps import pooled
 from mdp_sr.evaluation.rivals import PATIENCE, Rival, read_rivals
 from mdp_sr.formula import Formula, call
 from mdp_sr.formula.latex import notebook_table
@@ -73,12 +74,8 @@ class Simulation:
     @property
     def ratios(self) -> dict[str, dict[str, float]]:
         """By baseline: the `mean` of `above` over the instances, with an interval from `low` to `high`."""
-        found = {}
-        for label, rows in self.table[self.table["rule"] != OWN].groupby("rule", sort=False):
-            mean = float(rows["above"].to_numpy().mean())
-            margin = math.hypot(*(rows["above_high"] - rows["above"])) / len(rows)
-            found[str(label)] = {"mean": mean, "low": mean - margin, "high": mean + margin}
-        return found
+        rivals = self.table[self.table["rule"] != OWN].groupby("rule", sort=False)
+        return {str(label): pooled(rows["above"], rows["above_high"]) for label, rows in rivals}
 
     @property
     def converged(self) -> bool:
@@ -202,24 +199,18 @@ def _rows(rivals: Mapping[str, Rival], events: int, seed: int, task: tuple[int, 
     # All rules run for the same time, which a baseline sets, so that their batches pair up.
     each = events // (BATCHES + _WARM_UP)
     time = max(run(group[0]).advance(math.inf, each)[1] for group in baselines.values())
-    costs = {
-        label: min(
-            (_batches(run(rule), time, 100 * each) for rule in group), key=lambda c: np.fmin(c.mean(), np.inf)
-        )
-        for label, group in groups.items()
-    }
+    costs = {}
+    for label, group in groups.items():
+        runs = (_batches(run(rule), time, 100 * each) for rule in group)
+        costs[label] = min(runs, key=lambda quarters: np.fmin(quarters.mean(), np.inf))
     own, rows = next(iter(costs.values())).mean(axis=1), []
     for label, quarters in costs.items():
         batches = quarters.mean(axis=1)
-        scale = abs(batches.mean()) or 1.0
+        mean = batches.mean()
         # The second term is what the rival's own noise adds to the ratio.
-        gaps = (
-            own
-            - batches
-            - (own.mean() - batches.mean()) * (batches - batches.mean()) / (batches.mean() or 1.0)
-        )
-        row = {"instance": position, "rule": label, **_interval("cost", batches)}
-        rows.append(row | _interval("above", 100 * gaps / scale) | {"steady": _is_steady(quarters)})
+        gaps = own - batches - (own.mean() - mean) * (batches - mean) / (mean or 1.0)
+        intervals = _interval("cost", batches) | _interval("above", 100 * gaps / abs(mean or 1.0))
+        rows.append({"instance": position, "rule": label, **intervals, "steady": _is_steady(quarters)})
     return rows
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from mdp_sr.dataset.optima import optima_of, solved_and_failed, targets_of
 from mdp_sr.evaluation.gaps import Gaps
-from mdp_sr.forms import solve_many
+from mdp_sr.forms import Solution, solve_many
 from mdp_sr.forms.optimise import solve_again
 from mdp_sr.models import Model, load_model, outputs_of
 from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
@@ -44,6 +44,10 @@ class SolvedInstances:
         accuracies = np.array([accuracy_of(instance).settled for instance in self.models])
         self._noise = 10 * accuracies * [solution.gross_cost for solution in self.solutions]
 
+    @property
+    def pairs(self) -> list[tuple[Model, Solution]]:
+        return list(zip(self.models, self.solutions, strict=True))
+
     @functools.cached_property
     def per_cent(self) -> np.ndarray:
         """What turns an extra cost into E_r. Where the optimal cost is near zero, E_r is the gap itself."""
@@ -61,16 +65,16 @@ class SolvedInstances:
         """For each rule, from [rule, instance]: its cost, its miss, and whatever else."""
         pairs = np.array([[result[:2] for result in row] for row in results], float)
         costs, misses = np.moveaxis(pairs.reshape(-1, self.optimal.size, 2), -1, 0)
-        self.reopen(costs)
+        self._reopen(costs)
         gaps = costs - self.optimal
         # Only a restricted reference can be beaten. Against an optimum, a negative gap is rounding error.
         ers = np.where(self._restricted, gaps, np.abs(gaps)) * self.per_cent
         limited = self.model.declared_limits()
         return [Gaps(er, miss if limited else None) for er, miss in zip(ers, misses, strict=True)]
 
-    def reopen(self, costs: np.ndarray) -> None:
+    def _reopen(self, costs: np.ndarray) -> None:
         """Solve again each instance on which one of these costs beats the optimum."""
-        least = np.fmin.reduce(np.reshape(costs, (-1, self.optimal.size)), initial=np.inf)
+        least = np.fmin.reduce(costs, initial=np.inf)
         for position in np.flatnonzero((least < self.optimal - self._noise) & ~self._restricted):
             instance, cost = self.models[position], float(least[position])
             better = solve_again(instance, cost)

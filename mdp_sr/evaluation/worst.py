@@ -135,9 +135,8 @@ def costs(policy: ThresholdPolicy, instances: pd.DataFrame, jobs: int | None) ->
     er = np.full(len(instances), -1.0)
     with warnings.catch_warnings(action="ignore", category=MdpSrWarning), suppress(InputError):
         evaluator = GapEvaluator(policy.load_model(), instances, rounding=policy.rounding, jobs=jobs)
-        er[evaluator.instances.index] = np.nan_to_num(
-            evaluator.gaps([policy.formulas])[0].charged, nan=np.inf, posinf=np.inf
-        )
+        (gaps,) = evaluator.gaps([policy.formulas])
+        er[evaluator.instances.index] = np.nan_to_num(gaps.charged, nan=np.inf, posinf=np.inf)
     return er
 
 
@@ -178,11 +177,8 @@ class WorstCaseSearch:
         if not len(pool := self._sampler.draws(_POOL, self._rng)):
             return
         with progress("Looking for the worst case", budget) as advance:
-            near = (
-                []
-                if starts is None or self._policy.signature.each
-                else [self._nearest(row, pool) for row in starts.to_dict("records")]
-            )
+            rows = [] if starts is None or self._policy.signature.each else starts.to_dict("records")
+            near = [self._nearest(row, pool) for row in rows]
             advance(self._cost(np.vstack([*near, self._spread(pool)]), int(_FIRST_SHARE * budget) or 1))
             for number, (count, step) in enumerate(_ROUNDS):
                 share = (budget - self.scores.size) // (len(_ROUNDS) - number)

@@ -103,9 +103,8 @@ def _axes_of(states: pd.DataFrame, along: str | tuple[str, str] | None) -> list[
 def _kinds(table: pd.DataFrame, with_arguments: bool) -> np.ndarray:
     """What gets a colour of its own: each action and, if there are colours enough, each argument."""
     both = (table["action"] + (" " + table["argument"].astype("string")).fillna("")).to_numpy(object)
-    return (
-        both if with_arguments and len(set(both)) <= len(style.COLOURS) else table["action"].to_numpy(object)
-    )
+    is_room = len(set(both)) <= len(style.COLOURS)
+    return both if with_arguments and is_room else table["action"].to_numpy(object)
 
 
 def _paint(ax: Axes, places: list[np.ndarray], kinds: np.ndarray, visited: np.ndarray) -> None:
@@ -114,11 +113,10 @@ def _paint(ax: Axes, places: list[np.ndarray], kinds: np.ndarray, visited: np.nd
     (x, y), (left, bottom) = places, (values.min() for values in places)
     image = np.zeros((np.ptp(y) + 1, np.ptp(x) + 1, 4), np.float32)
     for number, kind in enumerate(dict.fromkeys(kinds)):
-        colour, mine = style.COLOURS[number % len(style.COLOURS)], kinds == kind
+        colour, mine = style.colour(number), kinds == kind
         image[y[mine] - bottom, x[mine] - left] = to_rgba(colour)
         ax.fill([], [], color=colour, label=style.literal(kind))
     image[y[~visited] - bottom, x[~visited] - left, 3] = _RARE_ALPHA
     extent: Any = (left - 0.5, x.max() + 0.5, bottom - 0.5, y.max() + 0.5)
     ax.imshow(image, origin="lower", extent=extent, aspect="auto", interpolation="nearest")
-    style.whole_ticks(ax.xaxis)
-    style.whole_ticks(ax.yaxis)
+    style.whole_ticks(ax.xaxis, ax.yaxis)

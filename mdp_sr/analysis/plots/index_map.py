@@ -67,10 +67,9 @@ def index_map(
     ax = style.axes(ax)
     ax.locator_params(nbins=5)
     for side, name in zip("xy", names, strict=False):
-        ax.set(
-            **{f"{side}label": style.literal(name)}
-            | ({f"{side}scale": "log"} if _is_wide(*box[name]) else {})
-        )
+        ax.set(**{f"{side}label": style.literal(name)})
+        if _is_wide(*box[name]):
+            ax.set(**{f"{side}scale": "log"})
     if policy.kind == "direct":
         bounds = policy.bounds
         key = match_name(key or next(iter(bounds)), bounds, "action")

@@ -107,7 +107,7 @@ def _level_map(
 
     ax = style.axes(ax)
     if optimal is not None:
-        _draw_optimal(ax, signature.outputs[key], optimal, limits, whole)
+        _draw_optimal(ax, output, optimal, limits, whole)
     ax.plot(fine, policy.expanded[key].evaluate(point | {name: fine}), color=style.RED, label="formula")
     dots: dict[str, Any] = {"linestyle": "", "marker": "o", "markersize": min(3.5, max(1, 130 / len(shown)))}
     ax.plot(steps, levels, color="black", linewidth=0.8, label="formula, rounded", **(dots if whole else {}))
@@ -128,9 +128,9 @@ def _strongest(policy: ThresholdPolicy, key: str, point: dict[str, float]) -> st
 
     def effect(name: str) -> float:
         values = policy.expanded[key].evaluate(point | {name: _sweep(policy, name, point)})
-        return (
-            float(np.ptp(np.nan_to_num(values, nan=np.nanmean(values)))) if np.isfinite(values).any() else 0
-        )
+        if not np.isfinite(values).any():
+            return 0
+        return float(np.ptp(np.nan_to_num(values, nan=np.nanmean(values))))
 
     if not names:
         raise InputError("there is no parameter or state variable to draw along: use predict")
@@ -170,11 +170,10 @@ def _optimal(policy: ThresholdPolicy, key: str, name: str, places: np.ndarray, p
     model = policy.load_model()
     instance = {parameter: point[parameter] for parameter in model.parameters if parameter in point}
     table = pd.DataFrame(instance | {name: places} if name in instance else [instance])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore" if name in instance else "default", MdpSrWarning)
+    with warnings.catch_warnings(action="ignore" if name in instance else "default", category=MdpSrWarning):
         results = solve_many(model, table, jobs=1)
-    if all(isinstance(result, Failure) for result in results):
-        raise InputError(next(result.cause for result in results if isinstance(result, Failure)))
+    if len(causes := [result.cause for result in results if isinstance(result, Failure)]) == len(results):
+        raise InputError(causes[0])
 
     def rows_of(solution: Solution) -> pd.DataFrame:
         curve = solution.curves[key]
@@ -252,12 +251,6 @@ def _draw_optimal(
     ax.stairs(np.nan_to_num(border, nan=far), edges, baseline=far, fill=True, color=style.PALE, label=label)
     for place, (states, acts) in optimal.acts.items():
         first, past = np.flatnonzero(np.diff(acts, prepend=False, append=False)).reshape(-1, 2).T
-        ax.bar(
-            edges[place],
-            past - first,
-            np.diff(edges)[place],
-            states[first] - 0.5,
-            align="edge",
-            color=style.PALE,
-        )
+        width, bottoms = np.diff(edges)[place], states[first] - 0.5
+        ax.bar(edges[place], past - first, width, bottoms, align="edge", color=style.PALE)
     ax.stairs(border, edges, baseline=None, color=style.BLUE, linewidth=0.8)

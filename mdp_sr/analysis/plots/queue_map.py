@@ -41,29 +41,27 @@ def queue_map(policy: Any, at: Point, along: Any, ax: Axes | None) -> Axes:
         raise InputError(
             f"a map of choices has two axes, got {', '.join(axes)}: give along={tuple(cells)[:2]}"
         )
-    lines, states = [], {}
-    for name in signature.variables:
-        low, high = (np.broadcast_to(end, count) for end in domain.state_bounds(policy, name, point))
-        first = np.where(np.isinf(low), np.minimum(-_SPAN // 2, high - _SPAN), low)
-        states[name] = point.get(name, np.clip(0, low, high)), first, np.minimum(high, first + _SPAN)
-    for name, queue in map(cells.__getitem__, axes):
-        lines.append(np.arange(states[name][1][queue], states[name][2][queue] + 1))
+    bounds = {
+        name: [np.broadcast_to(end, count) for end in domain.state_bounds(policy, name, point)]
+        for name in signature.variables
+    }
+    lines = [_span(*(end[queue] for end in bounds[name])) for name, queue in map(cells.__getitem__, axes)]
     grids = [grid.ravel() for grid in np.meshgrid(*lines)]
-    values = {name: np.full((grids[0].size, count), parts[0], float) for name, parts in states.items()}
+    values = {
+        name: np.full((grids[0].size, count), point.get(name, np.clip(0, *ends)), float)
+        for name, ends in bounds.items()
+    }
     for (name, queue), grid in zip(map(cells.__getitem__, axes), grids, strict=True):
-        values[name][:, queue if name in signature.each else slice(None)] = (
-            grid if name in signature.each else grid[:, None]
-        )
+        values[name][:, [queue] if name in signature.each else slice(None)] = grid[:, None]
     with warnings.catch_warnings(action="ignore", category=MdpSrWarning):  # A corner may be untested.
         choice = policy.decide(point | {n: v if n in signature.each else v[:, 0] for n, v in values.items()})
     taken = np.array([*map(_label, choice.action, choice.argument.tolist())])
     better = np.full(taken.size, "")
     if policy.has_model:
         instance = policy.load_model()(**{name: point[name] for name in signature.parameters})
+        states = {cell: values[name][:, queue] for cell, (name, queue) in cells.items()}
         try:
-            better = _better(
-                instance, {cell: values[n][:, queue] for cell, (n, queue) in cells.items()}, taken
-            )
+            better = _better(instance, states, taken)
         except InputError as error:
             warnings.warn(f"the optimal choices are left out: {error}", MdpSrWarning, stacklevel=3)
 
@@ -73,6 +71,11 @@ def queue_map(policy: Any, at: Point, along: Any, ax: Axes | None) -> Axes:
         label = signature.label(cells[axis][0])
         ax.set(**{f"{side}label": style.literal(f"{axis}: {label}" if label else axis)})
     return ax
+
+
+def _span(low: float, high: float) -> np.ndarray:
+    first = min(-_SPAN // 2, high - _SPAN) if np.isinf(low) else low
+    return np.arange(first, min(high, first + _SPAN) + 1, dtype=float)
 
 
 def _point(policy: Any, at: Point) -> dict[str, Any]:
@@ -123,7 +126,7 @@ def _draw(
     from matplotlib.colors import ListedColormap, to_rgba_array
 
     labels = sorted({*taken, *better} - {""}, key=lambda label: (len(label), label))
-    strong = to_rgba_array(style.COLOURS)[np.arange(len(labels)) % len(style.COLOURS)]
+    strong = to_rgba_array([*map(style.colour, range(len(labels)))])
     pale = 0.6 + 0.4 * strong
     codes = np.reshape([labels.index(label) for label in taken], (lines[1].size, lines[0].size))
     edges = [np.append(line, line[-1] + 1) - 0.5 for line in lines]
@@ -135,9 +138,7 @@ def _draw(
             ax.fill([], [], color=colour, linewidth=0, label=style.literal(label))
     for label, colour in zip(labels, strong, strict=True):
         if (where := better == label).any():
-            ax.scatter(
-                grids[0][where], grids[1][where], 22, color=colour, label=style.literal(f"optimal: {label}")
-            )
-    style.whole_ticks(ax.xaxis)
-    style.whole_ticks(ax.yaxis)
+            x, y = (grid[where] for grid in grids)
+            ax.scatter(x, y, 22, color=colour, label=style.literal(f"optimal: {label}"))
+    style.whole_ticks(ax.xaxis, ax.yaxis)
     style.legend(ax)

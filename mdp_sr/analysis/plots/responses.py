@@ -69,10 +69,8 @@ def tornado(
 
     ax = style.axes(ax)
     for side, (colour, word) in enumerate([(style.BLUE, "lower"), (style.RED, "higher")]):
-        widths, rows = (
-            np.array([moves[name][side] for name in names]),
-            np.arange(len(names)) + 0.17 - 0.34 * side,
-        )
+        widths = np.array([moves[name][side] for name in names])
+        rows = np.arange(len(names)) + 0.17 - 0.34 * side
         ax.barh(rows, np.nan_to_num(widths), 0.34, base, color=colour, label=f"{change:g}% {word}")
         for row in rows[np.isnan(widths)]:
             ax.text(base, row, " no value", color=colour, fontsize="small", va="center")
@@ -113,17 +111,10 @@ def misestimation(costs: pd.DataFrame, *, statistic: str = "mean", ax: Axes | No
         raise InputError("the table is empty, since the formula uses no parameter: there is nothing to plot")
     ax = style.axes(ax)
     for number, (name, rows) in enumerate(costs.sort_values("error").groupby("parameter")):
-        colour, marker = style.COLOURS[number % len(style.COLOURS)], "os^vD"[number % 5]
-        ax.plot(
-            rows["error"],
-            rows[statistic],
-            marker=marker,
-            markersize=4,
-            color=colour,
-            label=style.literal(name),
-        )
+        look: dict[str, Any] = {"marker": "os^vD"[number % 5], "markersize": 4, "color": style.colour(number)}
+        ax.plot(rows["error"], rows[statistic], label=style.literal(name), **look)
     style.log_scale(ax, "y", costs[statistic])
-    style.note_infinite(ax, int(np.isinf(costs[statistic]).sum()), "points")
+    style.note_infinite(ax, np.isinf(costs[statistic]), "points")
     lead = f"{statistic} " if (costs["cases"] > 1).any() else ""
     ax.set(xlabel="error of the estimate, per cent", ylabel=lead + style.ER_LABEL)
     style.legend(ax)
@@ -169,10 +160,9 @@ def trajectory(
     ax = style.axes(ax)
     for number, name in enumerate(shown):
         scale = sizes[name] if scaled and sizes[name] > 0 else 1
-        held: dict[str, Any] = {"linestyle": "", "marker": "."}
+        dots: dict[str, Any] = {} if name in policy.states else {"linestyle": "", "marker": "."}
         label = style.literal(name if scale == 1 else f"{name} / {scale:.3g}")
-        colour = style.COLOURS[number % len(style.COLOURS)]
-        ax.plot(episode[name] / scale, color=colour, label=label, **({} if name in policy.states else held))
+        ax.plot(episode[name] / scale, color=style.colour(number), label=label, **dots)
     ax.set_xlabel("step")
     style.whole_ticks(ax.xaxis)
     style.legend(ax)

@@ -56,13 +56,12 @@ def front(policy: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(sizes, columns[key], marker="o", markersize=4, color=colour, label=_LINES[key][0])
         ax.set_ylabel(_LINES[key][1])
     if "stderr" in columns:
-        ax.errorbar(
-            sizes, columns["score"], 1.96 * columns["stderr"], fmt="none", color=style.BLUE, capsize=3
-        )
+        margin = 1.96 * columns["stderr"]
+        ax.errorbar(sizes, columns["score"], margin, fmt="none", color=style.BLUE, capsize=3)
     else:
         errors = np.ravel([columns[key] for key in drawn])
         style.log_scale(ax, "y", errors)
-        style.note_infinite(ax, int(np.isinf(errors).sum()), "points")
+        style.note_infinite(ax, np.isinf(errors), "points")
     if policy.chosen_row is not None:
         ax.axvline(policy.size, color=style.GREY, linestyle=":", label="in use")
     ax.set_xlabel(f"{policy.size_name} of the formula")
@@ -107,19 +106,12 @@ def er_distribution(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     everything = np.concatenate([er for _, er in series])
     for number, (label, er) in enumerate(series):
         finite = np.sort(er[np.isfinite(er)])
-        shares = 100 * np.arange(finite.size + 1) / len(er)
-        colour = style.COLOURS[number % len(style.COLOURS)]
+        places, shares = np.append(finite[:1], finite), 100 * np.arange(finite.size + 1) / len(er)
         line: dict[str, Any] = {"linewidth": 1.2, "linestyle": "--"} if number else {"linewidth": 2}
-        ax.step(
-            np.append(finite[:1], finite),
-            shares[: 2 * finite.size],
-            where="post",
-            color=colour,
-            label=style.literal(label),
-            **line,
-        )
+        line |= {"color": style.colour(number), "label": style.literal(label)}
+        ax.step(places, shares[: places.size], where="post", **line)
     style.log_scale(ax, "x", everything)
-    style.note_infinite(ax, int((~np.isfinite(evaluation.table["er"])).sum()), "instances")
+    style.note_infinite(ax, ~np.isfinite(evaluation.table["er"]), "instances")
     ax.set(xlabel=style.ER_LABEL, ylabel="instances at or below, per cent", ylim=(0, 103))
     style.legend(ax)
     return ax
@@ -158,7 +150,7 @@ def er_against(evaluation: Evaluation, quantity: str, *, ax: Axes | None = None)
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")
     style.log_scale(ax, "y", er)
-    style.note_infinite(ax, int((~np.isfinite(table["er"])).sum()), "instances")
+    style.note_infinite(ax, ~np.isfinite(table["er"]), "instances")
     ax.set(xlabel=style.axis_label(signature, str(formula)), ylabel=style.ER_LABEL)
     return ax
 
@@ -227,11 +219,9 @@ def learning_curve(policy: Policy, *, ax: Axes | None = None) -> Axes:
     require_policy(policy)
     if not len(curve := policy.learning_curve):
         raise InputError("this policy has no learning curve: only an index policy that a search found has")
-    ax, margin = style.axes(ax), 1.96 * curve["stderr"]
-    ax.step(curve["plays"], curve["score"], where="post", marker="o", markersize=3, color=style.BLUE)
-    ax.fill_between(
-        curve["plays"], curve["score"] - margin, curve["score"] + margin, step="post", color=style.PALE
-    )
+    ax, plays, score, margin = style.axes(ax), curve["plays"], curve["score"], 1.96 * curve["stderr"]
+    ax.step(plays, score, where="post", marker="o", markersize=3, color=style.BLUE)
+    ax.fill_between(plays, score - margin, score + margin, step="post", color=style.PALE)
     ax.set(xlabel="episodes played", ylabel=_RETURN, xlim=(0, None))
     style.count_ticks(ax)
     return ax

@@ -24,6 +24,10 @@ _LEGEND_WIDTH = 62
 """In letters."""
 
 
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
 def axes(ax: Axes | None) -> Axes:
     if ax is None:
         import matplotlib.pyplot as plt
@@ -55,10 +59,11 @@ def legend(ax: Axes) -> None:
         ax.legend(ncols=columns, fontsize="small", frameon=False, **place, **spacing)
 
 
-def whole_ticks(axis: Any) -> None:
+def whole_ticks(*sides: Any) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    for axis in sides:
+        axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
 def count_ticks(ax: Axes) -> None:
@@ -90,7 +95,7 @@ def log_scale(ax: Axes, side: str, values: Iterable[float], *, zero_below: float
     getattr(ax, f"{side}axis").set_major_formatter("{x:g}")
 
 
-def note_infinite(ax: Axes, count: int, what: str) -> None:
-    if count:
+def note_infinite(ax: Axes, is_hidden: Any, what: str) -> None:
+    if count := int(is_hidden.sum()):
         message = f"not shown: {count:,} {what} with infinite or undefined $E_r$"
         ax.annotate(message, (0.5, 0), (0, -3), ax.xaxis.label, "offset points", **_NOTE)

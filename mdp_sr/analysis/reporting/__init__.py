@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mdp_sr.analysis import domain
-from mdp_sr.analysis.reporting.content import Page
+from mdp_sr.analysis.reporting.content import Page, Subject
 from mdp_sr.analysis.reporting.page import page_of
 from mdp_sr.logs import Replay
 from mdp_sr.models import Rule
@@ -58,7 +58,7 @@ def report(
         raise InputError(f"replay must be a result of mdp_sr.replay, got {replay!r:.60}")
     with atomic_path(path) as temporary, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MdpSrWarning)
-        page = page_of(policy, design, rivals, baseline, replay, seed, jobs)
+        page = page_of(Subject(policy, seed, jobs, replay), design, rivals, baseline)
         ours = [str(item.message) for item in caught if issubclass(item.category, MdpSrWarning)]
         page.warnings = list(dict.fromkeys(ours))
         temporary.write_text(_rendered(page), encoding="utf-8", newline="\n")

@@ -1,11 +1,8 @@
 """The parts of a report. They hold plain text, which the template escapes."""
 
-import json
 import math
-import platform
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from mdp_sr.analysis.reporting.pictures import Equation, Figure
@@ -13,9 +10,6 @@ from mdp_sr.evaluation import Evaluation
 from mdp_sr.formula import Formula
 from mdp_sr.formula.names import one_line
 from mdp_sr.logs import Replay
-
-_PACKAGES = ("mdp-sr", "numpy", "scipy", "pandas", "numba", "scikit-learn", "gplearn")
-_MOST_SETTINGS = 200
 
 
 @dataclass
@@ -25,18 +19,18 @@ class Subject:
     policy: Any
     seed: int
     jobs: int | None
-    held_out: bool
+    replay: Replay | None
+    held_out: bool = False
     """Whether its costs are those on the test instances of its fit."""
     evaluation: Evaluation | None = None
     point: dict[str, Any] = field(default_factory=dict)
     """A typical instance, if any is known."""
-    replay: Replay | None = None
 
 
 class Cell(NamedTuple):
     text: str
-    kind: str
-    """"number", "code" or "text"."""
+    kind: str = "number"
+    """Or "code" or "text"."""
 
 
 class Table(NamedTuple):
@@ -87,7 +81,7 @@ def _cell(value: Any) -> Cell:
         return value
     if isinstance(value, Formula):
         return Cell(str(value), "code")
-    return Cell(one_line(value), "text") if isinstance(value, str) else Cell(figures(value), "number")
+    return Cell(one_line(value), "text") if isinstance(value, str) else Cell(figures(value))
 
 
 def figures(value: float | None, count: int = 3) -> str:
@@ -99,32 +93,11 @@ def figures(value: float | None, count: int = 3) -> str:
 
 
 def digits(value: float, count: int = 4) -> Cell:
-    return Cell(figures(value, count), "number")
+    return Cell(figures(value, count))
 
 
 def per_cent(value: float | None) -> Cell:
     """An E_r. What is below the solver's accuracy shows as 0."""
     if value is None or not abs(value) < 1e-4:
-        return Cell(figures(value, 2 if value and value < 0.01 else 3), "number")
-    return Cell("<0.0001" if round(value, 6) else "0", "number")
-
-
-def repeat_section(record: Mapping[str, Any], listings: list[Listing]) -> Section:
-    """The settings of the run and the versions that made the report."""
-    section = Section("To repeat this run")
-    if settings := list(_flattened(record, ""))[:_MOST_SETTINGS]:
-        section.parts.append(table(["Setting", "Value"], settings))
-    versions = [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]
-    section.parts += [*listings, f"This report was made with {', '.join(versions)}."]
-    return section
-
-
-def _flattened(record: Mapping[str, Any], path: str) -> Iterator[tuple[str, str]]:
-    for key, value in record.items():
-        name = f"{path} {key}".strip().replace("_", " ").removeprefix("settings ")
-        if isinstance(value, Mapping):
-            yield from _flattened(value, name)
-        elif isinstance(value, list | tuple):
-            yield from [(name, ", ".join(map(str, value)))] if value else []
-        elif value is not None:
-            yield name, value if isinstance(value, str) else json.dumps(value, default=str)
+        return Cell(figures(value, 2 if value and value < 0.01 else 3))
+    return Cell("<0.0001" if round(value, 6) else "0")

@@ -1,21 +1,22 @@
 """The one page: the rule, then every section that has something to say of it."""
 
 import json
+import platform
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from importlib.metadata import version
 from typing import Any
 
 from mdp_sr.analysis import domain
 from mdp_sr.analysis.reporting import sections, sensitivity_sections
-from mdp_sr.analysis.reporting.content import Listing, Page, Section, Subject, repeat_section
+from mdp_sr.analysis.reporting.content import Listing, Page, Section, Subject, table
 from mdp_sr.analysis.reporting.objective import conditions, objective
 from mdp_sr.analysis.reporting.pictures import equation
 from mdp_sr.evaluation import evaluate
 from mdp_sr.exporters import export
 from mdp_sr.formula.subscripts import Subscripts
-from mdp_sr.logs import Replay
 from mdp_sr.models import Rule
 from mdp_sr.policy import Policy
 from mdp_sr.runtime import InputError, MdpSrWarning
@@ -39,6 +40,8 @@ _SECTIONS: dict[str, Callable[[Subject], list]] = {
     "Which factors matter": sensitivity_sections.of_variance,
     "If an estimate is wrong": sensitivity_sections.of_cost,
 }
+_PACKAGES = ("mdp-sr", "numpy", "scipy", "pandas", "numba", "scikit-learn", "gplearn")
+_MOST_SETTINGS = 200
 _SHOWN_ELSEWHERE = (
     "derived",
     "tuned",
@@ -54,15 +57,8 @@ _SHOWN_ELSEWHERE = (
 )
 
 
-def page_of(
-    policy: Policy,
-    design: Any,
-    rivals: Any,
-    baseline: Rule | None,
-    replay: Replay | None,
-    seed: int,
-    jobs: int | None,
-) -> Page:
+def page_of(subject: Subject, design: Any, rivals: Any, baseline: Rule | None) -> Page:
+    policy = subject.policy
     wordings, book = policy.wordings(), sections.textbook_of(policy)
     each, names = policy.signature.each, policy.signature.names
     subscripts = Subscripts(each, book.formulas | book.where, names) if each else None
@@ -73,30 +69,26 @@ def page_of(
         [" ".join([wording.rule, *conditions(policy, key)]) for key, wording in wordings.items()],
         [wording.small_print for wording in wordings.values()] + book.small_print,
     )
-    subject = Subject(
-        policy, seed, jobs, held_out=design is None and bool(policy.front_rows and policy.test_instances)
-    )
-    subject.replay = replay
+    subject.held_out = design is None and bool(policy.front_rows and policy.test_instances)
     is_asked = design is not None or rivals or baseline is not None
     # Levels for one log have no design, and the model's default one would say nothing of them.
-    is_for_log = (replay or "tuned" in policy.provenance) and not policy.er
+    is_for_log = (subject.replay or "tuned" in policy.provenance) and not policy.er
     if is_asked or (policy.has_model and not is_for_log):
         _evaluate(subject, design, rivals, baseline)
     elif not is_for_log:
         with suppress(InputError):
-            subject.point = domain.typical_instance(domain.design_of(subject.policy).instances())
+            subject.point = domain.typical_instance(domain.design_of(policy).instances())
         if policy.model is not None and not (policy.signature.episodes or policy.signature.quantity_name):
             missing = "the optimal policy and most costs are missing"
             warnings.warn(f"the model was not given, so {missing}: add --model", MdpSrWarning, stacklevel=2)
-    for title, make in _SECTIONS.items():
-        title = title.format(
-            level="index" if each else "estimate" if policy.signature.quantity_name else "threshold"
-        )
+    level = "index" if each else "estimate" if policy.signature.quantity_name else "threshold"
+    for heading, make in _SECTIONS.items():
+        title = heading.format(level=level)
         try:
             page.sections.append(Section(title, make(subject)))
         except InputError as error:  # One analysis that does not apply must not cost the user the report.
             warnings.warn(f'"{title}" is left out: {error}', MdpSrWarning, stacklevel=2)
-    page.sections.append(_repeat(subject.policy, seed))
+    page.sections.append(Section("To repeat this run", _repeat(subject.policy, subject.seed)))
     return page
 
 
@@ -113,14 +105,25 @@ def _evaluate(subject: Subject, design: Any, rivals: Any, baseline: Rule | None)
     subject.point = domain.typical_instance(evaluation.table[list(policy.signature.parameters)])
 
 
-def _repeat(policy: Policy, seed: int) -> Section:
+def _repeat(policy: Policy, seed: int) -> list:
+    """The settings of the run and the versions that made the report."""
     record = {key: value for key, value in policy.settings.items() if key not in _SHOWN_ELSEWHERE}
-    listings = [Listing("The rule in Python", export(policy, "python"))]
+    settings = list(_flattened(record | {"seed of this report": seed}, ""))
+    parts: list = [table(["Setting", "Value"], settings[:_MOST_SETTINGS])]
     if policy.design:
-        entries = (
-            f"  {json.dumps(key)}: {json.dumps(part, default=str)}" for key, part in policy.design.items()
-        )
-        listings.insert(
-            0, Listing("The design, as load_design takes it", "{\n" + ",\n".join(entries) + "\n}")
-        )
-    return repeat_section(record | {"seed of this report": seed}, listings)
+        entries = (f"  {json.dumps(k)}: {json.dumps(part, default=str)}" for k, part in policy.design.items())
+        parts.append(Listing("The design, as load_design takes it", "{\n" + ",\n".join(entries) + "\n}"))
+    parts.append(Listing("The rule in Python", export(policy, "python")))
+    versions = [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]
+    return [*parts, f"This report was made with {', '.join(versions)}."]
+
+
+def _flattened(record: Mapping[str, Any], path: str) -> Iterator[tuple[str, str]]:
+    for key, value in record.items():
+        name = f"{path} {key}".strip().replace("_", " ").removeprefix("settings ")
+        if isinstance(value, Mapping):
+            yield from _flattened(value, name)
+        elif isinstance(value, list | tuple):
+            yield from [(name, ", ".join(map(str, value)))] if value else []
+        elif value is not None:
+            yield name, value if isinstance(value, str) else json.dumps(value, default=str)

@@ -13,7 +13,9 @@ from mdp_sr.formula.subscripts import Subscripts
 # Matplotlib's typesetter recurses, and nobody reads a larger formula anyway.
 _DEEPEST_TYPESET = 10
 _LARGEST_TYPESET = 200
+_RESPELLED = {r"\frac": r"\dfrac", r"\le ": r"\leq ", r"\ge ": r"\geq ", r"\ne ": r"\neq "}
 _EM = 100
+_INCHES = (4.7, 3.3)
 
 
 class Figure(NamedTuple):
@@ -37,7 +39,7 @@ class Equation(NamedTuple):
     terms: list[Term]
 
 
-def figure(draw: Callable[..., Any], caption: str, *, size: tuple[float, float] = (4.7, 3.3)) -> Figure:
+def figure(draw: Callable[..., Any], caption: str) -> Figure:
     """Call `draw(ax=...)`. The figure is about as wide as a phone, so that its text stays legible there."""
     from matplotlib import figure as figures
     from matplotlib import style
@@ -47,7 +49,7 @@ def figure(draw: Callable[..., Any], caption: str, *, size: tuple[float, float] 
     settings = {"svg.fonttype": "none", "svg.hashsalt": "mdp-sr", "font.size": 10.5}
     with style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The browser supplies the letters.
-        canvas, file = figures.Figure(size, layout="constrained"), io.BytesIO()
+        canvas, file = figures.Figure(_INCHES, layout="constrained"), io.BytesIO()
         draw(ax=canvas.subplots())
         # Left to `savefig`, the layout would take a drawing of its own.
         FigureCanvasSVG(canvas).figure.set_dpi(72)
@@ -63,15 +65,9 @@ def equation(left: str | None, formula: Formula, subscripts: Subscripts | None =
     if formula.size > _LARGEST_TYPESET or _nesting(formula) > _DEEPEST_TYPESET or _has_cases(formula):
         return Equation(text, [])
     first, *rest = latex_terms(subscripts.on(formula) if subscripts else formula)
-    terms = [
-        *(
-            []
-            if left is None
-            else [rf"{to_latex(subscripts.on(name(left))) if subscripts else symbol(left)} \, ="]
-        ),
-        first,
-        *(rf"{t[0]} \; {t[1:]}" for t in rest),
-    ]
+    terms = [first, *(rf"{t[0]} \; {t[1:]}" for t in rest)]
+    if left is not None:
+        terms.insert(0, rf"{to_latex(subscripts.on(name(left))) if subscripts else symbol(left)} \, =")
     return Equation(text, [_outline(term) for term in terms])
 
 
@@ -96,7 +92,9 @@ def _outline(latex: str) -> Term:
     from matplotlib.textpath import TextPath
 
     font = FontProperties(math_fontfamily="stix")
-    outline = TextPath((0, 0), "$" + _full_size(latex) + "$", size=_EM, prop=font, usetex=False)
+    for usual, own in _RESPELLED.items():
+        latex = latex.replace(usual, own)
+    outline = TextPath((0, 0), f"${latex}$", size=_EM, prop=font, usetex=False)
     letters = {Path.MOVETO: "M", Path.LINETO: "L", Path.CURVE3: "Q", Path.CURVE4: "C"}
     steps = [
         letters[code] + " ".join(f"{x:.1f} {-y:.1f}" for x, y in points.reshape(-1, 2))
@@ -108,12 +106,3 @@ def _outline(latex: str) -> Term:
     (left, bottom), (right, top) = drawn.min(axis=0) - 2, drawn.max(axis=0) + 2
     view_box = f"{left:.1f} {-top:.1f} {right - left:.1f} {top - bottom:.1f}"
     return Term("".join(steps), view_box, round((right - left) / _EM, 3), round(-bottom / _EM, 3))
-
-
-def _full_size(latex: str) -> str:
-    return (
-        latex.replace(r"\frac", r"\dfrac")
-        .replace(r"\le ", r"\leq ")
-        .replace(r"\ge ", r"\geq ")
-        .replace(r"\ne ", r"\neq ")
-    )

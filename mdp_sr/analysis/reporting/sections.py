@@ -22,13 +22,7 @@ from mdp_sr.policy.growth import HEADER
 from mdp_sr.policy.policy import Policy
 from mdp_sr.policy.task_forms import Direct
 from mdp_sr.policy.textbook import Textbook
-from mdp_sr.policy.words import (
-    ALL_SEEING,
-    GPLEARN,
-    errors_in_words,
-    numbers_in_words,
-    point_in_words,
-)
+from mdp_sr.policy.words import ALL_SEEING, GPLEARN, errors_in_words, numbers_in_words, point_in_words
 
 # By figure of the front: its heading, and how a value is shown.
 _COLUMNS: dict[str, tuple[str, Callable[[float], Any]]] = {
@@ -147,7 +141,7 @@ def growth(subject: Subject) -> list:
 
 def large(subject: Subject) -> list:
     rows = [
-        [m.queues, m.baseline, m.mean, Cell(f"{figures(m.low)} to {figures(m.high)}", "number"), m.instances]
+        [m.queues, m.baseline, m.mean, Cell(f"{figures(m.low)} to {figures(m.high)}"), m.instances]
         for m in margins_in(subject.policy.provenance)
     ]
     header = ["Queues", "Baseline", "Above it, %", "95% interval", "Instances"]
@@ -199,14 +193,10 @@ def ranges(subject: Subject) -> list:
     policy, signature = subject.policy, subject.policy.signature
     if signature.episodes:
         return []
-    rows = [
-        [
-            parse(text),
-            *(Cell(f"{end:g}", "number") for end in ends),
-            str(signature.features.get(text, signature.label(text))),
-        ]
-        for text, ends in policy.tested_ranges.items()
-    ]
+    rows = []
+    for text, ends in policy.tested_ranges.items():
+        meaning = signature.features.get(text, signature.label(text))
+        rows.append([parse(text), *(Cell(f"{end:g}") for end in ends), str(meaning)])
     parts: list = ["This rule has no tested range."]
     if rows:
         parts = [
@@ -243,20 +233,15 @@ def _level_maps(subject: Subject) -> list:
         for key in policy.signature.outputs
         for case, at in cases.items()
     ]
-    curves = evaluation and any(output.over for output in policy.signature.outputs.values())
-    lead = (
-        "The formula over the optimal policy."
-        if evaluation
-        else "The formula and its whole-number threshold."
-    )
-    lead += (
-        " States that are almost never visited are out of view."
-        if curves
-        else " One parameter moves, and the others stay."
-    )
     if policy.signature.each:
         lead = "The choice over two of the states. Any other is at 0, or as near to it as it can be."
         lead += " A dot marks where another choice is optimal." if evaluation else ""
+    elif not evaluation:
+        lead = "The formula and its whole-number threshold. One parameter moves, and the others stay."
+    elif policy.signature.has_curve:
+        lead = "The formula over the optimal policy. States that are almost never visited are out of view."
+    else:
+        lead = "The formula over the optimal policy. One parameter moves, and the others stay."
     return [lead, pictures] if pictures else []
 
 
@@ -306,22 +291,17 @@ def instance_costs(subject: Subject) -> list:
     ]
     shown = [name for name in columns if name in varying] or parameters
     headings = {"er": "E_r, %"} | ({"miss": "Past the limit, %"} if "miss" in results else {})
-    rows = [
-        [
-            *(per_cent(results[key].iloc[k]) for key in headings),
-            *(
-                Cell(numbers_in_words(value).replace(",", ", "), "number")
-                if np.ndim(value)
-                else digits(value, 5)
-                for value in (*columns[shown].iloc[k], *results[["cost", "optimal_cost"]].iloc[k])
-            ),
-        ]
-        for k in np.argsort(-harm, kind="stable")[:_WORST_INSTANCES]
-        if harm[k] > _NEGLIGIBLE
-    ]
+    rows = []
+    for k in np.argsort(-harm, kind="stable")[:_WORST_INSTANCES]:
+        if harm[k] > _NEGLIGIBLE:
+            values = (*columns[shown].iloc[k], *results[["cost", "optimal_cost"]].iloc[k])
+            rows.append([*(per_cent(results[key].iloc[k]) for key in headings), *map(_value_cell, values)])
     same = {name: columns[name].iloc[0] for name in parameters if name not in shown}
     common = f", all with {point_in_words(same)}" if same else ""
-    return [
-        pictures,
-        table([*headings.values(), *shown, "Cost", "Optimal"], rows, f"The worst instances{common}"),
-    ]
+    header = [*headings.values(), *shown, "Cost", "Optimal"]
+    return [pictures, table(header, rows, f"The worst instances{common}")]
+
+
+def _value_cell(value: Any) -> Cell:
+    """A number, or one for each queue."""
+    return Cell(numbers_in_words(value).replace(",", ", ")) if np.ndim(value) else digits(value, 5)

@@ -3,6 +3,7 @@
 import math
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -32,8 +33,8 @@ def of_threshold(subject: Subject) -> list:
         return []
     states = _states(policy, instance)
     point = instance | states
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", MdpSrWarning)  # The instance was tested; the state may be a rare one.
+    # The instance was tested; the state may be a rare one.
+    with warnings.catch_warnings(action="ignore", category=MdpSrWarning):
         local = local_sensitivity(policy, point, {}, quick=True)
     trends = monotonicity(policy, seed=subject.seed).set_index(["threshold", "input"])["trend"]
     each, pictures, book = policy.signature.each, [], textbook_of(policy, local.formulas())
@@ -50,23 +51,13 @@ def of_threshold(subject: Subject) -> list:
             continue
         symbol, queues = policy.signature.symbol(key), range(min(np.size(local.values[key]), _MOST_QUEUES))
         slopes = {name: book.short(formula) for name, formula in local.derivative_formulas[key].items()}
-        rows = [
-            [
-                (f"{name}[{queue}]" if name in each else f"{name}, for queue {queue}") if each else name,
-                np.ravel(local.elasticities[key][name])[queue],
-                Cell(
-                    " to ".join(figures(np.ravel(end)[queue], 4) for end in local.stable_ranges[key][name]),
-                    "number",
-                ),
-                *(
-                    ("", "")
-                    if queue
-                    else (trends[key, name], slopes.get(name) or local.derivatives[key][name])
-                ),
-            ]
-            for name in names
-            for queue in queues
-        ]
+        rows = []
+        for name, queue in product(names, queues):
+            _, elasticity, low, high = (np.ravel(column)[queue] for column in local.numbers(key, name))
+            label = f"{name}[{queue}]" if name in each else f"{name}, for queue {queue}" if each else name
+            slope = slopes.get(name) or local.derivatives[key][name]
+            rest = ("", "") if queue else (trends[key, name], slope)
+            rows.append([label, elasticity, Cell(f"{figures(low, 4)} to {figures(high, 4)}"), *rest])
         header = ["Input", "Elasticity", f"{local.outcome(key, symbol)} for", "Trend", "Derivative"]
         parts.append(
             table(header, rows, f"{symbol}: the formula gives {numbers_in_words(local.values[key])}")
@@ -108,20 +99,13 @@ def of_variance(subject: Subject) -> list:
         text += " The table's columns are drawn independently, within its ranges."
     if design.require or design.listed:
         text += " Constraints tie the factors together, so a first-order share can exceed the total."
-    return [
-        text,
-        *(
-            _sobol_table(policy.signature.symbol(key), rows)
-            for key, rows in shares.groupby("threshold", sort=False)
-        ),
-    ]
+    groups = shares.groupby("threshold", sort=False)
+    return [text, *(_sobol_table(policy.signature.symbol(key), rows) for key, rows in groups)]
 
 
 def _sobol_table(symbol: str, shares: pd.DataFrame) -> Table:
     def cell(row: dict, order: str) -> Cell:
-        return Cell(
-            f"{row[order]:.2f} ({row[f'{order}_low']:.2f}\N{EN DASH}{row[f'{order}_high']:.2f})", "number"
-        )
+        return Cell(f"{row[order]:.2f} ({row[f'{order}_low']:.2f}\N{EN DASH}{row[f'{order}_high']:.2f})")
 
     ordered = shares.sort_values("total", ascending=False, kind="stable").to_dict("records")
     rows = [[row["factor"], cell(row, "first"), cell(row, "total")] for row in ordered]
@@ -165,5 +149,5 @@ def of_cost(subject: Subject) -> list:
 
 def _edge(value: float, error: float) -> Cell:
     if error == -100 or math.isinf(error):
-        return Cell("below -90%" if error < 0 else "above +900%", "number")
-    return Cell(f"{figures(value)} ({error:+.0f}%)", "number")
+        return Cell("below -90%" if error < 0 else "above +900%")
+    return Cell(f"{figures(value)} ({error:+.0f}%)")
