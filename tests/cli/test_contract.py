@@ -64,7 +64,7 @@ def test_solve(run):
 def test_no_convergence_is_loud(run):
     _, out, err = run("solve n-policy lam=2 mu=1 h=1 K=50 --json")
     assert json.loads(out)["converged"] is False
-    assert err.startswith("warning: ")
+    assert any(line.startswith("warning: ") for line in err.splitlines())  # A slow solve shows progress too.
 
 
 def test_a_warning_is_shown_once(run, monkeypatch):
