@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from mdp_sr.formula.expression import Formula, call, number
-from mdp_sr.formula.simplification import multiplied
+from mdp_sr.formula.expression import Formula, call, map_args, number
+from mdp_sr.formula.simplification import quotient
 
 
 def arranged(formulas: Mapping[str, Formula]) -> dict[str, Formula]:
@@ -22,7 +22,7 @@ def arranged(formulas: Mapping[str, Formula]) -> dict[str, Formula]:
             return _sum(terms if holds_whole else _signed(terms))
         if node.op in ("mul", "div"):
             return _product([*operands(node, "mul", "div", True)])
-        return Formula(node.op, tuple(map(rewritten, node.args))) if node.args else node
+        return map_args(rewritten, node)
 
     def operands(node: Formula, op: str, inverse: str, plain: bool) -> Iterator[tuple[Formula, bool]]:
         """Each with False if it is subtracted, or divides."""
@@ -96,7 +96,7 @@ def _product(factors: list[tuple[Formula, bool]]) -> Formula:
     factors = [(factor, True) if way else _divisor(factor) for factor, way in factors]
     factors.sort(key=lambda factor: (bool(factor[0].names), factor[0].op != "neg", bool(factor[0].args)))
     top, bottom = ([factor for factor, way in factors if way == above] for above in (True, False))
-    return call("div", multiplied(top), multiplied(bottom)) if bottom else multiplied(top)
+    return quotient(top, bottom)
 
 
 def _divisor(factor: Formula) -> tuple[Formula, bool]:

@@ -3,7 +3,7 @@
 A constant is round if it is a multiple of 1/4 or of 1/3, up to 12. Any other is fitted.
 """
 
-from mdp_sr.formula.expression import Formula, call, number
+from mdp_sr.formula.expression import Formula, call, map_args, number
 
 LARGEST_ROUND = 12
 
@@ -25,7 +25,7 @@ def with_fractions(formula: Formula) -> Formula:
     """Thirds as `2/3`."""
     if formula.op == "number" and is_third(formula.value):
         return call("div", number(round(3 * formula.value)), number(3))
-    return Formula(formula.op, tuple(map(with_fractions, formula.args))) if formula.args else formula
+    return map_args(with_fractions, formula)
 
 
 def with_digits(formula: Formula, digits: int) -> Formula:

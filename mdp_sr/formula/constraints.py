@@ -14,6 +14,7 @@ from mdp_sr.runtime import InputError
 # A grid point that lies on the edge of a constraint must not be lost to rounding.
 _TOLERANCE = 1e-12
 _COMPARISON = re.compile(r"(<=|>=|==|!=|<|>)")
+_TYPOGRAPHIC = str.maketrans({"\N{LESS-THAN OR EQUAL TO}": "<=", "\N{GREATER-THAN OR EQUAL TO}": ">="})
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,7 @@ class Constraint:
 
     @classmethod
     def read(cls, text: Any) -> "Constraint":
-        symbols = (
-            str(text).replace("\N{LESS-THAN OR EQUAL TO}", "<=").replace("\N{GREATER-THAN OR EQUAL TO}", ">=")
-        )
-        pieces = _COMPARISON.split(symbols)
+        pieces = _COMPARISON.split(str(text).translate(_TYPOGRAPHIC))
         if not 3 <= len(pieces) <= 21:
             raise InputError(f"a condition needs a comparison such as 'lam < mu', got {text!r:.80}")
         return cls(tuple(parse(piece.strip()) for piece in pieces[::2]), tuple(pieces[1::2]))

@@ -1,6 +1,7 @@
 """Symbolic derivatives. A derivative is a formula too, so it can be printed, evaluated and exported."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 from mdp_sr.formula.expression import DEFINITIONS, Formula, call, name, number
 from mdp_sr.formula.operators import BINDERS, TRUTHS
@@ -50,7 +51,7 @@ def readable_slopes(
     such a name moves for that queue alone, and totals follow.
     """
     tidier, rules = Tidier(formula), [_Rules(by, features, relative, each) for relative in (True, False)]
-    slope = tidier.shortest(each.slope(formula) for each in rules)
+    slope = tidier.shortest(way.slope(formula) for way in rules)
     ratios = [rules[0].elasticity(formula), call("div", call("mul", name(by), slope), formula)]
     return slope, tidier.shortest(ratios)
 
@@ -63,13 +64,14 @@ def quick_slope(
     return Tidier(formula, factor=False).shortest(slopes)
 
 
+@dataclass
 class _Rules:
     """If `relative`, the slope of a power or a feature is a multiple of itself: sqrt(a*x)/(2*x)."""
 
-    def __init__(
-        self, by: str, features: Mapping[str, Formula], relative: bool, each: Collection[str]
-    ) -> None:
-        self._by, self._features, self._relative, self._each = by, features, relative, each
+    by: str
+    features: Mapping[str, Formula]
+    relative: bool
+    each: Collection[str]
 
     def slope(self, node: Formula) -> Formula:
         if not self._moves(node) or node.op in (*TRUTHS, "floor", "ceil", "trunc"):
@@ -77,18 +79,19 @@ class _Rules:
         if node.op in ("where", "lookup"):
             return call(node.op, node.args[0], *map(self.slope, node.args[1:]))
         if node.op in BINDERS or node.op in DEFINITIONS:
-            return self._central_difference(node.substitute(self._features))
-        if self._relative and node.op == "log":
-            return call("div", self.elasticity(node.args[0]), name(self._by))
-        is_power = node.op in ("sqrt", "lambertw") or (node.op == "pow" and not self._moves(node.args[1]))
-        if self._relative and (node.name in self._features or (is_power and not self._is_of_a_sum(node))):
-            return call("div", call("mul", node, self.elasticity(node)), name(self._by))
-        if self._relative and node.op == "pow" and self._moves(node.args[1]):
+            return self._central_difference(node.substitute(self.features))
+        if self.relative and node.op == "log":
+            return call("div", self.elasticity(node.args[0]), name(self.by))
+        is_power = node.op == "sqrt" or (node.op == "pow" and not self._moves(node.args[1]))
+        is_multiple = node.op == "lambertw" or (is_power and node.args[0].op not in ("add", "sub"))
+        if self.relative and (node.name in self.features or is_multiple):
+            return call("div", call("mul", node, self.elasticity(node)), name(self.by))
+        if self.relative and node.op == "pow" and self._moves(node.args[1]):
             return call("mul", node, self.slope(call("mul", node.args[1], call("log", node.args[0]))))
         if node.op == "sum":
-            return self._of_total(node.args[0].substitute(self._features)) if self._each else ONE
+            return self._of_total(node.args[0].substitute(self.features)) if self.each else ONE
         if node.op == "name":
-            return self.slope(self._features[node.name]) if node.name in self._features else ONE
+            return self.slope(self.features[node.name]) if node.name in self.features else ONE
         total, arguments = ZERO, dict(zip("uv", node.args, strict=False))
         for argument, partial in zip(node.args, _PARTIALS[node.op], strict=True):
             if (inner := self.slope(argument)) != ZERO:
@@ -101,7 +104,7 @@ class _Rules:
         if not self._moves(node):
             return ZERO
         if node.op == "name":
-            return self.elasticity(self._features[node.name]) if node.name in self._features else ONE
+            return self.elasticity(self.features[node.name]) if node.name in self.features else ONE
         if node.op in ("mul", "div"):
             return call("add" if node.op == "mul" else "sub", *map(self.elasticity, node.args))
         if node.op == "lambertw":
@@ -109,32 +112,28 @@ class _Rules:
         power = node.args[-1] if node.op == "pow" else _POWERS.get(node.op)
         if power is not None and not self._moves(power):
             return call("mul", power, self.elasticity(node.args[0]))
-        return call("div", call("mul", name(self._by), self.slope(node)), node)
+        return call("div", call("mul", name(self.by), self.slope(node)), node)
 
     def _central_difference(self, node: Formula) -> Formula:
         """A search or a loop has no derivative in closed form. This one is good to about nine digits."""
-        by, step = name(self._by), call("mul", number(_RELATIVE_STEP), name(self._by))
-        ends = (node.substitute({self._by: call(op, by, step)}) for op in ("add", "sub"))
+        by, step = name(self.by), call("mul", number(_RELATIVE_STEP), name(self.by))
+        ends = (node.substitute({self.by: call(op, by, step)}) for op in ("add", "sub"))
         return call("div", call("sub", *ends), call("mul", number(2 * _RELATIVE_STEP), by))
 
     def _of_total(self, inner: Formula) -> Formula:
         """A queue's own input moves one term. What the queues share, such as a total, moves them all."""
-        slope = derivative(inner, self._by)
-        if self._by not in self._each and slope != ZERO:
+        slope = derivative(inner, self.by)
+        if self.by not in self.each and slope != ZERO:
             slope = call("sum", slope)
         for total in filter(self._moves, outer_totals(inner)):
             through = call("mul", call("sum", derivative(inner, str(total))), self.slope(total))
             slope = call("add", slope, through)
         return slope
 
-    @staticmethod
-    def _is_of_a_sum(power: Formula) -> bool:
-        return power.op != "lambertw" and power.args[0].op in ("add", "sub")
-
     def _moves(self, node: Formula) -> bool:
         """Unless the queues are known, a total is an input of its own."""
-        full = node.substitute(self._features)
-        return self._by in (full.names if self._each else (*full.own_names, *map(str, outer_totals(full))))
+        full = node.substitute(self.features)
+        return self.by in (full.names if self.each else (*full.own_names, *map(str, outer_totals(full))))
 
 
 def outer_totals(formula: Formula) -> list[Formula]:

@@ -65,11 +65,9 @@ class Formula:
         """Equal trees remember it, since a cache compares its key with the same copy at every call."""
         if not isinstance(other, Formula):
             return NotImplemented
-        if self._hash != other._hash or (self.op, self.value, self.name) != (
-            other.op,
-            other.value,
-            other.name,
-        ):
+        if self._hash != other._hash:
+            return False
+        if (self.op, self.value, self.name) != (other.op, other.value, other.name):
             return False
         if is_equal := self._equal_args == other._equal_args:
             object.__setattr__(other, "_equal_args", self._equal_args)
@@ -266,6 +264,11 @@ def call(op: str, *args: Formula) -> Formula:
     return Formula(op, args)
 
 
+def map_args(function: Callable[[Formula], Formula], node: Formula) -> Formula:
+    """The same operator on `function` of each argument. A number or a name stays as it is."""
+    return Formula(node.op, tuple(map(function, node.args))) if node.args else node
+
+
 def with_bound(node: Formula, variable: Formula, value: Formula) -> Formula:
     """A binder's body, with a value in place of its variable."""
     if not node.args:
@@ -283,4 +286,4 @@ def written_in_full(formula: Formula) -> Formula:
         return formula
     if formula.op in DEFINITIONS:
         return written_in_full(DEFINITIONS[formula.op](*formula.args))
-    return Formula(formula.op, tuple(map(written_in_full, formula.args)))
+    return map_args(written_in_full, formula)

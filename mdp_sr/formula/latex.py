@@ -14,9 +14,8 @@ _GREEK = re.compile(
     "psi|omega|Gamma|Delta|Theta|Lambda|Xi|Pi|Sigma|Upsilon|Phi|Psi|Omega"
 )
 _FUNCTIONS = {"log": r"\ln", "exp": r"\exp", "min": r"\min", "max": r"\max", "lambertw": "W_0"}
-_FUNCTIONS["trunc"] = r"\operatorname{trunc}"
 _FUNCTIONS |= {"lambertw_lower": "W_{-1}", "erlang_b": r"\mathrm{B}", "erlang_c": r"\mathrm{C}"}
-_FUNCTIONS |= {op: rf"\operatorname{{{op}}}" for op in ("geometric", "recurrence")}
+_FUNCTIONS |= {op: rf"\operatorname{{{op}}}" for op in ("trunc", "geometric", "recurrence")}
 _RELATIONS = {"lt": "<", "le": r"\le", "eq": "=", "ne": r"\ne", "ge": r"\ge", "gt": ">"}
 _SPECIAL = {char: f"\\{char}" for char in "#$%&_{}"} | {'"': "''"}
 _SPECIAL |= {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "`": "{}`"}
@@ -125,10 +124,8 @@ def _written(node: Node) -> tuple[str, int]:
             sign, (low, high) = "sum" if node.op == "sum_over" else "prod", map(to_latex, node.args[1:3])
             return rf"\{sign}_{{{to_latex(first)} = {low}}}^{{{high}}} {_operand(last, _PRODUCT)}", _SUM
         case "let":
-            return (
-                rf"\left[ {to_latex(last)} \right]_{{{to_latex(first)} = {to_latex(node.args[1])}}}",
-                _POWER,
-            )
+            variable, value, body = map(to_latex, node.args)
+            return rf"\left[ {body} \right]_{{{variable} = {value}}}", _POWER
         case "crossing":
             among = r" \le ".join(to_latex(node.args[place]) for place in (1, 0, 2))
             return rf"\operatorname{{crossing}}_{{{among}}} \left( {to_latex(last)} \right)", _POWER

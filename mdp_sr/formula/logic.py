@@ -88,12 +88,8 @@ def domain_of(formula: Formula) -> Formula:
     elif formula.op in ("div", "inv", "mod"):
         own = truth(last)
     elif formula.op == "pow" and not (last.op == "number" and last.value.is_integer()):
-        own = any_of(
-            [
-                compared("ge", first, FALSE),
-                FALSE if last.op == "number" else call("eq", last, call("floor", last)),
-            ]
-        )
+        is_whole = FALSE if last.op == "number" else call("eq", last, call("floor", last))
+        own = any_of([compared("ge", first, FALSE), is_whole])
     return all_of([*map(domain_of, formula.args), own])
 
 

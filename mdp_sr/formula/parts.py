@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from mdp_sr.formula.expression import Formula, name
+from mdp_sr.formula.expression import Formula, map_args, name
 from mdp_sr.formula.operators import BINDERS
 
 _LETTERS = "uvwzgpq"
@@ -49,7 +49,7 @@ class Parts:
 
     def inside(self, formula: Formula) -> Formula:
         """As `short`, for the right side of the formula's own definition."""
-        return Formula(formula.op, tuple(map(self.short, formula.args))) if formula.args else formula
+        return map_args(self.short, formula)
 
     @property
     def definitions(self) -> dict[str, Formula]:
@@ -63,11 +63,8 @@ class Parts:
             counts = Counter(
                 part for formula in (*formulas, *self._shared) for part in self._unnamed(formula)
             )
-            shared = [
-                part
-                for part, n in counts.items()
-                if n > 1 and part in own and self._is_worth(part, least_size)
-            ]
+            repeated = (part for part, count in counts.items() if count > 1 and part in own)
+            shared = [part for part in repeated if self._is_worth(part, least_size)]
             if not shared:
                 break
             self._shared.append(part := max(shared, key=lambda part: part.size))
@@ -85,6 +82,5 @@ class Parts:
         if _unbound(part):
             return False
         shown = self.inside(part)
-        return bool(shown.names) and shown.size >= (
-            least_size if len(shown.names) > 1 else max(LONG, least_size)
-        )
+        needed = least_size if len(shown.names) > 1 else max(LONG, least_size)
+        return bool(shown.names) and shown.size >= needed

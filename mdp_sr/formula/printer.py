@@ -33,9 +33,8 @@ def to_text(formula: Node) -> str:
     if formula.op == "pow":
         return f"{_operand(left, ATOM)}**{_operand(right, ATOM)}"
     gap = " " if level <= PRECEDENCE["add"] else ""
-    return (
-        f"{_operand(left, level + (formula.op in COMPARISONS))}{gap}{symbol}{gap}{_operand(right, level + 1)}"
-    )
+    left_level = level + 1 if formula.op in COMPARISONS else level
+    return f"{_operand(left, left_level)}{gap}{symbol}{gap}{_operand(right, level + 1)}"
 
 
 def _operand(formula: Node, least_precedence: int) -> str:

@@ -156,9 +156,8 @@ class Simplifier:
                 same = [pair for pair in monomial if _base_and_exponent(pair[0][1])[0] == tree.args[0]]
                 if len(same) > 1 or abs(power) > 1:
                     exponent = sum(_base_and_exponent(atom[1])[1] * count for atom, count in same)
-                    return self._exchanged(
-                        monomial, same, self._raised(self._terms(tree.args[0]), exponent), 1
-                    )
+                    raised = self._raised(self._terms(tree.args[0]), exponent)
+                    return self._exchanged(monomial, same, raised, 1)
         return {monomial: 1.0}
 
     def _exchanged(self, monomial: Monomial, old: list[tuple[Atom, int]], new: Terms, power: int) -> Terms:
@@ -238,11 +237,15 @@ class Simplifier:
             above.insert(0, number(scale))
         elif scale < 0:
             above[0] = call("neg", above[0])
-        return call("div", multiplied(above), multiplied(below)) if below else multiplied(above)
+        return quotient(above, below)
 
 
 def multiplied(factors: list[Formula]) -> Formula:
     return reduce(lambda left, right: call("mul", left, right), factors)
+
+
+def quotient(above: list[Formula], below: list[Formula]) -> Formula:
+    return call("div", multiplied(above), multiplied(below)) if below else multiplied(above)
 
 
 def _monomial(powers: dict[Atom, int]) -> Monomial:

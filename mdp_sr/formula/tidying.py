@@ -6,10 +6,10 @@ from fractions import Fraction
 from functools import lru_cache, partial
 
 from mdp_sr.formula.constants import is_round, with_fractions
-from mdp_sr.formula.expression import Formula, call, name, number
+from mdp_sr.formula.expression import Formula, call, map_args, name, number
 from mdp_sr.formula.operators import BINDERS
 from mdp_sr.formula.reader import parse
-from mdp_sr.formula.simplification import multiplied, simplify
+from mdp_sr.formula.simplification import quotient, simplify
 
 _SUMS = ("add", "sub")
 _ARITHMETIC = (*_SUMS, "mul", "div", "neg", "inv")
@@ -37,7 +37,7 @@ class Tidier:
 
     def _forms(self, formula: Formula) -> Iterator[Formula]:
         whole = self._functions | ({self._source} & self._groups)
-        for kept in (self._functions, whole, whole | self._groups)[: 1 + 2 * bool(self._groups)]:
+        for kept in (self._functions, whole, whole | self._groups) if self._groups else (whole,):
             for rewrite in self._rewrites:
                 form = _around(kept.__contains__, partial(_with_whole_factors, rewrite), formula)
                 yield self._in_source_order(form)
@@ -76,7 +76,7 @@ def _around(
     def hidden(node: Formula) -> Formula:
         if is_kept(node) or node.op in BINDERS:
             return stand_ins.setdefault(node, name(f"~{len(stand_ins)}"))
-        return Formula(node.op, tuple(map(hidden, node.args))) if node.args else node
+        return map_args(hidden, node)
 
     return rewrite(hidden(formula)).substitute({stand_in.name: part for part, stand_in in stand_ins.items()})
 
@@ -88,7 +88,7 @@ def _simplified(formula: Formula) -> Formula:
         short = float(f"{node.value:.12g}")
         if node.op == "number" and math.isclose(short, node.value, rel_tol=4e-15):
             return number(short)
-        return Formula(node.op, tuple(map(rounded, node.args))) if node.args else node
+        return map_args(rounded, node)
 
     return rounded(simplify(simplify(formula)))  # Taking a factor out can leave like terms.
 
@@ -126,7 +126,7 @@ def _in_fractions(node: Formula) -> Formula:
     if node.op in BINDERS:
         return node
     if node.op not in ("mul", "div"):
-        return Formula(node.op, tuple(map(_in_fractions, node.args))) if node.args else with_fractions(node)
+        return map_args(_in_fractions, node) if node.args else with_fractions(node)
     top, bottom = (node.args[0], _factors(node.args[1])) if node.op == "div" else (node, [])
     first, *rest = _factors(top)
     ratio = Fraction(first.value).limit_denominator(max(_DENOMINATORS))
@@ -134,8 +134,7 @@ def _in_fractions(node: Formula) -> Formula:
         first, bottom = number(ratio.numerator), [number(ratio.denominator), *bottom]
         if rest and abs(first.value) == 1:
             first = rest.pop(0) if first.value > 0 else call("neg", rest.pop(0))
-    sides = [multiplied([*map(_in_fractions, side)]) for side in ([first, *rest], bottom) if side]
-    return call("div", *sides) if bottom else sides[0]
+    return quotient([*map(_in_fractions, (first, *rest))], [*map(_in_fractions, bottom)])
 
 
 def _factors(node: Formula) -> list[Formula]:
