@@ -223,20 +223,19 @@ class Simulator:
     def _gym_task(self, name: str) -> GymTask:
         """The environment, with the names, actions and episodes that this policy was made for."""
         grid = [list(dict.fromkeys(row)) for row in self._form.choices.tolist()]
-        settings: dict[str, Any] = {
-            "horizon": self._episodes.horizon,
-            "discount": self._episodes.discount,
-            "direct": self._direct,
-        }
-        return GymTask(name.removeprefix(PREFIX), actions=grid, names=self._form.states, **settings)
+        return GymTask(
+            name.removeprefix(PREFIX),
+            actions=grid,
+            names=self._form.states,
+            horizon=self._episodes.horizon,
+            discount=self._episodes.discount,
+            direct=self._direct,
+        )
 
     def _checked(self, task: Task) -> Task:
         ours, theirs = self._form, task._outline.variables
-        if (type(ours), ours.states, [*ours.columns.items()]) != (
-            type(theirs),
-            theirs.states,
-            [*theirs.columns.items()],
-        ):
+        same_actions = (ours.actions, ours.columns) == (theirs.actions, theirs.columns)
+        if ours.kind != theirs.kind or ours.states != theirs.states or not same_actions:
             raise InputError(
                 f"{task.name} does not have the states and actions of this policy "
                 f"({', '.join(ours.states + ours.actions)}); give the task that it was made for"

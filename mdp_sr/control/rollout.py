@@ -64,16 +64,14 @@ def draw_starts(task: Task, rng: np.random.Generator, count: int, *, spread: boo
 
 def by_formula(task: Task, programs: Programs) -> Decide:
     variables = task._outline.variables
+    table, choices = (programs.codes, programs.operands), variables.choices
     if isinstance(variables, Direct):
-        table, bounds = (programs.codes, programs.operands), variables.choices
-        return lambda batch, arm, node, draw: direct_actions(*table, arm, node, batch.state, bounds)
+        return lambda batch, arm, node, draw: direct_actions(*table, arm, node, batch.state, choices)
     lookahead = (programs.operands[programs.codes == NAME] >= len(variables.names(lookahead=False))).any()
 
     def decide(batch: Batch, arm: np.ndarray, node: np.ndarray, draw: np.ndarray) -> np.ndarray:
         ahead = batch.look() if lookahead else np.empty((0, 0))
-        return choose(
-            programs.codes, programs.operands, arm, node, batch.state, variables.choices, ahead, draw
-        )
+        return choose(*table, arm, node, batch.state, choices, ahead, draw)
 
     return decide
 

@@ -98,14 +98,12 @@ def score_baseline(
         return _score(task, _at_random(task), lane_limit(task), starts, episodes, seed)
     if not (match := re.fullmatch(r"la\(?([1-9]\d{0,5})\)?", baseline.lower())):
         raise InputError(f"unknown baseline {baseline[:80]!r}: use rand, or la with a depth, such as la5")
-    depth = int(match[1])
-    size = _tree_size(task, depth)
+    size = _tree_size(task, int(match[1]))
     if episodes is None:
         exact = task.deterministic and starts == "test" and task.test_starts is not None
         episodes = 2 if exact else max(2, min(task.score_episodes, _PLANNING_NODES // size))
-    return _score(
-        task, _by_planning(task, depth), min(lane_limit(task), MAX_TREE // size), starts, episodes, seed
-    )
+    lanes = min(lane_limit(task), MAX_TREE // size)
+    return _score(task, _by_planning(task, size), lanes, starts, episodes, seed)
 
 
 def rule_of(task: Task, formula: FormulaLike) -> Decide:
@@ -124,9 +122,8 @@ def _at_random(task: Task) -> Decide:
 
 
 def _score(task: Task, decide: Decide, lanes: int, starts: str, episodes: int | None, seed: int) -> Score:
-    tests = (
-        task._outline.test_starts if match_name(starts, ("test", "training"), "starts") == "test" else None
-    )
+    from_tests = match_name(starts, ("test", "training"), "starts") == "test"
+    tests = task._outline.test_starts if from_tests else None
     width = 1 if tests is None else tests.shape[1]
     seed = whole_number("seed", seed, 0)
     wanted = task.score_episodes if episodes is None else whole_number("episodes", episodes, 2, MAX_EPISODES)
@@ -169,14 +166,14 @@ def _tree_size(task: Task, depth: int) -> int:
     return size
 
 
-def _by_planning(task: Task, depth: int) -> Decide:
+def _by_planning(task: Task, tree_size: int) -> Decide:
     """LA(k): at every step, open (m**k - 1)/(m - 1) nodes breadth first, and sample each of the m actions.
 
     An ended node uses up an opening and has no children. The first action on the way to the node with
     the largest discounted sum of rewards is played, and ties go to the node that was created first.
     """
     count, discount = task._outline.variables.count, task._outline.discount
-    openings = _tree_size(task, depth) // count
+    openings = tree_size // count
 
     def decide(batch: Batch, arm: np.ndarray, node: np.ndarray, draw: np.ndarray) -> np.ndarray:
         roots = batch.state.shape[1]

@@ -82,7 +82,7 @@ def describe(task: Task, state: np.ndarray, actions: np.ndarray, lane: int) -> s
     return variables.describe(state[:, lane], variables.values_of(actions)[:, lane])
 
 
-def one_line(error: BaseException) -> str:
+def error_text(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}"
 
 
@@ -92,7 +92,7 @@ def explained(before: str, after: str = "") -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise InputError(before + one_line(error) + after) from error
+        raise InputError(before + error_text(error) + after) from error
 
 
 def _rows(values: Any, shape: tuple[int, int]) -> np.ndarray:
@@ -185,12 +185,12 @@ class ArrayBatch(Batch):
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"{self.task.name}.{self.method} must return (next state, reward, ended), with one row for "
-                f"each state variable and one column for each episode: {one_line(error)}"
+                f"each state variable and one column for each episode: {error_text(error)}"
             ) from error
 
     def _blame(self, error: Exception, state: np.ndarray, action: np.ndarray, noise: Any, before: Any) -> str:
         """Name the first episode that also fails when it is stepped alone."""
-        raised = f"{self.task.name}.{self.method} raised {one_line(error)}"
+        raised = f"{self.task.name}.{self.method} raised {error_text(error)}"
         if before is not None:
             self.rng.bit_generator.state = before
         for lane in range(state.shape[1]):

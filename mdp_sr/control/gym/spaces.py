@@ -50,7 +50,8 @@ def action_values(space: Any, grid: Any, task: str, direct: bool) -> dict[str, l
         raise InputError(
             f"actions must be a list of numbers, or a list of such lists: {grid!r:.80}"
         ) from error
-    rows *= len(low) if len(rows) == 1 else 1
+    if len(rows) == 1:
+        rows *= len(low)
     if len(rows) != len(low):
         raise InputError(
             f"{task} has {len(low)} action components; give one list or that many, not {len(rows)}"

@@ -14,7 +14,7 @@ import numpy as np
 from mdp_sr.control.gym.compiled import CompiledStep
 from mdp_sr.control.gym.environments import blind_copy, exact_copy, make, source_of
 from mdp_sr.control.gym.spaces import action_values, check_continuous, flatten
-from mdp_sr.control.simulator import Transition, check_finite, describe, explained, one_line
+from mdp_sr.control.simulator import Transition, check_finite, describe, error_text, explained
 from mdp_sr.control.task import Task
 from mdp_sr.policy.task_forms import MAX_VARIABLES
 from mdp_sr.runtime import InputError, require, whole_number
@@ -165,12 +165,9 @@ class GymTask(Task):
         following, rewards, _ = self._step(copies, state[:, None].repeat(actions.size, axis=1), actions)
         return np.vstack((rewards, following))
 
-    def _native_array(self, actions: np.ndarray) -> np.ndarray:
-        values = self._outline.variables.values_of(actions)
-        return values.T.astype(self._space.dtype, order="C").reshape(-1, *self._space.shape)
-
     def _natives(self, actions: np.ndarray) -> list[Any]:
-        array = self._native_array(actions)
+        values = self._outline.variables.values_of(actions)
+        array = values.T.astype(self._space.dtype, order="C").reshape(-1, *self._space.shape)
         if array.ndim > 1:
             return list(array)
         return [*map(np.asarray, array)] if array.dtype.kind == "f" else array.tolist()
@@ -209,7 +206,7 @@ class GymTask(Task):
             ended = np.logical_or(terminated, truncated).reshape(len(envs))
         except Exception as error:
             place = describe(self, state, actions, len(outcomes) % len(envs))
-            raise InputError(f"{self.name} raised {one_line(error)} at {place}") from error
+            raise InputError(f"{self.name} raised {error_text(error)} at {place}") from error
         check_finite(self, self.name, state, actions, following, rewards)
         return following, rewards, ended
 

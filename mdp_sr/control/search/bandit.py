@@ -22,7 +22,7 @@ def run_bandit(evaluator: Evaluator, programs: Programs, budget: int, lookahead:
     """Play `budget` episodes, or one per arm if that is more."""
     task, arms = evaluator.task, np.arange(len(programs))
     steps_per_move = task._outline.variables.count + (not task.deterministic) if lookahead else 1
-    totals, durations = evaluator.play_each(programs, arms, evaluator.fresh_stream(BANDIT))
+    totals, durations = evaluator.play_each(programs, arms, BANDIT)
     plays, moves = np.ones(arms.size, np.int64), int(durations.sum())
     # Arm a's unused episodes are stock[:, following[a]:last[a]]: returns above, durations below.
     stock, following, last = np.empty((2, 0)), np.zeros_like(plays), np.zeros_like(plays)
@@ -34,7 +34,7 @@ def run_bandit(evaluator: Evaluator, programs: Programs, budget: int, lookahead:
                 waiting = queue[: lane_limit(task)]
                 waiting = waiting[following[waiting] == last[waiting]]
                 sizes = np.minimum(plays[waiting] + 3, int(budget - plays.sum()))
-                fresh = evaluator.play_each(programs, waiting.repeat(sizes), evaluator.fresh_stream(BANDIT))
+                fresh = evaluator.play_each(programs, waiting.repeat(sizes), BANDIT)
                 last[waiting] = stock.shape[1] + np.cumsum(sizes)
                 following[waiting] = last[waiting] - sizes
                 stock = np.hstack((stock, np.array(fresh)))

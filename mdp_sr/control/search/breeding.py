@@ -6,6 +6,8 @@ import numpy as np
 
 from mdp_sr.control.decisions import direct_actions
 from mdp_sr.control.search.enumeration import BINARY, UNARY, policy_keys
+from mdp_sr.control.search.population import rank_within
+from mdp_sr.control.task import Outline
 from mdp_sr.evolution.fitting import Rows, fit_constants, free_slots, linearise
 from mdp_sr.evolution.intervals import is_defined_on
 from mdp_sr.evolution.library import Library, Shape, below, enumerate_shapes
@@ -15,8 +17,9 @@ from mdp_sr.evolution.table import END, Programs, row_of, trees_of
 from mdp_sr.formula import call, name, number
 from mdp_sr.formula import operators as op
 from mdp_sr.formula.evaluation import run
+from mdp_sr.formula.group import grouped
 from mdp_sr.formula.program import Program, constant, copied, joined, part, spliced, to_program
-from mdp_sr.policy.task_forms import Direct, TaskForm
+from mdp_sr.policy.task_forms import Direct
 from mdp_sr.runtime.kernels import kernel
 
 DIGITS = 3
@@ -30,9 +33,8 @@ _KNOTS = np.array([-1.0, 0.0, 1.0])
 class Breeder:
     """Works on the probes `columns[variable, action, probe]`, of which the first should be visited states."""
 
-    def __init__(
-        self, form: TaskForm, names: tuple[str, ...], columns: np.ndarray, starts: np.ndarray
-    ) -> None:
+    def __init__(self, outline: Outline, names: tuple[str, ...], columns: np.ndarray) -> None:
+        form, starts = outline.variables, outline.box
         self.form, self.names, self.columns = form, names, np.ascontiguousarray(columns)
         # For each action, the box that holds the probes and the ranges of the starts.
         self.boxes = np.stack((columns.min(axis=2).T, columns.max(axis=2).T), axis=2)
@@ -68,7 +70,7 @@ class Breeder:
     def first_guesses(self, count: int, limit: int, rng: np.random.Generator) -> Programs:
         """Direct formulas to start from: constants and short shapes, at small and large scales."""
         shapes = [Shape(number(1), 0, np.ones(1)), *(s for s in self.shapes if s.formula.size <= limit)]
-        rows = [Program(np.full(len(self.bounds), op.NUMBER), np.zeros(len(self.bounds)))]
+        groups = [grouped(number(0) for _ in self.bounds)]
         for _ in range(count - 1):
             parts = []
             for low, high in self.bounds:
@@ -77,12 +79,10 @@ class Breeder:
                 factor = number(to_digits(weight * rng.choice((-1, 1)), 2))
                 guess = call("mul", factor, shape.formula) if shape.formula.names else factor
                 guess = guess if guess.size <= limit else shape.formula
-                parts.append(
-                    to_program(guess if rng.random() * len(self.bounds) < 1.5 else number(0), self.names)
-                )
-            rows.append(Program(*map(np.hstack, zip(*parts, strict=True))))
-        guesses = Programs.stacked(rows, self.names)
-        return guesses.take(np.sort(np.unique(self.behaviours(guesses), return_index=True)[1]))
+                parts.append(guess if rng.random() * len(self.bounds) < 1.5 else number(0))
+            groups.append(grouped(parts))
+        guesses = Programs.of(groups, self.names)
+        return guesses.take(rank_within(self.behaviours(guesses)) == 0)
 
     def behaviours(self, programs: Programs) -> np.ndarray:
         """One number per program; equal numbers mean the same actions at every probe."""
@@ -126,10 +126,8 @@ def _breed(
     shape = parents.size, max(limit * len(bounds), codes.shape[1])
     new_codes, new_operands = np.full(shape, END, np.int8), np.zeros(shape)
     for child in range(parents.size):
-        row, donor_trees = (
-            row_of(codes, operands, parents[child]),
-            trees_of(row_of(codes, operands, donors[child])),
-        )
+        row = row_of(codes, operands, parents[child])
+        donor_trees = trees_of(row_of(codes, operands, donors[child]))
         trees, which, first = trees_of(row), below(len(bounds), rng), 0
         for earlier in range(which):
             first += trees[earlier].codes.size

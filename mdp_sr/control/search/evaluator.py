@@ -31,9 +31,10 @@ class Milestone(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    """Programs, and the further arguments of `play`."""
+    """A table of programs, and the further arguments of `play`."""
 
-    programs: Programs
+    codes: np.ndarray
+    operands: np.ndarray
     arm: np.ndarray
     episode: np.ndarray
     starts: np.ndarray
@@ -43,23 +44,18 @@ class _Piece(NamedTuple):
     floor: np.ndarray | None = None
 
     def to_arrays(self) -> dict[str, Any]:
-        programs, rest = self.programs, self[1:]
-        arrays: dict[str, Any] = dict(zip(self._fields[1:], rest, strict=True))
-        arrays |= {"horizon": self.horizon or 0, "stream": [*map(str, self.stream)]}  # A seed has any size.
-        arrays = {name: value for name, value in arrays.items() if value is not None}
-        return arrays | {name: getattr(programs, name) for name in ("codes", "operands", "names")}
+        arrays = self._asdict() | {"stream": [*map(str, self.stream)]}  # A seed has any size.
+        return {name: value for name, value in arrays.items() if value is not None}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Any]) -> "_Piece":
-        programs = Programs(arrays["codes"], arrays["operands"], tuple(arrays["names"].tolist()))
-        horizon, rough = (arrays[name].tolist() for name in ("horizon", "rough"))
-        lanes = arrays["arm"], arrays["episode"], arrays["starts"]
-        stream = tuple(map(int, arrays["stream"]))
-        return cls(programs, *lanes, stream, horizon, rough, arrays.get("floor"))
+        piece = cls(**{name: arrays[name] for name in cls._fields if name in arrays})
+        return piece._replace(stream=tuple(map(int, piece.stream)))
 
 
 def _play_piece(task: Task, piece: _Piece) -> Outcome:
-    return play(task, by_formula(task, piece.programs), *piece[1:])
+    programs = Programs(piece.codes, piece.operands, task._outline.variables.names(lookahead=True))
+    return play(task, by_formula(task, programs), *piece[2:])
 
 
 class Evaluator:
@@ -107,12 +103,11 @@ class Evaluator:
         blocks = np.array_split(np.arange(count), -(-count // max(1, lanes // groups[0].size)))
         pieces, places = [], []
         for group in groups:
-            some = programs.take(group)
+            table = programs.codes[group], programs.operands[group]
             for number, block in enumerate(blocks, 1):
                 arm, episode = np.indices((group.size, block.size), np.int32).reshape(2, -1)
-                seed = (self.seed, *stream, number)
-                floors = None if floor is None else floor[block]
-                pieces.append(_Piece(some, arm, episode, starts[:, block], seed, horizon, rough, floors))
+                seed, floors = (*stream, number), None if floor is None else floor[block]
+                pieces.append(_Piece(*table, arm, episode, starts[:, block], seed, horizon, rough, floors))
                 places.append(np.ix_(group, block))
         returns = np.empty((len(programs), count))
         for place, outcome in zip(places, self._play(pieces), strict=True):
@@ -121,25 +116,23 @@ class Evaluator:
             self.steps += int(outcome.steps)
         return returns
 
-    def play_each(
-        self, programs: Programs, arm: np.ndarray, stream: tuple[int, ...]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def play_each(self, programs: Programs, arm: np.ndarray, purpose: int) -> tuple[np.ndarray, np.ndarray]:
         """The return and duration of one independent episode per entry of `arm`. The caller counts them."""
-        pieces = []
+        pieces, stream = [], self.fresh_stream(purpose)
         for number, some in enumerate(np.array_split(arm, -(-arm.size // lane_limit(self.task))), 1):
             rows, local = np.unique(some, return_inverse=True)
-            seed = (self.seed, *stream, number)
+            seed, table = (*stream, number), (programs.codes[rows], programs.operands[rows])
             starts = draw_starts(self.task, np.random.default_rng(seed), some.size)
-            pieces.append(_Piece(programs.take(rows), local, np.arange(some.size), starts, seed))
+            pieces.append(_Piece(*table, local, np.arange(some.size), starts, seed))
         returns, durations, _ = zip(*self._play(pieces), strict=True)
         return np.concatenate(returns), np.concatenate(durations)
 
     def fresh_stream(self, purpose: int) -> tuple[int, ...]:
         self._calls += 1
-        return (purpose, self._calls)
+        return (self.seed, purpose, self._calls)
 
     def _play(self, pieces: list[_Piece]) -> Iterator[Outcome]:
-        keys = [(self._run, piece.programs.codes, piece.programs.operands, *piece[1:]) for piece in pieces]
+        keys = [(self._run, piece) for piece in pieces]
         known = self.checkpoint.get_many(keys)
         fresh = self._map([piece for piece, entry in zip(pieces, known, strict=True) if entry is None])
         for piece, key, entry in zip(pieces, keys, known, strict=True):

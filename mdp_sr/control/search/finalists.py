@@ -33,7 +33,7 @@ def choose_finalist(evaluator: Evaluator, programs: Programs, breeder: Breeder, 
     """
     programs = _best_of_each_kind(evaluator, programs, breeder, budget)
     for _ in range(POLISHES):
-        leaders = programs.take(np.flatnonzero(rank_within(breeder.are_defined(programs)) == 0))
+        leaders = programs.take(rank_within(breeder.are_defined(programs)) == 0)
         pruned = [each for row in range(len(leaders)) for each in _prunings(leaders.formula(row))]
         programs += Programs.of([leaders.formula(0), *pruned], programs.names)
         programs += _jitters(evaluator, leaders, budget)
@@ -41,9 +41,8 @@ def choose_finalist(evaluator: Evaluator, programs: Programs, breeder: Breeder, 
     front = [*map(programs.formula, np.flatnonzero(rank_within(programs.lengths) == 0).tolist())]
     safe = [*map(programs.formula, np.flatnonzero(breeder.are_defined(programs))[:1].tolist())]
     shorter = [formula for formula in front if formula.size < front[0].size]
-    variants = [
-        variant for formula in (front[0], *safe, *shorter[:2]) for variant in _variants(formula, breeder)
-    ]
+    promising = (front[0], *safe, *shorter[:2])
+    variants = [variant for formula in promising for variant in _variants(formula, breeder)]
     variants = list(dict.fromkeys([*variants, *_prunings(front[0]), *shorter]))
     winner = variants[_plainest(evaluator, Programs.of(variants, programs.names), breeder, budget)]
     front = [winner, *(formula for formula in front if formula.size < winner.size)]
@@ -61,7 +60,7 @@ def _best_of_each_kind(evaluator: Evaluator, programs: Programs, breeder: Breede
 
 def _jitters(evaluator: Evaluator, programs: Programs, budget: int) -> Programs:
     """The same formulas with constants nearby, which take more episodes to tell apart."""
-    rng = np.random.default_rng((evaluator.seed, *evaluator.fresh_stream(MUTATING)))
+    rng = np.random.default_rng(evaluator.fresh_stream(MUTATING))
     rows = np.repeat(np.arange(len(programs)), 1 + int(budget**0.5) // 4)
     moved = [jittered(row_of(programs.codes, programs.operands, row), rng) for row in rows]
     for program in moved:
@@ -71,7 +70,7 @@ def _jitters(evaluator: Evaluator, programs: Programs, budget: int) -> Programs:
 
 def _plainest(evaluator: Evaluator, programs: Programs, breeder: Breeder, budget: int) -> int:
     """The row of the plainest formula that trails the best only by chance or by a small price."""
-    task, rng = evaluator.task, np.random.default_rng((evaluator.seed, *evaluator.fresh_stream(RACING)))
+    task, rng = evaluator.task, np.random.default_rng(evaluator.fresh_stream(RACING))
     count = max(2, min(budget // len(programs), 5 * task.score_episodes))
     starts = draw_starts(task, rng, count, spread=True)
     # A vectorised environment is no approximation, as another task's rough step is.
@@ -93,14 +92,11 @@ def _plainest(evaluator: Evaluator, programs: Programs, breeder: Breeder, budget
 
 def _variants(group: Group, breeder: Breeder) -> list[Group]:
     """The formula, and the same simplified and with fewer digits or with round constants."""
-    chains = [
-        _roundings(formula, bounds, breeder)
-        for formula, bounds in zip(members(group), breeder.bounds, strict=True)
-    ]
-    together = [
-        grouped(chain[min(step, len(chain) - 1)] for chain in chains) for step in range(max(map(len, chains)))
-    ]
-    return [group, *map(_tidied, together[:MOST_VARIANTS])]
+    pairs = zip(members(group), breeder.bounds, strict=True)
+    chains = [_roundings(formula, bounds, breeder) for formula, bounds in pairs]
+    steps = range(min(max(map(len, chains)), MOST_VARIANTS))
+    together = ([chain[min(step, len(chain) - 1)] for chain in chains] for step in steps)
+    return [group, *(grouped(map(_tidied, formulas)) for formulas in together)]
 
 
 def _prunings(group: Group) -> list[Group]:
@@ -118,7 +114,7 @@ def _prunings(group: Group) -> list[Group]:
 
 def _roundings(formula: Formula, bounds: np.ndarray, breeder: Breeder) -> list[Formula]:
     """Constants lose digits all at once; or become round one by one, while the others make up for it."""
-    formula = members(_tidied(formula))[0]
+    formula = _tidied(formula)
     found = [with_digits(formula, digits) for digits in range(DIGITS, 0, -1)]
     program = to_program(formula, breeder.names)
     rows = imitation(program, breeder.rows, bounds)._replace(absolute=False)
@@ -132,11 +128,8 @@ def _roundings(formula: Formula, bounds: np.ndarray, breeder: Breeder) -> list[F
     return list(dict.fromkeys(found))
 
 
-def _tidied(group: Group) -> Group:
-    def tidy(formula: Formula) -> Formula:
-        try:
-            return with_plain_numbers(with_digits(Simplifier(("sqrt",))(formula), DIGITS))
-        except ArithmeticError:
-            return formula
-
-    return grouped(map(tidy, members(group)))
+def _tidied(formula: Formula) -> Formula:
+    try:
+        return with_plain_numbers(with_digits(Simplifier(("sqrt",))(formula), DIGITS))
+    except ArithmeticError:
+        return formula

@@ -29,10 +29,10 @@ class Race:
 
     def __init__(self, evaluator: Evaluator, programs: Programs, kinds: np.ndarray) -> None:
         self.evaluator, self.programs, self.kinds = evaluator, programs, kinds
-        self.rows, self.lengths = np.arange(len(programs)), programs.lengths
+        self.rows = np.arange(len(programs))
         self.returns = np.empty((len(programs), 0))
         self._out: list[np.ndarray] = []
-        self._stream = (evaluator.seed, *evaluator.fresh_stream(RACING))
+        self._stream = evaluator.fresh_stream(RACING)
 
     @property
     def played(self) -> int:
@@ -43,10 +43,8 @@ class Race:
         """All rows of the programs, from the leader to the first that was cut."""
         return np.concatenate([self.rows, *reversed(self._out)])
 
-    def report(self) -> None:
-        self.evaluator.report(self.programs, self.ranking)
-
     def play(self, count: int) -> None:
+        """Give each arm so many more episodes, and report the new standings."""
         task = self.evaluator.task
         # One sequence serves all rounds, so that the starts are even when taken together.
         starts = draw_starts(task, np.random.default_rng(self._stream), self.played + count, spread=True)
@@ -56,14 +54,15 @@ class Race:
             self.programs.take(self.rows), starts[:, -count:], horizon=horizon, rough=True
         )
         self.returns = np.hstack((self.returns, fresh))
-        self._keep(np.lexsort((self.rows, self.lengths, -self.returns.mean(axis=1))))
+        self._keep(np.lexsort((self.rows, self.programs.lengths[self.rows], -self.returns.mean(axis=1))))
+        self.evaluator.report(self.programs, self.ranking)
 
     def cut(self, survivors: np.ndarray) -> None:
         self._out.append(np.delete(self.rows, survivors))
         self._keep(survivors)
 
     def _keep(self, arms: np.ndarray) -> None:
-        self.rows, self.lengths, self.returns = self.rows[arms], self.lengths[arms], self.returns[arms]
+        self.rows, self.returns = self.rows[arms], self.returns[arms]
 
     def contenders(self, places: int) -> np.ndarray:
         """The best arms overall, and a few of the best of each kind."""
@@ -97,12 +96,10 @@ def halve(
     race = Race(evaluator, programs, programs.lengths if kinds is None else kinds)
     per_round, places = budget // rounds, len(programs)
     race.play(max(1, per_round // places))
-    race.report()
     _wait_for_rare_rewards(race, min(RARE_EPISODES, RARE_BUDGETS * budget // places))
     while (places := (places + 1) // 2) >= FINALISTS and not race.is_settled(places):
         race.cut(race.contenders(places))
         race.play(int(np.clip(per_round // race.rows.size, 1, 2 * race.played)))
-        race.report()
     return race.ranking
 
 
@@ -114,7 +111,6 @@ def _wait_for_rare_rewards(race: Race, most: int) -> None:
         if np.mean(means == means[middle]) < 0.9 or leads_always:
             return
         race.play(min(race.played, most - race.played))
-        race.report()
 
 
 def _contenders(returns: np.ndarray, places: int) -> np.ndarray:

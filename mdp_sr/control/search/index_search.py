@@ -165,11 +165,9 @@ class IndexSearch:
             if listed:
                 programs = _listing(columns, names, listed, checkpoint)
             else:
-                breeder = Breeder(task._outline.variables, names, columns, task._outline.box)
                 guesses = min(max(budget // (3 * RACE_SHARE), 8), MOST_GUESSES)
-                programs = breeder.first_guesses(
-                    guesses, self.max_length, np.random.default_rng((self.seed, PROBING, 1))
-                )
+                rng = np.random.default_rng((self.seed, PROBING, 1))
+                programs = Breeder(task._outline, names, columns).first_guesses(guesses, self.max_length, rng)
             record["policies"] = len(programs)
             evaluator = Evaluator(task, self.seed, self.jobs, checkpoint)
             try:
@@ -184,9 +182,8 @@ class IndexSearch:
         record |= {"complete": True, "score": result.score, "stderr": result.stderr}
         self.policy_: Any = dataclasses.replace(policy, provenance=record)
         if self.max_length > 1 and not policy.formula.names:
-            rival, more = (
-                ("a constant action", "") if record["direct"] else ("random actions", ", or lookahead")
-            )
+            rival = "a constant action" if record["direct"] else "random actions"
+            more = "" if record["direct"] else ", or lookahead"
             message = f"no formula beat {rival}; try a larger max_length or budget{more}"
             warnings.warn(message, MdpSrWarning, stacklevel=3)
         return self
@@ -264,7 +261,7 @@ class IndexSearch:
         else:
             share = min(BUDGETS[0], budget // RACE_SHARE)
             ranking = halve(evaluator, programs, share)
-            search = LocalSearch(evaluator, programs.names, columns, self.max_length, budget - 4 * share)
+            search = LocalSearch(evaluator, columns, self.max_length, budget - 4 * share)
             finalists, breeder = search.run(programs.take(ranking))
             spare = min((budget - evaluator.plays) // 3, BUDGETS[0])  # It may have stopped early.
             choose_finalist(evaluator, finalists, breeder, max(share, spare))
@@ -273,8 +270,7 @@ class IndexSearch:
         if evaluator.leaders:
             spent = {"plays": evaluator.plays, "steps": evaluator.steps}
             record = spent | record | {"complete": False, "score": None, "stderr": None}
-            policy = _leader(evaluator)
-            self.policy_ = dataclasses.replace(policy, provenance=record)
+            self.policy_ = policy = dataclasses.replace(_leader(evaluator), provenance=record)
             message = f"interrupted: {policy.formula} is only the best so far; run the search again to resume"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
@@ -301,12 +297,10 @@ def _describe(evaluator: Evaluator) -> TaskPolicy:
     formulas = list(dict.fromkeys([*by_length.values(), *(point.formula for point in milestones)]))
     programs = Programs.of(formulas, task._outline.variables.names(lookahead=True))
     count = min(task.score_episodes, max(50, task.score_episodes // 25))
-    returns = evaluator.play_all(
-        programs, draw_starts(task, np.random.default_rng((evaluator.seed, CHECKING)), count)
-    )
+    starts = draw_starts(task, np.random.default_rng((evaluator.seed, CHECKING)), count)
     scores = {
         formula: (float(row.mean()), float(row.std(ddof=1) / np.sqrt(count)))
-        for formula, row in zip(formulas, returns, strict=True)
+        for formula, row in zip(formulas, evaluator.play_all(programs, starts), strict=True)
     }
     policy = _leader(evaluator)
     rows = (

@@ -34,10 +34,8 @@ PATIENCE, PROGRESS = 30, 0.001
 
 
 class LocalSearch:
-    def __init__(
-        self, evaluator: Evaluator, names: tuple[str, ...], columns: np.ndarray, max_length: int, budget: int
-    ) -> None:
-        self.evaluator, self.names, self.columns = evaluator, names, columns
+    def __init__(self, evaluator: Evaluator, columns: np.ndarray, max_length: int, budget: int) -> None:
+        self.evaluator, self.columns = evaluator, columns
         self.max_length, self.budget = max_length, budget
         self.rng = np.random.default_rng((evaluator.seed, MUTATING))
         scale = budget / SMALL_BUDGET
@@ -47,7 +45,7 @@ class LocalSearch:
     def run(self, ranked: Programs) -> tuple[Programs, Breeder]:
         """The best formulas of every lineage, and the last breeder. The top of `ranked` founds them."""
         evaluator, end = self.evaluator, self.evaluator.plays + self.budget
-        finalists = ranked.take(np.flatnonzero(rank_within(ranked.lengths) == 0))
+        finalists = ranked.take(rank_within(ranked.lengths) == 0)
         programs = ranked.take(np.arange(min(len(ranked), FOUNDERS * EPOCHS[0][0])))
         lineage = np.arange(len(programs)) % EPOCHS[0][0]
         for number, (count, episodes) in enumerate(EPOCHS):
@@ -70,19 +68,18 @@ class _Epoch:
         self.search, self.evaluator, self.rng = search, search.evaluator, search.rng
         task, rng = self.evaluator.task, self.rng
         outline = task._outline
-        leaders = programs.take(np.flatnonzero(rank_within(lineage) < 3))
-        lookahead = len(search.names) > len(outline.variables.names(lookahead=False))
+        leaders = programs.take(rank_within(lineage) < 3)
+        lookahead = len(programs.names) > len(outline.variables.names(lookahead=False))
         count = min(max(EPISODES, episodes // 2), 8 * EPISODES)
         visited = visit(task, by_formula(task, leaders), len(leaders), lookahead, rng, count, rough=True)
         columns = np.concatenate((visited.columns[:, :, :PROBES], search.columns), axis=2)
-        self.breeder = Breeder(outline.variables, search.names, columns, outline.box)
+        self.breeder = Breeder(outline, programs.names, columns)
         self.horizon = min(outline.steps_above(1e-3), _effective_horizon(visited.rewards) or outline.horizon)
         self.largest_gain = np.nansum(np.maximum(visited.rewards, 0), axis=0).max()
         self.starts = draw_starts(task, rng, episodes, spread=True)
         returns = self.evaluator.play_all(programs, self.starts, horizon=self.horizon, rough=True)
-        self.population = Population(
-            programs, lineage, self.breeder.are_defined(programs), returns, search.max_length
-        ).survivors()
+        defined = self.breeder.are_defined(programs)
+        self.population = Population(programs, lineage, defined, returns, search.max_length).survivors()
         self.tried: dict[tuple[int, bool], int] = {}
         self.generations, self.idle = 0, 0.0
         self.records = np.full(4 * (lineage.max() + 1), -np.inf)
@@ -93,7 +90,7 @@ class _Epoch:
         repeats = rank_within(population.shapes[leaders])
         order = np.lexsort((rank_within(2 * repeats + population.defined[leaders]), repeats))
         kept = list(dict.fromkeys(population.lineage[leaders[order]].tolist()))[:count]
-        self.population = population.take(np.flatnonzero(np.isin(population.lineage, kept)))
+        self.population = population.take(np.isin(population.lineage, kept))
 
     def is_at_ceiling(self) -> bool:
         """Whether the best formula always earns the most that was seen, however its episodes differ."""
@@ -127,7 +124,7 @@ class _Epoch:
             self._are_new(population)
         lineage, no_returns = population.lineage[parents], np.empty((len(born), 0))
         children = Population(born, lineage, breeder.are_defined(born), no_returns, population.limit)
-        new = np.flatnonzero(self._are_new(children))
+        new = self._are_new(children)
         return children.take(new), parents[new]
 
     def _are_new(self, formulas: Population) -> np.ndarray:

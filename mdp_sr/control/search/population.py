@@ -77,8 +77,8 @@ class Population:
         """Best first. Of formulas with one shape or one mean return, only the first."""
         ranked = self.take(np.lexsort((~self.defined, self.sizes, -self.means)))
         alike = (ranked.shapes == ranked.shapes[:, None]) | (ranked.means == ranked.means[:, None])
-        ranked = ranked.take(np.flatnonzero(~(ranked._beaten_by() & alike).any(axis=1)))
-        return ranked.take(np.flatnonzero(ranked._beaten_by().sum(axis=1) < PLACES))
+        ranked = ranked.take(~(ranked._beaten_by() & alike).any(axis=1))
+        return ranked.take(ranked._beaten_by().sum(axis=1) < PLACES)
 
     def leaders(self) -> np.ndarray:
         """The row of the best survivor of each niche within the limit, best first."""
