@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -51,7 +51,6 @@ class Rational:
             top, bottom = top / common, bottom / common
         self.top, self.bottom = top, bottom
         self._slots: frozenset[int] | None = None
-        self._terms: list[tuple[dict[int, int], fmpq]] | None = None
 
     def __add__(self, other: Rational | int) -> Rational:
         other = _rational(other)
@@ -88,9 +87,9 @@ class Rational:
         return isinstance(other, Rational) and self.top == other.top and self.bottom == other.bottom
 
     def __hash__(self) -> int:
-        return hash(
-            (len(self), self.slots, int(self.top.total_degree())) if self.slots else int(self.number.p)
-        )
+        if not self.slots:
+            return hash(int(self.number.p))
+        return hash((len(self), self.slots, int(self.top.total_degree())))
 
     def __len__(self) -> int:
         return len(self.top) + len(self.bottom) - 1
@@ -125,20 +124,17 @@ class Rational:
 
     def value(self, values: Sequence[fmpq]) -> fmpq:
         total = fmpq(0)
-        for powers, term in self.terms():
+        for powers, term in self.terms:
             for slot, power in powers.items():
                 term *= values[slot] ** power
             total += term
         return total if self.bottom.is_one() else total / self.denominator.value(values)
 
+    @functools.cached_property
     def terms(self) -> list[tuple[dict[int, int], fmpq]]:
         """Of its numerator: the powers by slot, and the coefficient."""
-        if self._terms is None:
-            slots = sorted(self.slots)
-            self._terms = [
-                ({s: int(powers[s]) for s in slots if powers[s]}, c) for powers, c in self.top.terms()
-            ]
-        return self._terms
+        slots = sorted(self.slots)
+        return [({s: int(powers[s]) for s in slots if powers[s]}, c) for powers, c in self.top.terms()]
 
     def coefficients(self, slot: int) -> list[Rational]:
         """Of the powers 0, 1, ... of a variable in its numerator, each over its denominator."""
@@ -161,6 +157,20 @@ class Rational:
             sides.append(Rational(total, scale))
         return sides[0] / sides[1]
 
+    def put_all(self, values: Mapping[int, Rational]) -> Rational:
+        """One after the other."""
+        return functools.reduce(lambda found, item: found.put(*item), values.items(), self)
+
+    def slope(self, slot: int) -> Rational:
+        """In a variable, if it is linear in that, and otherwise 0."""
+        parts = [] if slot in self.denominator.slots else self.coefficients(slot)
+        return parts[1] if len(parts) == 2 else ZERO
+
+    def inverse(self, slot: int) -> Rational | None:
+        """What to put for a variable so that it becomes that variable, if there is such a quotient."""
+        found = (self - variable(SPARE)).solved_for(slot)
+        return found.put(SPARE, variable(slot)) if found else None
+
     def solved_for(self, slot: int) -> Rational | None:
         """The value of a variable at which it is 0, if it is linear in that."""
         parts = self.numerator.coefficients(slot)
@@ -174,7 +184,7 @@ def _rational(value: Rational | int) -> Rational:
 @functools.lru_cache(maxsize=4096)
 def _factors(polynomial: Rational) -> tuple[fmpq, list[tuple[Rational, int]]]:
     if len(polynomial) == 1:
-        ((powers, count),) = polynomial.terms()
+        ((powers, count),) = polynomial.terms
         return count, [(variable(slot), power) for slot, power in powers.items()]
     count, factors = polynomial.top.factor()
     return count, [(Rational(factor), int(power)) for factor, power in factors]
@@ -210,9 +220,9 @@ Linear = dict[Any, Rational]
 """Coefficients. A whole number is the key of an unknown, and a text that of a right-hand side."""
 
 
-def combined(parts: Iterable[tuple[Rational, dict[Any, Rational]]]) -> Linear:
+def combined(parts: Iterable[tuple[Rational, Linear]]) -> Linear:
     """A sum of multiples."""
-    total: dict[Hashable, Rational] = {}
+    total: Linear = {}
     for factor, form in parts:
         for key, value in form.items():
             term = value if factor is ONE else factor * value

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from flint import fmpq
 
@@ -13,6 +13,14 @@ Terms = list[tuple[int, Formula]]
 """A sum: each term behind its sign."""
 _SEARCHED = 12
 """Up to so many terms, it is collected by each variable in turn."""
+
+
+def folded(op: str, parts: Iterable[Formula]) -> Formula:
+    return functools.reduce(functools.partial(call, op), parts)
+
+
+def constant_term(value: float) -> Terms:
+    return [(1 if value > 0 else -1, number(abs(value)))] if value else []
 
 
 def added(terms: Terms) -> Formula:
@@ -53,8 +61,7 @@ class Arranger:
         values: Sequence[fmpq],
         searches: bool = True,
     ) -> None:
-        self._searches = searches
-        self._names, self._powers, self._values = names, powers, values
+        self._names, self._powers, self._values, self._searches = names, powers, values, searches
         self.terms = functools.cache(self._terms)
 
     def __call__(self, value: Rational) -> Formula:
@@ -77,11 +84,8 @@ class Arranger:
                 root = root if root.top(*self._values) * root.bottom(*self._values) > 0 else -root
                 yield [(1, call("pow", self(root), number(2)))]
         # Powers and sums first, and then the parameters from the last, which are mostly the prices.
-        slots = [
-            s
-            for s in sorted(value.numerator.slots, reverse=True)
-            if sum(map(bool, value.coefficients(s))) > 1
-        ]
+        slots = sorted(value.numerator.slots, reverse=True)
+        slots = [slot for slot in slots if sum(map(bool, value.coefficients(slot))) > 1]
         if len(factors) > 1 and len(value) > _SEARCHED:
             slots = [slot for slot in slots if slot not in value.denominator.slots][: 3 * (len(value) < 60)]
         elif len(value) > _SEARCHED:
@@ -108,12 +112,9 @@ class Arranger:
             return sign, number(float(constant))
         above, below = ([number(int(side))] if side != 1 else [] for side in (constant.p, constant.q))
         for base, exponent in exponents.items():
-            side, exponent = (
-                (above, exponent) if (sides.get(base) or exponent.number) > 0 else (below, -exponent)
-            )
+            is_above = (sides.get(base) or exponent.number) > 0
+            side, exponent = (above, exponent) if is_above else (below, -exponent)
             if exponent:
                 side.append(base if exponent == ONE else call("pow", base, self(exponent)))
-        top, bottom = (
-            functools.reduce(functools.partial(call, "mul"), side or [number(1)]) for side in (above, below)
-        )
-        return sign, call("div", top, bottom) if below else top
+        top = folded("mul", above or [number(1)])
+        return sign, call("div", top, folded("mul", below)) if below else top

@@ -12,20 +12,22 @@ from flint import fmpq
 
 from mdp_sr.derivation import space as spaces
 from mdp_sr.derivation.algebra import ONE, SLOTS, Budget, OutOfReach, Rational, variable
-from mdp_sr.derivation.arranging import added
+from mdp_sr.derivation.arranging import added, constant_term
 from mdp_sr.derivation.chain import Chain, Layout
 from mdp_sr.derivation.ordering import Bounds, Direction, Ordering, Tie
 from mdp_sr.derivation.sequences import Point
 from mdp_sr.derivation.space import Space
 from mdp_sr.derivation.values import Values
-from mdp_sr.formula import Formula, call, name, number
-from mdp_sr.formula.logic import all_of
+from mdp_sr.formula import Formula, call, name
+from mdp_sr.formula.logic import all_of, any_of
 
 MOST_WHOLE, _MOST_CASES = 3, 400
 _WINDOW, _APART = 18, 6
 """The grid holds the values this near to each break point. Three numbers that are _APART fit in."""
 _TRIALS = 3
 Study = Callable[[Values], Any] | None
+Quantity = Rational | tuple[object, Rational]
+"""A value, or a kind and a value."""
 
 
 class Case(NamedTuple):
@@ -86,9 +88,7 @@ class Cases:
             if budget.passed:
                 raise OutOfReach("the time ran out")
             if len(self.all) >= _MOST_CASES:
-                raise OutOfReach(
-                    f"it has too many orders of its break points: {len(self.all)} were not enough"
-                )
+                raise OutOfReach(f"it has too many orders of its break points: {_MOST_CASES} were not enough")
             row = int(np.argmax(np.where(self._covered, -np.inf, self._spread)))
             self.all.append(case := solved(layout, space, self.point(row, space.samples[0]), study))
             ends = {int(end) for span in case.order.bounds.values() for end in span if math.isfinite(end)}
@@ -101,10 +101,8 @@ class Cases:
         layout, whole = self._layout, self._space.whole
         axis = sorted({at + step for at in breaks for step in range(-_WINDOW, _WINDOW + 1)})
         grid = dict(zip(whole, (a.ravel() for a in np.meshgrid(*[axis] * len(whole))), strict=True))
-        named, valid = (
-            {self._names[slot]: column for slot, column in grid.items()},
-            np.ones(len(axis) ** len(whole), bool),
-        )
+        named = {self._names[slot]: column for slot, column in grid.items()}
+        valid = np.ones(len(axis) ** len(whole), bool)
         for key, column in named.items():
             if p := layout.model.parameters.get(key):
                 valid &= (column >= (1 if p.at_least is None else p.at_least)) & (column <= p.at_most)
@@ -149,31 +147,29 @@ class Cases:
         """Whether, from a level with no choice, raising the threshold leads to one that has."""
         own, at = self._space.slots[key], {s: int(case.order.witness[s]) for s in self._grid}
         line = self.mask({((s, 1),): (v + 1, math.inf) if s == own else (v, v) for s, v in at.items()})
-        choices = (
-            m for other, m in zip(self.all, self._masks, strict=True) if other.margins.get(key) is not None
-        )
-        return any((mask & line).any() for mask in choices)
+        masks = zip(self.all, self._masks, strict=True)
+        return any((mask & line).any() for other, mask in masks if other.margins.get(key) is not None)
 
-    def pieces(self, quantity: Callable[[Case], tuple[object, Rational] | None]) -> tuple[list[Piece], bool]:
-        """The formulas of a quantity, and whether they leave no gap. It is a kind and a value, or None.
+    def pieces(self, quantity: Callable[[Case], Quantity | None]) -> tuple[list[Piece], bool]:
+        """The formulas of a quantity, and whether they leave no gap. It is None where it has no value.
 
         A formula serves another case too if the two agree exactly at random parameters.
         """
         draw = random.Random(1)
         generic = [fmpq(draw.randrange(1, 2**20), 2**20 + 7) for _ in range(SLOTS)]
-        own = [quantity(case) for case in self.all]
+        found = {place: each for place, each in enumerate(map(quantity, self.all)) if each is not None}
+        own = {place: each if isinstance(each, tuple) else ("", each) for place, each in found.items()}
 
         @functools.cache
         def value(place: int, row: int) -> object:
-            kind, found = own[place]  # type: ignore[misc]
+            kind, found = own[place]
             try:
                 return kind, Point(self.all[place].order, self.point(row, generic)).of(found)
             except ZeroDivisionError:
                 return object()
 
         rows, groups = [self.rows(case) for case in self.all], []
-        due = [place for place, found in enumerate(own) if found]
-        due.sort(key=lambda place: (bool(self.all[place].order.ties), not own[place][1].slots))  # type: ignore[index]
+        due = sorted(own, key=lambda place: (bool(self.all[place].order.ties), not own[place][1].slots))
         while due:
             served = [p for p in due if p == due[0] or all(value(due[0], r) == value(p, r) for r in rows[p])]
             groups.append([self.all[place] for place in served])
@@ -208,12 +204,11 @@ class Cases:
     def breaks(self, pieces: Sequence[Piece], key: str) -> Iterator[Formula]:
         """The levels of a threshold at which a region begins, or has just ended."""
         own = self._space.slots[key]
-        for direction, (low, high) in (
-            item for p in pieces for bounds in p.regions for item in bounds.items()
-        ):
+        regions = [bounds for piece in pieces for bounds in piece.regions]
+        for direction, (low, high) in (item for bounds in regions for item in bounds.items()):
             others = [(-factor, name(self._names[slot])) for slot, factor in direction if slot != own]
             for end in filter(math.isfinite, (low, high + 1)) if own in dict(direction) else ():
-                yield _sum([added(others)] if others else [], end)
+                yield added(([(1, added(others))] if others else []) + constant_term(end))
 
     def _widened(self, bounds: Bounds, allowed: np.ndarray) -> Bounds:
         """Each end goes as far out as it can, or altogether."""
@@ -227,10 +222,14 @@ class Cases:
                         break
         return bounds
 
-    def condition(self, bounds: Bounds) -> Formula:
+    def condition(self, *regions: Bounds) -> Formula:
+        """That the whole numbers lie in one of the regions."""
+        return any_of(map(self._inside, regions))
+
+    def _inside(self, bounds: Bounds) -> Formula:
         def side(direction: Direction, sign: int, constant: float = 0) -> Formula:
-            terms = [name(self._names[s]) for s, factor in direction for _ in range(sign * factor)]
-            return _sum(terms, constant)
+            terms = [(1, name(self._names[s])) for s, factor in direction for _ in range(sign * factor)]
+            return added(terms + constant_term(constant))
 
         tests = []
         for direction, (low, high) in bounds.items():
@@ -238,10 +237,3 @@ class Cases:
                 if math.isfinite(end):
                     tests.append(call(op, side(direction, 1), side(direction, -1, end)))
         return all_of(tests)
-
-
-def _sum(terms: Sequence[Formula], constant: float) -> Formula:
-    if not terms:
-        return number(constant)
-    total = functools.reduce(functools.partial(call, "add"), terms)
-    return call("add" if constant > 0 else "sub", total, number(abs(constant))) if constant else total

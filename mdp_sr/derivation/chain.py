@@ -57,10 +57,10 @@ class Layout:
         self.actions, self.events = known(description.actions), known(description.events)
         self.cost_rate, self.measures = known(description.cost_rate), known(description.measures)
         self.assumes = [description.assumes(part) for part in ("actions", "events", "cost_rate", "measures")]
-        offers = [*self.actions, *(action for event in self.events for action in event.choose)]
+        self.offers = [*self.actions, *(action for event in self.events for action in event.choose)]
         if any(event.timed for event in self.events):
             raise OutOfReach("it has a Duration, and only rates and probabilities are derived")
-        if any(action.argument is not None for action in offers):
+        if any(action.argument is not None for action in self.offers):
             raise OutOfReach("its actions have arguments")
         if any(event.span for event in self.events) or len(self.events) > _MOST_EVENTS:
             raise OutOfReach("it has an event for each of many jumps")
@@ -68,9 +68,8 @@ class Layout:
         declared = model.discount_factor if self.is_discrete else model.discount_rate
         self.discount = None if declared is None else model.expand(declared)
         self.is_average = declared is None and model.total_cost is not True
-        moving = {
-            key for part in (self.discount, *(e.rate for e in self.events)) if part for key in part.names
-        }
+        formulas = [self.discount, *(event.rate for event in self.events)]
+        moving = {key for formula in formulas if formula for key in formula.names}
         rates = [key for key, p in model.parameters.items() if key in moving and not p.integer]
         self.rates = sorted(rates, key=lambda key: not (self.discount and key in self.discount.names))
         """The parameters that set rates and probabilities, after any that set the discount."""
@@ -78,10 +77,9 @@ class Layout:
 
     def is_load(self, ratio: Formula) -> bool:
         """Whether it is the first of the rates, which is the arrivals' by custom, over another."""
-        is_plain = ratio.op == "div" and not (self.discount or self.is_discrete)
-        return (
-            is_plain and [*ratio.args[0].names] == self.rates[:1] and self.rates[0] not in ratio.args[1].names
-        )
+        if ratio.op != "div" or self.discount or self.is_discrete:
+            return False
+        return [*ratio.args[0].names] == self.rates[:1] and self.rates[0] not in ratio.args[1].names
 
 
 class Chain:
@@ -98,9 +96,8 @@ class Chain:
 
     def _ends(self, key: str) -> list[Rational | None]:
         variable = self.layout.signature.variables[key]
-        return [
-            self._level(self.order.value(end, {})) if end else None for end in (variable.low, variable.high)
-        ]
+        ends = variable.low, variable.high
+        return [self._level(self.order.value(end, {})) if end else None for end in ends]
 
     def _level(self, value: Rational) -> Rational:
         if not self.order.is_whole(value):
@@ -212,16 +209,11 @@ class Chain:
         layout, value = self.layout, self.order.value
         state = self._after(action.to, before) if action else before
         cost = value(layout.cost_rate, state) + (value(action.cost_rate, before) if action else ZERO)
-        taken, rates, terms, outflow = (
-            {action.name} if action else set(),
-            dict[str, Rational](),
-            [],
-            self.discount_rate,
-        )
+        taken = {action.name} if action else set()
+        rates, terms, outflow = dict[str, Rational](), [], self.discount_rate
         for event in layout.events:
-            if (not event.during or (action and action.name in event.during)) and (
-                rate := self._rate(event, state)
-            ):
+            may_happen = not event.during or (action and action.name in event.during)
+            if may_happen and (rate := self._rate(event, state)):
                 choice = self._chosen(event.choose, state)
                 taken |= {choice.name} if choice else set()
                 cost += rate * (value(event.cost, state) + (value(choice.cost, state) if choice else ZERO))
@@ -235,10 +227,8 @@ class Chain:
         fixed = {COST: cost + (outflow * value(action.cost, before) if action else ZERO)}
         if has_ended:
             return Row(fixed, [(-ONE, *self._place(before))])
-        offers = (*layout.actions, *(choice for event in layout.events for choice in event.choose))
-        seen = {taken_name(offer.name): ONE if offer.name in taken else ZERO for offer in offers} | dict(
-            state
-        )
+        seen = {taken_name(offer.name): ONE if offer.name in taken else ZERO for offer in layout.offers}
+        seen.update(state)
         for measure in layout.measures:
             weight = rates.get(measure.event, ZERO) if measure.event else ONE
             fixed[measure.name] = weight and weight * value(measure.values, seen)

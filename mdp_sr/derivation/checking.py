@@ -69,11 +69,9 @@ class Checker:
         values = self._space.point({**instance, **levels})
         study = None if self._layout.model.subject_to else _is_optimal
         case = solved(self._layout, self._space.at(values), values, study)
-        self.work += len(case.values.stretches) * len(self._layout.modes) if case.values else 0
-        rivals = (
-            (row for stretch in case.values.stretches for row in stretch.advantages) if case.values else ()
-        )
-        self.may_wait |= not all(row.fixed.get(COST) for row in rivals)
+        for stretch in case.values.stretches if case.values else ():
+            self.work += len(self._layout.modes)
+            self.may_wait |= not all(row.fixed.get(COST) for row in stretch.advantages)
         return case
 
     def _is_best_within_limit(self, case: Case, instance: Instance, levels: Mapping[str, float]) -> bool:
@@ -83,18 +81,13 @@ class Checker:
         def cost(case: Case) -> fmpq | None:
             total, measure = case.totals.get(COST), case.totals.get(limit.measure)
             bound = exact(limit.value(instance))
-            if (
-                total is None
-                or measure is None
-                or limit.sign * (measure.number - bound) > abs(bound) * exact(TOLERANCE)
-            ):
+            if total is None or measure is None:
                 return None
-            return total.number
+            misses = limit.sign * (measure.number - bound) > abs(bound) * exact(TOLERANCE)
+            return None if misses else total.number
 
-        ends = {
-            op: float(end.evaluate(instance))
-            for op, end in self._layout.signature.outputs[key].limits.items()
-        }
+        limits = self._layout.signature.outputs[key].limits
+        ends = {op: float(end.evaluate(instance)) for op, end in limits.items()}
         others = (at for at in (level - 1, level + 1) if ends.get("max", at) <= at <= ends.get("min", at))
         costs = (cost(self._solved(instance, {key: at})) for at in others)
         return (own := cost(case)) is not None and all(other is None or other >= own for other in costs)
@@ -109,9 +102,8 @@ def _is_optimal(values: Values) -> bool:
                 return False
         if any(values.cost_of(row, stretch) for row in stretch.equations.values()):
             return False
-        if not all(
-            _is_never_negative(values.order, values.cost_of(r, stretch), stretch) for r in stretch.advantages
-        ):
+        advantages = (values.cost_of(row, stretch) for row in stretch.advantages)
+        if not all(_is_never_negative(values.order, value, stretch) for value in advantages):
             return False
     return True
 
@@ -144,7 +136,7 @@ def _not_surely_positive(order: Ordering, value: Rational, levels: range) -> Ite
         yield from levels
         return
     bases = {slot: arb(own.ratio.number) for slot, (own, _) in atoms.items()}
-    sides = [[(powers, arb(c)) for powers, c in side.terms()] for side in (value, value.denominator)]
+    sides = [[(powers, arb(c)) for powers, c in side.terms] for side in (value, value.denominator)]
     for level in levels:
         balls = {slot: base**level for slot, base in bases.items()} | {LEVEL: arb(level)}
         top, bottom = (
@@ -162,10 +154,8 @@ def _lasting_sign(order: Ordering, polynomial: Rational, level: int, step: int) 
     removes one term, down to 0. Even and odd levels go apart, which makes every z positive.
     """
     counts: dict[fmpq, int] = {}
-    for powers, _ in polynomial.terms():
-        bases = (
-            order.atoms[slot][0].ratio.number ** power for slot, power in powers.items() if slot != LEVEL
-        )
+    for powers, _ in polynomial.terms:
+        bases = (order.atoms[slot][0].ratio.number ** n for slot, n in powers.items() if slot != LEVEL)
         base = math.prod(bases, start=fmpq(1)) ** (2 * step)
         counts[base] = max(counts.get(base, 0), powers.get(LEVEL, 0) + 1)
     point = Point(order, order.witness)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdp_sr.derivation.algebra import ONE, ZERO, Rational, sign_of, variable
+from mdp_sr.derivation.arranging import folded
 from mdp_sr.derivation.cases import Case, Cases, Piece
 from mdp_sr.derivation.chain import Layout, side_of
 from mdp_sr.derivation.explicit import roots_of
@@ -17,7 +18,7 @@ from mdp_sr.derivation.sequences import Point
 from mdp_sr.derivation.space import Space, Values
 from mdp_sr.derivation.writing import Writer, for_its_sign
 from mdp_sr.formula import Formula, call, name, number, parse, simplify
-from mdp_sr.formula.logic import TRUE, UNDEFINED, all_of, any_of, negated, where
+from mdp_sr.formula.logic import TRUE, UNDEFINED, all_of, negated, where
 from mdp_sr.models.terms import formulas_in
 
 NEVER = 1e9
@@ -48,7 +49,7 @@ def piecewise(
 
     found = written(pieces[-1]) if is_whole else UNDEFINED
     for piece in reversed(pieces[:-1] if is_whole else pieces):
-        found = where(any_of(map(cases.condition, piece.regions)), written(piece), found)
+        found = where(cases.condition(*piece.regions), written(piece), found)
     return found
 
 
@@ -82,25 +83,21 @@ class Condition:
         for piece in cases.pieces(self.margin)[0]:
             # A sign that is known takes the place of a formula that would serve only such cases.
             if all(signs := [self._known_sign(case) for case in piece.served]):
-                self._margins |= {
-                    id(c): Margin(("fixed", s), ONE) for c, s in zip(piece.served, signs, strict=True)
-                }
+                for case, sign in zip(piece.served, signs, strict=True):
+                    self._margins[id(case)] = Margin(("fixed", sign), ONE)
         self.pieces, _ = cases.pieces(self.margin)
 
     def margin(self, case: Case) -> Margin:
         return self._margins[id(case)]
 
-    def _slope(self, case: Case, price: str | None) -> Rational | None:
-        """Of the advantage, if that is linear in the price."""
+    def _slope(self, case: Case, price: str | None) -> Rational:
+        """Of the advantage, if that is linear in the price, and otherwise 0."""
         if price is None or (value := case.margins[self.key]) is None:
-            return None
-        slot, parts = self._space.slots[price], value.coefficients(self._space.slots[price])
-        inner = (case.order.atoms[s][0] for s in value.slots & case.order.atoms.keys())
-        is_hidden = slot in value.denominator.slots or any(
-            slot in s.ratio.slots | s.term.slots for s in inner
-        )
+            return ZERO
+        slot, atoms = self._space.slots[price], case.order.atoms_in(value).values()
+        is_hidden = any(slot in own.ratio.slots | own.term.slots for own, _ in atoms)
         is_own = self._space.values[price] == variable(slot) and slot not in self._space.whole
-        return parts[1] if len(parts) == 2 and is_own and not is_hidden else None
+        return value.slope(slot) if is_own and not is_hidden else ZERO
 
     def _known_sign(self, case: Case) -> int:
         if (value := case.margins.get(self.key)) is None:
@@ -158,9 +155,7 @@ class Condition:
         """The price at which acting and not acting at a level cost the same."""
         if not any(self.margin(piece.case).kind[0] == "index" for piece in self.pieces):
             return None
-        pieces, is_whole = self._cases.pieces(
-            lambda c: None if (own := self._index(c)) is None else ("", own)
-        )
+        pieces, is_whole = self._cases.pieces(self._index)
         return piecewise(self._cases, pieces, is_whole, lambda case: write(case.order, self._index(case)))
 
     @property
@@ -188,13 +183,13 @@ class Condition:
             offers.append(first := call("min", call("max", start, low), high))
             if _plus(start, 1) not in breaks:
                 later = (where(call("gt", b, first), _plus(b, -1), high) for b in breaks if b != start)
-                last = functools.reduce(functools.partial(call, "min"), later, high)
+                last = folded("min", [high, *later])
                 before = call("let", level, call("sub", last, call("add", down, number(1))), margin)
                 steps = call("crossing", down, number(0), call("sub", last, first), call("neg", before))
                 offers += [call("crossing", level, first, last, margin), call("sub", last, nearest(steps))]
         names = [(name(f"_level{place}"), name(f"_cost{place}")) for place in range(len(offers))]
         (found, own), *others = names
-        least = functools.reduce(functools.partial(call, "min"), (price for _, price in names))
+        least = folded("min", (price for _, price in names))
         best = functools.reduce(lambda f, pair: where(call("le", pair[1], least), pair[0], f), others, found)
         found = where(_CHEAPER.substitute({"other": least, "own": own}), best, found)
         for (at, price), offer in reversed(list(zip(names, offers, strict=True))):
@@ -211,7 +206,7 @@ class Condition:
         for piece in self.pieces:
             (kind, _), value = self.margin(piece.case)
             value -= variable(self._space.slots[str(self.price)]) if kind == "index" else ZERO
-            own = any_of(map(self._cases.condition, piece.regions))
+            own = self._cases.condition(*piece.regions)
             if len(by_piece) < _SOLVED_PIECES and kind != "fixed":
                 roots = roots_of(writer, piece.case.order, value, slot, Rational(self.side) / 2)
                 by_piece.append(dict.fromkeys(roots, all_of([earlier, own])))

@@ -29,7 +29,7 @@ from mdp_sr.derivation.trials import Trials, words_for
 from mdp_sr.derivation.writing import VAST, Writer, for_its_sign
 from mdp_sr.forms import solve
 from mdp_sr.formula import Formula, call, name, number, parse
-from mdp_sr.formula.logic import TRUE, UNDEFINED, all_of, any_of, domain_of, where
+from mdp_sr.formula.logic import TRUE, UNDEFINED, all_of, domain_of, where
 from mdp_sr.formula.operators import BINDERS, COMPARISONS
 from mdp_sr.formula.reader import MAX_STORED
 from mdp_sr.models import Model, load_model
@@ -44,7 +44,7 @@ _INSTANCES, _SURVEYED, _SURVEY_FACTOR = 64, 1000, 30
 _STARTS, _WITNESSES = 3, 4
 """The instances and the levels from which the loss of digits is measured."""
 _IS_DEFINED = {
-    "pow": parse("abs(b*log(a)) < 500"),
+    "pow": parse("a > 0 and abs(b*log(a)) < 500"),
     "lambertw": parse("a > -0.36"),
     "lambertw_lower": parse("a > -0.36 and a < -1e-300"),
 }
@@ -108,9 +108,8 @@ def derive(
     try:
         return _derived(layout, table, price, prove, seed, Budget(time_limit))
     except (OutOfReach, ArithmeticError) as cause:
-        raise InputError(
-            refusal.format(cause if isinstance(cause, OutOfReach) else "it overflows or divides by 0")
-        ) from None
+        reason = cause if isinstance(cause, OutOfReach) else "it overflows or divides by 0"
+        raise InputError(refusal.format(reason)) from None
 
 
 def _derived(
@@ -166,9 +165,8 @@ class _Steps:
         self.pieces = {key: cases.pieces(functools.partial(_total, key)) for key in self.general.totals}
         self.totals = {key: self._formula(key) for key, (pieces, _) in self.pieces.items() if pieces}
         self.margins = {key: own.stops(self.stable) for key, own in self.conditions.items()}
-        self.rule = {
-            key: with_settled_sums(f) for key, f in joint_rule(self.conditions, self.margins).items()
-        }
+        rule = joint_rule(self.conditions, self.margins)
+        self.rule = {key: with_settled_sums(formula) for key, formula in rule.items()}
         self.indices = {key: index for key, c in self.conditions.items() if (index := c.index(self.stable))}
         self.keeps = TRUE
         """Whether a threshold keeps the model's limit."""
@@ -203,11 +201,8 @@ class _Steps:
             if key in formula.names and (ends or has_sums(formula)):
                 formula = call("let", level, clipped, formula)
             if key in self.layout.limited or not clips:
-                formula = where(
-                    all_of(call("ge" if op == "max" else "le", level, end) for op, end in ends),
-                    formula,
-                    UNDEFINED,
-                )
+                is_within = all_of(call("ge" if op == "max" else "le", level, end) for op, end in ends)
+                formula = where(is_within, formula, UNDEFINED)
         return formula
 
     def _digits_kept_if(self) -> list[Formula]:
@@ -227,13 +222,8 @@ class _Steps:
         model, count = self.layout.model, _SURVEYED // (4 if has_sums(self.totals[COST]) else 1)
         own = rounded(model, table.iloc[:: 1 + 2 * len(table) // count].to_dict("records"))
         own = [*self.trials.instances[: self.trials.inside], *own]
-        survey = Trials(
-            self.layout,
-            self.check,
-            own,
-            self.sample.far_from(own, self.seed + 1, count, _SURVEY_FACTOR),
-            self.budget,
-        )
+        others = self.sample.far_from(own, self.seed + 1, count, _SURVEY_FACTOR)
+        survey = Trials(self.layout, self.check, own, others, self.budget)
         survey.limits = self.trials.limits
         return survey
 
@@ -272,7 +262,7 @@ class _Steps:
         valid_if = (*trials.limits, *self._covered(), *(_ranges(table, model) if trials.fails_at else ()))
         valid_if = tuple(dict.fromkeys(valid_if))
 
-        optima = trials.columns | {key: trials.levels(key, formula) for key, formula in rule.items()}
+        optima = trials.columns | trials.levels_of(rule)
         optima = {key: column[: trials.inside] for key, column in optima.items()}
         show = Display(self.layout, self.cases, self.writer, optima)
         stated, lines = list[Line](), list[Line]()
@@ -285,34 +275,26 @@ class _Steps:
             lines += [*words, *(show.explicit(key, explicit[key]) if key in explicit else ())]
         if any(condition.op == "let" for condition in valid_if):
             lines.append(Line("Where no level keeps that limit, there is no rule."))
-        lines.append(
-            Line(f"The {'cost and the measures' if len(totals) > 1 else 'cost'} of a threshold rule:")
-        )
+        subject = "cost and the measures" if len(totals) > 1 else "cost"
+        lines.append(Line(f"The {subject} of a threshold rule:"))
         lines += [line for key in totals for line in show.total(key, *self.pieces[key])]
         lines = show.named([*lines, *show.validity(valid_if)])
         lines += [] if valid_if else [Line("It is valid for all parameters.")]
         stated = show.named([*stated, *show.validity(valid_if)])
         policy = self._policy(valid_if, lines=[*lines, *map(Line, evidence["text"])], rule=stated)
-        acts = {
-            key: with_settled_sums(
-                finished(
-                    for_its_sign(
-                        piecewise(self.cases, own.pieces, True, functools.partial(own.acts, self.stable))
-                    )
-                )
-            )
-            for key, own in self.conditions.items()
-        }
+        acts, formulas = {}, {}
+        for key, own in self.conditions.items():
+            by_case = piecewise(self.cases, own.pieces, True, functools.partial(own.acts, self.stable))
+            acts[key] = with_settled_sums(finished(for_its_sign(by_case)))
+            best = _where_it_holds(key, explicit.get(key), rule[key])
+            formulas[key] = where(all_of(digits), out(best), UNDEFINED)
         return Derivation(
             policy=policy,
             conditions=acts,
             index={key: finished(index, clips=False) for key, index in self.indices.items()},
             prices={key: str(self.conditions[key].price) for key in self.indices},
             monotone=monotone,
-            formulas={
-                key: where(all_of(digits), out(_where_it_holds(key, explicit.get(key), rule[key])), UNDEFINED)
-                for key in rule
-            },
+            formulas=formulas,
             cost=totals.pop(COST),
             measures=totals,
             valid_if=valid_if,
@@ -334,17 +316,16 @@ class _Steps:
     def _covered(self) -> Iterator[Formula]:
         """The thresholds that have a formula, unless all do."""
         if not self.pieces[COST][1]:
-            (covered,), _ = self.cases.pieces(lambda case: ("", ONE) if case.values else None)
-            yield any_of(map(self.cases.condition, covered.regions))
+            (covered,), _ = self.cases.pieces(lambda case: ONE if case.values else None)
+            yield self.cases.condition(*covered.regions)
 
     def _explicit(self, survey: Trials) -> dict[str, Line]:
         """A root takes the crossing's place in the rule, unless it has Lambert's W, which can lose digits."""
         trials, rule, found = self.trials, self.rule, {}
-        levels = {key: trials.levels(key, formula) for key, formula in rule.items()}
+        levels = trials.levels_of(rule)
         for key, condition in self.conditions.items():
-            roots = {
-                f: case for f, case in condition.explicit(self.writer).items() if not {*f.names} & rule.keys()
-            }
+            roots = condition.explicit(self.writer)
+            roots = {root: case for root, case in roots.items() if not {*root.names} & rule.keys()}
             if root := trials.explicit(key, [f for f in roots if not _lambert_bases(f)], levels):
                 found[key], rule[key], levels[key] = Line("", root), root, trials.levels(key, root)
                 continue
@@ -362,9 +343,8 @@ class _Steps:
         signed = ((root, [s]) for root in single for s in self.trials.signs(root) if s.size <= _PLAIN)
         for root, sign in itertools.chain(((root, []) for root in roots), signed):
             away = [*(_AWAY_FROM_ONE.substitute({"z": base}) for base in _lambert_bases(root)[:1]), *sign]
-            yield from (
-                Line("if", root, "", all_of(parts)) for parts in (away, [*away, roots[root]]) if parts
-            )
+            for parts in filter(None, (away, [*away, roots[root]])):
+                yield Line("if", root, "", all_of(parts))
 
     def _keep_limit(self, survey: Trials) -> int:
         """The rule moves to the nearest threshold that keeps the model's limit. This is the way it goes."""
@@ -379,15 +359,12 @@ class _Steps:
         measure = with_settled_sums(call("let", name(key), nearest(moved), self.totals[limit.measure]))
         kept = where(call("le", *(reached, bound)[:: limit.sign]), moved, UNDEFINED)
         for op, side in (("min", -1), ("max", 1)):
-            found = call(
-                op, self.rule[key], with_settled_sums(own.crossing(call("sub", *sides[::-side]), side))
-            )
-            found = call("let", moved, found, call("let", reached, measure, kept))
+            edge = with_settled_sums(own.crossing(call("sub", *sides[::-side]), side))
+            found = call("let", moved, call(op, self.rule[key], edge), call("let", reached, measure, kept))
             if not np.isnan(trials.levels(key, found)[: trials.inside]).any():
                 can = with_settled_sums(call("let", name(key), own.ends[side > 0], self.keeps))
-                trials.limits += (
-                    [can] if (survey.values(can)[survey.holds(*trials.limits)] == 0).any() else []
-                )
+                if (survey.values(can)[survey.holds(*trials.limits)] == 0).any():
+                    trials.limits.append(can)
                 self.rule[key] = found
                 return side
         raise OutOfReach(f"no threshold was found that keeps {limit} all over its design")
@@ -397,9 +374,7 @@ class _Steps:
         trials, space = self.trials, self.space
         valid = [trials.instances[row] for row in np.flatnonzero(trials.holds(*trials.limits))]
         for case in {id(piece.case): piece.case for own, _ in self.pieces.values() for piece in own}.values():
-            whole = {
-                key: int(case.order.witness[slot]) for key, slot in space.slots.items() if slot in space.whole
-            }
+            whole = self.cases.witness(case)
             levels = {key: whole.pop(key) for key in self.rule}
             moved = (each for instance in valid for each in rounded(self.layout.model, [instance | whole]))
             if instance := next((each for each in moved if space.holds(space.point(each))), None):
@@ -420,7 +395,7 @@ class _Steps:
     def _check_with_solver(self, totals: Rule) -> None:
         """A total may also end by waiting for ever at no cost, which the Bellman inequalities do not show."""
         instance = self.trials.instances[0]
-        point = instance | {key: self.trials.levels(key, formula)[0] for key, formula in self.rule.items()}
+        point = instance | {key: levels[0] for key, levels in self.trials.levels_of(self.rule).items()}
         best = self._solution(instance)
         for key, value in ({COST: best.cost} | best.measures).items():
             if key in totals and not math.isclose(
@@ -448,18 +423,16 @@ class _Steps:
         return evidence | {"kind": "proof", "assumptions": assumes, "text": [*evidence["text"], text]}
 
 
-def _total(key: str, case: Case) -> tuple[str, Rational] | None:
-    return None if (value := case.totals.get(key)) is None else ("", value)
+def _total(key: str, case: Case) -> Rational | None:
+    return case.totals.get(key)
 
 
 def _where_it_holds(key: str, explicit: Line | None, otherwise: Formula) -> Formula:
     """An explicit formula under its condition, which may be on the threshold itself."""
     if not (explicit and explicit.formula and explicit.condition):
         return otherwise
-    holds = all_of(
-        [_is_defined(explicit.formula), explicit.condition.substitute({key: nearest(explicit.formula)})]
-    )
-    return call("where", holds, explicit.formula, otherwise)
+    holds = explicit.condition.substitute({key: nearest(explicit.formula)})
+    return call("where", all_of([_is_defined(explicit.formula), holds]), explicit.formula, otherwise)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -470,14 +443,9 @@ def _is_defined(formula: Formula) -> Formula:
     if formula.op == "where":
         return where(formula.args[0], *map(_is_defined, formula.args[1:]))
     parts = dict(zip("ab", formula.args, strict=False))
-    own = domain_of(Formula(formula.op, tuple(map(name, parts))))
-    if formula.op in _IS_DEFINED:
-        is_fixed = formula.op == "pow" and not parts["b"].names
-        own = (
-            TRUE
-            if is_fixed
-            else all_of([parse("a > 0") if formula.op == "pow" else TRUE, _IS_DEFINED[formula.op]])
-        )
+    own = _IS_DEFINED.get(formula.op) or domain_of(Formula(formula.op, tuple(map(name, parts))))
+    if formula.op == "pow" and not parts["b"].names:
+        own = TRUE
     return all_of([*map(_is_defined, formula.args), own.substitute(parts)])
 
 

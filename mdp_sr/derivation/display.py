@@ -11,7 +11,7 @@ from mdp_sr.derivation.chain import COST, Layout
 from mdp_sr.derivation.conditions import Condition
 from mdp_sr.derivation.writing import Writer
 from mdp_sr.formula import Formula, name
-from mdp_sr.formula.logic import FALSE, TRUE, any_of
+from mdp_sr.formula.logic import FALSE, TRUE
 from mdp_sr.formula.parts import Parts
 from mdp_sr.policy.derived import Line
 
@@ -30,18 +30,14 @@ class Display:
         self._optima = optima
 
     def _ordered(self, pieces: Sequence[Piece]) -> list[Piece]:
-        return (
-            self._cases.usual_first(pieces, self._optima) if len(self._signature.outputs) > 1 else [*pieces]
-        )
+        is_joint = len(self._signature.outputs) > 1
+        return self._cases.usual_first(pieces, self._optima) if is_joint else [*pieces]
 
     def opening(self, own: Condition, side: int) -> Line:
         symbol = self._signature.symbol(own.key)
         rule = own.rule.rule(symbol, self._signature.label(own.rule.on))
-        span = (
-            f" from {own.ends[0]} to {own.ends[1]}"
-            if len(own.rule.limits) == 2 and own.key in self._layout.limited
-            else ""
-        )
+        is_limited = len(own.rule.limits) == 2 and own.key in self._layout.limited
+        span = f" from {own.ends[0]} to {own.ends[1]}" if is_limited else ""
         return Line(f"{rule} The best {symbol} is the {'least' if side > 0 else 'greatest'}{span} with")
 
     def rule(self, own: Condition, monotone: bool | None) -> Iterator[Line]:
@@ -97,7 +93,7 @@ class Display:
             if is_whole and piece is pieces[-1]:
                 yield Line("otherwise" if place else "", write(piece.case), left)
             else:
-                holds = any_of(map(self._cases.condition, piece.regions))
+                holds = self._cases.condition(*piece.regions)
                 yield Line("else if" if place else "if", write(piece.case), left, holds)
 
     def named(self, lines: Iterable[Line]) -> list[Line]:

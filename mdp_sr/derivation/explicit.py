@@ -1,12 +1,13 @@
 """The level at which a condition turns, where algebra, a logarithm or Lambert's W gives it."""
 
+import functools
 from collections.abc import Callable, Iterator
 
 from mdp_sr.derivation.algebra import ONE, Rational, variable
-from mdp_sr.derivation.arranging import added, terms_of
+from mdp_sr.derivation.arranging import added, constant_term, terms_of
 from mdp_sr.derivation.ordering import Ordering
 from mdp_sr.derivation.writing import Writer
-from mdp_sr.formula import Formula, call, number, parse
+from mdp_sr.formula import Formula, call, parse
 
 _ON_ITS_BRANCH = [
     parse(text)
@@ -23,17 +24,11 @@ def roots_of(writer: Writer, order: Ordering, margin: Rational, slot: int, shift
     """Each real root in the slot's threshold that could be the one, plus `shift`. A check must choose."""
 
     def moves(part: Rational) -> set[int]:
-        atoms = {s: order.atoms[s] for s in part.slots & order.atoms.keys()}
-        inner = {
-            s
-            for s, (own, level) in atoms.items()
-            if {*order.space.thresholds} & (level.slots | own.first.slots)
-        }
-        return inner | (part.slots & {*order.space.thresholds})
+        atoms, thresholds = order.atoms_in(part).items(), {*order.space.thresholds}
+        inner = {s for s, (own, level) in atoms if thresholds & (level.slots | own.first.slots)}
+        return inner | (part.slots & thresholds)
 
-    def write(value: Rational) -> Formula:
-        return writer.textbook(order, value)
-
+    write = functools.partial(writer.textbook, order)
     found, level = list[Formula](), variable(slot)
     for factor, _ in margin.numerator.factors()[1]:
         match sorted(moves(factor) - {slot}):
@@ -49,9 +44,7 @@ def roots_of(writer: Writer, order: Ordering, margin: Rational, slot: int, shift
 
 
 def _plus(sign: int, term: Formula, rest: Formula) -> Formula:
-    if rest.op == "number" and rest.value < 0:
-        return added([(sign, term), (-1, number(-rest.value))])
-    return added([(sign, term), *terms_of(rest)])
+    return added([(sign, term), *(constant_term(rest.value) if rest.op == "number" else terms_of(rest))])
 
 
 def _algebraic(
@@ -63,9 +56,8 @@ def _algebraic(
         return
     centre = -parts[-2] / (parts[-1] * degree)
     if degree == 1:
-        yield min(
-            write(centre + shift), added([*terms_of(write(centre)), *_half(shift)]), key=lambda f: f.size
-        )
+        apart = added(terms_of(write(centre)) + constant_term(float(shift.number)))
+        yield min(write(centre + shift), apart, key=lambda formula: formula.size)
         return
     parts = (polynomial.put(slot, variable(slot) + centre) / parts[-1]).coefficients(slot)
     if degree == 2:
@@ -80,10 +72,6 @@ def _algebraic(
                 yield added([(sign, call("sqrt", square)), *((-s, term) for s, term in terms_of(turned))])
             else:
                 yield _plus(sign, call("sqrt", square), rest)
-
-
-def _half(shift: Rational) -> list[tuple[int, Formula]]:
-    return [(1 if shift.number > 0 else -1, number(abs(float(shift.number))))]
 
 
 def _exponential(

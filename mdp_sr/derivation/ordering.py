@@ -24,6 +24,10 @@ _ARITHMETIC |= {"neg": operator.neg, "inv": ONE.__truediv__}  # type: ignore[dic
 _HIGHEST_POWER = 12
 
 
+def sum_of(direction: Direction) -> Rational:
+    return sum((variable(slot) * factor for slot, factor in direction), ZERO)
+
+
 class Tie(Exception):
     """Two break points are too close for a closed form between them. The argument is 0 at the witness."""
 
@@ -32,12 +36,10 @@ class Ordering(Sequences):
     """`ties` give some whole numbers in terms of the others."""
 
     def __init__(self, space: Space, witness: Values, ties: Mapping[int, Rational]) -> None:
-        super().__init__(space)
-        self.witness, self.ties = witness, ties
+        super().__init__(space, ties)
+        self.witness = witness
         self.bounds: Bounds = {}
-        self.names = dict(space.values)
-        for slot, value in ties.items():
-            self.names = {key: old.put(slot, value) for key, old in self.names.items()}
+        self.names = {key: value.put_all(ties) for key, value in space.values.items()}
         self.first: Rational | None = None
         """While the level is N, it stands for those from here on, as far as they all compare alike."""
         self.ends: list[Rational] = []
@@ -60,7 +62,7 @@ class Ordering(Sequences):
                 levels = [f for f in levels if f.slots & {LEVEL, *self.space.thresholds}]
             level = levels[0] if levels else ONE
             return self.at_least_zero(level * self.space.assumed_sign(value / level, self.ties))
-        terms = {next(iter(powers), -1): count for powers, count in value.terms()}
+        terms = {next(iter(powers), -1): count for powers, count in value.terms}
         constant = terms.pop(-1, 0)
         scale = abs(terms[min(terms)])
         if any((count / scale).q != 1 for count in terms.values()):
@@ -84,7 +86,7 @@ class Ordering(Sequences):
         """Where the comparisons pin a sum to one value, a formula in fewer symbols is due."""
         for direction, (low, high) in self.bounds.items():
             if low == high:
-                raise Tie(sum((variable(slot) * factor for slot, factor in direction), ZERO) - int(low))
+                raise Tie(sum_of(direction) - int(low))
 
     def is_zero(self, value: Rational) -> bool:
         return self.at_least_zero(value) and self.at_least_zero(-value)

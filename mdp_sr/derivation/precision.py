@@ -1,6 +1,5 @@
 """What doubles cannot hold: where a formula's terms cancel, and where its sums over levels overflow."""
 
-import functools
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from flint import arb, ctx
 
+from mdp_sr.derivation.arranging import folded
 from mdp_sr.derivation.chain import Layout
 from mdp_sr.derivation.checking import Instance
 from mdp_sr.formula import Formula, call, name, number, parse
@@ -71,7 +71,7 @@ def _gauges(layout: Layout, poles: Iterable[Formula]) -> Iterator[tuple[Formula,
         if math.isfinite(end) or layout.is_discrete or not others:
             yield name(key), number(1), key, _SMALLEST
         else:
-            yield name(key), functools.reduce(functools.partial(call, "add"), others), key, _SMALLEST
+            yield name(key), folded("add", others), key, _SMALLEST
     for left, right in (pole.args for pole in poles):
         if free := [key for key in left.names if key not in right.names and not parameters[key].integer]:
             yield call("abs", call("sub", left, right)), right, free[0], _NEAREST

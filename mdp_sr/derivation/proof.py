@@ -4,16 +4,16 @@ Each power z**n is a free number, tied to the others only by Bernoulli's inequal
 truth, so what follows from it is true.
 """
 
-import functools
 import importlib.util
 import itertools
-import operator
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from mdp_sr.derivation.algebra import ONE, SPARE, ZERO, Budget, N, Rational, exact, variable
+from mdp_sr.derivation.algebra import ONE, ZERO, Budget, N, Rational, exact, variable
 from mdp_sr.derivation.cases import Case, Cases
 from mdp_sr.derivation.chain import Layout
+from mdp_sr.derivation.ordering import sum_of
 from mdp_sr.derivation.space import Space
 from mdp_sr.derivation.values import Values
 from mdp_sr.runtime import InputError
@@ -49,9 +49,8 @@ def proof_of(layout: Layout, space: Space, price: str | None, budget: Budget) ->
         return None
     free = {base for case, base in proof.bases if not space.known_sign(base - 1, case.order.ties)}
     other = _in_regime(cases, price, budget, above=True) if len(free) == 1 else None
-    return proof._replace(
-        covers_above=other is not None and {*map(id, other.left_out)} <= {*map(id, proof.left_out)}
-    )
+    covers_above = other is not None and {*map(id, other.left_out)} <= {*map(id, proof.left_out)}
+    return proof._replace(covers_above=covers_above)
 
 
 def _in_regime(cases: list[Case], price: str | None, budget: Budget, above: bool) -> Proof | None:
@@ -96,49 +95,37 @@ class _Prover:
         # Each base takes the place of a parameter if it can, which lowers the degrees.
         self._changes: dict[int, Rational] = {}
         for base in self.bases:
-            for slot in sorted((base := self._changed(base)).slots - {*space.whole, *self._changes}):
-                if stead := (base - variable(SPARE)).solved_for(slot):
-                    self._changes[slot] = stead.put(SPARE, variable(slot))
+            base = base.put_all(self._changes)
+            for slot in sorted(base.slots - {*space.whole, *self._changes}):
+                if stead := base.inverse(slot):
+                    self._changes[slot] = stead
                     break
         self._facts = list(self._known(above))
-
-    def _changed(self, value: Rational) -> Rational:
-        return functools.reduce(lambda value, change: value.put(*change), self._changes.items(), value)
 
     def _known(self, above: bool) -> Iterator[tuple[Rational, bool]]:
         """What is at least 0, and whether it is more."""
         order = self._order
         for key, p in order.space.parameters.items():
-            own, is_open = order.names[key], p.at_least is None and not p.integer
-            ends = (
-                (float(p.integer) if p.at_least is None else p.at_least, 1, is_open),
-                (p.at_most, -1, False),
-            )
-            for end, sign, strict in (*ends, (p.below, -1, True)):
-                if abs(end) < float("inf"):
-                    yield (own - Rational(exact(float(end)))) * sign, strict
+            low = float(p.integer) if p.at_least is None else p.at_least
+            is_open = p.at_least is None and not p.integer
+            for end, sign, strict in ((low, 1, is_open), (p.at_most, -1, False), (p.below, -1, True)):
+                if math.isfinite(end):
+                    yield (order.names[key] - Rational(exact(float(end)))) * sign, strict
         for assumed in order.space.assumed:
-            yield functools.reduce(lambda value, tie: value.put(*tie), order.ties.items(), assumed), True
+            yield assumed.put_all(order.ties), True
         for direction, span in order.bounds.items():
-            total = sum((variable(slot) * factor for slot, factor in direction), ZERO)
-            yield from (
-                ((total - int(end)) * s, False)
-                for end, s in zip(span, (1, -1), strict=True)
-                if abs(end) < 1e18
-            )
+            for end, sign in zip(span, (1, -1), strict=True):
+                if math.isfinite(end):
+                    yield (sum_of(direction) - int(end)) * sign, False
         for base in self.bases:
             exceeds = above and not order.space.known_sign(base - 1, order.ties)
             yield from ((base, True), (base - 1 if exceeds else ONE - base, True))
 
     def _powers(self, slots: set[int], shifts: range) -> Iterator[tuple[Rational, bool]]:
         """For z > 0 and a whole d of either sign, z**d >= 1 + d*(z - 1)."""
+        atoms = [(variable(s), *atom) for s, atom in self._order.atoms.items() if s in slots]
         for base in self.bases:
-            atoms = self._order.atoms.items()
-            own = [
-                (variable(s), at)
-                for s, (q, at) in atoms
-                if s in slots and q.kind == "power" and q.ratio == base
-            ]
+            own = [(power, at) for power, q, at in atoms if q.kind == "power" and q.ratio == base]
             yield from ((power, True) for power, _ in own)
             for (one, first), (other, second) in itertools.permutations([(ONE, ZERO), *own], 2):
                 for shift in shifts:
@@ -167,8 +154,7 @@ class _Prover:
         """At the witness's own levels, with the powers as they are. Otherwise the proof would be empty."""
         order, facts = self._order, []
         for value, strict in [*self._facts, *((value, True) for value in self._claims.given)]:
-            for slot in value.slots & order.atoms.keys():
-                own, level = order.atoms[slot]
+            for slot, (own, level) in order.atoms_in(value).items():
                 value = value.put(slot, own.ratio ** order.witnessed(level)) if own.kind == "power" else value
             for slot in order.space.whole:
                 value = value.put(slot, Rational(order.witness[slot]))
@@ -176,9 +162,7 @@ class _Prover:
         return self._check(facts) == "sat"
 
     def _slope(self, value: Rational) -> Rational:
-        if self._price is None or self._price in value.denominator.slots:
-            return ZERO
-        return parts[1] if len(parts := value.coefficients(self._price)) == 2 else ZERO
+        return ZERO if self._price is None else value.slope(self._price)
 
     def _follows(self, claim: Rational, given: list[Rational], strict: bool = False) -> bool:
         own = [(-claim, not strict), *((value, False) for value in given)]
@@ -191,7 +175,7 @@ class _Prover:
             return "unknown"
         solver = self._z3.Tactic("qfnra-nlsat").solver()
         solver.set(timeout=1000 * _SECONDS_FOR_ONE)
-        solver.add(*(self._at_least_zero(self._changed(value), strict) for value, strict in facts))
+        solver.add(*(self._at_least_zero(value.put_all(self._changes), strict) for value, strict in facts))
         return str(solver.check())
 
     def _at_least_zero(self, value: Rational, strict: bool) -> Any:
@@ -202,14 +186,10 @@ class _Prover:
         number, factors = value.factors()
         negative, vanishes = z3.BoolVal(bool(number < 0)), []
         for factor, power in factors:
-            terms = (
-                functools.reduce(
-                    operator.mul,
-                    [z3.Real(f"x{s}") for s, n in powers.items() for _ in range(n)],
-                    z3.RealVal(str(c)),
-                )
-                for powers, c in factor.terms()
-            )
+            terms = []
+            for powers, count in factor.terms:
+                variables = [z3.Real(f"x{slot}") for slot, n in powers.items() for _ in range(n)]
+                terms.append(math.prod(variables, start=z3.RealVal(str(count))))
             vanishes.append((polynomial := z3.Sum(*terms)) == 0)
             negative = z3.Xor(negative, polynomial < 0) if power % 2 else negative
         if strict:

@@ -1,5 +1,6 @@
 """The instances that a result is tried on, and the conditions under which it was derived."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from mdp_sr.derivation.algebra import ONE, ZERO, OutOfReach, Rational, sign_of, variable
+from mdp_sr.derivation.algebra import ZERO, OutOfReach, Rational, sign_of, variable
 from mdp_sr.derivation.chain import Layout
 from mdp_sr.derivation.checking import Instance, rounded
 from mdp_sr.derivation.ordering import Ordering
@@ -67,9 +68,8 @@ class Sample:
         for base in dict.fromkeys(own.ratio for own, _ in self._order.atoms.values() if own.kind == "power"):
             for key, slot in space.slots.items() if not space.roots else ():
                 if slot not in space.whole and (value := (base - 1).solved_for(slot)):
-                    yield from (
-                        instance | {key: float(value.value(point)) * near} for near in (1, 1 - 1e-8, 1.01)
-                    )
+                    for near in (1, 1 - 1e-8, 1.01):
+                        yield instance | {key: float(value.value(point)) * near}
                     break
 
     def far_from(
@@ -103,26 +103,18 @@ class Sample:
 
     def assumptions(self, writer: Writer) -> Iterator[Formula]:
         """The model's own, the signs that were taken from its design, and the divisors that could be 0."""
-        space, signature, roots = (
-            self._space,
-            self._layout.signature,
-            {root.slot for root in self._space.roots},
-        )
+        space, signature = self._space, self._layout.signature
+        roots = {root.slot for root in space.roots}
 
         def compared(op: str, order: Ordering | None, polynomial: Rational) -> Formula:
-            positive = sum(
-                (
-                    math.prod((variable(slot) ** power for slot, power in powers.items()), start=ONE)
-                    * Rational(count)
-                    for powers, count in polynomial.terms()
-                    if count > 0
-                ),
-                ZERO,
-            )
-            sides = (
-                writer.textbook(order, side) if order else writer.plain(side)
-                for side in (positive, positive - polynomial)
-            )
+            positive = ZERO
+            for powers, count in polynomial.terms:
+                if count > 0:
+                    positive += math.prod(
+                        (variable(s) ** n for s, n in powers.items()), start=Rational(count)
+                    )
+            write = functools.partial(writer.textbook, order) if order else writer.plain
+            sides = write(positive), write(positive - polynomial)
             return call(op, *map(signature.written_out, sides))
 
         yield from map(parse, signature.makes_sense_if)

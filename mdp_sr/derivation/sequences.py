@@ -4,6 +4,7 @@ A sequence obeys y(n + 1) = ratio(n)*y(n) + term(n). It has one variable for its
 one for each fixed level that is needed. Nearby levels follow from the recurrence, so equal things cancel.
 """
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -29,9 +30,8 @@ class Sequence(NamedTuple):
 
 
 class Sequences:
-    def __init__(self, space: Space) -> None:
-        self.space = space
-        self.ties: Mapping[int, Rational] = {}
+    def __init__(self, space: Space, ties: Mapping[int, Rational]) -> None:
+        self.space, self.ties = space, ties
         self.atoms: dict[int, tuple[Sequence, Rational]] = {}
         """By slot: a sequence, and its level, which may be N."""
         self._terms: dict[tuple[Sequence, Rational], Rational] = {}
@@ -43,6 +43,10 @@ class Sequences:
         slot = next((slot for slot, atom in self.atoms.items() if atom == (sequence, level)), new)
         self.atoms.setdefault(slot, (sequence, level))
         return variable(slot)
+
+    def atoms_in(self, value: Rational) -> dict[int, tuple[Sequence, Rational]]:
+        """Those that it depends on, oldest first."""
+        return {slot: self.atoms[slot] for slot in sorted(value.slots) if slot in self.atoms}
 
     def running(self, value: Rational) -> list[int]:
         """Its variables that change with the level, oldest first, without the level itself."""
@@ -58,7 +62,7 @@ class Sequences:
         if abs(base.value(self.space.samples[0])) > 1:
             return self.power(ONE / base, -exponent)
         found, sequence = ONE, Sequence("power", base)
-        for powers, count in exponent.terms():
+        for powers, count in exponent.terms:
             if powers:
                 found *= self.atom(sequence, N if LEVEL in powers else variable(*powers)) ** int(count)
             elif abs(count) <= _NEAR or not base.slots:
@@ -156,9 +160,7 @@ class Sequences:
     def _summed(
         self, ratio: Rational, term: Rational, first: Rational | None, last: Rational | None
     ) -> Rational:
-        varying = ONE
-        for factor, power in term.factors()[1]:
-            varying *= factor**power if self.varies(factor) else ONE
+        varying = math.prod((f**power for f, power in term.factors()[1] if self.varies(f)), start=ONE)
         if varying == ONE and not _lowest(first).slots and not self.varies((N + 1) / ratio):
             return term * self.atom(Sequence("erlang", ratio, ONE))
         return term / varying * self.atom(Sequence("sum", ratio, varying, ZERO, _lowest(first), last))

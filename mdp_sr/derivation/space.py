@@ -38,8 +38,9 @@ class Space:
         if len(self.slots) > SLOTS // 2:
             raise OutOfReach(f"it has more than {SLOTS // 2} parameters")
         self.values = {key: variable(slot) for key, slot in self.slots.items()}
+        self._by_slot = {self.slots[key]: p for key, p in model.parameters.items()}
         self.thresholds = [self.slots[key] for key in model.thresholds]
-        self.whole = [self.slots[key] for key, p in model.parameters.items() if p.integer] + self.thresholds
+        self.whole = [slot for slot, p in self._by_slot.items() if p.integer] + self.thresholds
         self.roots: list[Root] = []
         self.assumed: list[Rational] = []
         """Irreducible polynomials that must be positive."""
@@ -107,15 +108,14 @@ class Space:
     def known_sign(self, value: Rational, ties: Mapping[int, Rational] = {}) -> int:
         """What follows from the parameters' bounds and the assumptions, or 0."""
         number, factors = value.factors()
-        return sign_of(number) * math.prod(
-            self._known(factor, ties) ** abs(power) for factor, power in factors
-        )
+        signs = (self._known(factor, ties) ** abs(power) for factor, power in factors)
+        return sign_of(number) * math.prod(signs)
 
     def assumed_sign(self, value: Rational, ties: Mapping[int, Rational] = {}) -> int:
         """A factor whose sign is not known is assumed to have the one that most of the design gives it."""
         for factor, _ in value.factors()[1]:
             if not self._known(factor, ties):
-                if not factor.slots <= {self.slots[key] for key in self.parameters}:
+                if not factor.slots <= self._by_slot.keys():
                     raise OutOfReach("a condition in it is no comparison of the level with a whole number")
                 votes = sum(sign_of(factor.value(values)) for values in self.samples)
                 self.assumed.append(factor if votes > 0 else -factor)
@@ -125,30 +125,27 @@ class Space:
         if sign := self._evident(factor):
             return sign
         for assumed in self.assumed:
-            for slot, value in ties.items():
-                assumed = assumed.put(slot, value)
+            assumed = assumed.put_all(ties)
             if factor.slots <= assumed.slots and (sign := self._evident(assumed / factor)):
                 return sign
             for slot in assumed.slots & factor.slots if len(assumed) == 2 else ():  # From b > a, b = a + t.
                 parts = assumed.coefficients(slot)
-                is_floor = len(parts) == 2 and self._evident(parts[1]) > 0 and self._is_any_positive(slot)
-                if is_floor and (
-                    sign := self._evident(factor.put(slot, variable(slot) - parts[0] / parts[1]))
-                ):
-                    return sign
+                if len(parts) == 2 and self._evident(parts[1]) > 0 and self._is_any_positive(slot):
+                    moved = factor.put(slot, variable(slot) - parts[0] / parts[1])
+                    if sign := self._evident(moved):
+                        return sign
         return 0
 
     def _is_any_positive(self, slot: int) -> bool:
-        own = (p for key, p in self.parameters.items() if self.slots[key] == slot and not p.integer)
-        return any(not p.at_least and math.isinf(min(p.at_most, p.below)) for p in own)
+        p = self._by_slot.get(slot)
+        return p is not None and not (p.integer or p.at_least) and math.isinf(min(p.at_most, p.below))
 
     def _evident(self, value: Rational) -> int:
         """With each parameter written in a number from 0 to infinity, all coefficients have one sign."""
-        own = {self.slots[key]: p for key, p in self.parameters.items()}
-        if not value.slots <= own.keys() - {root.slot for root in self.roots}:
+        if not value.slots <= self._by_slot.keys() - {root.slot for root in self.roots}:
             return 0
         for slot in value.slots:
-            p, free = own[slot], variable(slot)
+            p, free = self._by_slot[slot], variable(slot)
             low, high = float(p.integer) if p.at_least is None else p.at_least, min(p.at_most, p.below)
             if math.isinf(low):
                 return 0

@@ -29,6 +29,10 @@ def words_for(instance: Mapping[str, float]) -> str:
     return ", ".join(f"{key}={value:.6g}" for key, value in instance.items())
 
 
+def _at(row: int, levels: Mapping[str, np.ndarray]) -> dict[str, float]:
+    return {key: float(column[row]) for key, column in levels.items()}
+
+
 class Trials:
     """The first instances are the design's own, and the others lie around it."""
 
@@ -36,10 +40,8 @@ class Trials:
         self, layout: Layout, check: Checker, own: list[Instance], others: list[Instance], budget: Budget
     ) -> None:
         self._layout, self._check, self._budget = layout, check, budget
-        self.instances, self.inside = instances, inside = own + others, len(own)
-        self.columns = {
-            key: np.array([row[key] for row in instances], float) for key in layout.model.parameters
-        }
+        self.instances, self.inside, parameters = own + others, len(own), layout.model.parameters
+        self.columns = {key: np.array([row[key] for row in self.instances], float) for key in parameters}
         self.limits: list[Formula] = []
         """Conditions that the whole design meets, and off which the rule was found to fail."""
         self.fails_at: Instance | None = None
@@ -47,18 +49,17 @@ class Trials:
         self._values: dict[Formula, np.ndarray] = {}
         self._orders = [
             condition
-            for (a, one), (b, other) in itertools.permutations(layout.model.parameters.items(), 2)
+            for (a, one), (b, other) in itertools.permutations(parameters.items(), 2)
             if one.unit and other.unit and parse_unit(one.unit) == parse_unit(other.unit)
-            if self.holds(condition := call("lt", name(a), name(b)))[:inside].all()
+            if self.holds(condition := call("lt", name(a), name(b)))[: self.inside].all()
         ]
 
     def values(self, formula: Formula, **more: Any) -> np.ndarray:
         return self._layout.signature.written_out(formula).evaluate(self.columns | more)
 
     def holds(self, *conditions: Formula) -> np.ndarray:
-        return np.all(
-            [np.ones(len(self.instances), bool), *(self.values(c) == 1 for c in conditions)], axis=0
-        )
+        everywhere = np.ones(len(self.instances), bool)
+        return np.all([everywhere, *(self.values(c) == 1 for c in conditions)], axis=0)
 
     def levels(self, key: str, formula: Formula, nudge: float = 0) -> np.ndarray:
         signature = self._layout.signature
@@ -67,18 +68,18 @@ class Trials:
         level = signature.outputs[key].level(name("<value>"), "nearest", signature)
         return self.values(level, **{"<value>": self._values[formula] + nudge})
 
+    def levels_of(self, rule: Rule, nudge: float = 0) -> dict[str, np.ndarray]:
+        return {key: self.levels(key, formula, nudge) for key, formula in rule.items()}
+
     def is_always(self, key: str, formula: Formula, level: Formula, where: Sequence[Formula]) -> bool:
         return bool((self.levels(key, formula) == self.values(level))[self.holds(*where)].all())
 
     def _is_optimal(self, row: int, levels: Mapping[str, np.ndarray]) -> bool:
         if self._budget.passed:
             raise OutOfReach("the time ran out")
-        own = {key: float(column[row]) for key, column in levels.items()}
-        if any(map(math.isnan, own.values())):
-            return False
-        return (
-            max(map(abs, own.values())) <= HIGHEST_LEVEL and self._check(self.instances[row], own).is_optimal
-        )
+        own = _at(row, levels)
+        is_small = all(abs(level) <= HIGHEST_LEVEL for level in own.values())  # Nor is it NaN.
+        return is_small and self._check(self.instances[row], own).is_optimal
 
     def explicit(
         self, key: str, candidates: Sequence[Formula], levels: Mapping[str, np.ndarray]
@@ -133,15 +134,14 @@ class Trials:
 
         Doubles compare the levels near each end and near the rule's own, and exact arithmetic confirms it.
         """
-        signature, levels = self._layout.signature, {key: self.levels(key, f) for key, f in rule.items()}
+        signature, levels = self._layout.signature, self.levels_of(rule)
         axes, steps = [], _STEPS if len(rule) == 1 else _STEPS[:8]
         for key, own in levels.items():
             ends = signature.outputs[key].limits
             low = self.values(ends["max"]) if "max" in ends else 0 * own - steps[-1] // 2
             tried = [own + step for step in range(-2, 3)] + [low + step for step in steps]
-            tried += (
-                [0 * own + step - 20 for step in range(40)] if len(rule) == 1 and "max" not in ends else []
-            )
+            if len(rule) == 1 and "max" not in ends:
+                tried += [0 * own + step - 20 for step in range(40)]
             tried += [self.values(ends["min"])] if "min" in ends else []
             axes.append(self.values(signature.outputs[key].level(name(key), "up", signature), **{key: tried}))
         grid = dict(zip(rule, np.array(list(itertools.product(*axes))).swapaxes(0, 1), strict=True))
@@ -154,9 +154,7 @@ class Trials:
                 continue
             best = {key: float(column[costs[:, row].argmin(), row]) for key, column in grid.items()}
             least = self._exact_cost(row, best, costs[:, row].min())
-            if not least < self._exact_cost(
-                row, {key: float(at[row]) for key, at in levels.items()}, own[row]
-            ):
+            if not least < self._exact_cost(row, _at(row, levels), own[row]):
                 doubts += 1
             elif reason := self.reason(row, is_beaten.__getitem__):
                 self.limits.append(reason)
@@ -172,9 +170,8 @@ class Trials:
     def failure(self, row: int) -> Instance:
         """The instance, unless it is the design's own."""
         if row < self.inside:
-            raise OutOfReach(
-                f"the threshold rule that it gives is not optimal at {words_for(self.instances[row])}"
-            )
+            place = words_for(self.instances[row])
+            raise OutOfReach(f"the threshold rule that it gives is not optimal at {place}")
         return self.instances[row]
 
     def agrees(self, key: str, formula: Formula, rule: Formula) -> bool:
@@ -182,17 +179,15 @@ class Trials:
         own, value, levels = self.levels(key, formula), self.values(formula), self.levels(key, rule)
         is_huge = np.minimum(abs(own), abs(levels)) > HIGHEST_LEVEL
         is_same = (own == levels) | (abs(abs(value - levels) - 0.5) < _TIE) | is_huge
-        return bool(
-            np.isnan(own[: self.inside]).mean() < 0.5
-            and (is_same | np.isnan(own))[self.holds(*self.limits)].all()
-        )
+        is_defined = np.isnan(own[: self.inside]).mean() < 0.5
+        return bool(is_defined and (is_same | np.isnan(own))[self.holds(*self.limits)].all())
 
     def evidence(self, rule: Rule, totals: Rule, excused: Callable[..., bool]) -> dict[str, Any]:
         """How many instances passed in the design and outside it, and one outside where the rule failed.
 
         One that is `excused`, at its levels, neither passes nor fails.
         """
-        levels, counts = {key: self.levels(key, f) for key, f in rule.items()}, []
+        levels, counts = self.levels_of(rule), []
         is_small = np.all([abs(column) <= HIGHEST_LEVEL for column in levels.values()], axis=0)
         if (gaps := np.isnan(sum(levels.values())) & self.holds(*self.limits))[: self.inside].any():
             raise OutOfReach(f"its rule overflows at {words_for(self.instances[gaps.argmax()])}")
@@ -210,9 +205,7 @@ class Trials:
                 if own := self._optimum_near(row, rule, levels):
                     self.compare(self.instances[row], own, totals, strict=row < self.inside)
                     count += 1
-                elif (self.fails_at and row >= self.inside) or excused(
-                    self.instances[row], {k: at[row] for k, at in levels.items()}
-                ):
+                elif (self.fails_at and row >= self.inside) or excused(self.instances[row], _at(row, levels)):
                     continue
                 elif reason := self.reason(row, fails):
                     self.limits.append(reason)
@@ -243,10 +236,7 @@ class Trials:
 
     def is_monotone(self, key: str, index: Formula, rule: Rule) -> bool:
         """On the design's instances, over the levels around the threshold."""
-        signature, levels = (
-            self._layout.signature,
-            {other: self.levels(other, f) for other, f in rule.items()},
-        )
+        signature, levels = self._layout.signature, self.levels_of(rule)
         levels = {other: np.where(abs(own) <= HIGHEST_LEVEL, own, np.nan) for other, own in levels.items()}
         around = levels[key] + np.arange(-_LEVELS_SEEN, _LEVELS_SEEN + 1)[:, None]
         kept = self.values(signature.outputs[key].level(name(key), "nearest", signature), **{key: around})
@@ -260,9 +250,9 @@ class Trials:
         """The rule's levels if they are optimal. Doubles cannot break a tie, so a neighbour may do."""
         for nudge in (0, -_TIE, _TIE):
             if nudge:
-                levels = {key: self.levels(key, f, nudge) for key, f in rule.items()}
+                levels = self.levels_of(rule, nudge)
             if self._is_optimal(row, levels):
-                return {key: float(column[row]) for key, column in levels.items()}
+                return _at(row, levels)
         return None
 
     def compare(
@@ -273,9 +263,8 @@ class Trials:
         for key, exact in result.totals.items():
             if key in totals and not math.isnan(exact):
                 found = float(totals[key].evaluate({**result.instance, **levels}))
-                if not math.isclose(
-                    found, exact, rel_tol=_PRECISION, abs_tol=1e-150 if exact else 1e-12
-                ) and (strict or not math.isnan(found)):
+                is_close = math.isclose(found, exact, rel_tol=_PRECISION, abs_tol=1e-150 if exact else 1e-12)
+                if not is_close and (strict or not math.isnan(found)):
                     raise OutOfReach(
                         f"the formula for {'its cost' if key == COST else key} gives {found:.10g} and not "
                         f"{exact:.10g} at {words_for({**instance, **levels})}"

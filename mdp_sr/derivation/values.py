@@ -71,7 +71,6 @@ class Values:
             self.stretches = [part for stretch in whole for part in self._cut(stretch, margin)]
             self._lasts = [self.order.witnessed(s.last) for s in self.stretches[:-1] if s.last is not None]
             self._unknowns, self._fixed_states = itertools.count(), dict[tuple[Rational, Mode], int]()
-            self._known: dict[int, Linear] = {}
             if (known := solution_of(self._equations())) is not None:
                 break
         count = next(self._unknowns) + len(self._fixed_states) + chain.layout.is_average
@@ -83,9 +82,8 @@ class Values:
 
     def totals(self) -> dict[str, Rational | None]:
         """The cost under COST, and each measure. One is None if its event never happens."""
-        sums = substituted(
-            {GAIN: ONE} if self.chain.layout.is_average else self._value(*self.chain.start), self._known
-        )
+        cost = {GAIN: ONE} if self.chain.layout.is_average else self._value(*self.chain.start)
+        sums = substituted(cost, self._known)
         found: dict[str, Rational | None] = {COST: sums.get(COST, ZERO)}
         for measure in self.chain.layout.measures:
             weight = sums.get(weight_name(measure.event))
@@ -94,10 +92,8 @@ class Values:
 
     def cost_of(self, row: Row, stretch: Stretch | None = None) -> Rational:
         """The value of a row: at a fixed level, or at the level N of a stretch."""
-        form, total = self._written(row, stretch), ZERO
-        for key, factor in form.items():
-            total += factor * self._known.get(key, {key: ONE}).get(COST, ZERO)
-        return total
+        parts = self._written(row, stretch).items()
+        return sum((factor * self._known.get(key, {key: ONE}).get(COST, ZERO) for key, factor in parts), ZERO)
 
     def _partition(self, rivals: bool) -> Iterator[Stretch]:
         chain, order, first = self.chain, self.order, self.chain.low

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from flint import fmpq
 
-from mdp_sr.derivation.algebra import LEVEL, ONE, SPARE, ZERO, N, OutOfReach, Rational, variable
-from mdp_sr.derivation.arranging import Arranger, added
+from mdp_sr.derivation.algebra import LEVEL, ONE, ZERO, N, OutOfReach, Rational, variable
+from mdp_sr.derivation.arranging import Arranger, added, folded
 from mdp_sr.derivation.ordering import Ordering
 from mdp_sr.derivation.precision import replaced, unless_cancelled
 from mdp_sr.derivation.sequences import Point, Sequence
@@ -60,13 +60,12 @@ class Writer:
         for slot in self._space.thresholds:
             values[slot] = order.witness[slot]
         values[LEVEL], point, features = fmpq(2), Point(order, values.copy()), self._features(order)
-        is_plain = all(order.atoms[slot][0].ratio == -ONE for slot in value.slots & order.atoms.keys())
+        is_plain = all(own.ratio == -ONE for own, _ in order.atoms_in(value).values())
         if is_plain and (plain := self._space.without_root(value)):
             key, slot = next(item for item in self._space.slots.items() if self._names[item[1]].args)
             value, names[slot], values[slot] = plain, name(key), self._space.values[key].value(values)
             features = [feature for feature in features if slot not in feature[1].slots]
-        for slot in sorted(value.slots & order.atoms.keys()):
-            own, level = order.atoms[slot]
+        for slot, (own, level) in order.atoms_in(value).items():
             values[slot] = fmpq(1)
             with suppress(ZeroDivisionError):
                 values[slot] = point.of(variable(slot), 2) if own.kind != "geometric" else fmpq(1)
@@ -80,16 +79,12 @@ class Writer:
         free = {slot for slot in self._names if slot not in self._space.whole and not names[slot].args}
         while features:
             (formula, meaning), *features = features
-            trials = {}
-            for slot in sorted(meaning.slots & free & value.slots):
-                if stead := (meaning - variable(SPARE)).solved_for(slot):
-                    trials[slot] = stead.put(SPARE, variable(slot))
+            slots = sorted(meaning.slots & free & value.slots)
+            trials = {slot: stead for slot in slots if (stead := meaning.inverse(slot))}
             weights = {slot: _weight(value.put(slot, stead)) for slot, stead in trials.items()}
             is_base = formula in (base for base, _ in powers.values())
-            if (
-                weights
-                and weights[slot := min(weights, key=weights.__getitem__)] < _weight(value) + 2 * is_base
-            ):
+            if weights and min(weights.values()) < _weight(value) + 2 * is_base:
+                slot = min(weights, key=weights.__getitem__)
                 with suppress(ZeroDivisionError):
                     values[slot] = meaning.value(values)
                 value, names[slot], free = value.put(slot, trials[slot]), formula, free - {slot}
@@ -151,7 +146,7 @@ class Writer:
         bases = list(dict.fromkeys(own.ratio for own, _ in _powers(order, value).values() if own.ratio.slots))
         pairs = [(one / other, one) for one, other in itertools.combinations(bases, 2)]
         found = self._guarded(order, value, [*((base, base) for base in bases), *pairs], [])
-        if len((value.slots & order.atoms.keys()) - _powers(order, value).keys()) > 1:
+        if sum(own.kind != "power" for own, _ in order.atoms_in(value).values()) > 1:
             found = unless_cancelled(found)
         for place, part in reversed(list(enumerate(self.parts))):
             if (sum(node == part for node in found.nodes()) - 1) * part.size > _WORTH_A_LET:
@@ -200,11 +195,11 @@ class Writer:
         largest, sums = {}, []
         for key, side in zip(("_top", "_bottom"), sides, strict=True):
             logs = [added([(1, name(f"_log{slot}")) for slot in slots]) for slots in side]
-            largest[key], terms = functools.reduce(functools.partial(call, "max"), logs), []
+            largest[key], terms = folded("max", logs), []
             for log, (slots, coefficient) in zip(logs, side.items(), strict=True):
                 factors = [write(coefficient), *(_SIGN.substitute(parts[s]) for s in slots if s in signed)]
                 factors += [call("exp", call("sub", log, name(key)))] if len(side) > 1 else []
-                terms.append((1, functools.reduce(functools.partial(call, "mul"), factors)))
+                terms.append((1, folded("mul", factors)))
             sums.append(added(terms))
         found = call("mul", call("mul", write(value / varying), call("div", *sums)), _SCALE)
         logs = [_LOGARITHM.substitute(own) for own in parts.values()]
@@ -253,13 +248,12 @@ def _relative(order: Ordering, value: Rational) -> Rational:
 
 
 def _powers(order: Ordering, value: Rational) -> dict[int, tuple[Sequence, Rational]]:
-    atoms = {slot: order.atoms[slot] for slot in sorted(value.slots & order.atoms.keys())}
-    return {slot: atom for slot, atom in atoms.items() if atom[0].kind == "power"}
+    return {slot: atom for slot, atom in order.atoms_in(value).items() if atom[0].kind == "power"}
 
 
 def _weight(value: Rational) -> int:
     """About its size, in factors."""
-    return sum(1 + len(powers) for factor, _ in value.factors()[1] for powers, _ in factor.terms())
+    return sum(1 + len(powers) for factor, _ in value.factors()[1] for powers, _ in factor.terms)
 
 
 def _binomial(level: Rational, count: int) -> Rational:
@@ -276,11 +270,9 @@ def _near_one(order: Ordering, value: Rational, slots: list[int], ratio: Rationa
             own, level = order.atoms[slot]
             head = sum((_binomial(level + offset, k) * (ratio - 1) ** k for k in range(count)), ZERO)
             power = (head + (ratio - 1) ** count * remainder[slot]) / ratio**offset
-            found = found.put(
-                slot,
-                power
-                * (ONE if own.ratio == ratio else order.atom(Sequence("power", own.ratio / ratio), level)),
-            )
+            if own.ratio != ratio:
+                power *= order.atom(Sequence("power", own.ratio / ratio), level)
+            found = found.put(slot, power)
         return found
 
     def cancels(side: Rational, count: int) -> bool:
