@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mdp_sr.forms.form import VISITED
+from mdp_sr.models.model import visible
 from mdp_sr.solver.outcome import Outcome
 from mdp_sr.solver.system import System
 
@@ -44,7 +45,7 @@ def action_table(
 ) -> ActionTable:
     """The visited states, and those around them in which the policy on a narrower truncation agrees."""
     (chosen, outcome), problem, space = policy, system.problem, system.space
-    seen = [name for name, variable in system.instance.variables.items() if not variable.hidden]
+    seen = visible(system.instance.variables)
     sound = clear_of_edges(narrow, system) & system.reachable
     agreed = carried_table(narrow, narrow_chosen, system) == chosen
     offered = np.array([bool(name) for name in problem.names])

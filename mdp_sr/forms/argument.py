@@ -48,10 +48,8 @@ class _Arguments(LevelForm):
         return self.offered[self._rank(level)]
 
     def neighbours(self, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        steps, rank = (
-            np.diff(self.offered, prepend=self.offered[0] - 1, append=self.offered[-1] + 1),
-            self._rank(level),
-        )
+        steps = np.diff(self.offered, prepend=self.offered[0] - 1, append=self.offered[-1] + 1)
+        rank = self._rank(level)
         return level - steps[rank], level + steps[rank + 1]
 
     def departures(self, time: np.ndarray) -> np.ndarray:
@@ -122,15 +120,8 @@ class ArgumentForm(_Arguments):
         alike = self.cells.reshape(rows.size, -1, self.owner.width)[rows, column]
         states = alike[rows, optimum.outcome.probability[alike].argmax(axis=1)]
         level, kind, target, unresolved = self._best(optimum.values[self.ranked[:, None], states])
-        kind = np.where(owner.found, kind, FORCED)
-        return owner._replace(
-            level=level,
-            onset=level,
-            kind=kind,
-            target=target,
-            beyond=np.zeros_like(column),
-            unresolved=unresolved,
-        )
+        kind, beyond = np.where(owner.found, kind, FORCED), np.zeros_like(column)
+        return OptimalCurve(level, kind, target, owner.found, owner.probability, level, beyond, unresolved)
 
 
 class LoneArgumentForm(_Arguments):

@@ -12,7 +12,7 @@ from mdp_sr.forms.index import IndexForm
 from mdp_sr.forms.threshold import ThresholdForm
 from mdp_sr.formula import Formula
 from mdp_sr.models import Index, Model, States, Threshold
-from mdp_sr.models.model import owner_of
+from mdp_sr.models.model import owner_of, visible
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.build import model_errors
 from mdp_sr.solver.methods import Optimum
@@ -106,8 +106,8 @@ class Controls(System):
     def _returned_by(self, function: LevelFunction, rounding: str) -> Levels:
         """Like a formula, it sees no hidden variable and no phase."""
         instance, states = self.instance, vars(self.space.states())
-        visible = {name: states[name] for name, variable in instance.variables.items() if not variable.hidden}
-        given, keys = function(instance, States(**visible)), list(instance.thresholds)
+        seen = {name: states[name] for name in visible(instance.variables)}
+        given, keys = function(instance, States(**seen)), list(instance.thresholds)
         given = given if isinstance(given, Mapping) else {keys[0]: given}
         if given.keys() != set(keys):
             raise InputError(f"return a dict with the level of each of {', '.join(keys)}")
@@ -123,23 +123,12 @@ class Controls(System):
             latest.update(levels_on(wide))
             return wide.decisions(latest)
 
-        return settled_cost(
-            self,
-            decisions,
-            lambda wide: wide._switches(latest),
-            confirm=confirm,
-            most_states=most_states,
-        )
+        def switches(wide: Controls) -> dict[Side, int]:
+            """The nearest on each side. The next truncation shows the one after it."""
+            found = (form.switch_past_truncation(latest[key]) for key, form in wide.forms.items())
+            return dict(sorted((item for sides in found for item in sides.items()), reverse=True))
 
-    def _switches(self, levels: Levels) -> dict[Side, int]:
-        found = [
-            item
-            for key, form in self.forms.items()
-            for item in form.switch_past_truncation(levels[key]).items()
-        ]
-        return dict(
-            sorted(found, reverse=True)
-        )  # The nearest first. The next truncation shows the one after it.
+        return settled_cost(self, decisions, switches, confirm=confirm, most_states=most_states)
 
     def _defined(self, key: str, values: np.ndarray) -> np.ndarray:
         """NaN is left only in rows in which no policy ever has a choice."""

@@ -124,9 +124,8 @@ class PolicyEvaluator:
     @property
     def truncation(self) -> Truncation:
         """Of the model's own variables."""
-        return tuple(
-            axis for axis in self.systems[0].space.truncation if axis.name in self.instance.variables
-        )
+        axes = self.systems[0].space.truncation
+        return tuple(axis for axis in axes if axis.name in self.instance.variables)
 
     def of(
         self, rule: Mapping[str, Formula] | LevelFunction, rounding: str, *, confirm: bool = True

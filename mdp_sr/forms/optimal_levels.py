@@ -26,17 +26,15 @@ class OptimalLevels:
         elif previous:
             guess = system.carried(previous.levels, previous.system.space)
         else:
-            guess = system.decisions(
-                {k: np.full(len(f.cells), f.first_guess()) for k, f in system.forms.items()}
-            )
+            levels = {key: np.full(len(form.cells), form.first_guess()) for key, form in system.forms.items()}
+            guess = system.decisions(levels)
         self.optimum = method(system.problem, guess)
         self.optimal = system.read(self.optimum)
         self.levels = {key: self.optimal[key].level for key in system.grids}
 
     def hidden_sides(self) -> set[Side]:
-        return {
-            side for key, form in self.system.forms.items() for side in form.hidden_sides(self.optimal[key])
-        }
+        forms = self.system.forms
+        return {side for key, curve in self.optimal.items() for side in forms[key].hidden_sides(curve)}
 
     def confirmed_by(self, wide: "OptimalLevels") -> bool:
         if wide is self:  # One level, which the policy comes to, and which is optimal in every state.
@@ -44,9 +42,8 @@ class OptimalLevels:
             if not form or len(self.levels) > 1 or len(form.cells) > 1:
                 return False
             taken = set(chosen[form.decision][self.optimum.outcome.reached].tolist())
-            return not taken.isdisjoint(form.options) and np.array_equal(
-                self.system.decisions(self.levels), chosen
-            )
+            is_reached = not taken.isdisjoint(form.options)
+            return is_reached and np.array_equal(self.system.decisions(self.levels), chosen)
         # Part of a curve can be so flat that no truncation settles it. In the end that part is left out.
         last_try = wide.system.space.size > 2 * SEARCH_FOR_CURVE
         return all(
@@ -56,28 +53,24 @@ class OptimalLevels:
 
     def curve(self, key: str, wide: "OptimalLevels", priced: bool) -> Curve:
         """The rows that `wide` confirms."""
-        curve, keep = self._beside(wide, key)
-        keep = keep & self.system.forms[key].shown(curve)
-        if (left := self.system.instance.horizon_variable()) in self.system.grids[key]:
-            keep = keep & (self.system.grids[key][left] > 0)
+        form, (curve, keep) = self.system.forms[key], self._beside(wide, key)
+        keep = keep & form.shown(curve)
+        if (left := self.system.instance.horizon_variable()) in form.grid:
+            keep = keep & (form.grid[left] > 0)
         level, kind, target, found, probability, onset, _, unresolved = (column[keep] for column in curve)
-        over = {name: values[keep] for name, values in self.system.grids[key].items()}
+        over = {name: values[keep] for name, values in form.grid.items()}
         prices = np.full((keep.size, OFFSETS.size), np.nan)
         if priced:
-            prices = self.system.forms[key].price(
-                self.levels[key], lambda level, decision: self.loss({key: level}, decision)
-            )
+            prices = form.price(self.levels[key], lambda level, decision: self.loss({key: level}, decision))
         kinds, level, onset = np.array(KINDS)[kind], level.astype(int), onset.astype(int)
         return Curve(over, level, kinds, target, found, probability, onset, prices[keep], unresolved)
 
     def _beside(self, wide: "OptimalLevels", key: str) -> tuple[OptimalCurve, np.ndarray]:
-        own = self.optimal[key]
+        form, own = self.system.forms[key], self.optimal[key]
         if wide is self:
             return own._replace(found=own.found & (own.beyond == 0)), np.ones(own.level.size, bool)
-        rows = self.system.forms[key].rows_in(wide.system.space)
-        return self.system.forms[key].settled(
-            own, OptimalCurve(*(column[rows] for column in wide.optimal[key]))
-        )
+        rows = form.rows_in(wide.system.space)
+        return form.settled(own, OptimalCurve(*(column[rows] for column in wide.optimal[key])))
 
     def loss(self, levels: Levels, decision: int) -> np.ndarray:
         """The extra cost of levels, as regrets: these keep their digits where two costs are one double."""

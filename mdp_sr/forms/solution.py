@@ -213,11 +213,8 @@ class Solution:
             if over:  # Along the page, for the last variable.
                 *rest, last = over
                 curve = pd.DataFrame(over).assign(**{"": key, " ": texts}).set_index(["", *over])[" "]
-                parts.append(
-                    notebook_table(
-                        curve.unstack(last, fill_value="").rename_axis([None, *rest]), 6, max_cols=40
-                    )
-                )
+                table = curve.unstack(last, fill_value="").rename_axis([None, *rest])
+                parts.append(notebook_table(table, 6, max_cols=40))
             elif (level := self.thresholds[key]) is None or isinstance(level, Bound):
                 parts.append(notebook_text(self._level_line(key)))
             else:
@@ -237,13 +234,11 @@ class Solution:
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], instance: Model) -> "Solution":
         plain = json.loads(arrays["plain"].tobytes())
-        plain["truncation"] = tuple(
-            a._replace(labels=tuple(a.labels)) for a in starmap(Axis, plain["truncation"])
-        )
+        axes = starmap(Axis, plain["truncation"])
+        plain["truncation"] = tuple(axis._replace(labels=tuple(axis.labels)) for axis in axes)
         curves = {}
         for key, names in plain.pop("over").items():
             grid, *columns = (arrays[f"{key} {part.name}"] for part in fields(Curve))
             curves[key] = Curve(dict(zip(names, grid, strict=True)), *columns)
-        return cls(
-            **plain, instance=instance, curves=curves, levels={key: arrays[f"{key} levels"] for key in curves}
-        )
+        levels = {key: arrays[f"{key} levels"] for key in curves}
+        return cls(**plain, instance=instance, curves=curves, levels=levels)

@@ -141,12 +141,8 @@ def when(condition: Formula, body: Sequence[Statement]) -> list[Statement]:
         return list(body) if condition == TRUE else []
     if is_safe(condition):
         return [If(condition, body)]
-    fault = f"the condition {condition} is undefined"
-    return [
-        Let("<test>", condition),
-        defined("<test>", fault),
-        If(call("eq", name("<test>"), number(1)), body),
-    ]
+    check = defined("<test>", f"the condition {condition} is undefined")
+    return [Let("<test>", condition), check, If(call("eq", name("<test>"), number(1)), body)]
 
 
 def walk(body: Sequence[Statement]) -> Iterator[Statement]:

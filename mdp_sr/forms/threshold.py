@@ -51,9 +51,7 @@ class ThresholdForm(LevelForm):
         self._first_allowed = self.problem.first_allowed(self.options)[self.cells]
         self._allowed = self._first_allowed >= 0
         self.width = self.cells.shape[1] // self.axis.size
-        self.rest = [
-            option for option in self.problem.options_of(self.decision) if option not in self.options
-        ]
+        self.rest = [o for o in self.problem.options_of(self.decision) if o not in self.options]
         self.limits = limits_of(system.instance, declared)
         self.overruling = [
             f for f in others.values() if isinstance(f, ThresholdForm) and f.decision == self.decision
@@ -100,10 +98,8 @@ class ThresholdForm(LevelForm):
 
     @property
     def ends(self) -> tuple[float, float]:
-        levels, axis = self.levels_on_truncation, self.axis
-        return self.limits[0] if axis.open_low else levels[0], self.limits[1] if axis.open_high else levels[
-            -1
-        ]
+        levels, (low, high) = self.levels_on_truncation, self.limits
+        return low if self.axis.open_low else levels[0], high if self.axis.open_high else levels[-1]
 
     def departures(self, time: np.ndarray) -> np.ndarray:
         rest = [o for o in self.rest if not any(o in form.options for form in self.overruling)]
@@ -130,13 +126,10 @@ class ThresholdForm(LevelForm):
         if self.sign < 0:
             kind = np.array([EXACT, UPPER, LOWER, FORCED])[kind]
         onset, level, target = (self.origin + self.sign * at for at in (first, column * 1.0, crossing))
-        beyond, unresolved = self._beyond(level, kind), np.where(blurred, ">=" if self.sign > 0 else "<=", "")
-        found = first < axis.size
+        low, high = axis.inner
+        beyond = ((level > high).astype(int) - (level < low)) * (kind != FORCED)
+        found, unresolved = first < axis.size, np.where(blurred, ">=" if self.sign > 0 else "<=", "")
         return OptimalCurve(level, kind, target, found, probability.sum(axis=1), onset, beyond, unresolved)
-
-    def _beyond(self, level: np.ndarray, kind: np.ndarray) -> np.ndarray:
-        low, high = self.axis.inner
-        return ((level > high).astype(int) - (level < low)) * (kind != FORCED)
 
     def _pooled(self, *tables: np.ndarray) -> tuple[np.ndarray, ...]:
         """One column for each value of the variable: the mean over its cells with a choice, by their time."""

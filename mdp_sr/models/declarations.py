@@ -1,11 +1,12 @@
 """Checks on what a model class declares, made before anything is solved."""
 
+import functools
 import keyword
 
 from mdp_sr.formula import parse
 from mdp_sr.formula.operators import FUNCTIONS
 from mdp_sr.formula.units import Unit, parse_unit, unit_of
-from mdp_sr.models.model import Model
+from mdp_sr.models.model import Model, visible
 from mdp_sr.models.parts import Horizon, Index, Mode, Threshold
 from mdp_sr.models.queues import check_totals
 from mdp_sr.runtime import InputError
@@ -16,19 +17,17 @@ _COLUMNS = (
     "position", "target", "probability", "cost", "optimal_cost", "er", "threshold_error", "found", "feasible",
     "absolute_gap", "converged",
 )  # fmt: skip
-_passed: set[type[Model]] = set()
 
 
+@functools.cache
 def check_declarations(model: type[Model]) -> None:
-    if model in _passed:
-        return
     try:
         _check_names(model)
         _check_queues(model)
         units_of(model)
         model.conditions(model.not_fitted_if)
         for condition in model.conditions(model.makes_sense_if):
-            if states := {n for term in condition.terms for n in term.names} - set(model.parameters):
+            if states := set(condition.names) - set(model.parameters):
                 raise InputError(
                     f"makes_sense_if uses the state variable {min(states)}: use parameters alone"
                 )
@@ -41,7 +40,6 @@ def check_declarations(model: type[Model]) -> None:
             _check_over(model, key)
     except InputError as error:
         raise InputError(f"{model.name}: {error}") from None
-    _passed.add(model)
 
 
 def units_of(model: type[Model]) -> dict[str, Unit]:
@@ -78,11 +76,8 @@ def _check_names(model: type[Model]) -> None:
         raise InputError("there is no state variable: declare one, such as n = State(0, None)")
     if sum(isinstance(variable, Horizon) for variable in model.variables.values()) > 1:
         raise InputError("there are two horizons: declare one")
-    if (
-        model.final_cost is not Model.final_cost
-        and callable(model.final_cost)
-        and not model.horizon_variable()
-    ):
+    has_final_cost = model.final_cost is not Model.final_cost and callable(model.final_cost)
+    if has_final_cost and not model.horizon_variable():
         raise InputError(
             'final_cost is paid at the end of a horizon: declare one, such as left = Horizon("N")'
         )
@@ -131,7 +126,7 @@ def _check_threshold(model: type[Model], key: str, threshold: Threshold) -> None
 def _check_over(model: type[Model], key: str) -> None:
     declared = model.thresholds[key]
     fixed = (declared.on, *declared.at) if isinstance(declared, Threshold) else ()
-    free = [name for name, variable in model.variables.items() if not variable.hidden and name not in fixed]
+    free = visible(model.variables, *fixed)
     for name in declared.over:
         if name not in free or declared.over.count(name) > 1:
             fix = f"name each of {', '.join(free)} once at most" if free else "leave out over="

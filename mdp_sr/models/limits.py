@@ -38,9 +38,8 @@ class Limit:
 
     def among(self, measures: Mapping[str, Any]) -> Any:
         if self.measure not in measures:
-            fix = (
-                f"use one of {', '.join(measures)}" if measures else "return it from measures(self, s, taken)"
-            )
+            names = ", ".join(measures)
+            fix = f"use one of {names}" if measures else "return it from measures(self, s, taken)"
             raise InputError(f"the limit {self} is on {self.measure!r}, which is no measure: {fix}")
         return measures[self.measure]
 

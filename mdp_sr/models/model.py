@@ -200,18 +200,14 @@ class Model:
         """`design` if it is declared, and otherwise a sample over the parameters' ranges."""
         if cls.design is not None:
             return cls.design
-        vary = {}
+        vary, refusal = {}, f"{cls.name} has no design: give {{}} a range=(low, high), or pass --design"
         for key, parameter in cls.parameters.items():
             if parameter.range:
                 vary[key] = {"low": parameter.range[0], "high": parameter.range[1], "log": parameter.log}
             elif parameter.default is None:
-                raise InputError(
-                    f"{cls.name} has no design: give {key} a range=(low, high), or pass --design"
-                )
+                raise InputError(refusal.format(key))
         if not vary:
-            raise InputError(
-                f"{cls.name} has no design: give a parameter a range=(low, high), or pass --design"
-            )
+            raise InputError(refusal.format("a parameter"))
         return {"vary": vary}
 
     @classmethod
@@ -258,10 +254,8 @@ class Model:
     def bounds_of(self, variable: str, reach: int) -> tuple[int, int]:
         """Its lowest and highest value. An unbounded side ends `reach` past 0, or past the other end."""
         declared = self.variables[variable]
-        low, high = (
-            None if end is None else int(self.value_of(end)) for end in (declared.low, declared.high)
-        )
-        low = min(high or 0, 0) - reach if low is None else low
+        high = None if declared.high is None else int(self.value_of(declared.high))
+        low = min(high or 0, 0) - reach if declared.low is None else int(self.value_of(declared.low))
         return low, max(low, 0) + reach if high is None else high
 
     def _by_queue(self, formula: str) -> np.ndarray:
@@ -281,13 +275,17 @@ def with_curve_variables(thresholds: Thresholds, variables: Mapping[str, State |
             continue
         if isinstance(declared, Argument) and declared.states_over:
             raise InputError(f"{key} is over the variables of its action's threshold: leave out its over=")
-        visible = (name for name, variable in variables.items() if not variable.hidden)
         fixed = () if isinstance(owner, Index) else (owner.on, *owner.at)
         stated = isinstance(owner, Threshold) and owner.states_over
-        over = owner.over if stated else tuple(name for name in visible if name not in fixed)
+        over = owner.over if stated else visible(variables, *fixed)
         resolved[key] = copy.copy(declared)
         object.__setattr__(resolved[key], "over", over)
     return resolved
+
+
+def visible(variables: Mapping[str, State | Mode], *but: str) -> tuple[str, ...]:
+    """The names of those that a rule may see, but for some."""
+    return tuple(name for name, variable in variables.items() if not variable.hidden and name not in but)
 
 
 def owner_of(thresholds: Thresholds, key: str) -> str:

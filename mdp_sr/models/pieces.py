@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
-from mdp_sr.models.model import Model, with_curve_variables
+from mdp_sr.models.model import Model, visible, with_curve_variables
 from mdp_sr.models.parts import Argument, Index, Threshold
 
 
@@ -21,17 +21,13 @@ class Piece(NamedTuple):
     limits: tuple[str | None, str | None] | None = None
 
     def record(self) -> dict[str, Any]:
-        return {"action": self.action, "on": self.on, "direction": self.direction} | {
-            "at": dict(self.at),
-            "over": list(self.over),
-        }
+        at, over = dict(self.at), list(self.over)
+        return {"action": self.action, "on": self.on, "direction": self.direction, "at": at, "over": over}
 
     @classmethod
     def read(cls, record: Mapping[str, Any]) -> "Piece":
         action, on, direction = (str(record[key]) for key in ("action", "on", "direction"))
-        at = tuple(
-            (name, value if type(value) is int else str(value)) for name, value in record["at"].items()
-        )
+        at = tuple((key, value if type(value) is int else str(value)) for key, value in record["at"].items())
         return cls(action, on, direction, at, tuple(map(str, record["over"])))
 
 
@@ -103,8 +99,7 @@ def _call(model: type[Model], piece: Piece, pieces: tuple[Piece, ...]) -> tuple[
     if piece.direction == "argument":
         owned = any(other.on and other.action == piece.action for other in pieces)
         return Argument, {"over": piece.over} if piece.over and not owned else {}
-    fixed = (piece.on, *dict(piece.at))
-    others = tuple(name for name, v in model.variables.items() if not v.hidden and name not in fixed)
+    others = visible(model.variables, piece.on, *dict(piece.at))
     given = piece._asdict() | {"at": dict(piece.at)}
     defaults: dict[str, Any] = {"on": None, "direction": "above", "at": {}, "over": others, "limits": None}
     return Threshold, {name: given[name] for name, default in defaults.items() if given[name] != default}

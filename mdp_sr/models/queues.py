@@ -34,12 +34,8 @@ def checked_lists(
             f"{key} needs a value for each of 2 to {MAX_QUEUES:,} queues, got {values[key]!r:.40}: "
             f"write a list, such as {key}=4,2,1"
         )
-    return {
-        key: tuple(
-            parameters[key].checked(key, each) for each in (value if key in lengths else [value] * count)
-        )
-        for key, value in values.items()
-    }
+    lists = {key: value if key in lengths else [value] * count for key, value in values.items()}
+    return {key: tuple(parameters[key].checked(key, each) for each in own) for key, own in lists.items()}
 
 
 def check_totals(formula: Formula, has_queues: bool) -> None:
@@ -57,11 +53,8 @@ def variables_by_queue(
     """With one variable "n[i]" for each queue i in place of n. Its bounds may be the queue's own."""
     found: dict[str, State | Mode] = {}
     for name, variable in variables.items():
-        ends = {
-            end: value_of(text)
-            for end in ("low", "high", "start")
-            if isinstance(text := getattr(variable, end), str)
-        }
+        declared = {"low": variable.low, "high": variable.high, "start": variable.start}
+        ends = {end: value_of(text) for end, text in declared.items() if isinstance(text, str)}
         for queue in queues if variable.each else ():
             found[f"{name}[{queue}]"] = own = copy.copy(variable)
             vars(own).update({end: values[queue] for end, values in ends.items()})

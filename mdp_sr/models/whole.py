@@ -12,12 +12,8 @@ class Whole(np.ndarray):
     __imul__, __ipow__ = np.ndarray.__mul__, np.ndarray.__pow__  # type: ignore[assignment]
 
     def __array_wrap__(self, result: np.ndarray, context: Any = None, return_scalar: bool = False) -> Any:
-        if (
-            context
-            and context[0] in _GROWING
-            and result.dtype.kind == "i"
-            and len(context[1]) == context[0].nin
-        ):
+        grows = context and context[0] in _GROWING and len(context[1]) == context[0].nin
+        if grows and result.dtype.kind == "i":
             first, *rest = map(np.asarray, context[1])
             real = _GROWING[context[0]](first.astype(float), *rest)
             if not np.abs(real).max(initial=0) < 2.0**53:

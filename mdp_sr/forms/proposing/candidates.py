@@ -10,6 +10,7 @@ import numpy as np
 from mdp_sr.forms.form import VISITED
 from mdp_sr.forms.proposing.probe import Probe
 from mdp_sr.models import Horizon, Mode, Model, State
+from mdp_sr.models.model import visible
 from mdp_sr.models.pieces import Piece
 
 Pieces = tuple[Piece, ...]
@@ -25,7 +26,7 @@ class Candidates:
 
     def __init__(self, model: type[Model], probes: Sequence[Probe]) -> None:
         self._model = model
-        self._visible = [name for name, variable in model.variables.items() if not variable.hidden]
+        self._visible = visible(model.variables)
         self._values: dict[str, dict[str, set[int]]] = {}
         """By action: the values that each variable has where the action is a choice."""
         self._with_arguments: set[str] = set()

@@ -17,6 +17,7 @@ from mdp_sr.forms.proposing.probe import Probe, Solved, solved
 from mdp_sr.forms.proposing.shortlist import Entry, ranked, shortlist, unbeaten
 from mdp_sr.forms.solution import Solution
 from mdp_sr.models import Model, model_of
+from mdp_sr.models.model import visible
 from mdp_sr.models.pieces import Piece, declaration_text, in_form
 from mdp_sr.runtime import InputError
 from mdp_sr.solver.batch import Failure, map_instances
@@ -67,7 +68,7 @@ def ranked_forms(instances: Sequence[Model], jobs: int | None) -> tuple[list[Jud
 def best_of_any_form(instance: Model, method: Method, most_states: float) -> Solution:
     """For an instance whose optimum is no fair rival: the best rule of the simplest form that does best."""
     model, probe = model_of(instance), Probe.of(solved(instance, min(most_states, MOST_STATES)))
-    entries = shortlist(model, [probe], _MOST_RESTRICTED).entries
+    entries, _ = shortlist(model, [probe], _MOST_RESTRICTED)
     forms = [named(model, entry.pieces) for entry in entries]
     solutions = _best_rules(instance, forms, method, most_states)
     again: list[Entry] = [e._replace(er=er) for e, er in zip(entries, _excesses(solutions), strict=True)]
@@ -116,7 +117,7 @@ def _best_table(instance: Model, rule: Solution) -> float:
     costed = PolicyEvaluator(instance, rule.truncation).of_levels(rule.levels, space_of(rule.truncation))
     system, chosen, outcome = costed.finest[2:]
     relaxed, space = Relaxed(system, chosen, costed.finest_bounds), system.space
-    programme, seen = relaxed.programme, [name for name, v in instance.variables.items() if not v.hidden]
+    programme, seen = relaxed.programme, visible(instance.variables)
     alike = space.table(seen, [name for name in space.axes if name not in seen])
     priced, least = programme.priced(relaxed.bound.prices), outcome.cost
     for table in (chosen, *(column.chosen for _, column in relaxed.bound.mixture)):
@@ -133,11 +134,8 @@ def _best_table(instance: Model, rule: Solution) -> float:
 
 def _agreed(problem: Problem, chosen: np.ndarray, alike: np.ndarray) -> np.ndarray:
     """For each row of states that look alike, the option with the least regret under a policy's values."""
-    outcome, table, states = (
-        outcome_of(problem, chosen, values=True),
-        problem.plain_policy(),
-        np.arange(problem.size),
-    )
+    outcome = outcome_of(problem, chosen, values=True)
+    table, states = problem.plain_policy(), np.arange(problem.size)
     values, tables = option_values(problem.tables, outcome.gains, outcome.bias), problem.tables
     for decision in problem.choices if np.isfinite(outcome.bias).all() else ():
         options, own = np.array(problem.options_of(decision)), values[chosen[decision], states]
@@ -169,12 +167,10 @@ def _best_rules(
             causes.append(str(error))
             continue
         solutions.append(solution if solution.converged else None)
-        if not solution.converged:
+        if solution.converged:  # A poor form's rules can need ever larger truncations, to no purpose.
+            most_states = min(most_states, max(8 * solution.states, 20_000))
+        else:
             causes.append(f"{instance!r}: {solution.notes[0]}")
-        # A poor form's rules can need ever larger truncations, to no purpose.
-        most_states = (
-            min(most_states, max(8 * solution.states, 20_000)) if solution.converged else most_states
-        )
     if len(causes) == len(forms):
         raise InputError(causes[0])
     return solutions
@@ -190,15 +186,11 @@ def _actions(instance: Model, solution: Solution) -> ActionTable:
     """The rule's action over the visible variables: in each state, that of its likeliest phase."""
     import pandas as pd
 
-    _, _, system, chosen, outcome = (
-        PolicyEvaluator(instance, solution.truncation)
-        .of_levels(solution.levels, space_of(solution.truncation))
-        .finest
-    )
+    evaluator = PolicyEvaluator(instance, solution.truncation)
+    system, chosen, outcome = evaluator.of_levels(solution.levels, space_of(solution.truncation)).finest[2:]
     table = action_table(system, (chosen, outcome), system, chosen)
-    seen = [name for name, variable in instance.variables.items() if not variable.hidden]
-    states, columns = pd.DataFrame(table["states"])[seen], pd.DataFrame(table["columns"], dtype=object)
-    alike = columns["probability"].astype(float).groupby([columns["event"], *(states[name] for name in seen)])
+    states, columns = pd.DataFrame(table["states"]), pd.DataFrame(table["columns"], dtype=object)
+    alike = columns["probability"].astype(float).groupby([columns["event"], *(states[key] for key in states)])
     rows: Any = alike.idxmax()
     columns = columns.loc[rows].assign(probability=alike.sum().to_numpy())
     return {"states": states.loc[rows].to_dict("list"), "columns": columns.to_dict("list")}

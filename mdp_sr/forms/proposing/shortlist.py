@@ -29,11 +29,6 @@ class Entry(NamedTuple):
     """It starts with the complexity."""
 
 
-class Shortlist(NamedTuple):
-    entries: list[Entry]
-    notes: list[str]
-
-
 def as_good(er: float, best: float) -> bool:
     """Whether a mean E_r, in per cent, is too near the best to be worth a more complex form."""
     return er <= 1.05 * best + 0.005
@@ -64,14 +59,15 @@ def unbeaten(entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in entries if not any(beats(rival, entry) for rival in entries)]
 
 
-def shortlist(model: type[Model], probes: Sequence[Probe], most: int) -> Shortlist:
+def shortlist(model: type[Model], probes: Sequence[Probe], most: int) -> tuple[list[Entry], list[str]]:
+    """The forms that are worth judging, and what the user should know."""
     if model.has_queues:
         if not (found := indices(probes[0])):
             raise InputError(
                 f"{model.name} has queues, so its rule is an index: "
                 "offer an action with argument=i for i in self.queues"
             )
-        return Shortlist([Entry(pieces, math.nan, (1.0,)) for pieces in found], [])
+        return [Entry(pieces, math.nan, (1.0,)) for pieces in found], []
     candidates = Candidates(model, probes)
     with progress("Trying forms", None) as advance:
         lists = [_grown(model, candidates, probes, actions, advance) for actions in candidates.decisions]
@@ -94,7 +90,7 @@ def shortlist(model: type[Model], probes: Sequence[Probe], most: int) -> Shortli
         notes.append(f"several decisions offer {shared}, so no form names that: give each a name of its own")
     if not ranked(entries)[0].pieces:
         notes.append("always taking the first action that is allowed is as good as any of these forms")
-    return Shortlist(_varied([entry for entry in entries if entry.pieces], most), notes)
+    return _varied([entry for entry in entries if entry.pieces], most), notes
 
 
 def _grown(
@@ -110,9 +106,8 @@ def _grown(
         """As it is, and at the E_r that more formulas could bring it to."""
         advance()
         form, preference = named(model, pieces), candidates.preference(pieces)
-        now, later = (
-            sum(ers) / len(probes) for ers in zip(*(p.screened(form, actions) for p in probes), strict=True)
-        )
+        screened = [probe.screened(form, actions) for probe in probes]
+        now, later = (sum(ers) / len(probes) for ers in zip(*screened, strict=True))
         return Entry(pieces, now, preference), Entry(pieces, later, preference)
 
     entries, beam = [tried(())[0]], list[Pieces]([()])

@@ -123,12 +123,8 @@ class Check:
             if key == "choose" and not binding:
                 return self.passed(method, own, theirs, where)
             if key == "to":
-                return {
-                    name: field("", new, theirs[spelled])
-                    if (spelled := _spelled(name, binding)) in theirs
-                    else new
-                    for name, new in own.items()
-                }
+                moves = {name: theirs.get(_spelled(name, binding)) for name in own}
+                return own | {name: field("", own[name], to) for name, to in moves.items() if to is not None}
             differs = isinstance(own, Formula) and not self._agrees(own, binding, theirs, where)
             return self._unknown(method) if differs else own
 
@@ -143,11 +139,8 @@ class Check:
     def _agrees(self, formula: Formula, binding: dict[str, int], real: np.ndarray, live: Any) -> bool:
         """Where a formula is undefined it gives no answer, so it gives no wrong one."""
         value = self._value(formula, binding)
-        return bool(
-            (
-                np.isclose(value, real, rtol=1e-9, atol=1e-12) | np.isnan(value) | ~(live & np.isfinite(real))
-            ).all()
-        )
+        is_close = np.isclose(value, real, rtol=1e-9, atol=1e-12)
+        return bool((is_close | np.isnan(value) | ~(live & np.isfinite(real))).all())
 
     def _value(self, formula: Formula, binding: dict[str, int]) -> np.ndarray:
         if formula.op == "number" or any(node.op == "unknown" for node in distinct_parts([formula])):
@@ -173,9 +166,6 @@ def _key(name: str, argument: Any) -> tuple[str, float | None]:
 
 def _spelled(text: str, binding: dict[str, int]) -> str:
     for variable, value in binding.items():
-        text = (
-            text.replace(f"[{variable}]", f"[{value}]")
-            if variable == QUEUE
-            else text.replace(variable, str(value))
-        )
+        form = "[{}]" if variable == QUEUE else "{}"
+        text = text.replace(form.format(variable), form.format(value))
     return text

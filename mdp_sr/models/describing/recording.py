@@ -138,9 +138,8 @@ def recorded(model: type[Model], instance: Model | None, method: str, free: str 
         raise InputError(found.fault)
     if not (loops or (model.has_queues and instance is None)):
         return found
-    cause = (
-        f"{line_of(model, method)} has a loop whose turns depend on each other, or that singles out a queue"
-    )
+    place = line_of(model, method)
+    cause = f"{place} has a loop whose turns depend on each other, or that singles out a queue"
     terms = _folded(found.terms, loops)
     if loops:
         terms = _same_for_any_count(terms, _folded(once.terms or (), loops, twice=False), cause)
@@ -267,9 +266,8 @@ def _folded(parts: Any, loops: Mapping[str, tuple[Formula, Formula]], twice: boo
         first, second = ([_renamed(part, loop + turn, variable) for part in parts] for turn in TURNS)
         once, again = ([n for n, part in enumerate(parts) if new[n] != part] for new in (first, second))
         ours, theirs = [first[n] for n in once if n not in again], [second[n] for n in again if n not in once]
-        if (ours == theirs or (loop and not twice)) and not any(
-            isinstance(part, MeasureTerms) for part in ours
-        ):
+        is_alike = ours == theirs or (loop and not twice)
+        if is_alike and not any(isinstance(part, MeasureTerms) for part in ours):
             if loop and len(ours) > 1 and isinstance(ours[0], ActionTerms):
                 raise InputError("a loop up to a parameter gives several actions in each turn")
             kept = [(n, part) for n, part in enumerate(parts) if n in once or n not in again]

@@ -145,11 +145,9 @@ def _of_numpy(function: Callable[..., Any]) -> Callable[..., Any]:
         if function is np.take and isinstance(args[-1], Symbol) and not options:
             return _table(first)[args[1]]
         if function in (np.array, np.asarray) and isinstance(first, Symbol):
-            return (
-                first.astype(dtype)
-                if (dtype := options.get("dtype", args[1:] and args[1]))
-                else (first if function is np.asarray else first.copy())
-            )
+            if dtype := options.get("dtype", args[1:] and args[1]):
+                return first.astype(dtype)
+            return first if function is np.asarray else first.copy()
         if function in (np.array, np.asarray) and type(first) in (list, tuple) and _has_symbol(args[0]):
             return _table(first)
         return stand_in(function(*args, **options))

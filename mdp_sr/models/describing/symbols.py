@@ -45,7 +45,7 @@ class Symbol:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Symbol:
         if (out := options.get("out", (None,))[0]) is inputs[0] and np.shape(out) == () and len(options) == 1:
-            return _in_place(ufunc.__name__, *inputs)
+            return _in_place(*inputs, what=ufunc.__name__)
         is_simple = method == "__call__" and not options
         return applied(ufunc.__name__ if is_simple else f"{ufunc.__name__}.{method}", *inputs)
 
@@ -180,10 +180,8 @@ def applied(what: str, *inputs: Any, plain: bool = False) -> Symbol:
     elif what == "add" and formulas[0] == number(0):
         formula, kind = formulas[1], max(kind, WHOLE)
     elif what in _ARITHMETIC:
-        formula, kind = (
-            _filled(_ARITHMETIC[what], *formulas),
-            max(kind, WHOLE) if what in _KEEP_WHOLE else REAL,
-        )
+        formula = _filled(_ARITHMETIC[what], *formulas)
+        kind = max(kind, WHOLE) if what in _KEEP_WHOLE else REAL
     else:
         formula, kind = unknown(f"{what} cannot be written as a formula"), REAL
     result = Symbol(formula, kind, plain=plain, varies=any(arg.varies for arg in args))
@@ -191,7 +189,7 @@ def applied(what: str, *inputs: Any, plain: bool = False) -> Symbol:
     return result
 
 
-def _in_place(what: str, target: Any, other: Any) -> Symbol:
+def _in_place(target: Any, other: Any, *, what: str) -> Symbol:
     """An array changes under all its names. A number does not."""
     result = applied(what, target, other, plain=True)
     if isinstance(target, Symbol) and target.varies:
@@ -298,9 +296,7 @@ for _op, _what in _OPERATORS.items():
     if hasattr(int, f"__r{_op}__"):
         setattr(Symbol, f"__r{_op}__", _operator(_what, -1))
 for _op in ("add", "sub", "truediv", "floordiv", "mod", "and", "or", "xor"):  # As for `Whole`: not * and **.
-    setattr(
-        Symbol, f"__i{_op}__", functools.partialmethod(lambda s, w, o: _in_place(w, s, o), _OPERATORS[_op])
-    )
+    setattr(Symbol, f"__i{_op}__", functools.partialmethod(_in_place, what=_OPERATORS[_op]))
 Symbol.__round__ = Symbol.round = _round  # type: ignore[attr-defined]
 
 
