@@ -10,6 +10,7 @@ import pandas as pd
 from mdp_sr.dataset import CostTable
 from mdp_sr.formula import Formula
 from mdp_sr.formula.arranging import arranged
+from mdp_sr.formula.complexity import complexity
 from mdp_sr.models import outputs_of
 from mdp_sr.regression.costs import MISSED, TabulatedCost, directions, fitted_table
 from mdp_sr.regression.front import Row, front_by_cost, rows_of
@@ -24,8 +25,13 @@ from mdp_sr.regression.training import Inputs, Training, inputs_of
 _EFFORT_FOR_STAGES = 0.02
 _TOGETHER = (0.5, 0.3)
 """Each stage's share of the effort."""
-_LAW_IN_REACH, _FOR_A_LAW = 0.03, 0.3
-"""The score below which a law may be near, and the share of the effort for looking for it."""
+_LAW_IN_REACH = 0.03
+"""The score below which a law may be near."""
+_FOR_A_LAW = ((False, 0.3, FEWEST_ROUNDS), (True, 0.6, 0))
+"""Whether constants must be round, the share of the effort, and the patience if it is not the usual.
+
+Fitted constants lead to a law, but can imitate it so well that they crowd it out.
+"""
 
 
 class ThresholdSearch:
@@ -62,12 +68,10 @@ class ThresholdSearch:
         for place, key in enumerate(keys):
             if number and self._request.cut_short:
                 break
-            table, base = fitted_table(training.model, training.dataset, key), None
-            # On a rung only the threshold's error counts, which is bounded. The joint search has no rungs.
-            is_rung = table.rows["instance"].isin(training.rungs.index).to_numpy()
-            table = table._replace(extra=np.where(is_rung[:, None], 0.0, table.extra))
-            if number:
-                table = CostTable(table.rows[~is_rung], table.offsets, table.extra[~is_rung])
+            table, base = self._table(key), None
+            if number:  # The joint search has no rungs and no ties.
+                kept = table.rows["instance"].isin(training.weights("train", "validation").index).to_numpy()
+                table = CostTable(table.rows[kept], table.offsets, table.extra[kept])
                 linked = {other: member.formula for other, member in self._chosen.items()}
                 table, base = response_table(training.model, table, key, linked, self._request.jobs)
             later = sum(self._plan[number:]) * len(keys) - share * (place + 1)
@@ -94,40 +98,52 @@ class ThresholdSearch:
         earlier = tuple(f for f, _, _ in self._earlier.get(key, ()) if set(f.names) <= set(inputs.names))
         problem = request.informed(key, self._keys, inputs.problem(cost.rows, loss, warm_start=earlier))
         found = _scored(request.search(key, problem, share, share + later), inputs, validation)
-        is_near = fitness == "cost" and base is None and min(m.loss for m in found) < _LAW_IN_REACH
-        if is_near and not request.cut_short and not any(map(is_law, found)):
-            # A law need not be plain, unless its row may fail to be exact through another formula.
-            plain, start = problem.plain and len(self._keys) > 1, tuple(member.formula for member in found)
-            free = replace(problem, loss=cost.loss_for_laws(), plain=plain, warm_start=start)
-            share *= _FOR_A_LAW
-            more = _scored(request.search(key, free, share, share + later, FEWEST_ROUNDS), inputs, validation)
-            found += [member for member in more if problem.allows(member.formula)]
-            if any(member.exact for member in more) and not any(map(is_law, found)):
-                found += self._laws_at_ties(key, free, inputs, more, 2 * share, later)
+        found = self._tried_at_ties(key, found, inputs)
+        if fitness == "cost" and base is None and min(m.loss for m in found) < _LAW_IN_REACH:
+            found = self._with_laws(key, found, problem, inputs, share, later)
         self._earlier[key] = found
         if self._training.model.subject_to:
             found = _scored(self._safer(key, found, problem, inputs, table), inputs, validation)
         return found
 
-    def _laws_at_ties(
-        self, key: str, problem: Problem, inputs: Inputs, found: list[Member], share: float, later: float
+    def _with_laws(
+        self, key: str, found: list[Member], problem: Problem, inputs: Inputs, share: float, later: float
     ) -> list[Member]:
+        """A law need not be plain, unless its row may fail to be exact through another formula."""
+        request, training, latest = self._request, self._training, found
+        validation = TabulatedCost(self._table(key), training.weights("train", "validation"))
+        for round_only, part, patience in _FOR_A_LAW:
+            if request.cut_short or any(map(is_law, found)):
+                break
+            weights = pd.concat([training.weights("train"), training.rungs, training.weights("tie")])
+            cost = TabulatedCost(self._table(key), weights)
+            free = inputs.problem(cost.rows, cost.loss_for_laws(), seeds=problem.seeds, shape=problem.shape)
+            plain, start = problem.plain and len(self._keys) > 1, tuple(member.formula for member in latest)
+            free = replace(free, plain=plain, round_only=round_only, warm_start=start)
+            latest = request.search(key, free, part * share, part * share + later, patience)
+            latest = _scored(latest, inputs, validation)
+            tried = self._tried_at_ties(key, latest, inputs)
+            found = found + [member for member in tried if is_law(member) or problem.allows(member.formula)]
+            if not any(member.exact for member in latest):
+                break
+        return found
+
+    def _tried_at_ties(self, key: str, found: list[Member], inputs: Inputs) -> list[Member]:
         """Many formulas imitate a law on ordinary instances. Where two levels nearly tie, few can."""
-        training, request = self._training, self._request
-        nearest = max(found, key=lambda member: (member.exact, is_law(member))).formula
-        if request.cut_short:
-            return []
-        training.add_ties(key, lambda rows: nearest.evaluate(inputs.values(rows)))
-        table = fitted_table(training.model, training.dataset, key)
-        cost = TabulatedCost(table, training.weights("train", "validation", "tie"))
-        problem = replace(
-            problem,
-            columns=np.array([*inputs.values(cost.rows).values()]),
-            loss=cost.loss_for_laws(),
-            warm_start=tuple(member.formula for member in found),
-            round_only=True,
-        )
-        return [*filter(is_law, _scored(request.search(key, problem, share, share + later), inputs, cost))]
+        best = min(found, key=lambda m: (not m.exact, not is_law(m), complexity(m.formula)))
+        if best.exact and not self._request.was_interrupted:
+            self._training.add_ties(key, best.formula.substitute(inputs.features))
+        if (weights := self._training.weights("tie")).empty:
+            return found
+        ties = TabulatedCost(self._table(key), weights)
+        columns = inputs.values(ties.rows)
+        return [m._replace(exact=m.exact and ties.all_right(m.formula.evaluate(columns))) for m in found]
+
+    def _table(self, key: str) -> CostTable:
+        """On a rung only the threshold's error counts, which is bounded."""
+        table = fitted_table(self._training.model, self._training.dataset, key)
+        is_rung = table.rows["instance"].isin(self._training.rungs.index).to_numpy()
+        return table._replace(extra=np.where(is_rung[:, None], 0.0, table.extra))
 
     def _safer(
         self, key: str, found: list[Member], problem: Problem, inputs: Inputs, table: CostTable

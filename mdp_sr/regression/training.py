@@ -4,7 +4,7 @@ Nothing here is given a test instance.
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mdp_sr.dataset import Dataset, Design, build_within
+from mdp_sr.dataset.design import first_accepted
 from mdp_sr.dataset.sampler import FAR, InstanceSampler
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import Unit, unit_of
@@ -37,7 +38,8 @@ _USUAL_STATES = 16_000
 _FURTHER, _FURTHEST = 4.0, 10.0
 """How far out the search trains, and how far a formula must be defined if a model says what makes sense."""
 _POOL = 2048
-_DRAWN_FOR_TIES = 100_000
+_ON_A_LINE, _TIED = 2000, 1e-5
+"""The points tried between two instances, and the distance from a tie at which either level will do."""
 _SOLVING_SHARE = 0.15
 """Of the time that is left under a limit, for each kind."""
 _OUTWARDS = (1.2, 1.5, 2, 4, 10)
@@ -50,7 +52,6 @@ class Training:
     ) -> None:
         """`complete` says whether every instance of the design could be solved."""
         self.model, self.dataset, self._request = model, dataset.completed(model, request.jobs), request
-        self._design = design
         self._rng = np.random.default_rng([request.settings.seed, 1])
         self._most_states = most_states(self.dataset.state_counts)
         self._lightness = float(np.clip(_USUAL_STATES / self.dataset.state_counts.mean(), 0.3, 1))
@@ -68,13 +69,23 @@ class Training:
     def add_rungs(self, instances: pd.DataFrame) -> None:
         self._add("rung", instances)
 
-    def add_ties(self, key: str, levels: Callable[[pd.DataFrame], np.ndarray]) -> None:
-        """The far instances, out of many, at which `levels` are nearest to being rounded the other way."""
-        count = _DRAWN_FOR_TIES if self._request.settings.uses("far") else 0
-        drawn = InstanceSampler(self.model, self._design, FAR).sample(count, self._rng).reset_index(drop=True)
-        states = self.dataset.rows("train", key, copies=False)[list(outputs_of(self.model)[key])]
-        rows = drawn.join(states.sample(len(drawn), replace=True, random_state=0).set_axis(drawn.index))
-        self._add("tie", drawn.iloc[np.argsort(np.abs(levels(rows) % 1 - 0.5))[: self._count("tie")]])
+    def add_ties(self, key: str, formula: Formula) -> None:
+        """Instances between the known ones at which a formula is about to be rounded the other way."""
+        model, rows = self.model, self.dataset.rows(None, key, copies=False)
+        rows = rows[rows["instance"].isin(self.weights("train").index) & (rows["kind"] == "exact")]
+        moving = [name for name, p in model.parameters.items() if name in formula.names and not p.integer]
+        if rows.empty or not moving or not self._request.settings.uses("infill"):
+            return
+        count, kept = self._count("tie"), [*model.parameters, *outputs_of(model)[key]]
+        one, other = (rows[kept].sample(count, replace=True, random_state=self._rng) for _ in range(2))
+        line = one.iloc[np.arange(count).repeat(_ON_A_LINE)].reset_index(drop=True)
+        ends, shares = other[moving].to_numpy().repeat(_ON_A_LINE, axis=0), self._rng.random((len(line), 1))
+        line[moving] += shares * (ends - line[moving].to_numpy())
+        distances = np.abs(formula.evaluate(line) % 1 - 0.5)
+        distances = np.where((distances > _TIED) & model.makes_sense(line), distances, 1.0)
+        places = distances.reshape(count, _ON_A_LINE).argmin(axis=1) + _ON_A_LINE * np.arange(count)
+        near = line.iloc[places[distances[places] < 0.5]][list(model.parameters)]
+        self._add("tie", near.iloc[first_accepted(model, near, count)])
 
     @property
     def rungs(self) -> pd.Series:
@@ -90,8 +101,8 @@ class Training:
         """Rungs and ties are splits of their own."""
         kinds = self._kinds["kind"][self._kinds["split"].isin(splits)]
         kinds = kinds if far else kinds[kinds != "far"]
-        shares = kinds.map({"own": 1.0, "far": FAR_WEIGHT}) / kinds.map(kinds.value_counts())
-        return shares.fillna(_INFILL_WEIGHT)
+        totals = kinds.map({"own": 1.0, "far": FAR_WEIGHT}).astype(float)
+        return (totals / kinds.map(kinds.value_counts()).astype(float)).fillna(_INFILL_WEIGHT)
 
     def _add_far(self, design: Design, complete: bool) -> None:
         count = self._count("far")

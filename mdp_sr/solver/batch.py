@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from mdp_sr.models import Model, model_of
-from mdp_sr.runtime import Cache, parallel_map, progress
+from mdp_sr.runtime import Cache, InputError, parallel_map, progress
 from mdp_sr.runtime.digests import source_digest
 from mdp_sr.solver.fingerprints import Fingerprints
 from mdp_sr.solver.sharing import sharing_tables
@@ -55,6 +55,8 @@ class Failure:
 
 def instances_of(model: type[Model], table: "pd.DataFrame") -> list[Model]:
     """An instance for each row. Columns that are not parameters are ignored."""
+    if isinstance(table, list):
+        raise InputError("the instances must be a DataFrame, got a list: wrap it in pandas.DataFrame")
     columns = {key: table[key].tolist() for key in model.parameters if key in table}
     return [model(**{key: column[row] for key, column in columns.items()}) for row in range(len(table))]
 

@@ -8,7 +8,7 @@ import bisect
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,10 +115,28 @@ class _Run:
             far = bisect.bisect(range(far + 1), False, self._edge, key=self._raises) - 1
             parts, tail = self._parts(far), Tail(defined=far)
         tail = tail.joined(self._tail_of(parts, far, 0, known))
+        if shape.complete and not shape.linear and tail.defined == math.inf:
+            tail = tail.joined(Tail(self._last_falls(far)))
         dense = min(_DENSE // max(len(parts), 1) ** 2, far, far if shape.vectorised else _SLOW_STATES)
         if shape.complete or known or dense < min(_FEW_STATES, far):
             return tail
         return tail.joined(self._tail_of(self._parts(dense, dense), dense, dense, None))
+
+    def _last_falls(self, far: int) -> tuple[int, ...]:
+        """Where each cost stops falling that has a smooth dip near `far` or past it, or only starts to fall there."""
+        try:
+            parts, steps = self._parts(FURTHEST), spaced_steps(FURTHEST)
+        except Exception:  # A model need not be defined out there.
+            return ()
+        costs = [row for kind, row, _ in _series(parts, "") if kind == _COST and np.ndim(row)]
+        table = np.array(costs, float).reshape(-1, steps.size)
+        changes, found = np.diff(table) * (steps[:-1] >= self._edge), []
+        for change, noise in zip(changes, 1e-9 * np.abs(table[:, 1:]), strict=True):
+            falls = np.flatnonzero(change < -noise)
+            if falls.size and np.ptp(falls) < falls.size and 2 * steps[falls[-1]] > far:  # No pattern.
+                rises = (change > noise)[falls[-1] :].any()
+                found += [int(steps[falls[-1] + 1])] * bool(rises or 2 * steps[falls[0]] > far)
+        return tuple(found)
 
     def _raises(self, reach: int) -> bool:
         try:
@@ -130,7 +148,7 @@ class _Run:
     def _parts(self, reach: int, dense: int = 0) -> list[Any]:
         """A cost, or the events and actions, with arrays for fields."""
         states = _rays(self._truncation, self._side, reach, dense)[0]
-        terms = getattr(_reader(self._instance, states), self._method)()
+        terms = getattr(reader_on(self._instance, states), self._method)()
         if not isinstance(terms, tuple):
             return [terms]
         return [each for part in terms for each in (part, *getattr(part, "choose", ()))]
@@ -177,40 +195,13 @@ class _Run:
         return tail
 
 
-def cost_of_reaching(instance: Model, side: Side, points: Sequence[int], rate: float) -> float:
-    """The least that a trip to these break points costs on top of `rate`; negative if that is not shown.
-
-    From halfway to the first, each stay is charged the lowest cost rates and is paid the largest rewards.
-    """
-    (name, sign), reach = side, min(2 * points[-1], FURTHEST)
-    for method, shape in shapes_of(instance).items():
-        may_loop = reach > MAX_STATES or _added.get((type(instance), method, side))
-        if method != "measures" and (shape.grows or (may_loop and not shape.vectorised)):
-            return -math.inf
-    beside = tuple(point + step for point in points for step in (-1, 0, 1))
-    states, steps = _rays(first_truncation(instance), side, reach, 0, beside)
-    reader, along = _reader(instance, states), np.asarray(getattr(states, name))
-
-    def least(actions: Sequence[Any], field: str) -> Any:
-        each = (np.where(action.allowed, getattr(action, field), np.inf) for action in actions)
-        return np.nan_to_num(np.min(np.broadcast_arrays(np.inf, *each), axis=0), nan=np.nan, posinf=0.0)
-
-    try:
-        with np.errstate(all="ignore"):
-            actions, events = reader.actions(), reader.events()
-            net, total = reader.cost_rate() + least(actions, "cost_rate") - rate, np.zeros(along.size)
-            for event in events:
-                speed, cost = np.where(event.when, event.rate, 0.0), event.cost + least(event.choose, "cost")
-                net, total = net + speed * (np.minimum(cost, 0) if event.during else cost), total + speed
-            time = 1.0 if any(event.per_period for event in events) else 1 / np.maximum(total, 1e-100)
-            stays = net * time + np.minimum(least(actions, "cost"), 0) + np.minimum(reader.final_cost(), 0)
-    except Exception:  # A model need not be defined out there.
-        return -math.inf
-    parts = [*actions, *events, *(choice for event in events for choice in event.choose)]
-    moves = (np.max(sign * (np.asarray(part.to[name]) - along)) for part in parts if name in part.to)
-    is_far = np.resize(2 * steps >= points[0], along.size)
-    return float(np.broadcast_to(stays, along.size)[is_far].min()) * max(
-        points[0] // (2 * max([1, *moves])), 1
+def may_loop(instance: Model, side: Side, reach: int) -> bool:
+    """Whether running its methods this far out could take a turn of a loop for each level on the way."""
+    return any(
+        shape.grows
+        or (not shape.vectorised and (reach > MAX_STATES or _added.get((type(instance), method, side))))
+        for method, shape in shapes_of(instance).items()
+        if method != "measures"
     )
 
 
@@ -222,7 +213,7 @@ class _OnArrays(Reader):
         return ActionTerms(action.name, action.allowed, action.to, cost, action.cost_rate, action.argument)
 
 
-def _reader(instance: Model, states: States) -> Any:
+def reader_on(instance: Model, states: States) -> Any:
     return _OnArrays(instance, states, None, lambda given, words=(): given)
 
 
@@ -239,14 +230,12 @@ def _at(values: Any, state: int) -> float:
 
 
 @functools.lru_cache(maxsize=32)
-def _rays(
-    truncation: Truncation, side: Side, reach: int, dense: int, also: tuple[int, ...] = ()
-) -> tuple[States, np.ndarray]:
+def _rays(truncation: Truncation, side: Side, reach: int, dense: int) -> tuple[States, np.ndarray]:
     """The states, and the steps along the side, which are repeated on several rays.
 
     On ray k the other variables are k from their start, so that each mode is seen.
     """
-    (name, sign), steps = side, np.union1d(spaced_steps(reach, dense), np.array(also, int))
+    (name, sign), steps = side, spaced_steps(reach, dense)
     rays = np.arange(1 if len(truncation) == 1 else max(2, *(len(other.labels) for other in truncation)))
     values = {a.name: np.repeat(a.low + (a.start - a.low + rays) % a.size, steps.size) for a in truncation}
     values[name] = np.tile(next(a.start for a in truncation if a.name == name) + sign * steps, rays.size)

@@ -23,7 +23,7 @@ from mdp_sr.solver.space import (
     widened,
 )
 from mdp_sr.solver.system import System
-from mdp_sr.solver.tails import cost_of_reaching
+from mdp_sr.solver.trips import cost_of_reaching
 from mdp_sr.solver.unit_check import check_units
 
 # An edge may hold this many times more of the cost than of the time.
@@ -322,15 +322,18 @@ class _Widener:
         for side in _touched_sides(system, outcome._replace(reached=system.reachable)):
             end = min(tails[side].finite, tails[side].defined)
             points = [point for point in tails[side].break_points if planned[side] < point <= end]
-            if points and not cost_of_reaching(system.instance, side, points, rate) >= saved:
-                reaches[side] = int(min(1.02 * points[-1] + 2, end))
-                if not _has_room(system, reaches, int(MAX_STATES / _CONFIRMING[1] ** len(planned))):
-                    raise UnsolvableError(
-                        f"{system.instance!r} changes at {side[0]} = "
-                        f"{space.axes[side[0]].start + side[1] * points[-1]:,}, where a better policy may "
-                        f"lie, and no truncation can reach that far: count {side[0]} in larger units, give "
-                        "it a bound, or leave out that change"
-                    )
+            trip = system.instance, tails, side, points, rate, criterion.discount_rate
+            if not points or cost_of_reaching(*trip) >= saved:
+                continue
+            reaches[side] = int(min(1.02 * points[-1] + 2, end))
+            if not _has_room(system, reaches, int(MAX_STATES / _CONFIRMING[1] ** len(planned))):
+                name, sign = side
+                near = {f"{space.axes[name].start + sign * point:.3g}": None for point in points}
+                raise UnsolvableError(
+                    f"{system.instance!r} changes near {name} = {' and '.join([*near][:3])}, where a better "
+                    f"policy may lie, and no truncation can reach that far: count {name} in larger units, or "
+                    "give it a bound"
+                )
         return reaches
 
     def bold_truncation(self, system: System, outcome: Outcome, modest: Truncation) -> Truncation:

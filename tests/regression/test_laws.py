@@ -57,7 +57,7 @@ def test_only_the_law_is_right_where_two_levels_nearly_tie():
     request = Request(settings, Method(), None, None, {}, Deadline(np.inf), 1)
     training = Training(model, build_dataset(model, design, jobs=1), design, True, request)
     law, imitation = (model.expand(N_POLICY + extra) for extra in ("", " + 0.001"))
-    training.add_ties("N", imitation.evaluate)
+    training.add_ties("N", imitation)
 
     def is_right(formula, split):
         rows = training.dataset.rows(None, "N", copies=False)
@@ -65,6 +65,13 @@ def test_only_the_law_is_right_where_two_levels_nearly_tie():
         return (np.floor(formula.evaluate(rows) + 0.5) == rows["threshold"]).all()
 
     assert is_right(imitation, "train") and is_right(law, "tie") and not is_right(imitation, "tie")
+
+
+def test_an_imitation_is_not_marked_exact_on_a_table_of_instances():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"lam": rng.uniform(0.3, 0.7, 12), "mu": 1, "h": 1, "K": rng.uniform(2e3, 9e3, 12)})
+    policy = discover("n-policy", table, shape="sqrt(2*K*lam*(1 - rho)/h)", effort=0.02, jobs=1)
+    assert policy.er["max"] < 1e-9 and not any(row.exact for row in policy.front)
 
 
 def test_a_reply_is_priced_at_the_joint_cost_and_moves_the_formulas_that_use_it():

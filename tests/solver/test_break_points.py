@@ -89,7 +89,7 @@ def test_a_break_point_that_is_dear_to_hold_is_held_if_it_may_pay():
 
 @pytest.mark.parametrize("bonus", [lambda n, q: 1e4 * (n == q), lambda n, q: 1e4 * (n * n >= q * q)])
 def test_a_break_point_that_may_pay_past_any_truncation_is_refused(bonus):
-    with pytest.raises(InputError, match=r"changes at n = 123,456,7(89|90), .* larger units"):
+    with pytest.raises(InputError, match=r"changes near n = 1.23e\+08, .* larger units"):
         solve(truck(bonus)(q=123_456_789))
 
 
@@ -104,6 +104,39 @@ def test_a_break_point_that_cannot_pay_neither_stops_a_solve_nor_hides_a_nearer_
 
     solution = solve(Capped(q=q))
     assert solution.converged and solution.cost == pytest.approx(truck_cost(bonus, 700))
+
+
+def overloaded(cost, discount=0.0):
+    """Arrivals outpace the server, so a policy can take x anywhere. y is a queue of its own."""
+
+    class Gate(Model):
+        x, y, discount_rate = State(0, None), State(0, 9), discount or None
+
+        def cost_rate(self, s):
+            return cost(s.x, s.y)
+
+        def events(self, s):
+            yield Event("arrival", 2, choose=[Action("admit", to={"x": s.x + 1}), Action("reject", cost=1)])
+            yield Event("service", 1, when=s.x > 0, to={"x": s.x - 1})
+            yield Event("up", 1, when=s.y < 9, to={"y": s.y + 1})
+            yield Event("down", 1, when=s.y > 0, to={"y": s.y - 1})
+
+    return Gate()
+
+
+FAR_GAINS = {
+    "with another variable": lambda x, y: x - 1e9 * ((x >= 10**7) & (y == 7)),
+    "smooth dip": lambda x, y: np.minimum(x, 30 * (x / 1e7 - 1) ** 2),
+    "smooth decay": lambda x, y: x * np.exp(-x / 1e7),
+}
+
+
+@pytest.mark.parametrize("kind", FAR_GAINS)
+def test_a_distant_gain_is_refused_unless_a_discount_leaves_nothing_of_it(kind):
+    with pytest.raises(InputError, match="changes near x = "):
+        solve(overloaded(FAR_GAINS[kind]))
+    # To reject all costs 2 per unit of time, and to admit one costs more than that 1.
+    assert solve(overloaded(lambda x, y: 5 * FAR_GAINS[kind](x, y), 0.1)).cost == pytest.approx(20)
 
 
 def test_a_break_point_follows_a_variable_that_the_code_reads():
