@@ -123,7 +123,7 @@ class _Run:
         return tail.joined(self._tail_of(self._parts(dense, dense), dense, dense, None))
 
     def _last_falls(self, far: int) -> tuple[int, ...]:
-        """Where each cost stops falling that has a smooth dip near `far` or past it, or only starts to fall there."""
+        """Where a cost stops falling, if it dips smoothly or only starts to fall near `far` or past it."""
         try:
             parts, steps = self._parts(FURTHEST), spaced_steps(FURTHEST)
         except Exception:  # A model need not be defined out there.
