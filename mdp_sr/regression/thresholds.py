@@ -115,7 +115,7 @@ class ThresholdSearch:
         for round_only, part, patience in _FOR_A_LAW:
             if request.cut_short or any(map(is_law, found)):
                 break
-            weights = pd.concat([training.weights("train"), training.rungs, training.weights("tie")])
+            weights = pd.concat([training.weights("train"), training.rungs, training.ties(key)])
             cost = TabulatedCost(self._table(key), weights)
             free = inputs.problem(cost.rows, cost.loss_for_laws(), seeds=problem.seeds, shape=problem.shape)
             plain, start = problem.plain and len(self._keys) > 1, tuple(member.formula for member in latest)
@@ -133,7 +133,7 @@ class ThresholdSearch:
         best = min(found, key=lambda m: (not m.exact, not is_law(m), complexity(m.formula)))
         if best.exact and not self._request.was_interrupted:
             self._training.add_ties(key, best.formula.substitute(inputs.features))
-        if (weights := self._training.weights("tie")).empty:
+        if (weights := self._training.ties(key)).empty:
             return found
         ties = TabulatedCost(self._table(key), weights)
         columns = inputs.values(ties.rows)

@@ -13,17 +13,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mdp_sr.dataset import Dataset, Design, build_within
-from mdp_sr.dataset.design import first_accepted
 from mdp_sr.dataset.sampler import FAR, InstanceSampler
 from mdp_sr.formula import Formula
 from mdp_sr.formula.units import Unit, unit_of
-from mdp_sr.models import Model, outputs_of, units_of
+from mdp_sr.models import Model, units_of
 from mdp_sr.models.queues import by_queue, with_total_columns
 from mdp_sr.policy import Signature
 from mdp_sr.regression.domain import Domain
 from mdp_sr.regression.loss import Loss
 from mdp_sr.regression.problem import Problem
 from mdp_sr.regression.request import Request
+from mdp_sr.regression.ties import is_far_off, near_ties
 from mdp_sr.runtime import Deadline, InputError, match_name
 
 FAR_WEIGHT = 0.1
@@ -38,8 +38,6 @@ _USUAL_STATES = 16_000
 _FURTHER, _FURTHEST = 4.0, 10.0
 """How far out the search trains, and how far a formula must be defined if a model says what makes sense."""
 _POOL = 2048
-_ON_A_LINE, _TIED = 2000, 1e-5
-"""The points tried between two instances, and the distance from a tie at which either level will do."""
 _SOLVING_SHARE = 0.15
 """Of the time that is left under a limit, for each kind."""
 _OUTWARDS = (1.2, 1.5, 2, 4, 10)
@@ -71,21 +69,18 @@ class Training:
 
     def add_ties(self, key: str, formula: Formula) -> None:
         """Instances between the known ones at which a formula is about to be rounded the other way."""
-        model, rows = self.model, self.dataset.rows(None, key, copies=False)
+        rows = self.dataset.rows(None, key, copies=False)
         rows = rows[rows["instance"].isin(self.weights("train").index) & (rows["kind"] == "exact")]
-        moving = [name for name, p in model.parameters.items() if name in formula.names and not p.integer]
-        if rows.empty or not moving or not self._request.settings.uses("infill"):
+        if rows.empty or not self._request.settings.uses("infill"):
             return
-        count, kept = self._count("tie"), [*model.parameters, *outputs_of(model)[key]]
-        one, other = (rows[kept].sample(count, replace=True, random_state=self._rng) for _ in range(2))
-        line = one.iloc[np.arange(count).repeat(_ON_A_LINE)].reset_index(drop=True)
-        ends, shares = other[moving].to_numpy().repeat(_ON_A_LINE, axis=0), self._rng.random((len(line), 1))
-        line[moving] += shares * (ends - line[moving].to_numpy())
-        distances = np.abs(formula.evaluate(line) % 1 - 0.5)
-        distances = np.where((distances > _TIED) & model.makes_sense(line), distances, 1.0)
-        places = distances.reshape(count, _ON_A_LINE).argmin(axis=1) + _ON_A_LINE * np.arange(count)
-        near = line.iloc[places[distances[places] < 0.5]][list(model.parameters)]
-        self._add("tie", near.iloc[first_accepted(model, near, count)])
+        known = self._kinds.index
+        self._add(f"tie of {key}", near_ties(self.model, key, formula, rows, self._count("tie"), self._rng))
+        rows = self.dataset.rows(None, key, copies=False)
+        strays = pd.Index(rows["instance"][is_far_off(formula, rows)]).difference(known)
+        self._kinds.loc[strays, "split"] = ""
+
+    def ties(self, key: str) -> pd.Series:
+        return self.weights(f"tie of {key}")
 
     @property
     def rungs(self) -> pd.Series:

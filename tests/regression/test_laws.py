@@ -20,6 +20,7 @@ from mdp_sr.regression.request import Request
 from mdp_sr.regression.responses import response_table
 from mdp_sr.regression.search import Method
 from mdp_sr.regression.settings import Settings
+from mdp_sr.regression.ties import near_ties
 from mdp_sr.regression.training import Training
 from mdp_sr.runtime import Deadline
 
@@ -64,7 +65,17 @@ def test_only_the_law_is_right_where_two_levels_nearly_tie():
         rows = rows[rows["instance"].isin(training.weights(split).index)]
         return (np.floor(formula.evaluate(rows) + 0.5) == rows["threshold"]).all()
 
-    assert is_right(imitation, "train") and is_right(law, "tie") and not is_right(imitation, "tie")
+    assert is_right(imitation, "train") and is_right(law, "tie of N")
+    assert not is_right(imitation, "tie of N")
+
+
+def test_near_ties_keep_the_ratios_that_the_known_instances_keep():
+    model, rng = load_model("n-policy"), np.random.default_rng(0)
+    h = 10 ** rng.uniform(-3, 3, 30)
+    rows = pd.DataFrame({"lam": 0.5, "mu": 1.0, "h": h, "K": h * rng.uniform(5, 500, 30)})
+    near = near_ties(model, "N", parse("sqrt(K)"), rows, 50, rng)
+    assert len(near) > 25 and (near["K"] / near["h"]).between(5, 500).all()
+    assert np.median(np.abs(near["K"] ** 0.5 % 1 - 0.5)) < 0.005
 
 
 def test_an_imitation_is_not_marked_exact_on_a_table_of_instances():
