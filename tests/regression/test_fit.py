@@ -122,7 +122,7 @@ def added_instances(monkeypatch, design, without):
     )
     fit(dataset, model=model, without=without, **QUICK)
     own = dataset.instances(model)
-    everything = seen[0].dataset.instances(model)
+    everything = seen[0].dataset.instances(model).drop(seen[0].ties("batch").index)
     return own, everything[
         everything.index > own.index[dataset.rows().groupby("instance")["split"].first() != "test"].max()
     ]
