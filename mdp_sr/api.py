@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +26,7 @@ from mdp_sr.regression.problem import PLACEHOLDER
 from mdp_sr.regression.published import method_named
 from mdp_sr.regression.request import Formulas, Request
 from mdp_sr.regression.settings import positive
-from mdp_sr.runtime import Deadline, InputError, MdpSrWarning, check_writable, match_name
+from mdp_sr.runtime import Deadline, InputError, check_writable, match_name, warn
 from mdp_sr.runtime.results import added_beside, folder_for, result_folder
 from mdp_sr.tables import write_table
 
@@ -162,7 +161,7 @@ def _dataset_in(data: str | Path | Dataset | pd.DataFrame, target: str | None) -
 def _warned(policy: ThresholdPolicy) -> ThresholdPolicy:
     for cause in _cut_short_by(policy):
         message = f"the {cause} cut the search short: this is the best so far, and a rerun goes on from here"
-        warnings.warn(message, MdpSrWarning, stacklevel=3)
+        warn(message, stacklevel=3)
     return policy
 
 
@@ -296,7 +295,7 @@ def _reported(policy: ThresholdPolicy, path: Path, request: Request) -> Threshol
         message = (
             f"the policy is saved, but not its report ({str(error) or 'interrupted'}): run mdp-sr report"
         )
-        warnings.warn(message, MdpSrWarning, stacklevel=3)
+        warn(message, stacklevel=3)
         if isinstance(error, KeyboardInterrupt):
             return replace(policy, provenance=policy.provenance | {"report": "interrupt"})
     return policy

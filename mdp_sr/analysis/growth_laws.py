@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, cast
@@ -17,7 +16,7 @@ from mdp_sr.policy.asymptotics import FEWEST
 from mdp_sr.policy.growth import MOST_RUNGS, Growth, Ladder, first_states, with_formulas
 from mdp_sr.policy.inputs import match_input
 from mdp_sr.regression.settings import positive
-from mdp_sr.runtime import Deadline, InputError, MdpSrWarning, UnsolvableError, progress
+from mdp_sr.runtime import Deadline, InputError, UnsolvableError, progress, warn
 
 _MOST_STATES = 400_000
 _BRIEF = 0.1
@@ -89,7 +88,7 @@ def growth(
             fallback = typical_instance(domain.design_of(cast(ThresholdPolicy, policy)).instances())
     ladder = _ladder(signature, _completed(signature, given, along, fallback), along, to)
     if policy and policy.model and not model:
-        warnings.warn("the model was not given, so the optimum is missing: add --model", MdpSrWarning, 2)
+        warn("the model was not given, so the optimum is missing: add --model")
     result = _optimal(model, ladder, deadline) if model else ladder.growth
     return with_formulas(result, signature, policy.formulas, policy.rounding) if policy else result
 

@@ -1,6 +1,5 @@
 """How a threshold responds to each of its inputs, at one point. No model is needed."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,7 +17,7 @@ from mdp_sr.formula.simplification import simplify
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.decider import Decider
 from mdp_sr.policy.inputs import Inputs
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, warn
 
 MAX_POINTS = 10_000
 MAX_SIZE = 500
@@ -87,7 +86,7 @@ def local_sensitivity(
             # The ranges come from the decision's statements, so these must do without the model.
             has_ranges = bool(Decider(policy.lowering, policy.decisions, None).action(None, inputs.values))
     except InputError as error:
-        warnings.warn(f"the stable ranges are left out: {error}", MdpSrWarning, stacklevel=3)
+        warn(f"the stable ranges are left out: {error}", stacklevel=3)
     for key, output in signature.outputs.items():
         point = inputs.covering(output.over, policy.ranges)
         point = dict(zip(point, np.broadcast_arrays(*point.values()), strict=True))

@@ -7,7 +7,6 @@ Take independent samples A and B. Let C be B with factor i from A, and D be A wi
 """
 
 import numbers
-import warnings
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from mdp_sr.dataset import Design
 from mdp_sr.formula.derivatives import derivative
 from mdp_sr.policy import ThresholdPolicy
 from mdp_sr.policy.tested import tied
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name, progress, whole_number
+from mdp_sr.runtime import InputError, match_name, progress, warn, whole_number
 
 MAX_SAMPLES = 2**20
 _REDRAWS = 120
@@ -177,7 +176,7 @@ def _warn_if_undefined(key: str, undefined: np.ndarray) -> None:
     if undefined.any():
         share = f"{100 * undefined.mean():.3g}%"
         message = f"the formula for {key} is undefined on {share} of the design, which is left out"
-        warnings.warn(message, MdpSrWarning, stacklevel=4)
+        warn(message, stacklevel=4)
 
 
 def monotonicity(policy: ThresholdPolicy, design: Any = None, *, seed: int = 0) -> pd.DataFrame:

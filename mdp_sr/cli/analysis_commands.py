@@ -1,6 +1,5 @@
 """`sensitivity`, `report` and `export`."""
 
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +7,7 @@ import typer
 
 from mdp_sr.cli import common
 from mdp_sr.cli.printing import cell_text, index_text, print_formulas, print_frame, print_json, print_table
-from mdp_sr.runtime import InputError, MdpSrWarning, cluster, match_name
+from mdp_sr.runtime import InputError, cluster, match_name, warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,7 +79,7 @@ def sensitivity(
         tables["monotonicity"] = analysis.monotonicity(policy, design, seed=work.seed)
     if sobol and each:
         message = "Sobol indices have no meaning for an index, so --sobol adds only trends"
-        warnings.warn(message, MdpSrWarning, stacklevel=2)
+        warn(message)
     elif sobol:
         tables["sobol"] = analysis.sobol_indices(policy, design, at=states, seed=work.seed)
     truth: dict[str, Any] = {"design": design, "at": None if design else point} | work.keywords

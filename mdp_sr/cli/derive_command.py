@@ -1,6 +1,5 @@
 """`derive`."""
 
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from mdp_sr.cli import common
 from mdp_sr.cli.printing import print_json
-from mdp_sr.runtime import InputError, MdpSrWarning, check_writable
+from mdp_sr.runtime import InputError, check_writable, warn
 from mdp_sr.runtime.results import added_beside, result_folder
 
 if TYPE_CHECKING:
@@ -72,5 +71,5 @@ def _written(
         try:
             report(policy, scratch / "report.html", design=some, seed=seed, jobs=jobs)
         except InputError as error:
-            warnings.warn(f"the policy is saved, but not its report ({error})", MdpSrWarning, stacklevel=1)
+            warn(f"the policy is saved, but not its report ({error})", stacklevel=1)
     return folder / "policy.json"

@@ -1,6 +1,5 @@
 """`fit` and `discover`."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,7 +8,7 @@ import typer
 
 from mdp_sr.cli import common
 from mdp_sr.cli.fit_output import print_result
-from mdp_sr.runtime import InputError, MdpSrWarning, cluster
+from mdp_sr.runtime import InputError, cluster, warn
 from mdp_sr.runtime.results import save_result, set_aside
 
 if TYPE_CHECKING:
@@ -115,7 +114,7 @@ def fit(
     saved = save_result(out, policy.save, finished=not api.was_interrupted(policy))
     if before is not None and before != out.read_bytes() and out.with_name("front.csv").is_file():
         kept = set_aside(out.parent, ("front.csv", "report.html"))  # What `discover` wrote beside it.
-        warnings.warn(f"the front and report of the previous policy are now in {kept}", MdpSrWarning, 1)
+        warn(f"the front and report of the previous policy are now in {kept}", stacklevel=1)
     _finish(policy, saved, as_json, [model] if model else [])
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
 from typing import Any, TypeVar
@@ -19,7 +18,7 @@ from mdp_sr.formula import Formula
 from mdp_sr.models import Model, model_of, outputs_of
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.words import BEST_FIXED
-from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
+from mdp_sr.runtime import ConvergenceWarning, InputError, warn
 from mdp_sr.solver.batch import cached_map, map_instances
 from mdp_sr.solver.build import model_errors
 
@@ -73,10 +72,10 @@ def check_costs(
             message = (
                 f"{who} fails in {len(causes):,} {of_all}, where its E_r counts as infinite: {causes[0]}"
             )
-            warnings.warn(message, MdpSrWarning, stacklevel=4)
+            warn(message, stacklevel=4)
         if is_rival and (count := sum(not each.converged and each.cost < np.inf for each in column)):
             message = f"the cost of {who} is not confirmed in {count:,} {of_all}, so it may be too low"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def _costs(rivals: list[Rival], pair: tuple[Model, Solution]) -> list[RivalCost]:
@@ -109,7 +108,7 @@ def listed_rules(instance: Model, label: str) -> tuple[Iterator[dict[str, Formul
 
 def warn_of_stop(label: str, count: object) -> None:
     message = f"baseline {label!r} has over {MOST_RULES:,} rules, so it stopped after {count} of them"
-    warnings.warn(f"{message}: a shorter list is tried in full", MdpSrWarning, stacklevel=4)
+    warn(f"{message}: a shorter list is tried in full", stacklevel=4)
 
 
 def _gets_best_fixed(model: type[Model]) -> bool:
@@ -152,7 +151,7 @@ def all_seeing_gaps(solved: SolvedInstances, jobs: int | None) -> Gaps | None:
     (gaps,) = solved.gaps([[(part["cost"], 0.0) for part in found]])
     if (count := int(np.isnan(gaps.er).sum())) and count < len(pairs):
         message = f"the all-seeing optimum did not settle in {count:,} instances, and is shown without them"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn(message, ConvergenceWarning, stacklevel=3)
     return gaps.of(~np.isnan(gaps.er)) if count < len(pairs) else None
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -28,7 +27,7 @@ from mdp_sr.policy.front import texts_of
 from mdp_sr.policy.policy import Policy, ThresholdPolicy
 from mdp_sr.policy.ranges import ranges_of
 from mdp_sr.policy.words import YOUR_RULE
-from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, whole_number
+from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, warn, whole_number
 from mdp_sr.simulation.on_tables import simulate_pair
 from mdp_sr.solver.batch import instances_of, map_instances
 from mdp_sr.solver.methods import policy_iteration
@@ -246,7 +245,7 @@ def _warn_of_trouble(solved: SolvedInstances, results: pd.DataFrame) -> None:
             example = solved.models[affected.argmax()]
             where = f"in {affected.sum()} of {len(results)} instances, such as {example!r}"
             category = MdpSrWarning if cause == _SEVERAL_CLASSES else ConvergenceWarning
-            warnings.warn(f"{where}, the policy {cause}", category, stacklevel=4)
+            warn(f"{where}, the policy {cause}", category, stacklevel=4)
 
 
 def _state_ranges(solved: SolvedInstances) -> dict[str, tuple[float, float]]:

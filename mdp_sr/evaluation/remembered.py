@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdp_sr.models import BUILT_IN, Model
-from mdp_sr.runtime import Cache, ConvergenceWarning, MdpSrWarning
+from mdp_sr.runtime import Cache, ConvergenceWarning, MdpSrWarning, warn
 from mdp_sr.runtime.digests import source_digest
 from mdp_sr.runtime.files import plain
 
@@ -29,7 +29,7 @@ def remembered(model: type[Model], question: Any, compute: Callable[[], Record])
     if entry := cache.get(key):
         record, said = json.loads(entry["json"].tobytes())
         for message, category in said:
-            warnings.warn(message, _CATEGORIES[category], stacklevel=3)
+            warn(message, _CATEGORIES[category], stacklevel=3)
         return record
     try:
         with warnings.catch_warnings(record=True) as caught:
@@ -37,7 +37,7 @@ def remembered(model: type[Model], question: Any, compute: Callable[[], Record])
             record = compute()
     finally:
         for warning in caught:
-            warnings.warn(str(warning.message), warning.category, stacklevel=3)
+            warn(str(warning.message), warning.category, stacklevel=3)
     if not record["failures"]:
         said = [(str(w.message), w.category.__name__) for w in caught if w.category in _CATEGORIES.values()]
         cache.put(key, {"json": np.frombuffer(json.dumps([record, said], default=plain).encode(), np.uint8)})

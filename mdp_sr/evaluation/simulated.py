@@ -7,7 +7,6 @@ m +- t s/sqrt(b), with Student's t on b - 1 degrees of freedom.
 
 import functools
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -28,7 +27,7 @@ from mdp_sr.policy.comparison import tabular
 from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.words import OWN
-from mdp_sr.runtime import ConvergenceWarning, InputError, whole_number
+from mdp_sr.runtime import ConvergenceWarning, InputError, warn, whole_number
 from mdp_sr.simulation.large import LargeSystem, Run
 from mdp_sr.solver.batch import instances_of, map_instances
 
@@ -160,7 +159,7 @@ def simulate(
                 f"in {count} of {len(rows)} instances the cost of {label} is undefined or still drifts, so "
                 "its interval cannot be trusted: the rule may be unstable, or need more events"
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(message, ConvergenceWarning)
     return result
 
 

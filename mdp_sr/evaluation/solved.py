@@ -1,7 +1,6 @@
 """Instances with their optimal policies: what every E_r is measured against."""
 
 import functools
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,7 +12,7 @@ from mdp_sr.evaluation.gaps import Gaps
 from mdp_sr.forms import Solution, solve_many
 from mdp_sr.forms.optimise import solve_again
 from mdp_sr.models import Model, load_model, outputs_of
-from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
+from mdp_sr.runtime import ConvergenceWarning, InputError, warn
 from mdp_sr.solver.batch import instances_of
 from mdp_sr.solver.widening import accuracy_of
 
@@ -33,7 +32,7 @@ class SolvedInstances:
         if self.failures:
             first = next(iter(self.failures.values()))
             message = f"{len(self.failures)} of {len(results)} instances are left out. The first: {first}"
-            warnings.warn(message, MdpSrWarning, stacklevel=3)
+            warn(message, stacklevel=3)
         kept = instances.iloc[list(solutions)]
         self.models = instances_of(self.model, kept)
         self.instances = pd.DataFrame([instance.values for instance in self.models], kept.index)
@@ -53,12 +52,12 @@ class SolvedInstances:
         """What turns an extra cost into E_r. Where the optimal cost is near zero, E_r is the gap itself."""
         if count := sum(solution.near_zero for solution in self.solutions):
             message = f"the optimal cost is near 0 in {count} instances: E_r is the absolute gap"
-            warnings.warn(message, MdpSrWarning, stacklevel=3)
+            warn(message, stacklevel=3)
         if count := sum(solution.cancels and not solution.near_zero for solution in self.solutions):
             message = (
                 f"rewards nearly cancel costs in {count} instances, which inflates E_r: see the absolute gap"
             )
-            warnings.warn(message, MdpSrWarning, stacklevel=3)
+            warn(message, stacklevel=3)
         return np.array([solution.per_cent for solution in self.solutions])
 
     def gaps(self, results: Iterable[Iterable[Any]]) -> list[Gaps]:
@@ -88,7 +87,7 @@ class SolvedInstances:
                     f"for {instance!r} a rule costs {cost:.10g}, less than the best policy found, "
                     f"{self.optimal[position]:.10g}: the optimum is not known, and E_r is against that rule"
                 )
-                warnings.warn(message, ConvergenceWarning, stacklevel=4)
+                warn(message, ConvergenceWarning, stacklevel=4)
                 self.optimal[position] = cost
 
     @functools.cached_property

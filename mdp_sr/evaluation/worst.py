@@ -27,7 +27,7 @@ from mdp_sr.models import Model
 from mdp_sr.models.queues import as_floats
 from mdp_sr.policy.policy import ThresholdPolicy
 from mdp_sr.policy.tested import tied
-from mdp_sr.runtime import InputError, MdpSrWarning, progress, whole_number
+from mdp_sr.runtime import InputError, MdpSrWarning, progress, warn, whole_number
 from mdp_sr.solver.batch import instances_of, map_instances
 
 _OWN_STARTS = 6
@@ -101,7 +101,7 @@ def worst_case(
             if sampler and (share := budget // len(searches)) and not np.isinf(own_er).any():
                 search.run(share, starts=own.iloc[np.argsort(-own_er, kind="stable")[:_OWN_STARTS]])
     except KeyboardInterrupt:
-        warnings.warn("interrupted: this is the worst case so far", MdpSrWarning, stacklevel=2)
+        warn("interrupted: this is the worst case so far")
     # A nearness is no E_r: short of a miss, it only counts as tried.
     for search in searches[:-1]:
         search.scores = np.where(search.scores > 1, search.scores, search.scores.clip(max=0))

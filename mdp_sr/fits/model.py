@@ -28,7 +28,7 @@ from mdp_sr.regression.published import Published, run_beside
 from mdp_sr.regression.request import Request
 from mdp_sr.regression.thresholds import ThresholdSearch
 from mdp_sr.regression.training import Training, most_states
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, MdpSrWarning, warn
 from mdp_sr.solver.batch import instances_of
 from mdp_sr.solver.space import MAX_STATES
 
@@ -94,7 +94,7 @@ def fit_model(
             provenance["large"] = larger
     except KeyboardInterrupt:
         message = "interrupted before all costs were known: run the same command again to finish"
-        warnings.warn(message, MdpSrWarning, stacklevel=3)
+        warn(message, stacklevel=3)
         provenance["costing"] = "interrupt"
     formulas = [formula for row in policy.front_rows for formula in row.formulas.values()]
     states = {name: span for name, span in policy.ranges.items() if name in model.variables}

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -17,7 +16,7 @@ from mdp_sr.forms.proposing.judging import best_of_any_form
 from mdp_sr.forms.solution import Solution
 from mdp_sr.models import Model, load_model, model_of
 from mdp_sr.models.description import describe_again
-from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
+from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning, warn
 from mdp_sr.solver.batch import Arrays, Failure, cached_map, instances_of
 from mdp_sr.solver.methods import Method, method_named, policy_iteration, regret_rates, value_margins
 from mdp_sr.solver.space import first_truncation, open_sides, truncation_text
@@ -71,7 +70,7 @@ def solve(instance: Model, *, method: str = "pi") -> Solution:
         if curve.probability[curve.unresolved != ""].sum() > _OFTEN:
             solution.notes.append(f"{key} {_BLURRED}")
     for note in solution.notes:
-        warnings.warn(f"{instance!r}: {note}", MdpSrWarning if solution.converged else ConvergenceWarning, 2)
+        warn(f"{instance!r}: {note}", MdpSrWarning if solution.converged else ConvergenceWarning)
     return replace(solution, instance=instance)
 
 
@@ -137,11 +136,11 @@ def warn_of_notes(solved: list[tuple[Model, Solution]]) -> None:
     never = Counter(key for _, solution in solved for key in _absent(solution.curves))
     for key, count in never.items():
         message = f"the action of {key} is never optimal in {count:,} of {len(solved):,} instances"
-        warnings.warn(f"{message}: there {key} is only a bound", MdpSrWarning, stacklevel=4)
+        warn(f"{message}: there {key} is only a bound", stacklevel=4)
     others = [(instance, [note for note in each.notes if _NEVER not in note]) for instance, each in solved]
     if noted := [(instance, notes[0]) for instance, notes in others if notes]:
         message = "{} of {} instances need a look. For {!r}: {}".format(len(noted), len(solved), *noted[0])
-        warnings.warn(message, MdpSrWarning, stacklevel=4)
+        warn(message, stacklevel=4)
 
 
 def _absent(curves: dict[str, Curve]) -> list[str]:

@@ -1,6 +1,5 @@
 """The values that a user gives to `predict`, checked."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ from mdp_sr.forms.statements import Check
 from mdp_sr.formula import Formula
 from mdp_sr.formula.names import heading_name
 from mdp_sr.policy.declared import Declared
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime import InputError, match_name, warn
 
 MAX_POINTS = 20_000_000
 # How much of a curve to give over an unbounded variable that was never tested.
@@ -134,7 +133,7 @@ class Inputs:
                 raise InputError(f"{fault}: use other values")
             gap = "a queue has no index" if by_queue else "the curve has a gap"
             message = f"{fault}, so {gap}; that does no harm only where there is no choice"
-            warnings.warn(message, MdpSrWarning, stacklevel=3)
+            warn(message, stacklevel=3)
             result = np.where(failed, np.nan, result)
         return result
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -53,7 +52,7 @@ from mdp_sr.policy.words import (
     model_title,
     relative_error_in_words,
 )
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime import InputError, match_name, warn
 from mdp_sr.runtime.digests import digest
 from mdp_sr.runtime.files import plain
 
@@ -224,7 +223,7 @@ class Policy:
                 else:
                     answer.setdefault("events", {})[decision.event] = said
         except InputError as error:
-            warnings.warn(f"the action is left out: {error}", MdpSrWarning, stacklevel=2)
+            warn(f"the action is left out: {error}")
         return answer
 
     def level(self, key: str, value: Formula | None = None) -> Formula:
@@ -288,7 +287,7 @@ class Policy:
 
     def _warn_if_untested(self, inputs: Inputs) -> None:
         if message := self.region.warning(self.signature, self.far, inputs.values):
-            warnings.warn(message, MdpSrWarning, stacklevel=3)
+            warn(message, stacklevel=3)
 
     # ---- Its model ----
 
@@ -580,7 +579,7 @@ class Policy:
         try:
             return self.signature.read(record.get("formulas") if isinstance(record, dict) else record)
         except InputError as error:
-            warnings.warn(f"gplearn's formula is left out: {error}", MdpSrWarning, stacklevel=2)
+            warn(f"gplearn's formula is left out: {error}")
             return {}
 
     @property

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 import math
-import warnings
 from dataclasses import dataclass, field, is_dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -28,7 +27,7 @@ from mdp_sr.policy.ranges import Ranges
 from mdp_sr.policy.region import Region
 from mdp_sr.policy.signature import Signature
 from mdp_sr.policy.task_forms import Direct, Episodes, Ranking
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name, read_json, write_json
+from mdp_sr.runtime import InputError, match_name, read_json, warn, write_json
 from mdp_sr.runtime.files import plain
 
 FORMAT = 1
@@ -273,5 +272,5 @@ def _validated(data: dict[str, Any]) -> PolicyFile:
         known = [*owner, *PolicyFile.__annotations__]
         close = get_close_matches(str(path[-1]).lower(), known, n=1)
         hint = f": did you mean {close[0]}?" if close else ""
-        warnings.warn(f"the policy file's key {place!r} is unknown, and has no effect{hint}", MdpSrWarning, 2)
+        warn(f"the policy file's key {place!r} is unknown, and has no effect{hint}")
     return _validated(data)

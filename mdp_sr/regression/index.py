@@ -1,6 +1,5 @@
 """The default search for an index: on ever sharper losses over pairs of queues, then on larger systems."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,7 +25,7 @@ from mdp_sr.regression.front import Row, front_of, ranked
 from mdp_sr.regression.loss import LARGEST_COST, Loss, shares_of
 from mdp_sr.regression.request import Request
 from mdp_sr.regression.training import FAR_WEIGHT, Training, inputs_of
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, warn
 from mdp_sr.simulation.large import has_more_events
 from mdp_sr.solver.batch import instances_of
 
@@ -241,7 +240,7 @@ def larger_results(
         return []
     for label in rivals.keys() - set(result.table["rule"]):
         message = f"rival {label!r:.60} is left out on larger systems, since only a formula can be simulated"
-        warnings.warn(message, MdpSrWarning, stacklevel=2)
+        warn(message)
     each = next(name for name, parameter in model.parameters.items() if parameter.each)
     return [
         {
@@ -267,5 +266,5 @@ def _simulated(
     try:
         return compared(model, instances, every, events, request.settings.seed + length, request.jobs)
     except InputError as error:
-        warnings.warn(f"the index was not tried on larger systems: {error}", MdpSrWarning, stacklevel=2)
+        warn(f"the index was not tried on larger systems: {error}")
         return None

@@ -111,12 +111,13 @@ class ThresholdSearch:
     ) -> list[Member]:
         """A law need not be plain, unless its row may fail to be exact through another formula."""
         request, training, latest = self._request, self._training, found
-        validation = TabulatedCost(self._table(key), training.weights("train", "validation"))
         for round_only, part, patience in _FOR_A_LAW:
             if request.cut_short or any(map(is_law, found)):
                 break
             weights = pd.concat([training.weights("train"), training.rungs, training.ties(key)])
-            cost = TabulatedCost(self._table(key), weights)
+            table = self._table(key)
+            cost = TabulatedCost(table, weights)
+            validation = TabulatedCost(table, training.weights("train", "validation"))
             free = inputs.problem(cost.rows, cost.loss_for_laws(), seeds=problem.seeds, shape=problem.shape)
             plain, start = problem.plain and len(self._keys) > 1, tuple(member.formula for member in latest)
             free = replace(free, plain=plain, round_only=round_only, warm_start=start)

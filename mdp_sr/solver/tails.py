@@ -49,7 +49,7 @@ class Tail(NamedTuple):
     """Distances from the start, along one side."""
 
     break_points: tuple[int, ...] = ()
-    """From the description, in order. There the model changes its ways, and may hide a better policy."""
+    """In order: those of the description, and distant dips in a cost. A better policy may hide there."""
     turn: int = 0
     """The furthest that only the numbers show: a jump, a kink, a turn, or where a cost falls fastest."""
     thickens: int = 0
@@ -134,8 +134,9 @@ class _Run:
         for change, noise in zip(changes, 1e-9 * np.abs(table[:, 1:]), strict=True):
             falls = np.flatnonzero(change < -noise)
             if falls.size and np.ptp(falls) < falls.size and 2 * steps[falls[-1]] > far:  # No pattern.
-                rises = (change > noise)[falls[-1] :].any()
-                found += [int(steps[falls[-1] + 1])] * bool(rises or 2 * steps[falls[0]] > far)
+                rises_again, starts_far = (change > noise)[falls[-1] :].any(), 2 * steps[falls[0]] > far
+                if rises_again or starts_far:
+                    found.append(int(steps[falls[-1] + 1]))
         return tuple(found)
 
     def _raises(self, reach: int) -> bool:

@@ -1,13 +1,12 @@
 """Processes given as (P, R) arrays, in the conventions of pymdptoolbox and QuantEcon."""
 
-import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from mdp_sr.runtime import ConvergenceWarning, InputError, MdpSrWarning
+from mdp_sr.runtime import ConvergenceWarning, InputError, warn
 from mdp_sr.runtime.heartbeat import heartbeat, working
 from mdp_sr.solver.arrays import Process, aligned, read_process
 from mdp_sr.solver.chain import chain_of, classes
@@ -106,10 +105,10 @@ def _stationary(process: Process, criterion: Criterion, method: Method) -> Array
     problem = _problem(process, criterion)
     chosen, outcome, _, converged, iterations = method(problem, problem.plain_policy())
     if not converged:
-        warnings.warn(
+        warn(
             f"no convergence in {iterations:,} iterations: the policy may not be optimal",
             ConvergenceWarning,
-            3,
+            stacklevel=3,
         )
     policy = chosen[0].astype(int)
     if criterion.discount_rate:
@@ -118,9 +117,7 @@ def _stationary(process: Process, criterion: Criterion, method: Method) -> Array
     if criterion.total and _always_ends(problem, chosen):
         return ArraySolution(policy, 0.0 - outcome.bias, 0.0, converged, iterations, "total")
     if np.ptp(outcome.gains) > 1e-8 * np.abs(outcome.gains).max():
-        warnings.warn(
-            "there are several closed classes: the average reward is that from state 0", MdpSrWarning, 3
-        )
+        warn("there are several closed classes: the average reward is that from state 0", stacklevel=3)
     return ArraySolution(
         policy, outcome.bias[0] - outcome.bias, -float(outcome.gains[0]), converged, iterations
     )

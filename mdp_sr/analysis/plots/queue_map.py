@@ -15,7 +15,7 @@ from mdp_sr.forms import Failure, solve_many
 from mdp_sr.forms.controls import Controls
 from mdp_sr.models import Model, model_of
 from mdp_sr.policy.inputs import match_input
-from mdp_sr.runtime import InputError, MdpSrWarning, match_name
+from mdp_sr.runtime import InputError, MdpSrWarning, match_name, warn
 from mdp_sr.solver.methods import policy_iteration
 from mdp_sr.solver.space import first_truncation, open_sides, space_of, widened
 
@@ -63,7 +63,7 @@ def queue_map(policy: Any, at: Point, along: Any, ax: Axes | None) -> Axes:
         try:
             better = _better(instance, states, taken)
         except InputError as error:
-            warnings.warn(f"the optimal choices are left out: {error}", MdpSrWarning, stacklevel=3)
+            warn(f"the optimal choices are left out: {error}", stacklevel=3)
 
     ax = style.axes(ax)
     _draw(ax, lines, grids, taken, better)

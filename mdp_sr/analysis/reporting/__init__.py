@@ -12,7 +12,7 @@ from mdp_sr.logs import Replay
 from mdp_sr.models import Rule
 from mdp_sr.policy import Policy
 from mdp_sr.policy.policy import require_policy
-from mdp_sr.runtime import InputError, MdpSrWarning, atomic_path, check_writable
+from mdp_sr.runtime import InputError, MdpSrWarning, atomic_path, check_writable, warn
 
 
 def report(
@@ -63,7 +63,7 @@ def report(
         page.warnings = list(dict.fromkeys(ours))
         temporary.write_text(_rendered(page), encoding="utf-8", newline="\n")
     for message, category in dict.fromkeys((str(item.message), item.category) for item in caught):
-        warnings.warn(message, category, stacklevel=2)
+        warn(message, category)
     return Path(path)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import platform
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -19,7 +18,7 @@ from mdp_sr.exporters import export
 from mdp_sr.formula.subscripts import Subscripts
 from mdp_sr.models import Rule
 from mdp_sr.policy import Policy
-from mdp_sr.runtime import InputError, MdpSrWarning
+from mdp_sr.runtime import InputError, warn
 
 _SECTIONS: dict[str, Callable[[Subject], list]] = {
     "What is minimised": objective,
@@ -80,14 +79,14 @@ def page_of(subject: Subject, design: Any, rivals: Any, baseline: Rule | None) -
             subject.point = domain.typical_instance(domain.design_of(policy).instances())
         if policy.model is not None and not (policy.signature.episodes or policy.signature.quantity_name):
             missing = "the optimal policy and most costs are missing"
-            warnings.warn(f"the model was not given, so {missing}: add --model", MdpSrWarning, stacklevel=2)
+            warn(f"the model was not given, so {missing}: add --model")
     level = "index" if each else "estimate" if policy.signature.quantity_name else "threshold"
     for heading, make in _SECTIONS.items():
         title = heading.format(level=level)
         try:
             page.sections.append(Section(title, make(subject)))
         except InputError as error:  # One analysis that does not apply must not cost the user the report.
-            warnings.warn(f'"{title}" is left out: {error}', MdpSrWarning, stacklevel=2)
+            warn(f'"{title}" is left out: {error}')
     page.sections.append(Section("To repeat this run", _repeat(subject.policy, subject.seed)))
     return page
 

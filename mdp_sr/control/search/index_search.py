@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from typing import Any
 
 import numpy as np
@@ -30,9 +29,9 @@ from mdp_sr.runtime import (
     Checkpoint,
     ConvergenceWarning,
     InputError,
-    MdpSrWarning,
     match_name,
     progress,
+    warn,
     whole_number,
 )
 
@@ -140,7 +139,7 @@ class IndexSearch:
             return self._search(task._fastest())
         except NotRecordableError as error:
             message = f"the compiled step of {task.name} does not hold ({error}); starting again, more slowly"
-            warnings.warn(message, MdpSrWarning, stacklevel=2)
+            warn(message)
         return self._search(task)
 
     def _search(self, task: Task) -> IndexSearch:
@@ -185,7 +184,7 @@ class IndexSearch:
             rival = "a constant action" if record["direct"] else "random actions"
             more = "" if record["direct"] else ", or lookahead"
             message = f"no formula beat {rival}; try a larger max_length or budget{more}"
-            warnings.warn(message, MdpSrWarning, stacklevel=3)
+            warn(message, stacklevel=3)
         return self
 
     def predict(self, state: Any, *, env: Any = None, seed: int | None = None) -> dict[str, Any]:
@@ -272,7 +271,7 @@ class IndexSearch:
             record = spent | record | {"complete": False, "score": None, "stderr": None}
             self.policy_ = policy = dataclasses.replace(_leader(evaluator), provenance=record)
             message = f"interrupted: {policy.formula} is only the best so far; run the search again to resume"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def _listing(columns: np.ndarray, names: tuple[str, ...], length: int, checkpoint: Checkpoint) -> Programs:
