@@ -25,6 +25,7 @@ from mdp_sr.solver.criterion import Criterion
 from mdp_sr.solver.lookahead import LookAhead
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import Problem, Tables
+from mdp_sr.solver.wells import may_hide_well, ways_to_wells
 
 ROUNDING = 1e-12
 """Two values that differ by less than this, relatively, are equal."""
@@ -76,12 +77,30 @@ def policy_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
     """
     optimum = _improve_until_stable(problem, chosen)
     if not optimum.converged:
-        # A policy with a nearly closed class has values too large to compare. Discounting keeps them small.
-        for discount in (1e-2, 1e-4, 1e-6):
-            discounted = _discounted(problem, discount * float(problem.tables.total.max()))
-            chosen = _improve_until_stable(discounted, chosen).chosen
-        optimum = _improve_until_stable(problem, chosen)
-    return _least_total(problem, optimum)
+        optimum = _improve_until_stable(problem, _slightly_discounted(problem, chosen)[1])
+    if problem.criterion.total or problem.tables.discount_rate:
+        return _least_total(problem, optimum)
+    is_doubtful = optimum.converged and problem.choices and may_hide_well(problem, optimum.outcome)
+    return _best_with_wells(problem, optimum) if is_doubtful else optimum
+
+
+def _slightly_discounted(problem: Problem, chosen: np.ndarray) -> tuple[Problem, np.ndarray]:
+    """With its optimal policy. A discount keeps the values in a well small enough to compare."""
+    for discount in (1e-2, 1e-4, 1e-6):
+        discounted = _discounted(problem, discount * float(problem.tables.total.max()))
+        chosen = _improve_until_stable(discounted, chosen).chosen
+    return discounted, chosen
+
+
+def _best_with_wells(problem: Problem, best: Optimum) -> Optimum:
+    """Start again from each policy that makes for a cheaper well."""
+    for way in ways_to_wells(*_slightly_discounted(problem, best.chosen), best.outcome):
+        other = _improve_until_stable(problem, way)
+        if other.outcome.cost < best.outcome.cost - SPAN * best.outcome.gross:
+            best = other
+        elif math.isnan(other.outcome.cost):
+            return other
+    return best
 
 
 def _least_total(problem: Problem, optimum: Optimum) -> Optimum:

@@ -14,6 +14,10 @@ from mdp_sr.solver.problem import Problem, Tables
 _NONE = np.empty(0)
 # In prices, a policy that never ends counts as running for this many of its steps.
 _FOREVER = 1e9
+# A passage that takes too long for doubles is cut off at this rate.
+_NEXT_TO_NEVER = 1e-250
+# Chances that should sum to 1 may miss it by this much: after iteration, and after elimination.
+_LOST, _ROUNDING = 1e-4, 1e-13
 # Up to this much work `factorise` always takes the band. On larger chains, calls from Python cost little.
 _SMALL_WORK, _SMALL_SIZE = 4.8e7, 100_000
 
@@ -62,7 +66,7 @@ def outcome_of(
         shares, costs, reached, gains, bias, gain, gross, spread = _of_one_class(
             problem.tables, chosen, start, guess, rarest, values
         )
-        if shares.size:
+        if shares.size and math.isfinite(bias.sum()):
             return Outcome(gain, gain, gross, spread, 1.0, shares, costs, reached, gains=gains, bias=bias)
     chain = chain_of(problem.tables, chosen)
     member, closed = classes(chain.first, chain.successor, start, values)
@@ -70,15 +74,19 @@ def outcome_of(
     if chain.discount_rate:
         return _discounted(chain, member, start, reached, values)
     system, anchors, shares = _stationary(chain, member, closed, guess, rarest)
-    gains, bias = _values(chain, member, system, anchors, shares) if values else (_NONE, _NONE)
-
-    recurrent, weights = closed[member], np.ones(1)
-    times = _only_at(problem.size, start, 1.0)
-    if not recurrent[start] or anchors.size > 1:
-        times = system.solve_transposed(times)
-        weights = times[anchors] if anchors.size > 1 else weights
+    recurrent, weights = closed[member], 1.0 * reached[anchors]
+    at_start = _only_at(problem.size, start, 1.0)
+    times = at_start if recurrent[start] else system.solve_transposed(at_start)
+    if weights.sum() > 1:
+        # On a way too long for doubles chance is lost, and then the class in which it ends is not known.
+        weights = times[anchors] * (1.0 if abs(times[anchors].sum() - 1) < _LOST else math.nan)
+    gains, excess = _gains(chain, member, system, anchors, shares, weights) if values else (_NONE, _NONE)
     if anchors.size > 1:
         shares = shares * _only_at(closed.size, member[anchors], weights)[member]
+    bias = system.solve(excess) if values else _NONE
+    if isinstance(system, Banded) and not np.isfinite(np.append(times, bias)).all():
+        system = factorise(chain._replace(discount_rate=_NEXT_TO_NEVER), member, anchors)
+        times, bias = system.solve_transposed(at_start), system.solve(excess) if values else _NONE
     if not recurrent[start]:
         times[recurrent] = 0.0
     if problem.criterion.total and not chain.cost[recurrent & reached].any():
@@ -163,19 +171,30 @@ def _discounted(chain: Chain, member: np.ndarray, start: int, reached: np.ndarra
     )
 
 
-def _values(
-    chain: Chain, member: np.ndarray, system: Factors, anchors: np.ndarray, shares: np.ndarray
+def _gains(
+    chain: Chain,
+    member: np.ndarray,
+    system: Factors,
+    anchors: np.ndarray,
+    shares: np.ndarray,
+    ends: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each state's gain and bias."""
+    """Each state's gain, and the excess cost rates whose sum on the way to an anchor is its bias.
+
+    Chance that is lost on the way is shared out among the anchors by `ends`, like that of the start.
+    """
     if anchors.size > 1:
         class_gains = np.bincount(member + 1, shares * chain.cost)[member[anchors] + 1]
         gains = system.solve(_only_at(member.size, anchors, class_gains))
+        if isinstance(system, Banded):
+            lost = 1 - system.solve(_only_at(member.size, anchors, 1.0))
+            gains += np.where(lost > _ROUNDING, lost * (ends @ class_gains), 0.0)
         excess = chain.cost - gains
     else:
         gain, rest, _, _ = _moments(chain.cost, shares)
         gains, excess = np.full(member.size, gain), chain.cost - gain - rest
     excess[anchors] = 0.0
-    return gains, system.solve(excess)
+    return gains, excess
 
 
 def average(values: np.ndarray, probability: np.ndarray) -> float:
