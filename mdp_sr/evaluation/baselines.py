@@ -64,6 +64,9 @@ def check_costs(
     """Say where a user's rule has no cost, or one that may be too low. To have none at all is a mistake."""
     for label, column in costs.items():
         if not (is_rival := label in rivals and bool(rivals[label].text)) and label not in model.baselines:
+            if label == BEST_FIXED and (count := sum(bool(c.cause) or not c.converged for c in column)):
+                message = f"in {count:,} of {len(column):,} instances another fixed threshold may cost less"
+                warn(f"{message}: the system is too large to rule out all levels", stacklevel=4)
             continue
         who, of_all = f"{'rival' if is_rival else 'baseline'} {label!r:.60}", f"of {len(column):,} instances"
         if len(causes := [each.cause for each in column if each.cause]) == len(column):
@@ -92,7 +95,8 @@ def _baseline_costs(pair: tuple[Model, Solution]) -> dict[str, np.ndarray]:
                 rules, endless = listed_rules(instance, label)
                 costs[label] = least_cost(evaluator, rules, "nearest", False, endless)
             else:
-                costs[label] = RivalCost((costed := best_fixed_levels(instance, solution)).cost, costed.miss)
+                costed = (search := best_fixed_levels(instance, solution)).costed
+                costs[label] = RivalCost(costed.cost, costed.miss, not (costed.converged and search.gap))
         except InputError as error:
             costs[label] = RivalCost(cause=str(error))
     return {label: np.array(json.dumps(cost)) for label, cost in costs.items()}

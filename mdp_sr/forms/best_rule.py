@@ -14,7 +14,7 @@ from mdp_sr.forms.controls import Controls
 from mdp_sr.forms.costing import MOST_DOUBT, PolicyCost, PolicyEvaluator, charge, extrapolated
 from mdp_sr.forms.descent import Trial
 from mdp_sr.forms.form import BLURRED, EXACT, FORCED, KINDS, LOWER, OFFSETS, UPPER, Curve, rising
-from mdp_sr.forms.level_search import BRIEF_WORK, FEW, FULL_WORK, LevelSearch, work_of
+from mdp_sr.forms.level_search import BRIEF_WORK, FEW, FULL_WORK, LevelSearch
 from mdp_sr.forms.optimal_levels import OptimalLevels
 from mdp_sr.forms.solution import Solution
 from mdp_sr.models import Argument, Model, Threshold
@@ -126,8 +126,8 @@ def best_of_its_form(optimum: Solution, wide: OptimalLevels, priced: bool) -> So
     return replace(optimum, threshold_cost=costed.cost, notes=[note, *optimum.notes, *notes])
 
 
-def best_fixed_levels(instance: Model, solution: Solution) -> PolicyCost:
-    """The best rule in which every level is a number, and none a curve. It starts from the curves' means."""
+def best_fixed_levels(instance: Model, solution: Solution) -> LevelSearch:
+    """The search in which every level is a number, and none a curve. It starts from the curves' means."""
     fixed, levels = copy.copy(instance), {}
     declared = {
         key: replace(part, over=()) if isinstance(part, Threshold) else Argument(part.action)
@@ -137,12 +137,9 @@ def best_fixed_levels(instance: Model, solution: Solution) -> PolicyCost:
     for key, curve in solution.curves.items():
         weights = (curve.probability + 1e-12) * np.where(curve.kind == "forced", 1e-12, 1.0)
         levels[key] = np.array([np.average(curve.level, weights=weights) if weights.size else 0])
-    search = LevelSearch(
-        evaluator := PolicyEvaluator(fixed, solution.truncation), levels, space_of(solution.truncation)
-    )
-    # Ruling out all others takes some 50 solves, and for a single level seldom finds a better one.
-    affordable = len(levels) > 1 or 200 * work_of(evaluator.systems[-1]) < BRIEF_WORK
-    return search.run(BRIEF_WORK if affordable else 0).costed
+    return LevelSearch(
+        PolicyEvaluator(fixed, solution.truncation), levels, space_of(solution.truncation)
+    ).run()
 
 
 def all_seeing_cost(instance: Model, solution: Solution) -> float:

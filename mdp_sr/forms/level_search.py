@@ -20,7 +20,7 @@ from mdp_sr.forms.descent import Descent, Trial
 from mdp_sr.forms.form import LevelForm, Levels
 from mdp_sr.runtime.heartbeat import working
 from mdp_sr.solver.bound import Bound, Programme
-from mdp_sr.solver.space import Space, Truncation, space_of, state_count, widened
+from mdp_sr.solver.space import Space, Truncation, open_sides, resized, space_of, state_count, widened
 from mdp_sr.solver.widening import Reaches, truncation_with_break_points
 
 FEW = 2
@@ -32,6 +32,8 @@ _VISITED, _MOST_POINTS = 1e-6, 48
 _NOISE, _CLOSED = 1e-9, 1e-7
 """Of a cost: what counts as no gain, and as no gap to a bound, which comes from another truncation."""
 _CROWDED, _NEVER = 1e-8, 10**9
+_DEAR, _SHORT = 1e5, 10
+"""Less work than this is mostly that of the call, and a shorter side shows no trend."""
 
 
 def work_of(system: Controls) -> float:
@@ -225,6 +227,12 @@ class LevelSearch:
         return None
 
 
+def _does_not_fall(narrow: Bound, wide: Bound) -> bool:
+    """The truncation may be what holds a bound up. Then it is lower on a wider truncation."""
+    noise = _CLOSED * narrow.prices @ np.abs(narrow.figures)
+    return bool(narrow.prices @ (narrow.figures - wide.figures) <= noise)
+
+
 class _Tree:
     """The bounds and the splits of a search's nodes, on the finest expansion into phases."""
 
@@ -236,7 +244,7 @@ class _Tree:
         self.truncation = truncation_with_break_points(
             system, costed.finest.outcome if costed.converged else None
         )
-        self._forms = system.level_forms
+        self._system, self._forms = system, system.level_forms
         if self.truncation == system.space.truncation:
             self._relaxed[self.truncation] = system, Programme(system, self._bounds)
 
@@ -265,17 +273,17 @@ class _Tree:
     def children(self, node: _Node) -> list[_Node] | None:
         """Empty if the node holds no better rule. None if no truncation that fits can tell."""
         search, near = self._search, node.near.clip(node.low, node.high)
+        if (children := self._children_on_half(node, near)) is not None:
+            return children
         bound, allowed, crowded = self._bound(node, near)
         while bound.cost >= self.closing:
-            # The truncation may be what holds the bound up. Then it is lower on a wider truncation.
             if not crowded:
                 return []
             if not (truncation := self._wider(node.truncation, crowded)):
                 return None
             node, narrow = node._replace(truncation=truncation), bound
             bound, allowed, crowded = self._bound(node, near)
-            noise = _CLOSED * narrow.prices @ np.abs(narrow.figures)
-            if bound.cost >= self.closing and narrow.prices @ (narrow.figures - bound.figures) <= noise:
+            if bound.cost >= self.closing and _does_not_fall(narrow, bound):
                 return []
         system = self._relaxed[node.truncation][0]
         point, split = self._rounded(system, node, bound, allowed)
@@ -299,6 +307,32 @@ class _Tree:
             if (truncation := self._wider(node.truncation, crowded))
             else None
         )
+
+    def _children_on_half(self, node: _Node, near: np.ndarray) -> list[_Node] | None:
+        """Most levels are so poor that half the truncation shows it, at a tenth of the work. None if not.
+
+        The half is compared with a quarter, which must hold the node's levels and the model's break points.
+        """
+        system, sides = self._system, open_sides(node.truncation)
+        if self._bounds or near.size > FEW or work_of(system) < _DEAR or not sides:
+            return None
+        levels = np.abs(np.subtract.outer([node.low, node.high], [axis.start for axis in node.truncation]))
+        held = max(max(tail.break_point, tail.turn, tail.thickens) for tail in system.tails.values())
+        if min(sides.values()) // 4 <= max(levels.max(), 2 * held, _SHORT):
+            return None
+        half, quarter = (
+            node._replace(
+                truncation=resized(node.truncation, {side: far // k for side, far in sides.items()})
+            )
+            for k in (2, 4)
+        )
+        bound, allowed, crowded = self._bound(half, near)
+        if bound.cost >= self.closing:
+            return [] if not crowded or _does_not_fall(self._bound(quarter, near)[0], bound) else None
+        point, split = self._rounded(self._relaxed[half.truncation][0], node, bound, allowed)
+        parts = self._split(self._forms, node.low, node.high, *split) if split else ()
+        node = node._replace(bound=max(bound.cost, node.bound), near=point)
+        return [node._replace(low=low, high=high) for low, high in parts] or None
 
     def _bound(self, node: _Node, near: np.ndarray) -> tuple[Bound, np.ndarray, Reaches]:
         """With the options that the node allows, and how far the sides that its policy crowds should go."""

@@ -83,11 +83,15 @@ def _bound(instance: Model, name: str, bound: int | str) -> float:
 
 
 def widened(truncation: Truncation, reaches: Mapping[Side, int]) -> Truncation:
+    own = {(axis.name, sign): axis.reach(sign) for axis in truncation for sign in (-1, 1)}
+    return resized(truncation, {side: max(reach, own[side]) for side, reach in reaches.items()})
+
+
+def resized(truncation: Truncation, reaches: Mapping[Side, int]) -> Truncation:
     axes = {axis.name: axis for axis in truncation}
     for (name, sign), reach in reaches.items():
-        axis = axes[name]
-        end = axis.start + sign * max(reach, axis.reach(sign))
-        axes[name] = axis._replace(high=end) if sign > 0 else axis._replace(low=end)
+        end = axes[name].start + sign * reach
+        axes[name] = axes[name]._replace(high=end) if sign > 0 else axes[name]._replace(low=end)
     return tuple(axes.values())
 
 

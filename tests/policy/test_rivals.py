@@ -57,6 +57,39 @@ def test_the_best_fixed_threshold_is_the_best_of_all_levels(model, instances, le
     assert found.tolist() == pytest.approx(every.min(axis=0), abs=1e-5)
 
 
+class Lorries(Model):
+    """Of a hundred lorries in turn, the first half are cheaper with 10 crates, and the rest with 40."""
+
+    rebate = Parameter()
+    x, y = State(0, 60), State(0, 99)
+    thresholds = {"T": Threshold("ship", on="x")}
+
+    def cost_rate(self, s):
+        return s.x
+
+    def actions(self, s):
+        price = 300 - self.rebate * np.where(s.y < 50, s.x == 10, 4 * (s.x == 40))
+        yield Action("wait", allowed=s.x < 60)
+        yield Action("ship", allowed=s.x > 0, cost=price, to={"x": 0, "y": (s.y + 1) % 100})
+
+    def events(self, s):
+        yield Event("crate", 1, when=s.x < 60, to={"x": s.x + 1})
+
+
+@pytest.mark.filterwarnings("ignore:.*need a look")
+def test_the_best_fixed_threshold_of_a_large_system_is_found_past_a_nearer_minimum():
+    result = evaluated(Lorries, "24", pd.DataFrame({"rebate": [150]}))
+    by_renewal = [(T - 1) / 2 + (300 - 75 * (T == 10) - 300 * (T == 40)) / T for T in range(1, 61)]
+    optimum = result.table["optimal_cost"].item()
+    assert result.baseline_table[BEST_FIXED].item() == pytest.approx(100 * (min(by_renewal) / optimum - 1))
+
+
+def test_the_best_fixed_threshold_is_the_best_where_poor_levels_overload_a_queue():
+    busy = pd.DataFrame([{"lam": 10, "mu1": 9.9, "mu2": 3, "h1": 0.5, "h2": 1.25}])
+    every = [gaps.er for gaps in GapEvaluator("routing", busy, jobs=1).gaps(map(str, range(4, 20)))]
+    assert evaluated("routing", "9", busy).baseline_table[BEST_FIXED].item() == pytest.approx(np.min(every))
+
+
 def test_the_best_fixed_threshold_where_only_refusing_all_is_stable():
     # With room for one, station 1 passes on 1.8*3.9/5.7 jobs per unit of time, and station 2 serves 0.75.
     result = evaluated("tandem", "0", TANDEMS[1:])
