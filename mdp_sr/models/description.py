@@ -8,7 +8,7 @@ from typing import Any
 from mdp_sr.formula import Formula
 from mdp_sr.formula.logic import TRUE
 from mdp_sr.models.describing.checking import Check, some_instances
-from mdp_sr.models.describing.recording import Recorded, recorded
+from mdp_sr.models.describing.recording import Recorded, Unrolled, rolled_up, run_on_symbols
 from mdp_sr.models.model import Model
 from mdp_sr.models.pieces import class_of
 from mdp_sr.models.terms import ActionTerms, EventTerms, MeasureTerms, known
@@ -30,7 +30,7 @@ class Description:
         self._instance = subject if isinstance(subject, Model) else None
         self._model = type(subject) if isinstance(subject, Model) else subject
         self._methods: dict[str, Recorded | str] = {}
-        self._unchecked: dict[str, Recorded | str] = {}
+        self._runs: dict[str, Unrolled] = {}
 
     @property
     def actions(self) -> tuple[ActionTerms, ...]:
@@ -73,20 +73,21 @@ class Description:
 
     def is_current(self) -> bool:
         """Whether the methods that could be followed all the way still give the same on symbols."""
-        followed = {m: run for m, run in self._unchecked.items() if getattr(run, "assumes", None) == TRUE}
-        return all(self._run(method) == before for method, before in followed.items())
-
-    def _run(self, method: str) -> Recorded | str:
+        followed = [method for method, runs in self._runs.items() if runs.twice.assumes == TRUE]
         try:
-            return recorded(self._model, self._instance, method, self._free)
-        except InputError as error:
-            return str(error)
+            return all(self._run(method) == self._runs[method] for method in followed)
+        except InputError:
+            return False
+
+    def _run(self, method: str) -> Unrolled:
+        return run_on_symbols(self._model, self._instance, method, self._free)
 
     def _recorded(self, method: str) -> Recorded:
         if method not in self._methods:
-            run = self._unchecked[method] = self._run(method)
             try:
-                self._methods[method] = run if isinstance(run, str) else self._checked(method, run)
+                runs = self._runs[method] = self._run(method)
+                run = rolled_up(runs, self._model, self._instance, method)
+                self._methods[method] = self._checked(method, run)
             except InputError as error:
                 self._methods[method] = str(error)
         if isinstance(found := self._methods[method], str):

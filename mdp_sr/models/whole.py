@@ -8,6 +8,7 @@ _GROWING = {np.multiply: np.multiply, np.power: np.power, np.square: np.square, 
 
 
 class Whole(np.ndarray):
+    __slots__ = ()
     # Not in place, so that the result may be real.
     __imul__, __ipow__ = np.ndarray.__mul__, np.ndarray.__pow__  # type: ignore[assignment]
 

@@ -8,7 +8,8 @@ import bisect
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -152,7 +153,9 @@ class _Run:
         terms = getattr(reader_on(self._instance, states), self._method)()
         if not isinstance(terms, tuple):
             return [terms]
-        return [each for part in terms for each in (part, *getattr(part, "choose", ()))]
+        if self._method == "actions":
+            return [*terms]
+        return [each for event in terms for each in (event, *event.choose)]
 
     def _tail_of(self, parts: list[Any], reach: int, dense: int, known: set[Any] | None) -> Tail:
         """Actions other than the `known` ones come with a wider truncation, and are read in turn."""
@@ -188,8 +191,8 @@ class _Run:
             if _key(alike[0]) not in known:
                 alike.reverse()
             state = 0 if _at(alike[-1].allowed, 0) else steps.size - 1
-            fields = (field for each in alike for field in (each.cost, each.cost_rate, each.allowed))
-            table = np.fromiter((_at(field, state) for field in fields), float).reshape(-1, 3).T.copy()
+            fields = (map(attrgetter(field), alike) for field in ("cost", "cost_rate", "allowed"))
+            table = np.array([_each_at(column, state) for column in fields], float)
             places, kinds = np.arange(len(alike)), np.array([(_COST, 0), (_COST, 0), (_OTHER, 0)], float)
             turn = _read(table, kinds, places, min(self._edge, len(alike) - 1))[0]
             tail = tail.joined(Tail(turn=math.ceil(turn * steps[-1] / len(alike))))
@@ -210,8 +213,17 @@ class _OnArrays(Reader):
     """Its terms have arrays for fields. With an action for each level it reads thousands."""
 
     def _action(self, action: Any) -> ActionTerms:
-        cost = np.subtract(action.cost, action.reward, dtype=float)
+        cost = _net(action)
         return ActionTerms(action.name, action.allowed, action.to, cost, action.cost_rate, action.argument)
+
+    def _effects(self, part: Any) -> tuple[dict[str, Any], Any]:
+        return part.to, _net(part)
+
+
+def _net(part: Any) -> Any:
+    if isinstance(part.cost, float) and isinstance(part.reward, float):
+        return part.cost - part.reward
+    return np.subtract(part.cost, part.reward, dtype=float)
 
 
 def reader_on(instance: Model, states: States) -> Any:
@@ -228,6 +240,10 @@ def _key(part: ActionTerms | EventTerms) -> tuple[str, Any]:
 
 def _at(values: Any, state: int) -> float:
     return values[state] if getattr(values, "ndim", 0) else values
+
+
+def _each_at(fields: Iterable[Any], state: int) -> list[float]:
+    return [each.item(state) if isinstance(each, np.ndarray) and each.ndim else each for each in fields]
 
 
 @functools.lru_cache(maxsize=32)

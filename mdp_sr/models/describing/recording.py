@@ -103,7 +103,15 @@ class Reader:
         return to, self._value(np.add(part.cost, 0) - part.reward)
 
 
-def recorded(model: type[Model], instance: Model | None, method: str, free: str = "") -> Recorded:
+class Unrolled(NamedTuple):
+    """A method's runs with two turns of each loop and with one, and each loop's first and last value."""
+
+    twice: Recorded
+    once: Recorded
+    loops: dict[str, tuple[Formula, Formula]]
+
+
+def run_on_symbols(model: type[Model], instance: Model | None, method: str, free: str = "") -> Unrolled:
     """With the parameters of `instance` as numbers, except `free`. If there is none, all are symbols."""
     own = (base for base in model.__mro__ if base not in Model.__mro__)
     functions = [f for base in own for f in vars(base).values() if isinstance(f, FunctionType)]
@@ -136,6 +144,11 @@ def recorded(model: type[Model], instance: Model | None, method: str, free: str 
         once = followed([], 1) if loops else found
     if found.assumes == FALSE or any(turn in used for turn in TURNS for used in found.assumes.names):
         raise InputError(found.fault)
+    return Unrolled(found, once, loops)
+
+
+def rolled_up(runs: Unrolled, model: type[Model], instance: Model | None, method: str) -> Recorded:
+    found, once, loops = runs
     if not (loops or (model.has_queues and instance is None)):
         return found
     place = line_of(model, method)
