@@ -34,7 +34,7 @@ class QueueDesign(Design):
         for count in counts.values if isinstance(counts, Values) else (counts.low, counts.high):
             if count % 1 or not 2 <= count <= MAX_QUEUES:
                 raise InputError(f"queues must be a whole number from 2 to {MAX_QUEUES:,}, got {count:g}")
-        if QUEUES in self.each and counts.low < counts.high:
+        if QUEUES in self.lists or (QUEUES in self.each and counts.low < counts.high):
             raise InputError("queues is one number for an instance: take it out of each")
         for name, values in self.lists.items():
             if not counts.low == counts.high == len(values):

@@ -231,7 +231,8 @@ def test_small_designs_fill_every_split_and_repeats_stay_together(count, seed):
     assert split[:count] == split[count:]
 
 
-def test_the_number_of_queues_cannot_vary_by_queue():
-    design = {"each": ["queues"], "vary": {"queues": {"low": 2, "high": 4}, "lam": 1, "mu": 2}}
+@pytest.mark.parametrize("queues", [{"low": 2, "high": 4}, [2, 3, 5]])
+def test_the_number_of_queues_cannot_vary_by_queue(queues):
+    design = {"each": ["queues"], "vary": {"queues": queues, "lam": 1, "mu": 2}}
     with pytest.raises(InputError, match="take it out of each"):
         load_design("dispatch", design)

@@ -15,6 +15,7 @@ from mdp_sr import (
     evaluate,
     load_model,
     solve,
+    solve_many,
 )
 
 Admission = load_model("admission")
@@ -182,3 +183,8 @@ def test_a_dead_end_that_the_policy_never_takes_does_no_harm():
     assert solve(Full()).cost == pytest.approx(10 + 2 / 3)
     with pytest.raises(InputError, match="no event can follow action 'stop' in state n=2, on=1"):
         evaluate(ThresholdPolicy.from_formula(Full, "2"), {"vary": {"K": 3}}, jobs=1)
+
+
+def test_a_list_of_instances_is_told_from_a_table():
+    with pytest.raises(InputError, match=r"wrap it in pandas\.DataFrame"):
+        solve_many("admission", [{"lam": 1, "mu": 2, "r": 5}])
