@@ -31,7 +31,9 @@ _VISITED, _MOST_POINTS = 1e-6, 48
 """The points of a curve that are improved one by one: the share of the time in each, and their number."""
 _NOISE, _CLOSED = 1e-9, 1e-7
 """Of a cost: what counts as no gain, and as no gap to a bound, which comes from another truncation."""
-_CROWDED, _NEVER = 1e-8, 10**9
+_CROWDED, _CLEAR, _NEVER = 1e-8, 1e-3, 10**9
+_MOST_FALLS = 20
+"""Doublings of a truncation, after which none would fit."""
 _DEAR, _SHORT = 1e5, 10
 """Less work than this is mostly that of the call, and a shorter side shows no trend."""
 
@@ -227,12 +229,6 @@ class LevelSearch:
         return None
 
 
-def _does_not_fall(narrow: Bound, wide: Bound) -> bool:
-    """The truncation may be what holds a bound up. Then it is lower on a wider truncation."""
-    noise = _CLOSED * narrow.prices @ np.abs(narrow.figures)
-    return bool(narrow.prices @ (narrow.figures - wide.figures) <= noise)
-
-
 class _Tree:
     """The bounds and the splits of a search's nodes, on the finest expansion into phases."""
 
@@ -244,7 +240,7 @@ class _Tree:
         self.truncation = truncation_with_break_points(
             system, costed.finest.outcome if costed.converged else None
         )
-        self._system, self._forms = system, system.level_forms
+        self._system = system
         if self.truncation == system.space.truncation:
             self._relaxed[self.truncation] = system, Programme(system, self._bounds)
 
@@ -267,7 +263,7 @@ class _Tree:
             yield low, high
             return
         for place, level in enumerate(point):
-            *beside, (low, high) = self._split(self._forms, low, high, place, level)
+            *beside, (low, high) = self._split(self._system.level_forms, low, high, place, level)
             yield from beside
 
     def children(self, node: _Node) -> list[_Node] | None:
@@ -283,7 +279,7 @@ class _Tree:
                 return None
             node, narrow = node._replace(truncation=truncation), bound
             bound, allowed, crowded = self._bound(node, near)
-            if bound.cost >= self.closing and _does_not_fall(narrow, bound):
+            if bound.cost >= self.closing and self._stays_up(narrow, bound):
                 return []
         system = self._relaxed[node.truncation][0]
         point, split = self._rounded(system, node, bound, allowed)
@@ -311,28 +307,37 @@ class _Tree:
     def _children_on_half(self, node: _Node, near: np.ndarray) -> list[_Node] | None:
         """Most levels are so poor that half the truncation shows it, at a tenth of the work. None if not.
 
-        The half is compared with a quarter, which must hold the node's levels and the model's break points.
+        The half is compared with a quarter, which must hold the model's break points. It must also hold the
+        node's levels, unless the best of them keep clear of the edges.
         """
         system, sides = self._system, open_sides(node.truncation)
         if self._bounds or near.size > FEW or work_of(system) < _DEAR or not sides:
             return None
-        levels = np.abs(np.subtract.outer([node.low, node.high], [axis.start for axis in node.truncation]))
+        room, starts = min(sides.values()) // 4, [axis.start for axis in node.truncation]
         held = max(max(tail.break_point, tail.turn, tail.thickens) for tail in system.tails.values())
-        if min(sides.values()) // 4 <= max(levels.max(), 2 * held, _SHORT):
+        if room <= max(2 * held, _SHORT):
             return None
         half, quarter = (
-            node._replace(
-                truncation=resized(node.truncation, {side: far // k for side, far in sides.items()})
-            )
+            node._replace(truncation=resized(node.truncation, {s: far // k for s, far in sides.items()}))
             for k in (2, 4)
         )
         bound, allowed, crowded = self._bound(half, near)
-        if bound.cost >= self.closing:
-            return [] if not crowded or _does_not_fall(self._bound(quarter, near)[0], bound) else None
-        point, split = self._rounded(self._relaxed[half.truncation][0], node, bound, allowed)
-        parts = self._split(self._forms, node.low, node.high, *split) if split else ()
-        node = node._replace(bound=max(bound.cost, node.bound), near=point)
-        return [node._replace(low=low, high=high) for low, high in parts] or None
+        system, mass = self._relaxed[half.truncation][0], bound.optimum.outcome.probability
+        if bound.cost < self.closing:
+            point, split = self._rounded(system, node, bound, allowed)
+            parts = self._split(system.level_forms, node.low, node.high, *split) if split else ()
+            node = node._replace(bound=max(bound.cost, node.bound), near=point)
+            return [node._replace(low=low, high=high) for low, high in parts] or None
+        is_clear = all(system.space.eighths(mass, side)[0].sum() < _CLEAR for side in crowded)
+        if not is_clear and np.abs(np.append(node.low, node.high)[:, None] - starts).max() >= room:
+            return None
+        return [] if not crowded or self._stays_up(self._bound(quarter, near)[0], bound) else None
+
+    def _stays_up(self, narrow: Bound, wide: Bound) -> bool:
+        """The truncation may be what holds a bound up. Then it falls on a wider one, and may fall again."""
+        fall = narrow.prices @ (narrow.figures - wide.figures)
+        spare = 0.0 if self._bounds else (wide.cost - self.closing) / _MOST_FALLS
+        return bool(fall <= _CLOSED * narrow.prices @ np.abs(narrow.figures) + spare)
 
     def _bound(self, node: _Node, near: np.ndarray) -> tuple[Bound, np.ndarray, Reaches]:
         """With the options that the node allows, and how far the sides that its policy crowds should go."""
