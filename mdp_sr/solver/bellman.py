@@ -13,6 +13,15 @@ def option_values(tables: Tables, gains: np.ndarray, bias: np.ndarray) -> np.nda
     return values
 
 
+def without_costs(tables: Tables) -> Tables:
+    """An option's value is then the mean of a quantity after the next event."""
+    return tables._replace(impulse=np.zeros_like(tables.impulse), running=np.zeros_like(tables.running))
+
+
+def best_of_each_decision(tables: Tables, values: np.ndarray) -> np.ndarray:
+    return np.repeat(np.minimum.reduceat(values, tables.first[:-1]), np.diff(tables.first), axis=0)
+
+
 @kernel
 def _fill_values(tables: Tables, gains: np.ndarray, bias: np.ndarray, values: np.ndarray) -> None:
     first, target, impulse, running, rate, group, members, total, _ = tables

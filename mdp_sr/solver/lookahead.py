@@ -1,4 +1,4 @@
-"""Gauss-Seidel sweeps of the optimality equation, on a flat copy of it that makes them cheap.
+"""Short cuts for policy iteration: leaps, and Gauss-Seidel sweeps on a flat copy of the optimality equation.
 
 The copy is a list of minima. Each is over sums of the form cost - gain * time + sum weight * value. A state
 has one for each choice at an event, whose result is held in a spare value, and last the one for itself.
@@ -32,6 +32,35 @@ class Equations(NamedTuple):
     source: np.ndarray
     weight: np.ndarray
     """These two are [term]."""
+
+
+class Front:
+    """Where a way is shut, improvement opens it by one state at a time. This guesses where that leads."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._allowed, self._switches = tables.target >= 0, list[np.ndarray]()
+        self._step, self._length = 0, 1
+
+    def leaps(self, before: np.ndarray, chosen: np.ndarray) -> bool:
+        """If switches have twice moved on by one step, repeat them further on, ever further while they do."""
+        self._switches = [*self._switches[-2:], np.flatnonzero(before != chosen)]
+        if len(self._switches) < 3:
+            return False
+        first, second, last = self._switches
+        step = int(last[0] - second[0])
+        if not (
+            step and (moving := last[np.isin(last - step, second) & np.isin(last - 2 * step, first)]).size
+        ):
+            return False
+        self._switches, self._length = [], 4 * (self._length if step * self._step > 0 else 1)
+        self._step, size = step, chosen.shape[1]
+        for decision, state in zip(*np.divmod(moving, size), strict=True):
+            ahead, option = (
+                np.arange(state, size if step > 0 else -1, step)[: self._length],
+                chosen[decision, state],
+            )
+            chosen[decision, ahead[self._allowed[option, ahead]]] = option
+        return True
 
 
 class LookAhead:

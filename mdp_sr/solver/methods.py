@@ -20,12 +20,12 @@ import numpy as np
 from mdp_sr.runtime import InputError, match_name, require
 from mdp_sr.runtime.heartbeat import heartbeat
 from mdp_sr.solver import bellman
-from mdp_sr.solver.chain import chain_of
+from mdp_sr.solver.chain import chain_of, reachable
 from mdp_sr.solver.criterion import Criterion
-from mdp_sr.solver.lookahead import LookAhead
+from mdp_sr.solver.lookahead import Front, LookAhead
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import Problem, Tables
-from mdp_sr.solver.wells import may_hide_well, ways_to_wells
+from mdp_sr.solver.wells import may_have_wells, wells_of
 
 ROUNDING = 1e-12
 """Two values that differ by less than this, relatively, are equal."""
@@ -77,30 +77,38 @@ def policy_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
     """
     optimum = _improve_until_stable(problem, chosen)
     if not optimum.converged:
-        optimum = _improve_until_stable(problem, _slightly_discounted(problem, chosen)[1])
-    if problem.criterion.total or problem.tables.discount_rate:
-        return _least_total(problem, optimum)
-    is_doubtful = optimum.converged and problem.choices and may_hide_well(problem, optimum.outcome)
-    return _best_with_wells(problem, optimum) if is_doubtful else optimum
+        # A policy with a well has values too large to compare. Discounting keeps them small.
+        for discount in (1e-2, 1e-4, 1e-6):
+            discounted = _discounted(problem, discount * float(problem.tables.total.max()))
+            chosen = _improve_until_stable(discounted, chosen).chosen
+        optimum = _improve_until_stable(problem, chosen)
+    if problem.choices and may_have_wells(problem, optimum.outcome):
+        optimum = _improve_by_wells(problem, optimum)
+    return _least_total(problem, optimum)
 
 
-def _slightly_discounted(problem: Problem, chosen: np.ndarray) -> tuple[Problem, np.ndarray]:
-    """With its optimal policy. A discount keeps the values in a well small enough to compare."""
-    for discount in (1e-2, 1e-4, 1e-6):
-        discounted = _discounted(problem, discount * float(problem.tables.total.max()))
-        chosen = _improve_until_stable(discounted, chosen).chosen
-    return discounted, chosen
-
-
-def _best_with_wells(problem: Problem, best: Optimum) -> Optimum:
-    """Start again from each policy that makes for a cheaper well."""
-    for way in ways_to_wells(*_slightly_discounted(problem, best.chosen), best.outcome):
-        other = _improve_until_stable(problem, way)
-        if other.outcome.cost < best.outcome.cost - SPAN * best.outcome.gross:
-            best = other
-        elif math.isnan(other.outcome.cost):
-            return other
-    return best
+def _improve_by_wells(problem: Problem, rough: Optimum) -> Optimum:
+    """Go on with values that keep their digits in every well."""
+    tables, chosen, live = problem.tables, rough.chosen.copy(), reachable(problem.tables, problem.start)
+    values, tolerance, seen, converged = rough.values.copy(), ROUNDING, set[int](), False
+    front = Front(tables)
+    for iteration in range(2 * MAX_IMPROVEMENTS):
+        if not (wells := wells_of(tables, chosen, live)) or tolerance > 1e-8:
+            break
+        if wells.count == 1 and rough.converged and not (iteration or tables.discount_rate):
+            return rough
+        heartbeat()
+        (found, sizes), before = wells.option_values(), chosen.copy()
+        values[:, live] = found[:, live]
+        margins = np.where(live, value_margins(problem, rough.outcome, tolerance) + tolerance * sizes, np.inf)
+        if converged := not bellman.improve(tables.first, values, chosen, tolerance, margins):
+            break
+        if iteration < MAX_IMPROVEMENTS and front.leaps(before, chosen):
+            seen.clear()
+        tolerance *= 10 if (key := hash(chosen[problem.choices].tobytes())) in seen else 1
+        seen.add(key)
+    outcome = outcome_of(problem, chosen, values=True)
+    return Optimum(chosen, outcome, values, converged, rough.iterations + iteration)
 
 
 def _least_total(problem: Problem, optimum: Optimum) -> Optimum:
@@ -111,7 +119,7 @@ def _least_total(problem: Problem, optimum: Optimum) -> Optimum:
     tables, bias = problem.tables, optimum.outcome.bias
     if not (optimum.converged and problem.criterion.total and not tables.discount_rate and bias.max() > 0):
         return optimum
-    best = _best_of_each_decision(tables, optimum.values)
+    best = bellman.best_of_each_decision(tables, optimum.values)
     tied = optimum.values <= best + 1e-11 * np.abs(best)
     np.put_along_axis(tied, optimum.chosen, True, axis=0)
     if np.count_nonzero(tied) == optimum.chosen.size:
@@ -155,14 +163,9 @@ def _gain_optimal(tables: Tables, gains: np.ndarray) -> Tables:
     low, high = gains[gains.argmin()], gains[gains.argmax()]
     if not high - low > 1e-11 * max(-low, high):
         return tables
-    free = tables._replace(impulse=np.zeros_like(tables.impulse), running=np.zeros_like(tables.running))
-    reach = bellman.option_values(free, np.zeros_like(gains), gains)
-    best = _best_of_each_decision(tables, reach)
+    reach = bellman.option_values(bellman.without_costs(tables), np.zeros_like(gains), gains)
+    best = bellman.best_of_each_decision(tables, reach)
     return tables._replace(impulse=np.where(reach > best + 1e-11 * max(-low, high), np.inf, tables.impulse))
-
-
-def _best_of_each_decision(tables: Tables, values: np.ndarray) -> np.ndarray:
-    return np.repeat(np.minimum.reduceat(values, tables.first[:-1]), np.diff(tables.first), axis=0)
 
 
 def _discounted(problem: Problem, rate: float) -> Problem:

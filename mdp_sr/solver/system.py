@@ -15,8 +15,9 @@ from mdp_sr.solver.fingerprints import note_truncation, shared_tails
 from mdp_sr.solver.outcome import Outcome, average
 from mdp_sr.solver.problem import REST
 from mdp_sr.solver.sharing import problem_on
-from mdp_sr.solver.space import Side, Truncation, truncation_text
+from mdp_sr.solver.space import Side, Truncation, first_truncation, open_sides, truncation_text
 from mdp_sr.solver.tails import Tail
+from mdp_sr.solver.trips import turns_outwards
 
 
 class System:
@@ -36,6 +37,11 @@ class System:
     @functools.cached_property
     def tails(self) -> dict[Side, Tail]:
         return shared_tails(self.instance)
+
+    @functools.cached_property
+    def turns(self) -> dict[Side, tuple[int, int]]:
+        sides = open_sides(first_truncation(self.instance)).items()
+        return {side: turns_outwards(self.instance, self.tails, side, edge) for side, edge in sides}
 
     @functools.cached_property
     def _dead_ends(self) -> tuple[np.ndarray, np.ndarray]:

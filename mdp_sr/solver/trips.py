@@ -1,7 +1,4 @@
-"""What it costs to go to a break point that is dear to hold, and so whether a policy could gain there.
-
-From halfway to the first such point, each stay is charged the lowest cost rates and paid the largest rewards.
-"""
+"""What lies past a truncation: whether a trip to a break point could pay, and whether the drift turns."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mdp_sr.models import Model, States
+from mdp_sr.models import Action, Model, States
 from mdp_sr.models.whole import as_named
-from mdp_sr.solver.break_points import FURTHEST
+from mdp_sr.solver.break_points import FURTHEST, shapes_of
 from mdp_sr.solver.space import Axis, Side, first_truncation, spaced_steps
 from mdp_sr.solver.tails import Tail, may_loop, reader_on
 
@@ -24,7 +21,10 @@ _FORGOTTEN = 100
 def cost_of_reaching(
     instance: Model, tails: Mapping[Side, Tail], side: Side, points: list[int], rate: float, discount: float
 ) -> float:
-    """The least that the trip costs on top of `rate`, at the rate `discount`. Negative if it may pay."""
+    """The least that the trip costs on top of `rate`, at the rate `discount`. Negative if it may pay.
+
+    From halfway to the first point, each stay is charged the lowest cost rates and paid the largest rewards.
+    """
     (name, sign), reach = side, min(2 * points[-1], FURTHEST)
     if may_loop(instance, side, reach):
         return -math.inf
@@ -49,6 +49,44 @@ def cost_of_reaching(
     if count * math.log1p(discount / pace.max()) > _FORGOTTEN:
         return math.inf
     return float(count * stays.reshape(-1, steps.size)[:, 1:].min())
+
+
+def turns_outwards(instance: Model, tails: Mapping[Side, Tail], side: Side, edge: int) -> tuple[int, int]:
+    """How far past `edge` the drift turns outwards, or 0: under some decisions, and under all."""
+    (name, sign), points = side, tails[side].break_points
+    reach = int(min(FURTHEST, tails[side].finite, tails[side].defined))
+    is_even = all(shape.linear for shape in shapes_of(instance).values()) and tails[side].break_point < edge
+    if is_even or reach <= edge or may_loop(instance, side, reach):
+        return 0, 0
+    steps = np.union1d(spaced_steps(reach), _beside([edge, *points]))
+    steps = steps[(edge <= steps) & (steps <= reach)]
+    states = _states(instance, tails, side, steps)
+    reader, along = reader_on(instance, states), np.asarray(getattr(states, name))
+
+    def move(part: Any) -> np.ndarray:
+        return sign * (np.asarray(part.to.get(name, along), float) - along)
+
+    def turn(way: int) -> int:
+        """Under the decisions that lead furthest out, for 1, or in, for -1."""
+        flows = []
+        for event in events:
+            moves = [np.where(each.allowed, way * move(each), -np.inf) for each in event.choose]
+            flow = event.rate * (move(event) + (way * np.max(moves, axis=0) if moves else 0))
+            flows.append((event.during, np.where(event.when, flow, 0.0)))
+        drifts = []
+        for action in actions or [Action("")]:
+            drift = sum(flow for during, flow in flows if not during or action.name in during)
+            drift = np.where(move(action) < 0, -np.inf, drift)
+            drifts.append(np.where(action.allowed, way * drift, -np.inf))
+        outwards = (way * np.max(drifts, axis=0) > 0).reshape(-1, steps.size).all(axis=0)
+        return 0 if outwards[0] else int(steps[outwards.argmax()] * outwards.any())
+
+    try:
+        with np.errstate(all="ignore"):
+            actions, events = reader.actions(), reader.events()
+            return turn(1) or turn(-1), turn(-1)
+    except Exception:  # A model need not be defined out there.
+        return 0, 0
 
 
 def _least(actions: Sequence[Any], field: str) -> np.ndarray:

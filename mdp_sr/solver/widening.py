@@ -25,6 +25,7 @@ from mdp_sr.solver.space import (
 from mdp_sr.solver.system import System
 from mdp_sr.solver.trips import cost_of_reaching
 from mdp_sr.solver.unit_check import check_units
+from mdp_sr.solver.wells import is_well
 
 # An edge may hold this many times more of the cost than of the time.
 _COST_ALLOWANCE = 30
@@ -105,7 +106,8 @@ def settled_cost(
                     system, {side: reach}, MAX_STATES if crowded else FAR_STATES
                 ):
                     far[side], widener.stalled = max(reach, far.get(side, 0)), False
-            reaches = widener.within_model(system, outcome, _furthest(crowded, far))
+            reaches = _furthest(crowded, far) or widener.to_wells(system, chosen, outcome, switches)
+            reaches = widener.within_model(system, outcome, reaches)
             if not reaches and confirm and not (before and widener.same_cost(before, outcome)):
                 reaches = widener.within_model(system, outcome, _confirming(system, touched))
             if not reaches:
@@ -150,7 +152,9 @@ def settled_optimum(
             needed |= {
                 side: _doubled(system, side) for side in (truncated if beaten else stage.hidden_sides())
             }
-            needed = widener.within_model(system, outcome, needed)
+            needed = widener.within_model(
+                system, outcome, needed or widener.to_wells(system, chosen, outcome)
+            )
             needed = needed or widener.worth_reaching(system, outcome)
             reaches = needed or widener.within_model(system, outcome, _confirming(system, truncated))
             is_ample = reaches and not needed and widener.is_ample(system, outcome)
@@ -265,6 +269,38 @@ class _Widener:
                     eighths = math.log(0.3 * allowed / edge) / math.log(edge / before)
                     enough = reach + (reach // 8 + 1) * eighths * 8 / 7
                     reaches[side] = min(reaches[side], math.ceil(max(enough, 1.15 * reach)))
+        return reaches
+
+    def to_wells(
+        self,
+        system: AnySystem,
+        chosen: np.ndarray,
+        outcome: Outcome,
+        switches: Callable[[AnySystem], Reaches] | None = None,
+    ) -> Reaches:
+        """Where the drift turns outwards, at an edge or past it, a region may outweigh all that is held.
+
+        The optimum minds that only if no decision can turn back, and a rule unless it `switches` before.
+        """
+        space, reaches = system.space, {}
+        if system.problem.tables.discount_rate or system.instance.horizon_variable():
+            return {}
+        for side in _touched_sides(system, outcome):
+            if space.truncated[side] < (turn := self.first.turns[side][switches is None]):
+                if not (switches and switches(system).get(side, math.inf) < turn):
+                    reaches[side] = int(1.25 * turn)
+            elif any(self.first.turns[side]):
+                at_edge = outcome.reached & np.isin(space.index, space.eighths(space.index, side)[0])
+                if is_well(system.problem.tables, chosen, at_edge):
+                    reaches[side] = 2 * space.truncated[side]
+        if reaches:
+            self.stalled = False
+        if reaches and not _has_room(system, reaches, MAX_STATES):
+            name = next(iter(reaches))[0]
+            raise UnsolvableError(
+                f"{system.instance!r} drifts outwards at large {name}, which may set its "
+                "long-run cost, and no truncation can reach that far: give it a bound, or use a discount"
+            )
         return reaches
 
     def is_ample(self, system: System, outcome: Outcome) -> bool:

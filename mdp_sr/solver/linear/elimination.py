@@ -46,6 +46,10 @@ class Banded:
     def solve_transposed(self, right: np.ndarray) -> np.ndarray:
         return substitute_transposed(right, *self._factored)
 
+    def log_solve(self, right: np.ndarray) -> np.ndarray:
+        """The logarithm of `solve` for a positive right side, however small it is."""
+        return _log_substitute(right, *self._factored)
+
     def log_times(self, right: np.ndarray) -> np.ndarray:
         """The logarithm of `solve_transposed` within closed classes, however far it is from 1."""
         return _log_times(right, *self._factored[1:])
@@ -190,6 +194,31 @@ def substitute_transposed(
             for edge in range(first[state], first[state + 1]):
                 if row_of[successor[edge]] < block[row]:
                     values[row_of[successor[edge]]] += result[state] * rate[edge]
+    return result
+
+
+@kernel
+def _log_substitute(
+    right: np.ndarray, chain: Chain, layout: Layout, band: np.ndarray, inverse: np.ndarray
+) -> np.ndarray:
+    first, successor, rate, _, _ = chain
+    order, row_of, block, left, offset, _, _ = layout
+    result = np.log(right)
+    for row in range(order.size):
+        state, diagonal = order[row], offset[row] + row - left[row]
+        if block[row] < 0:
+            continue
+        for edge in range(first[state], first[state + 1]):
+            if row_of[successor[edge]] < block[row]:
+                result[state] = np.logaddexp(result[state], np.log(rate[edge]) + result[successor[edge]])
+        for at in range(offset[row], diagonal):
+            result[state] = np.logaddexp(result[state], np.log(band[at]) + result[order[row + at - diagonal]])
+        if row + 1 == order.size or block[row + 1] != block[row]:
+            for back in range(row, block[row] - 1, -1):
+                total, diagonal = result[order[back]], offset[back] + back - left[back]
+                for at in range(diagonal + 1, offset[back + 1]):
+                    total = np.logaddexp(total, np.log(band[at]) + result[order[back + at - diagonal]])
+                result[order[back]] = total + np.log(inverse[back])
     return result
 
 

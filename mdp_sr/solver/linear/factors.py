@@ -96,10 +96,11 @@ class _Iterative(_Sparse):
 Factors = Banded | _Sparse
 
 
-def factorise(chain: Chain, member: np.ndarray, anchors: np.ndarray) -> Factors:
+def factorise(chain: Chain, member: np.ndarray, anchors: np.ndarray, directly: bool = False) -> Factors:
+    """Only a direct method keeps the digits of the smallest parts of a solution."""
     layout = lay_out(chain.first, chain.successor, member, anchors)
     entries, work, moves = float(layout.offset[-1]), layout.work, layout.moves
-    if _suits_iteration(entries, work, moves):
+    if _suits_iteration(entries, work, moves) and not (directly and member.size <= _MOST_STATES_TO_FALL_BACK):
         return _Iterative(chain, layout)
     if entries > min(_WIDEST_MEAN_BAND * layout.order.size, _MOST_BAND_ENTRIES):
         return _Sparse(chain, layout)
