@@ -82,7 +82,7 @@ def policy_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
             discounted = _discounted(problem, discount * float(problem.tables.total.max()))
             chosen = _improve_until_stable(discounted, chosen).chosen
         optimum = _improve_until_stable(problem, chosen)
-    if problem.choices and may_have_wells(problem, optimum.outcome):
+    if problem.choices and may_have_wells(problem, optimum.outcome, optimum.values):
         optimum = _improve_by_wells(problem, optimum)
     return _least_total(problem, optimum)
 

@@ -24,7 +24,7 @@ from mdp_sr.solver.problem import Problem, Tables
 
 _LONG = 1e6
 """Events. A value that sums no more shows any decision that changes the cost rate by a millionth."""
-_VERY_LONG, _MOST_WELLS = 1e9, 200
+_VERY_LONG, _MANY_WELLS, _MOST_WELLS = 1e9, 20, 200
 _EQUAL = 1e-12
 _STEP, _LARGEST = 200, 650
 """Logarithms: values are scaled in such steps, and a double holds this much with room for sums."""
@@ -32,16 +32,21 @@ _STEP, _LARGEST = 200, 650
 _decimals = np.frompyfunc(Decimal, 1, 1)
 
 
-def may_have_wells(problem: Problem, outcome: Outcome) -> bool:
-    """Whether the start leads to a value too large to compare, or to a cheaper closed class."""
+def may_have_wells(problem: Problem, outcome: Outcome, values: np.ndarray) -> bool:
+    """Whether the start leads to a value too large to compare, or by ties to a cheap class that it misses."""
     tables, gains, bias = problem.tables, outcome.gains, np.abs(outcome.bias)
-    long, cheaper = _LONG / tables.total.max(), gains[problem.start] - _EQUAL * outcome.gross
-    if bias[bias.argmax()] <= long * outcome.spread and gains[gains.argmin()] >= cheaper:
+    long = _LONG / tables.total.max()
+    if not bias[bias.argmax()] <= long * outcome.spread:
+        is_large = ~(bias <= long * (outcome.spread + np.abs(outcome.cost_rates - outcome.gain)))
+        if is_large.any() and is_large[reachable(tables, problem.start)].any():
+            return True
+    # Of many ends, some are rare as a matter of course.
+    found = gains[outcome.reached].min() if outcome.closed_classes > _MANY_WELLS else gains[problem.start]
+    if gains[gains.argmin()] >= (cheaper := found - _EQUAL * outcome.gross):
         return False
-    is_large = bias > long * (outcome.spread + np.abs(outcome.cost_rates - outcome.gain))
-    return bool((doubtful := is_large | (gains < cheaper)).any()) and bool(
-        doubtful[reachable(tables, problem.start)].any()
-    )
+    tied = tables._replace(target=np.where(values < np.inf, tables.target, np.int32(-1)))
+    is_rare = outcome.probability + outcome.passing < 1 / _VERY_LONG
+    return bool(((gains < cheaper) & is_rare & reachable(tied, problem.start)).any())
 
 
 def wells_of(tables: Tables, chosen: np.ndarray, live: np.ndarray) -> "Wells | None":
@@ -59,10 +64,11 @@ def wells_of(tables: Tables, chosen: np.ndarray, live: np.ndarray) -> "Wells | N
         visits = system.solve_transposed(1.0 * (np.arange(node.size) == counts.argmax()))
         if not math.isfinite(counts.sum() + visits.sum()):
             break
-        if counts.max() < _LONG / 10 or (counts.max() < _VERY_LONG / 10 and visits.max() < _LONG / 100):
-            return Wells(
-                tables, chain, node, factorise(chain, member, np.flatnonzero(node >= 0), directly=True)
-            )
+        # A long way is no well unless it comes back to one state. Nor is a shallow one worth many anchors.
+        is_shallow = visits.max() < _LONG / 100 or node.max() >= _MANY_WELLS
+        if counts.max() < (_VERY_LONG if is_shallow else _LONG) / 10:
+            system = factorise(chain, member, np.flatnonzero(node >= 0), directly=True)
+            return Wells(tables, chain, node, system)
         node[visits.argmax()] = max(node.max(), 0) + 1
     return None
 

@@ -232,3 +232,27 @@ def test_a_collapse_out_of_reach_is_refused_unless_a_decision_can_stop_it():
     assert solve(Collapse(D=1e8)).cost == pytest.approx(3 / 7)
     with pytest.raises(InputError, match="drifts outwards at large n"):
         solve(type("Open", (Collapse,), {"choices": 1, "thresholds": {}})(D=1e8))
+
+
+def test_hundreds_of_ends_need_no_anchors():
+    class Aiming(Model):
+        t, n = State(0, 250), State(0, 250)
+
+        def cost_rate(self, s):
+            return (s.t == 250) * (s.n - 100) ** 2
+
+        def actions(self, s):
+            yield Action("fast")
+            yield Action("slow")
+
+        def events(self, s):
+            yield Event("step", 1, when=(s.t < 250) & (s.n < 250), to={"n": s.n + 1, "t": s.t + 1})
+            yield Event("rest", 1, when=s.t < 250, to={"t": s.t + 1})
+            yield Event("more rest", 1, during="slow", when=s.t < 250, to={"t": s.t + 1})
+
+    ahead = (np.arange(251.0) - 100) ** 2
+    for _ in range(250):
+        ahead = np.minimum((ahead[:-1] + ahead[1:]) / 2, (2 * ahead[:-1] + ahead[1:]) / 3)
+    solution = solve(Aiming())
+    assert solution.converged
+    assert solution.cost == pytest.approx(ahead.item())
