@@ -119,7 +119,7 @@ class PolicyEvaluator:
             for first in phase_truncations(instance)
         ]
         bounds = (limit.value(instance.values) for limit in instance.declared_limits())
-        self._has_rare_bound = any(abs(bound) < _RARE for bound in bounds)
+        self.has_rare_bound = any(abs(bound) < _RARE for bound in bounds)
 
     @property
     def truncation(self) -> Truncation:
@@ -140,7 +140,7 @@ class PolicyEvaluator:
     def on_truncation(self, levels: Levels, source: Space) -> PolicyCost:
         """The same with no widening. Unless it is `converged`, its figures are those of the truncation."""
         costings = (
-            system.cost_of(functools.partial(self.spread, levels, source), self._has_rare_bound, 0)
+            system.cost_of(functools.partial(self.spread, levels, source), False, 0)
             for system in self.systems
         )
         return PolicyCost(self.instance, [each._replace(cost=each.outcome.cost) for each in costings])
@@ -158,14 +158,14 @@ class PolicyEvaluator:
 
     def keep_truncations(self, costed: PolicyCost) -> None:
         """Start from where this rule's cost settled, which suits the rules near it."""
-        if costed.converged and not self._has_rare_bound:
+        if costed.converged and not self.has_rare_bound:
             self.systems = [costing.system for costing in costed.costings]
 
     def _cost(self, levels_on: Callable[[Controls], Levels], confirm: bool) -> PolicyCost:
         """A nearly fixed time gets more phases until its extrapolation settles."""
 
         def costing(system: Controls) -> Costing[Controls]:
-            return system.cost_of(levels_on, confirm or self._has_rare_bound, self.most_states)
+            return system.cost_of(levels_on, confirm or self.has_rare_bound, self.most_states)
 
         costed = PolicyCost(self.instance, [*map(costing, self.systems)])
         while costed.converged and costed.cost_doubt > MOST_DOUBT:

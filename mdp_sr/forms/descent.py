@@ -111,12 +111,17 @@ class Descent:
         return self.best is not here
 
     def tighten(self, shift: np.ndarray) -> None:
-        """If all levels on one side do equally well, go to the first of them."""
+        """Of levels that do equally well, take one where a limit binds, or the first of a flat side."""
 
         def ties(step: np.ndarray, count: int) -> bool:
             return not self.best.beats(self.at(origin + count * step))
 
         origin, before = self.point, self.best
+        for step in (-shift, shift) if before.misses.size else ():
+            count = last_true(functools.partial(ties, step))
+            if 0 < self.at(origin + (count + 1) * step).violation < math.inf and ties(step, count):
+                self.point = origin + count * step
+                return
         for step in (shift, -shift):
             flat = all(ties(step, offset) for offset in OFFSETS[OFFSETS > 0])
             if flat and (count := last_true(functools.partial(ties, -step))) < FURTHEST:

@@ -125,7 +125,7 @@ class LevelSearch:
 
     def _screened(self, point: np.ndarray) -> Trial:
         """A nearly unstable rule takes long to cost. So only one that may win gets a wider truncation."""
-        if (point := self._within_ends(point)).tobytes() in self._exact:
+        if (point := self._within_ends(point)).tobytes() in self._exact or self.evaluator.has_rare_bound:
             return self.exact(point)
         costed = self.evaluator.on_truncation(self.levels_at(point), self.space)
         if costed.converged and costed.cost_doubt <= MOST_DOUBT:

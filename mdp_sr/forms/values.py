@@ -28,6 +28,7 @@ from mdp_sr.solver.methods import policy_iteration
 from mdp_sr.solver.outcome import outcome_of
 from mdp_sr.solver.phases import WEIGHTS
 from mdp_sr.solver.space import Space, Truncation, space_of, widened
+from mdp_sr.solver.wells import has_large_values, wells_of
 from mdp_sr.solver.widening import settled_optimum
 
 _SETTLED = 1e-6
@@ -108,6 +109,11 @@ def _by_state(system: Controls, chosen: np.ndarray, shown: Space) -> np.ndarray:
     elif not problem.tables.discount_rate:
         never_ends = np.abs(outcome.gains) > 1e-12 * np.abs(outcome.cost_rates).max()
         values = np.where(never_ends, np.copysign(np.inf, outcome.gains), values)
+    if outcome.closed_classes == 1 and math.isfinite(outcome.cost) and has_large_values(problem, outcome):
+        wells = wells_of(problem.tables, chosen, system.reachable)
+        alike = np.isclose(outcome.gains, outcome.gains[problem.start], 1e-9, 1e-12 * outcome.gross)
+        exact = wells.values_from(problem.start) if wells else np.nan
+        values = np.where(alike, exact, values - values[problem.start])
     before = system.time_shares(chosen, outcome)
     before = before / (before.sum() or 1.0)
     after = np.bincount(problem.post_states(chosen), before, space.size)

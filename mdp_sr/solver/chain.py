@@ -22,6 +22,11 @@ class Chain(NamedTuple):
     discount_rate: float
     """The rate at which every state leaves the chain for good."""
 
+    @property
+    def outflows(self) -> np.ndarray:
+        states = np.repeat(np.arange(self.cost.size), np.diff(self.first))
+        return np.bincount(states, self.rate, self.cost.size)
+
 
 @kernel
 def chain_of(tables: Tables, chosen: np.ndarray) -> Chain:

@@ -25,7 +25,7 @@ from mdp_sr.solver.criterion import Criterion
 from mdp_sr.solver.lookahead import Front, LookAhead
 from mdp_sr.solver.outcome import Outcome, outcome_of
 from mdp_sr.solver.problem import Problem, Tables
-from mdp_sr.solver.wells import may_have_wells, wells_of
+from mdp_sr.solver.wells import has_large_values, misses_cheap_class, wells_of
 
 ROUNDING = 1e-12
 """Two values that differ by less than this, relatively, are equal."""
@@ -82,7 +82,10 @@ def policy_iteration(problem: Problem, chosen: np.ndarray) -> Optimum:
             discounted = _discounted(problem, discount * float(problem.tables.total.max()))
             chosen = _improve_until_stable(discounted, chosen).chosen
         optimum = _improve_until_stable(problem, chosen)
-    if problem.choices and may_have_wells(problem, optimum.outcome, optimum.values):
+    outcome = optimum.outcome
+    if problem.choices and (
+        has_large_values(problem, outcome) or misses_cheap_class(problem, outcome, optimum.values)
+    ):
         optimum = _improve_by_wells(problem, optimum)
     return _least_total(problem, optimum)
 

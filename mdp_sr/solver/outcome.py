@@ -1,6 +1,7 @@
 """Exact evaluation of one policy on one truncation, whatever its closed classes."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from mdp_sr.runtime.kernels import kernel
 from mdp_sr.solver.chain import Chain, chain_of, classes
 from mdp_sr.solver.linear.elimination import Banded, eliminate, lay_out, substitute, substitute_transposed
-from mdp_sr.solver.linear.factors import Factors, factorise
+from mdp_sr.solver.linear.factors import Factors, factorise, without_subtraction
 from mdp_sr.solver.problem import Problem, Tables
 
 _NONE = np.empty(0)
@@ -18,6 +19,7 @@ _FOREVER = 1e9
 _NEXT_TO_NEVER = 1e-250
 # Chances that should sum to 1 may miss it by this much: after iteration, and after elimination.
 _LOST, _ROUNDING = 1e-4, 1e-13
+_MOST_JUMPS = 1e10
 # Up to this much work `factorise` always takes the band. On larger chains, calls from Python cost little.
 _SMALL_WORK, _SMALL_SIZE = 4.8e7, 100_000
 
@@ -56,9 +58,17 @@ class Outcome(NamedTuple):
 
 
 def outcome_of(
-    problem: Problem, chosen: np.ndarray, *, values: bool = False, likely: int | None = None
+    problem: Problem,
+    chosen: np.ndarray,
+    *,
+    values: bool = False,
+    likely: int | None = None,
+    checked: bool = False,
 ) -> Outcome:
-    """Evaluate a policy. `likely` is a guess at a frequent state, which saves a factorisation if right."""
+    """Evaluate a policy. `likely` is a guess at a frequent state, which saves a factorisation if right.
+
+    With `values`, or if `checked`, a wide chain is searched for wells, at the price of one more solve.
+    """
     start = problem.start
     # Values lose as many digits as their anchor is rare.
     guess, rarest = start if likely is None else likely, 1e-2 if values else 1e-6
@@ -73,7 +83,9 @@ def outcome_of(
     reached = member.view(np.uint32) <= member[start]
     if chain.discount_rate:
         return _discounted(chain, member, start, reached, values)
-    system, anchors, shares = _stationary(chain, member, closed, guess, rarest)
+    system, anchors, shares = _stationary(chain, member, closed, guess, rarest, factorise)
+    if (values or checked) and not (isinstance(system, Banded) or _is_shallow(chain, system, anchors)):
+        system, anchors, shares = _stationary(chain, member, closed, guess, rarest, without_subtraction)
     recurrent, weights = closed[member], 1.0 * reached[anchors]
     at_start = _only_at(problem.size, start, 1.0)
     times = at_start if recurrent[start] else system.solve_transposed(at_start)
@@ -158,7 +170,8 @@ def _summed(chain: Chain, shares: np.ndarray, duration: float, reached: np.ndarr
 
 
 def _discounted(chain: Chain, member: np.ndarray, start: int, reached: np.ndarray, values: bool) -> Outcome:
-    system = factorise(chain, member, np.empty(0, np.int64))
+    is_slight = chain.discount_rate * _MOST_JUMPS < chain.rate.max(initial=0.0)
+    system = (without_subtraction if is_slight else factorise)(chain, member, np.empty(0, np.int64))
     times = system.solve_transposed(_only_at(member.size, start, 1.0))
     outcome = _summed(chain, times / times.sum(), 1 / chain.discount_rate, reached)
     if not values:
@@ -209,12 +222,17 @@ def _only_at(size: int, where: np.ndarray | int, values: np.ndarray | float) -> 
 
 
 def _stationary(
-    chain: Chain, member: np.ndarray, closed: np.ndarray, guess: int, rarest: float
+    chain: Chain,
+    member: np.ndarray,
+    closed: np.ndarray,
+    guess: int,
+    rarest: float,
+    method: Callable[..., Factors],
 ) -> tuple[Factors, np.ndarray, np.ndarray]:
     """Each closed class's distribution, with a system whose anchors are not rare in it."""
     anchors = _most_likely(member, closed, _only_at(member.size, guess, 1.0))
     for attempt in range(8):
-        system = factorise(chain, member, anchors)
+        system = method(chain, member, anchors)
         # The time in each state between two visits to the anchor, per unit of time spent there.
         times = system.solve_transposed(_outflow(chain, anchors))
         times[anchors] = 1.0
@@ -230,6 +248,13 @@ def _stationary(
         anchors = modes
     totals = times.sum() if anchors.size == 1 else np.maximum(np.bincount(member + 1, times)[member + 1], 1.0)
     return system, anchors, times / totals
+
+
+def _is_shallow(chain: Chain, system: Factors, anchors: np.ndarray) -> bool:
+    """Whether every state is near an anchor. A method that subtracts errs by rounding times the jumps."""
+    jumps = chain.outflows
+    jumps[anchors] = 0.0
+    return bool(np.abs(system.solve(jumps)).max() < _MOST_JUMPS)
 
 
 def _times_of_any_size(chain: Chain, member: np.ndarray, closed: np.ndarray) -> np.ndarray:

@@ -89,6 +89,17 @@ def turns_outwards(instance: Model, tails: Mapping[Side, Tail], side: Side, edge
         return 0, 0
 
 
+def rates_change(instance: Model, tails: Mapping[Side, Tail], side: Side, edge: int) -> bool:
+    """Whether some rate is another at twice `edge`, so that a drift outwards may yet end."""
+    states = _states(instance, tails, side, np.array([edge, 2 * edge]))
+    try:
+        with np.errstate(all="ignore"):
+            rates = [np.where(each.when, each.rate, 0.0) for each in reader_on(instance, states).events()]
+    except Exception:  # A model need not be defined out there.
+        return False
+    return any((rate[::2] != rate[1::2]).any() for rate in rates if rate.ndim)
+
+
 def _least(actions: Sequence[Any], field: str) -> np.ndarray:
     each = (np.where(action.allowed, getattr(action, field), np.inf) for action in actions)
     return np.nan_to_num(np.min(np.broadcast_arrays(np.inf, *each), axis=0), nan=np.nan, posinf=0.0)

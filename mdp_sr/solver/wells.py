@@ -32,14 +32,18 @@ _STEP, _LARGEST = 200, 650
 _decimals = np.frompyfunc(Decimal, 1, 1)
 
 
-def may_have_wells(problem: Problem, outcome: Outcome, values: np.ndarray) -> bool:
-    """Whether the start leads to a value too large to compare, or by ties to a cheap class that it misses."""
-    tables, gains, bias = problem.tables, outcome.gains, np.abs(outcome.bias)
-    long = _LONG / tables.total.max()
-    if not bias[bias.argmax()] <= long * outcome.spread:
-        is_large = ~(bias <= long * (outcome.spread + np.abs(outcome.cost_rates - outcome.gain)))
-        if is_large.any() and is_large[reachable(tables, problem.start)].any():
-            return True
+def has_large_values(problem: Problem, outcome: Outcome) -> bool:
+    """Whether the start leads to one that is too large to compare."""
+    long, bias = _LONG / problem.tables.total.max(), np.abs(outcome.bias)
+    if bias[bias.argmax()] <= long * outcome.spread:
+        return False
+    is_large = ~(bias <= long * (outcome.spread + np.abs(outcome.cost_rates - outcome.gain)))
+    return bool(is_large.any() and is_large[reachable(problem.tables, problem.start)].any())
+
+
+def misses_cheap_class(problem: Problem, outcome: Outcome, values: np.ndarray) -> bool:
+    """Whether options that seem to tie lead to one."""
+    tables, gains = problem.tables, outcome.gains
     # Of many ends, some are rare as a matter of course.
     found = gains[outcome.reached].min() if outcome.closed_classes > _MANY_WELLS else gains[problem.start]
     if gains[gains.argmin()] >= (cheaper := found - _EQUAL * outcome.gross):
@@ -83,10 +87,8 @@ def is_well(tables: Tables, chosen: np.ndarray, states: np.ndarray) -> bool:
 
 def _by_jumps(chain: Chain) -> Chain:
     """With one jump in each unit of time, and an end after very many."""
-    states = np.repeat(np.arange(chain.cost.size), np.diff(chain.first))
-    return chain._replace(
-        rate=chain.rate / np.bincount(states, chain.rate)[states], discount_rate=1 / _VERY_LONG
-    )
+    rate = chain.rate / chain.outflows.repeat(np.diff(chain.first))
+    return chain._replace(rate=rate, discount_rate=1 / _VERY_LONG)
 
 
 class Wells:
@@ -127,6 +129,14 @@ class Wells:
         gaps = anchors.differences(0 * apart, excess * (abs(excess) > Decimal(_EQUAL / 10) * gross))
         self._discounts = (Decimal(chain.discount_rate) * gaps[:, 0]).astype(float)
         self._gain_gaps, self._gaps = _in_logs(gain_gaps), _in_logs(gaps)
+
+    def values_from(self, start: int) -> np.ndarray:
+        """Each state's value less that of `start`, where all have one gain."""
+        (signs, gaps), node = self._gaps, self._logs[:, start].argmax()
+        values = self._on_the_way + signs[:, node] @ np.exp(
+            np.minimum(self._logs + gaps[:, node, None], _LARGEST)
+        )
+        return np.where(np.abs(values) < math.exp(_LARGEST - 1), values - values[start], np.nan)
 
     def option_values(self) -> tuple[np.ndarray, np.ndarray]:
         """[option, state], each state with an origin of its own; and the size of the terms that they sum."""

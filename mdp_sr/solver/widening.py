@@ -23,7 +23,7 @@ from mdp_sr.solver.space import (
     widened,
 )
 from mdp_sr.solver.system import System
-from mdp_sr.solver.trips import cost_of_reaching
+from mdp_sr.solver.trips import cost_of_reaching, rates_change
 from mdp_sr.solver.unit_check import check_units
 from mdp_sr.solver.wells import is_well
 
@@ -31,6 +31,8 @@ from mdp_sr.solver.wells import is_well
 _COST_ALLOWANCE = 30
 # Past this many states, or states times options, a side whose mass has stopped falling counts as unstable.
 _PATIENT_STATES, _PATIENT_CELLS = 40_000, 10_000_000
+# So many times more, where it may yet settle.
+_MORE_PATIENT = 15
 # The states, and states times options, that are spent on any break point, and on going well past it.
 _SPARE, _CHEAP = (400_000, 25_000_000), (4_000, 250_000)
 # How much wider a truncation is than the one that it confirms, by the number of unbounded variables.
@@ -96,7 +98,7 @@ def settled_cost(
     with working("Costing"):
         while True:
             chosen = decide(system)
-            outcome = outcome_of(system.problem, chosen)
+            outcome = outcome_of(system.problem, chosen, checked=confirm)
             if not (touched := _touched_sides(system, outcome)):
                 return Costing(outcome.cost, not math.isnan(outcome.cost), system, chosen, outcome)
             crowded = widener.crowded_sides(system, chosen, outcome)
@@ -112,7 +114,8 @@ def settled_cost(
                 reaches = widener.within_model(system, outcome, _confirming(system, touched))
             if not reaches:
                 return Costing(outcome.cost, True, system, chosen, outcome)
-            truncation = widener.next_truncation(system, reaches)
+            patience = _MORE_PATIENT if system.instance.horizon_variable() else 1
+            truncation = widener.next_truncation(system, reaches, patience)
             if truncation is None or state_count(truncation) > most_states:
                 cost = outcome.cost if widener.mass < 1e-4 else math.inf
                 return Costing(cost, False, system, chosen, outcome)
@@ -160,7 +163,8 @@ def settled_optimum(
             is_ample = reaches and not needed and widener.is_ample(system, outcome)
             if not reaches or (is_ample and stage.confirmed_by(stage)):
                 return stage if math.isfinite(outcome.cost) else None, stage
-            if (truncation := widener.next_truncation(system, reaches)) is None:
+            patience = _MORE_PATIENT if widener.stalled and widener.may_settle(system, outcome) else 1
+            if (truncation := widener.next_truncation(system, reaches, patience)) is None:
                 break
             bold = affordable(truncation if needed else widener.bold_truncation(system, outcome, truncation))
             narrow, stage = stage, _solved_far(solve_on, bold, truncation, stage)
@@ -247,6 +251,12 @@ class _Widener:
             reach < self.first.tails[side].break_point < MAX_STATES
             for side, reach in system.space.truncated.items()
         )
+
+    def may_settle(self, system: System, outcome: Outcome) -> bool:
+        """Whether a crowded edge is no sign of an unstable system."""
+        sides, is_total = system.space.truncated.items(), system.problem.criterion.total
+        changes = (rates_change(system.instance, self.first.tails, *each) for each in sides)
+        return math.isfinite(outcome.cost) and (is_total or any(changes))
 
     def same_cost(self, before: Outcome, after: Outcome) -> bool:
         margin = self.accuracy.settled * after.scale * after.duration
@@ -379,10 +389,10 @@ class _Widener:
         touched = _touched_sides(system, outcome) if thickens else []
         return widened(modest, self.far_sides(system, truncated, touched))
 
-    def next_truncation(self, system: System, reaches: Reaches) -> Truncation | None:
+    def next_truncation(self, system: System, reaches: Reaches, patience: int = 1) -> Truncation | None:
         """A wider truncation, or None if there is no hope or no room."""
         cells, space, reaches = system.problem.tables.target.size, system.space, self._below_ceiling(reaches)
-        no_hope = self.stalled and (space.size > _PATIENT_STATES or cells > _PATIENT_CELLS)
+        no_hope = self.stalled and max(space.size / _PATIENT_STATES, cells / _PATIENT_CELLS) > patience
         if (
             no_hope
             or (truncation := widened(space.truncation, reaches)) == space.truncation

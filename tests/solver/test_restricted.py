@@ -236,3 +236,12 @@ def test_a_bad_declaration_is_named(members, message):
 def test_a_formula_may_not_use_a_hidden_variable():
     with pytest.raises(InputError, match="mood"):
         mdp_sr.ThresholdPolicy.from_formula(Bursts, "3 + mood")
+
+
+@pytest.mark.parametrize(
+    ("lam", "c", "eps"), [(0.95, 1, 1e-9), (0.8, 1, 1e-12), (80, 100, 1e-8), (30, 100, 1e-8)]
+)
+def test_the_room_for_a_very_rare_loss_is_the_least_that_keeps_it(lam, c, eps):
+    law = np.cumprod(np.append(1, lam / np.minimum(np.arange(1, 500), c)))
+    least = np.argmax(law / law.cumsum() <= eps)
+    assert mdp_sr.solve(load_model("buffer")(lam=lam, mu=1, c=c, eps=eps)).thresholds == {"K": least}

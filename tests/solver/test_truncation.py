@@ -283,3 +283,28 @@ def test_a_long_solve_shows_its_truncation(monkeypatch, capsys):
     monkeypatch.setattr(reporting, "QUIET_SECONDS", 0)
     solve(Series(lam=0.5))
     assert "a 0..10, b 0..10, c 0..10" in capsys.readouterr().err
+
+
+def test_a_crowded_edge_is_no_instability_where_the_cost_must_settle():
+    class Batch(Model):
+        total_cost = True
+        x, y = State(0, 1000, start=1000), State(0, None)
+
+        def cost_rate(self, s):
+            return s.y
+
+        def events(self, s):
+            yield Event("first", 1.0 * s.x, to={"x": s.x - 1, "y": s.y + 1})
+            yield Event("second", 0.1 * s.y, to={"y": s.y - 1})
+
+    class InfiniteServers(Model):
+        n = State(0, None)
+
+        def cost_rate(self, s):
+            return s.n
+
+        def events(self, s):
+            yield Event("arrival", 70_000, to={"n": s.n + 1})
+            yield Event("service", 1.0 * s.n, to={"n": s.n - 1})
+
+    assert [solve(model()).cost for model in (Batch, InfiniteServers)] == pytest.approx([10_000, 70_000])

@@ -1,6 +1,6 @@
 """Regions that a system hardly ever leaves. Birth-death sums give the costs."""
 
-from itertools import product
+from itertools import accumulate, product
 
 import numpy as np
 import pandas as pd
@@ -256,3 +256,44 @@ def test_hundreds_of_ends_need_no_anchors():
     solution = solve(Aiming())
     assert solution.converged
     assert solution.cost == pytest.approx(ahead.item())
+
+
+class ThreeBuffers(Model):
+    """Each unit of time counts, until one of them is full."""
+
+    total_cost = True
+    x, y, z = State(0, 14), State(0, 14), State(0, 14)
+
+    def cost_rate(self, s):
+        return 1.0 * (np.maximum(s.x, np.maximum(s.y, s.z)) < 14)
+
+    def events(self, s):
+        is_up = self.cost_rate(s) > 0
+        for name, n in (("x", s.x), ("y", s.y), ("z", s.z)):
+            yield Event(f"{name} in", 0.01, when=is_up, to={name: n + 1})
+            yield Event(f"{name} out", 1, when=is_up & (n > 0), to={name: n - 1})
+
+
+def times_to_climb(rates):
+    """From each level to the next, at these rates upwards and a rate of 1 downwards."""
+    return [*accumulate(rates, lambda below, rate: (1 + below) / rate, initial=0)][1:]
+
+
+def test_a_rare_end_among_three_variables():
+    # So long a time is as good as exponential, and the first of three takes a third of it.
+    assert solve(ThreeBuffers()).cost == pytest.approx(sum(times_to_climb([0.01] * 14)) / 3)
+
+
+def test_relative_values_keep_their_digits_beside_a_huge_total():
+    class Spares(Model):
+        total_cost, n = True, State(0, 6)
+
+        def reward_rate(self, s):
+            return 1.0 * (s.n < 6)
+
+        def events(self, s):
+            yield Event("failure", 1e-4 * (6 - s.n), to={"n": s.n + 1})
+            yield Event("repair", 1, when=(s.n > 0) & (s.n < 6), to={"n": s.n - 1})
+
+    lost = np.cumsum(times_to_climb(1e-4 * np.arange(6, 0, -1)))
+    assert solve(Spares()).relative_values.tolist() == pytest.approx([0, *lost])

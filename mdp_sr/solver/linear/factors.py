@@ -93,6 +93,11 @@ class _Iterative(_Sparse):
         return pivots_of(self._rates, self._diagonal)
 
 
+class _Unknown(_Sparse):
+    def _in_order(self, right: np.ndarray, transposed: bool) -> np.ndarray:
+        return np.full(right.size, np.nan)
+
+
 Factors = Banded | _Sparse
 
 
@@ -105,6 +110,14 @@ def factorise(chain: Chain, member: np.ndarray, anchors: np.ndarray, directly: b
     if entries > min(_WIDEST_MEAN_BAND * layout.order.size, _MOST_BAND_ENTRIES):
         return _Sparse(chain, layout)
     return Banded(chain, layout) if work < _WORK_OF_A_MOMENT else interruptibly(lambda: Banded(chain, layout))
+
+
+def without_subtraction(chain: Chain, member: np.ndarray, anchors: np.ndarray) -> Factors:
+    """For a chain with wells, whose digits the other methods lose. If the band does not fit, all is NaN."""
+    layout = lay_out(chain.first, chain.successor, member, anchors)
+    if layout.offset[-1] > _MOST_BAND_ENTRIES:
+        return _Unknown(chain, layout)
+    return interruptibly(lambda: Banded(chain, layout))
 
 
 def _suits_iteration(entries: float, work: float, moves: float) -> bool:
