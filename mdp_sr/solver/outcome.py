@@ -64,10 +64,11 @@ def outcome_of(
     values: bool = False,
     likely: int | None = None,
     checked: bool = False,
+    method: Callable[..., Factors] = factorise,
 ) -> Outcome:
     """Evaluate a policy. `likely` is a guess at a frequent state, which saves a factorisation if right.
 
-    With `values`, or if `checked`, a wide chain is searched for wells, at the price of one more solve.
+    If its values are large, or if `checked`, one more solve looks for wells in a wide chain.
     """
     start = problem.start
     # Values lose as many digits as their anchor is rare.
@@ -83,9 +84,7 @@ def outcome_of(
     reached = member.view(np.uint32) <= member[start]
     if chain.discount_rate:
         return _discounted(chain, member, start, reached, values)
-    system, anchors, shares = _stationary(chain, member, closed, guess, rarest, factorise)
-    if (values or checked) and not (isinstance(system, Banded) or _is_shallow(chain, system, anchors)):
-        system, anchors, shares = _stationary(chain, member, closed, guess, rarest, without_subtraction)
+    system, anchors, shares = _stationary(chain, member, closed, guess, rarest, method)
     recurrent, weights = closed[member], 1.0 * reached[anchors]
     at_start = _only_at(problem.size, start, 1.0)
     times = at_start if recurrent[start] else system.solve_transposed(at_start)
@@ -96,6 +95,12 @@ def outcome_of(
     if anchors.size > 1:
         shares = shares * _only_at(closed.size, member[anchors], weights)[member]
     bias = system.solve(excess) if values else _NONE
+    if method is factorise and not isinstance(system, Banded):
+        is_large = (
+            values and not np.abs(bias).max() * chain.rate.max() <= _MOST_JUMPS * np.abs(excess).mean() / 100
+        )
+        if (checked or is_large) and not _is_shallow(chain, system, anchors):
+            return outcome_of(problem, chosen, values=values, likely=likely, method=without_subtraction)
     if isinstance(system, Banded) and not np.isfinite(np.append(times, bias)).all():
         system = factorise(chain._replace(discount_rate=_NEXT_TO_NEVER), member, anchors)
         times, bias = system.solve_transposed(at_start), system.solve(excess) if values else _NONE

@@ -55,7 +55,7 @@ def turns_outwards(instance: Model, tails: Mapping[Side, Tail], side: Side, edge
     """How far past `edge` the drift turns outwards, or 0: under some decisions, and under all."""
     (name, sign), points = side, tails[side].break_points
     reach = int(min(FURTHEST, tails[side].finite, tails[side].defined))
-    is_even = all(shape.linear for shape in shapes_of(instance).values()) and tails[side].break_point < edge
+    is_even = shapes_of(instance)["events"].linear and tails[side].break_point < edge
     if is_even or reach <= edge or may_loop(instance, side, reach):
         return 0, 0
     steps = np.union1d(spaced_steps(reach), _beside([edge, *points]))
@@ -84,7 +84,8 @@ def turns_outwards(instance: Model, tails: Mapping[Side, Tail], side: Side, edge
     try:
         with np.errstate(all="ignore"):
             actions, events = reader.actions(), reader.events()
-            return turn(1) or turn(-1), turn(-1)
+            some, every = turn(1), turn(-1)
+            return some or every, every
     except Exception:  # A model need not be defined out there.
         return 0, 0
 
