@@ -98,7 +98,7 @@ def settled_cost(
     with working("Costing"):
         while True:
             chosen = decide(system)
-            outcome = outcome_of(system.problem, chosen, checked=confirm)
+            outcome = outcome_of(system.problem, chosen, checked=True)
             if not (touched := _touched_sides(system, outcome)):
                 return Costing(outcome.cost, not math.isnan(outcome.cost), system, chosen, outcome)
             crowded = widener.crowded_sides(system, chosen, outcome)
