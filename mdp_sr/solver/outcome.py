@@ -15,7 +15,7 @@ from mdp_sr.solver.problem import Problem, Tables
 _NONE = np.empty(0)
 # In prices, a policy that never ends counts as running for this many of its steps.
 _FOREVER = 1e9
-# A passage that takes too long for doubles is cut off at this rate.
+# A passage that takes too long for doubles is cut off at this rate. A total would change, so it is not.
 _NEXT_TO_NEVER = 1e-250
 # Chances that should sum to 1 may miss it by this much: after iteration, and after elimination.
 _LOST, _ROUNDING = 1e-4, 1e-13
@@ -101,7 +101,8 @@ def outcome_of(
         )
         if (checked or is_large) and not _is_shallow(chain, system, anchors):
             return outcome_of(problem, chosen, values=values, likely=likely, method=without_subtraction)
-    if isinstance(system, Banded) and not np.isfinite(np.append(times, bias)).all():
+    may_cut_off = isinstance(system, Banded) and not problem.criterion.total
+    if may_cut_off and not np.isfinite(np.append(times, bias)).all():
         system = factorise(chain._replace(discount_rate=_NEXT_TO_NEVER), member, anchors)
         times, bias = system.solve_transposed(at_start), system.solve(excess) if values else _NONE
     if not recurrent[start]:

@@ -297,3 +297,19 @@ def test_relative_values_keep_their_digits_beside_a_huge_total():
 
     lost = np.cumsum(times_to_climb(1e-4 * np.arange(6, 0, -1)))
     assert solve(Spares()).relative_values.tolist() == pytest.approx([0, *lost])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_total_too_large_for_a_double_is_not_given():
+    class Filling(Model):
+        total_cost, n = True, State(0, 1500)
+
+        def cost_rate(self, s):
+            return 1.0 * (s.n < 1500)
+
+        def events(self, s):
+            yield Event("in", 0.5, when=s.n < 1500, to={"n": s.n + 1})
+            yield Event("out", 1, when=(s.n > 0) & (s.n < 1500), to={"n": s.n - 1})
+
+    with pytest.warns(ConvergenceWarning):
+        assert not np.isfinite(solve(Filling()).cost)  # It is about 2**1502.
